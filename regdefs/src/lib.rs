@@ -23,25 +23,18 @@ macro_rules! each {
     }};
 }
 
-mod convention;
-mod dump;
-mod ids;
 mod machine;
-mod reg;
 #[cfg(feature = "regalloc2")]
 pub mod regalloc2;
-mod set;
-#[doc(hidden)]
-pub mod tables;
-mod target;
-mod types;
 
-pub use ids::{Class, Convention, Feature, Mode, Type};
 pub use machine::Machine;
-pub use reg::{Kind, MachineKind, Reg, UnknownName, kind};
-pub use set::{RegSet, Regs};
-pub use target::{Anchor, Target};
-pub use types::SlotShape;
+pub use machine::ids::{Class, Convention, Feature, Mode, Type};
+pub use machine::reg::{Kind, MachineKind, Reg, UnknownName, kind};
+pub use machine::set::{RegSet, Regs};
+#[doc(hidden)]
+pub use machine::tables;
+pub use machine::target::{Anchor, Target};
+pub use machine::types::SlotShape;
 
 #[cfg(feature = "alloc")]
 extern crate alloc;

@@ -8,7 +8,7 @@ use crate::diagnostics::Origin;
 use crate::model::Model;
 
 /// Uses every key.
-const TOY: &str = include_str!("../../../tests/tests/descriptions/toy.toml");
+const TOY: &str = include_str!("../../../tests/tests/macro_output/toy.toml");
 
 fn compile(text: &str) -> Result<Model, Vec<String>> {
     crate::resolve::compile(text, &Origin { file: "cpu.toml".into(), line: 1, column: 1 })

@@ -2,7 +2,16 @@
 
 use core::fmt;
 
-use crate::tables::{Column, Tables};
+mod convention;
+mod dump;
+pub(crate) mod ids;
+pub(crate) mod reg;
+pub(crate) mod set;
+pub mod tables;
+pub(crate) mod target;
+pub(crate) mod types;
+
+use self::tables::{Column, Tables};
 use crate::{Class, Convention, Feature, Mode, Reg, RegSet, Target, Type};
 
 /// A compiled description: the `MACHINE` of a module made by [`machine!`](crate::machine).

@@ -19,7 +19,7 @@ static PAGES: LazyLock<PathBuf> = LazyLock::new(|| {
     let files = [
         "machine-descriptions/x86.toml",
         "machine-descriptions/arm.toml",
-        "tests/tests/machines/markup.toml",
+        "tests/tests/bundled_machines/markup.toml",
     ];
     let calls = files.map(|file| {
         let file = checkout.join(file);

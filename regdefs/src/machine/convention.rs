@@ -2,7 +2,7 @@
 //!
 //! A target holds its own copy of these, so that code can change any of them without a heap.
 
-use crate::tables::Column;
+use super::tables::Column;
 use crate::{Convention, Machine, Mode, Reg, RegSet, Target};
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -5,7 +5,7 @@
 
 use core::{cmp::Ordering, fmt, hash, marker::PhantomData, num::NonZeroU32, str::FromStr};
 
-use crate::tables::{Catalog, KindData};
+use super::tables::{Catalog, KindData};
 
 /// The kind that all machines share. Each machine's module has its own `kind` module too.
 pub mod kind {

@@ -2,7 +2,7 @@
 //!
 //! A value lies in a run of consecutive registers, and is named by the run's *start*.
 
-use crate::tables::{Placement, TypeData};
+use super::tables::{Placement, TypeData};
 use crate::{Class, Reg, RegSet, Target, Type};
 
 const MOVE_COST: u32 = 2;

@@ -4,8 +4,8 @@
 //! run time. This file says which registers exist and may be used; `convention` and `types` add
 //! calls, types and costs.
 
-use crate::convention::Rules;
-use crate::tables::{ModeData, Requires};
+use super::convention::Rules;
+use super::tables::{ModeData, Requires};
 use crate::{Class, Convention, Feature, Machine, Mode, Reg, RegSet};
 
 /// A [`Machine`] with a mode, convention, features and reservations chosen.
