@@ -7,6 +7,7 @@ mod dump;
 pub(crate) mod ids;
 pub(crate) mod reg;
 pub(crate) mod set;
+#[doc(hidden)]
 pub mod tables;
 pub(crate) mod target;
 pub(crate) mod types;
