@@ -1,6 +1,6 @@
 //! What the allocator produces: a place for each operand, and the edits that get values there.
 
-use alloc::vec::Vec;
+use alloc::{format, vec::Vec};
 
 use crate::{Block, Function, Inst, Kind, Reg, SlotShape, Type, Value};
 
@@ -122,6 +122,42 @@ impl Allocation {
             Place::Reg(reg) => reg.to(),
             _ => None,
         }
+    }
+
+    /// As [`reg`](Self::reg), for an operand whose constraint leaves it no other kind of place.
+    ///
+    /// # Panics
+    /// If the operand is not in a register of kind `K`. The message says where it is instead.
+    #[inline]
+    #[track_caller]
+    pub fn expect_reg<K: Kind>(&self, inst: Inst, operand: usize) -> Reg<K> {
+        match self.reg(inst, operand) {
+            Some(reg) => reg,
+            None => self.not_in_register::<K>(inst, operand),
+        }
+    }
+
+    #[cold]
+    #[track_caller]
+    fn not_in_register<K: Kind>(&self, inst: Inst, operand: usize) -> ! {
+        let wanted = match K::IN_MACHINE {
+            Some((catalog, kind)) => format!("a `{}` register", catalog.kinds[kind].name),
+            None => "a register".into(),
+        };
+        let found = match (self.place(inst, operand), K::IN_MACHINE) {
+            (Some(Place::Reg(reg)), Some((catalog, _))) if reg.index() < catalog.register_count => {
+                format!("it is in `{}`", catalog.names.text[reg.index()])
+            }
+            (Some(Place::Reg(reg)), _) => {
+                format!("it is in register {}, which that machine lacks", reg.index())
+            }
+            (Some(Place::Slot(Slot::Spill(slot))), _) => format!("it is in spill slot {slot}"),
+            (Some(Place::Slot(Slot::Client(slot))), _) => format!("it is in client slot {slot}"),
+            (Some(Place::Constant(value)), _) => format!("it is the constant %{value}, left as an immediate"),
+            (Some(Place::Nowhere), _) => "the instruction is a deleted copy".into(),
+            (None, _) => format!("the instruction has {} operands", self.places(inst).len()),
+        };
+        panic!("{inst}, operand {operand}: asked for {wanted}, but {found}")
     }
 
     /// A block's code in order: each instruction, unless it is deleted, between its edits.

@@ -89,12 +89,12 @@ impl Emitter<'_> {
 
     fn instruction(&mut self, block: Block, inst: Inst) {
         let (allocation, instruction) = (self.allocation, self.procedure.at(inst));
-        let g = |operand| gpr(allocation.reg(inst, operand).unwrap());
-        let x = |operand| xmm(allocation.reg(inst, operand).unwrap());
+        let g = |operand| gpr(allocation.expect_reg(inst, operand));
+        let x = |operand| xmm(allocation.expect_reg(inst, operand));
         let is_float = instruction.outputs.first().is_some_and(|value| value.ty == FLOAT);
         match instruction.op {
             Op::Enter => {}
-            Op::Copy => self.copy(allocation.reg(inst, 0).unwrap(), allocation.reg(inst, 1).unwrap()),
+            Op::Copy => self.copy(allocation.expect_reg(inst, 0), allocation.expect_reg(inst, 1)),
             Op::Add if is_float => x64!(self.code, addsd Rx(x(0)), Rx(x(2))),
             Op::Subtract if is_float => x64!(self.code, subsd Rx(x(0)), Rx(x(2))),
             Op::Multiply if is_float => x64!(self.code, mulsd Rx(x(0)), Rx(x(2))),

@@ -44,6 +44,7 @@ const REMEMBERED_TARGETS: usize = 8;
 
 /// How much planning precedes the placing of operands. Each is correct on every input.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Strategy {
     /// No plan: the quickest.
     Fast,
@@ -57,7 +58,7 @@ pub enum Strategy {
 }
 
 impl Strategy {
-    /// Every strategy, quickest first.
+    /// Every strategy, quickest first. Later releases may add more, so do not spell out its length.
     pub const ALL: [Self; 3] = [Self::Fast, Self::Priority, Self::Coloring];
 }
 

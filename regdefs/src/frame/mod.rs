@@ -46,6 +46,7 @@ pub struct FrameOptions<'a> {
 
 /// The meaning of a [`Slot::Client`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ClientSlot {
     /// Memory for the frame to place.
     Local(SlotShape),

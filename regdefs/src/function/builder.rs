@@ -3,7 +3,7 @@
 use alloc::{collections::BTreeMap, string::String, vec::Vec};
 use core::ops::Range;
 
-use crate::{Block, Class, Convention, Function, Inst, Operand, Type, Value};
+use crate::{Block, Class, Convention, Function, Inst, Operand, Reg, Type, Value};
 
 /// Builds a function, and is that [`Function`].
 ///
@@ -212,10 +212,30 @@ impl InstBuilder<'_> {
         self
     }
 
-    /// It [destroys](Function::clobbers) this set of registers.
+    /// It [destroys](Function::clobbers) this [`RegSet`](crate::RegSet), beside any given so far.
     pub fn clobbers(mut self, set: impl AsRef<[u64]>) -> Self {
-        self.data().clobbers = append(&mut self.builder.clobbers, set.as_ref().iter().copied());
+        for (word, &bits) in set.as_ref().iter().enumerate() {
+            self.add_clobbers(word, bits);
+        }
         self
+    }
+
+    /// It [destroys](Function::clobbers) these registers or views, beside any given so far.
+    pub fn clobbers_regs<K>(mut self, regs: impl IntoIterator<Item = Reg<K>>) -> Self {
+        for reg in regs.into_iter().flat_map(Reg::registers) {
+            self.add_clobbers(reg.index() / 64, 1 << (reg.index() % 64));
+        }
+        self
+    }
+
+    /// The instruction is the builder's latest, so its words are the last of the pool and can grow.
+    fn add_clobbers(&mut self, word: usize, bits: u64) {
+        let known = self.data().clobbers.len();
+        let pool = &mut self.builder.clobbers;
+        let start = pool.len() - known;
+        pool.resize(start + known.max(word + 1), 0);
+        pool[start + word] |= bits;
+        self.data().clobbers = start as u32..pool.len() as u32;
     }
 
     /// It ends its block.

@@ -64,7 +64,8 @@ pub trait Function {
         None
     }
 
-    /// Further registers that the instruction destroys: a [`RegSet`](crate::RegSet), or its words.
+    /// Further registers that the instruction destroys: a [`RegSet`](crate::RegSet), such as
+    /// `x86::RegSet::from([r::RAX, r::RDX])` or `MACHINE.members(class)`, or its words.
     /// Only early uses, and defs that name their register, may lie in what an instruction destroys.
     fn clobbers(&self, _inst: Inst) -> impl AsRef<[u64]> {
         [0; 0]

@@ -19,6 +19,7 @@ pub enum Access {
 
 /// Where an operand may be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Constraint {
     /// In its type's default class. In a copy, anywhere.
     Default,

@@ -245,6 +245,20 @@ impl<K, const W: usize> FromIterator<Reg<K>> for RegSet<W> {
     }
 }
 
+impl<K, const W: usize> From<Reg<K>> for RegSet<W> {
+    #[inline]
+    fn from(reg: Reg<K>) -> Self {
+        Self::EMPTY.with(reg)
+    }
+}
+
+impl<K, const N: usize, const W: usize> From<[Reg<K>; N]> for RegSet<W> {
+    #[inline]
+    fn from(regs: [Reg<K>; N]) -> Self {
+        Self::of(&regs)
+    }
+}
+
 impl<const W: usize> Default for RegSet<W> {
     fn default() -> Self {
         Self::EMPTY

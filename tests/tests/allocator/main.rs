@@ -3,6 +3,7 @@
 mod case;
 mod explain;
 mod frame;
+mod operands;
 mod scenarios;
 mod schedule;
 mod stages;
