@@ -1,12 +1,11 @@
-//! Checks encodings and classes against real assemblers: `llvm-mc-19`, and GNU as for the Z80.
+//! Checks encodings and classes against the assemblers.
 //!
 //! Each register is put into an instruction by name, and its field is read back from the bytes.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
-
 use regdefs::{Class, Machine, MachineKind, Reg};
 use regdefs_machines::{aarch64, arm, avr, riscv, x86, z80};
+
+use crate::tools::{llvm_mc, z80_as};
 
 const X86: &str = "-triple=x86_64 -x86-asm-syntax=intel";
 const AARCH64: &str = "-triple=aarch64 -mattr=+sve";
@@ -148,35 +147,4 @@ fn source<'a>(template: &str, names: impl Iterator<Item = &'a str>) -> String {
 /// Reads `bits` from bit `at` of a little-endian instruction.
 fn field(code: &[u8], at: u32, bits: u32) -> u32 {
     code.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte)) >> at & ((1 << bits) - 1)
-}
-
-/// The bytes of each line, or `None` where it was refused.
-fn llvm_mc(flags: &str, source: &str) -> Vec<Option<Vec<u8>>> {
-    let (listing, errors) =
-        run(Command::new("llvm-mc-19").arg("-show-encoding").args(flags.split(' ')), source);
-    let mut codes = listing.lines().filter_map(|line| line.split_once("encoding: [")?.1.strip_suffix(']'));
-    let bytes =
-        |code: &str| code.split(',').map(|byte| u8::from_str_radix(&byte[2..], 16).unwrap()).collect();
-    (1..=source.lines().count())
-        .map(|line| {
-            (!errors.contains(&format!("<stdin>:{line}:"))).then(|| bytes(codes.next().expect(&errors)))
-        })
-        .collect()
-}
-
-fn z80_as(source: &str) -> Vec<Option<Vec<u8>>> {
-    let object = concat!(env!("CARGO_TARGET_TMPDIR"), "/z80.o");
-    let (listing, errors) = run(Command::new("z80-unknown-coff-as").args(["-aln", "-o", object]), source);
-    assert_eq!(errors, "");
-    // A line of the listing is its number, its address, its bytes and its text. The first byte is enough.
-    let first_byte = |line: &str| u8::from_str_radix(line.split_whitespace().nth(2)?.get(..2)?, 16).ok();
-    listing.lines().filter_map(first_byte).map(|byte| Some(vec![byte])).collect()
-}
-
-fn run(command: &mut Command, input: &str) -> (String, String) {
-    let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-    let mut child = child.unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program()));
-    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
-    let output = child.wait_with_output().unwrap();
-    (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
 }

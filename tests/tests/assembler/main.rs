@@ -1,0 +1,6 @@
+//! Holds the bundled descriptions against real assemblers. docs/machines.md lists the programs that this needs.
+
+mod edits;
+mod encodings;
+mod isa;
+mod tools;
