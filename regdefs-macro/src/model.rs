@@ -31,6 +31,9 @@ pub struct Model {
     pub conventions: Vec<Convention>,
     pub frames: PerMode<Frame>,
     pub moves: PerMode<Vec<MoveRule>>,
+    pub on_request: PerMode<Set>,
+    pub never_saved: PerMode<Set>,
+    pub narrowings: Vec<Narrowing>,
     /// A register and the value that it reads as.
     pub constants: Vec<(usize, i64)>,
 }
@@ -109,6 +112,14 @@ impl Item {
     }
 }
 
+/// Registers that have only so many bits while a feature is off.
+#[derive(Debug, PartialEq)]
+pub struct Narrowing {
+    pub regs: Set,
+    pub feature: usize,
+    pub bits: u16,
+}
+
 #[derive(Debug, PartialEq)]
 pub struct Alias {
     pub label: Label,
@@ -146,7 +157,8 @@ pub struct Layout {
     pub bits: u32,
     pub slot_bytes: u32,
     pub slot_align: u32,
-    pub class: Option<usize>,
+    /// Default classes, each with the features that it needs. The first whose features are on wins.
+    pub classes: Vec<(u64, usize)>,
     /// At each start, the first whose features are on and whose run exists wins.
     pub placements: Vec<Placement>,
 }

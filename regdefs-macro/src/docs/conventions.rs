@@ -22,6 +22,10 @@ impl Writer<'_> {
             let order: Vec<_> =
                 rules.order.iter().copied().filter(|&reg| !rules.fixed.contains(reg)).collect();
             rows.push((if rules.strict_order { "Strict order" } else { "Order" }.into(), list(&order)));
+            let on_request = self.model.on_request[mode] & present;
+            rows.extend(
+                (!on_request.is_empty()).then(|| ("Only on request".into(), self.items(on_request.iter()))),
+            );
             rows.push(("Stack alignment".into(), bytes(rules.stack_align)));
             rows.extend((rules.home_bytes > 0).then(|| ("Home space".into(), bytes(rules.home_bytes))));
             facts(rows)
@@ -67,8 +71,12 @@ impl Writer<'_> {
         let more = if ty.scalable { " or more" } else { "" };
         let slot =
             fact(&|layout| format!("{}{more}, aligned to {}", bytes(layout.slot_bytes), layout.slot_align));
-        let rows =
-            [("Slot", slot), ("Default class", fact(&|layout| self.links(layout.class.map(Page::Class))))];
+        let class = |&(features, class): &(u64, usize)| match features {
+            0 => self.link(Page::Class(class)),
+            _ => format!("{} with {}", self.link(Page::Class(class)), self.features(features)),
+        };
+        let classes = fact(&|layout| Vec::from_iter(layout.classes.iter().map(class)).join(", else "));
+        let rows = [("Slot", slot), ("Default class", classes)];
         let places = self.captioned("Places", self.by_mode(modes, |mode| self.places(at, mode)));
         let summary = format!("A value of {}.", fact(&|layout| format!("{} bits{more}", layout.bits)));
         (summary, facts(rows) + &places)

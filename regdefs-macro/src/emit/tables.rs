@@ -49,6 +49,11 @@ pub fn statics(model: &Model) -> TokenStream {
     let features = slice(model.features.iter().map(|feature| feature.implies));
     let conventions = slice(model.conventions.iter().map(|convention| requires(convention.requires)));
     let constants = slice(model.constants.iter().map(|(reg, value)| quote!((#reg, #value))));
+    let narrowings = slice(model.narrowings.iter().map(|narrowing| {
+        let (regs, feature, bits) =
+            (writer.set(&narrowing.regs), 1u64 << narrowing.feature, u32::from(narrowing.bits));
+        quote!(Narrowing { regs: #regs, feature: #feature, bits: #bits })
+    }));
     let words = number(writer.words);
     quote! {
         pub(super) static CATALOG: Catalog = #catalog;
@@ -58,7 +63,7 @@ pub fn statics(model: &Model) -> TokenStream {
             general_class: #general_class, all_class: #all_class,
             subunion: #subunion, intersection: #intersection, superunion: #superunion,
             type_names: #type_names, convention_names: #convention_names, conventions: #conventions,
-            orders: #orders, constants: #constants,
+            orders: #orders, constants: #constants, narrowings: #narrowings,
         };
     }
 }
@@ -129,6 +134,8 @@ impl<'m> Writer<'m> {
         let conventions =
             slice(model.conventions.iter().map(|convention| self.rules(&convention.rules[mode])));
         let moves = slice(model.moves[mode].iter().map(|rule| self.move_rule(rule)));
+        let (on_request, never_saved) =
+            (self.set(&model.on_request[mode]), self.set(&model.never_saved[mode]));
 
         let frame = &model.frames[mode];
         let pointer = |item: Option<usize>| option(item.map(|item| reg(model, item)));
@@ -145,6 +152,7 @@ impl<'m> Writer<'m> {
         quote!(ModeData {
             bits: #bits, offset: #offset, encoding: #encoding, dwarf: #dwarf, by_dwarf: #by_dwarf,
             types: #types, conventions: #conventions, moves: #moves,
+            on_request: #on_request, never_saved: #never_saved,
             stack_pointer: #stack, frame_pointer: #real, arg_pointer: #arg, virtual_frame_pointer: #virtual_,
             return_address: #return_address, eliminations: #eliminations, anchor: Anchor::#anchor,
             stack_bias: #stack_bias, return_address_bytes: #return_address_bytes,
@@ -153,7 +161,10 @@ impl<'m> Writer<'m> {
 
     fn layout(&self, layout: &Layout, scalable: bool) -> TokenStream {
         let Layout { bits, slot_bytes, slot_align, .. } = layout;
-        let class = option(layout.class.map(number));
+        let classes = slice(layout.classes.iter().map(|&(features, class)| {
+            let class = number(class);
+            quote!((#features, #class))
+        }));
         let placements = slice(layout.placements.iter().map(|placement| {
             let Placement { features, span, part_bits, last_bits, .. } = placement;
             let starts = self.set(&placement.starts);
@@ -162,7 +173,7 @@ impl<'m> Writer<'m> {
             })
         }));
         let slot = quote!(SlotShape { bytes: #slot_bytes, align: #slot_align, scalable: #scalable });
-        quote!(TypeData { bits: #bits, slot: #slot, class: #class, placements: #placements })
+        quote!(TypeData { bits: #bits, slot: #slot, classes: #classes, placements: #placements })
     }
 
     fn rules(&mut self, rules: &'m Rules) -> TokenStream {

@@ -38,7 +38,7 @@ impl Lineage<'_> {
 
 impl Resolver<'_> {
     pub(super) fn conventions(&mut self, root: &Description) -> Option<()> {
-        let schema::Allocation { fixed, order, strict_order } = &root.allocation;
+        let schema::Allocation { fixed, order, strict_order, .. } = &root.allocation;
         let shared = self.allocation(fixed, order, strict_order, self.all_modes());
         let (mut idents, mut labels, mut tables) = (Module::of_constants(), Vec::new(), Vec::new());
         for (name, table) in root.conventions.entries() {

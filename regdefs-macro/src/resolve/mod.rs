@@ -12,6 +12,7 @@ mod modes;
 mod moves;
 mod numbers;
 mod registers;
+mod restrictions;
 mod scope;
 mod types;
 mod views;
@@ -53,6 +54,7 @@ fn resolve(text: &str, mistakes: &Mistakes) -> Option<Model> {
     resolver.frame(&root.frame);
     resolver.constants(&root.constants);
     resolver.conventions(&root)?;
+    resolver.restrictions(&root);
     resolver.moves(&root.moves)?;
     Some(resolver.model)
 }

@@ -1,8 +1,8 @@
 //! `[[moves]]`, and the check that lets the allocator do without a scratch register.
 //!
 //! Promises: in every mode and with any features, a value at any start of its type can reach memory
-//! and come back, directly or by moves through allocatable starts of that type. Whatever those hold can
-//! do so too without waiting on it, so no two values can each need the other's registers.
+//! and come back, directly or by moves through allocatable starts of that type that need no request.
+//! Whatever those hold can do so too without waiting on it, so no two values can each need the other's registers.
 
 use super::Resolver;
 use super::lists::Views;
@@ -111,7 +111,10 @@ impl Resolver<'_> {
         }
         let conventions =
             self.model.conventions.iter().filter(|convention| convention.requires.has_mode(mode));
-        let fixed = conventions.fold(Set::default(), |all, convention| all | convention.rules[mode].fixed);
+        let fixed_sets = conventions.map(|convention| convention.rules[mode].fixed);
+        let fixed = fixed_sets.clone().fold(Set::default(), |all, regs| all | regs);
+        let always_fixed = fixed_sets.fold(fixed, |all, regs| all & regs);
+        let on_request = self.model.on_request[mode];
         for features in feature_sets {
             self.spend(2 * runs.len() * (rules.len() + limits::DETOUR), at)?;
             // The first entry that fits a start wins.
@@ -121,17 +124,21 @@ impl Resolver<'_> {
             let stores =
                 Vec::from_iter(rules.iter().filter(|(rule, _)| rule.features & !features == 0).copied());
             let loads = stores.iter().map(|&(rule, span)| (reversed(rule), span)).collect();
+            // A type that has nowhere else may pass through registers that are only on request.
+            let ordinary = self.starts_clear_of(always_fixed | on_request, &runs);
+            let is_hop = |run: &&Run| ordinary[run.ty].is_empty() || (run.regs & on_request).is_empty();
+            let hops = Vec::from_iter(runs.iter().copied().filter(is_hop));
             let mut stuck = Vec::new();
             for (rules, verb) in [(stores, "stored from"), (loads, "loaded into")] {
                 stuck.extend(runs.iter().filter_map(|run| detour(run, verb, &rules)));
             }
             for _ in 0..limits::DETOUR {
                 let blocked = stuck.iter().fold(fixed, |all, detour| all | detour.run.regs);
-                let clear = self.starts_clear_of(blocked, &runs);
+                let clear = self.starts_clear_of(blocked, &hops);
                 stuck.retain(|detour| clear[detour.run.ty].is_subset(&detour.barred));
             }
             stuck.dedup_by_key(|detour| (detour.run.ty, detour.verb));
-            let allocatable = self.starts_clear_of(fixed, &runs);
+            let allocatable = self.starts_clear_of(fixed, &hops);
             for Detour { run, verb, barred_at, barred } in stuck {
                 let on = quoted(positions(features).map(|at| &*self.model.features[at].label.name));
                 let with = if on.is_empty() { on } else { format!(" with just {on}") };
@@ -142,6 +149,9 @@ impl Resolver<'_> {
                     self.in_mode(mode)
                 );
                 let help = match (allocatable[run.ty] - barred).iter().next() {
+                    None if !(self.starts_clear_of(fixed, &runs)[run.ty] - barred).is_empty() => {
+                        "its only routes pass through registers in `on_request`; allow another, or take them out of that".into()
+                    }
                     None => "allow a move between it and a register of the type that reaches memory, or take it out of `in`".into(),
                     Some(next) => format!(
                         "a value that is in the way at `{}` must reach memory and come back first, within {} moves; allow that",
@@ -162,7 +172,7 @@ impl Resolver<'_> {
         starts
     }
 
-    fn features_at(&self, placement: &Placement, start: usize) -> u64 {
+    pub(super) fn features_at(&self, placement: &Placement, start: usize) -> u64 {
         let run = &self.model.items[start..start + placement.span];
         run.iter().fold(placement.features, |all, reg| all | reg.requires.features)
     }

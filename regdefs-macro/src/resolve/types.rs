@@ -5,7 +5,7 @@ use super::lists::Views;
 use super::scope::Symbol;
 use crate::diagnostics::Span;
 use crate::limits;
-use crate::model::{Label, Layout, Placement, Type};
+use crate::model::{Label, Layout, Placement, Requires, Type, positions};
 use crate::names::Module;
 use crate::schema::{Field, OneOrMore, Table, Text, TypeEntry};
 use crate::set::Set;
@@ -52,11 +52,10 @@ impl Resolver<'_> {
             self.mistakes.add(name.span, format!("type `{}` fits nowhere", name.text), help);
         }
 
-        let (no_name, no_number) = (Field::default(), Field::default());
-        let class = self.once(entries, |entry| &entry.class).unwrap_or(&no_name);
+        self.default_classes(entries, modes, &mut layouts);
+        let no_number = Field::default();
         let bytes = self.once(entries, |entry| &entry.slot_bytes).unwrap_or(&no_number);
         let align = self.once(entries, |entry| &entry.slot_align).unwrap_or(&no_number);
-        let classes = self.per_mode(class, modes, |class| self.default_class(class.text()?, &layouts));
         let bytes = self.per_mode(bytes, modes, |n| Some((self.number(n, 1..=MAX_BITS)?, n.span)));
         let aligns = self.per_mode(align, modes, |align| self.alignment(align));
         let greatest = layouts.iter().map(|layout| layout.bits).max().unwrap_or(0);
@@ -66,7 +65,6 @@ impl Resolver<'_> {
                 self.mistakes.add(at, message, format!("write at least {}", layout.bits.div_ceil(8)));
             }
             layout.bits = if layout.bits == 0 { greatest } else { layout.bits };
-            layout.class = classes[mode];
             set_slot(layout, bytes[mode].map(|(bytes, _)| bytes), aligns[mode]);
         }
         Type { label: idents.label(name.text, name.span, doc, self.mistakes), scalable, layouts }
@@ -139,6 +137,25 @@ impl Resolver<'_> {
             part_bits = part_bits.max(held);
         }
         None
+    }
+
+    /// The last entry that gives a class speaks for the whole type. An earlier one holds while its features are on.
+    fn default_classes(&self, entries: &[&TypeEntry], modes: u16, layouts: &mut [Layout]) {
+        let givers = Vec::from_iter(entries.iter().filter(|entry| entry.class.given));
+        for (at, entry) in givers.iter().enumerate() {
+            let mut requires = Requires { modes, features: 0 };
+            if let Some(next) = givers.get(at + 1) {
+                requires = self.requires(&entry.requires);
+                if requires.features == 0 && requires.modes != 0 {
+                    self.once(&[entry, next], |entry| &entry.class);
+                }
+            }
+            let classes = self
+                .per_mode(&entry.class, requires.modes, |class| self.default_class(class.text()?, layouts));
+            for mode in positions(requires.modes) {
+                layouts[mode].classes.extend(classes[mode].map(|class| (requires.features, class)));
+            }
+        }
     }
 
     fn default_class(&self, name: Text<'_>, layouts: &[Layout]) -> Option<usize> {

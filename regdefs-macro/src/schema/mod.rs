@@ -101,6 +101,7 @@ with_item_keys! {
     pub struct Registers {
         pub bank: Required<String>,
         pub bits: Required<ByMode<i64>>,
+        pub bits_without: Field<Table<i64>>,
         pub scalable: Field<bool>,
     }
 }
@@ -139,6 +140,8 @@ pub struct TypeEntry {
 #[derive(Deserialize)]
 pub struct Allocation {
     pub fixed: Keyed<Names>,
+    pub on_request: Keyed<Names>,
+    pub never_saved: Keyed<Names>,
     pub order: Keyed<Names>,
     pub strict_order: Keyed<bool>,
 }

@@ -37,7 +37,11 @@ pub fn choose<const W: usize>(target: &Target<W>, file: &File, program: &mut Pro
         let demands =
             || core::iter::successors(demands.get(head as usize), |demand| demands.get(demand.next as usize));
         let (info, prices) = (&file.types[value.ty.index()], Prices { target, file, ty: value.ty });
-        let candidates = || info.classes.iter().map(|&(set, _)| (set, file.widened::<W>(set)));
+        let unasked = file.widened::<W>(info.unasked);
+        let candidates = || {
+            let classes = info.classes.iter().map(|&(set, _)| (set, file.widened::<W>(set)));
+            classes.filter(move |&(_, starts)| (starts - unasked).is_empty())
+        };
         costs.clear();
         costs.extend(candidates().map(|(_, starts)| {
             demands().map(|demand| demand.frequency * prices.of(starts, demand)).sum::<f32>()

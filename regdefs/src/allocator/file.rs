@@ -43,6 +43,8 @@ pub struct TypeInfo {
     pub is_usual: bool,
     /// Every start whose run is allocatable.
     pub starts: SetId,
+    /// Those that a value may enter though no operand asks for them.
+    pub unasked: SetId,
     /// Whether it takes a register beyond the first word.
     pub is_far: bool,
     pub default: SetId,
@@ -118,16 +120,8 @@ impl File {
             ..Self::default()
         };
         file.costly = file.add(costly);
-        let special = [target.stack_pointer(), target.arg_pointer(), target.virtual_frame_pointer()];
-        let special = special.into_iter().flatten().collect::<RegSet<M>>().union(target.global());
-        let is_kept = |reg| target.kept_bits(reg) > 0 || Some(reg) == target.return_address();
-        let must_save = only(machine.registers(), |reg| {
-            is_kept(reg) && !special.contains(reg) && target.constant(reg).is_none()
-        });
-        file.must_save = must_save.as_words().into();
-        let bits =
-            |reg| if Some(reg) == target.return_address() { target.bits(reg) } else { target.kept_bits(reg) };
-        file.save_bits = machine.registers().iter().map(bits).collect();
+        file.must_save = only(machine.registers(), |reg| target.saved_bits(reg) > 0).as_words().into();
+        file.save_bits = machine.registers().iter().map(|reg| target.saved_bits(reg)).collect();
         file
     }
 
@@ -186,6 +180,7 @@ impl File {
         let starts = only(target.fits(ty), |start| target.run(ty, start).is_disjoint(target.fixed()));
         let mut info = TypeInfo {
             starts: self.add(starts),
+            unasked: self.add(target.unasked_starts(ty)),
             is_wide: starts.iter().any(|start| target.span(ty, start) > 1),
             is_packed: starts.iter().all(|start| {
                 let before_last = target.span(ty, start) as u32 - 1;
@@ -282,7 +277,7 @@ impl File {
     pub fn call<const M: usize>(&mut self, target: &Target<M>, convention: Convention) -> u16 {
         let known = self.calls.iter().position(|call| call.convention == convention);
         known.unwrap_or_else(|| {
-            let (callee, all) = (target.under(convention), target.machine().registers());
+            let callee = target.under(convention);
             let mut touched = RegSet::<M>::default();
             let destroyed = self.next_set();
             for ty in target.machine().types() {
@@ -290,8 +285,7 @@ impl File {
                 touched = touched.union(starts);
                 self.add(starts);
             }
-            let lost = only(all, |reg| callee.kept_bits(reg) < target.kept_bits(reg));
-            let unkept = lost.union(target.return_address().into_iter().collect()).as_words().into();
+            let unkept = target.saved_for_call(convention).as_words().into();
             let touched = self.add(touched);
             self.calls.push(CallInfo { convention, touched, destroyed, unkept });
             self.calls.len() - 1

@@ -263,8 +263,11 @@ impl Router<'_> {
     /// Pushes the places in between onto `hops`, the first on top. They lie in `room`, and in `free` if that is as short.
     fn find_route<const W: usize>(&mut self, step: Move, room: Mask<W>, free: Mask<W>) -> bool {
         let value = &self.program.values[step.value as usize];
-        let mut unseen =
-            self.file.fitting(value.ty, self.file.set(self.file.types[value.ty.index()].starts), room);
+        let mut starts = self.file.set(self.file.types[value.ty.index()].unasked);
+        if step.from == Loc::Constant && !starts.meets(self.file.set(value.alternate)) {
+            starts |= self.file.set(value.alternate);
+        }
+        let mut unseen = self.file.fitting(value.ty, starts, room);
         let best = self.file.fitting(value.ty, unseen & self.file.set(value.preferred), free);
         let mut has_seen_memory = false;
         self.buffers.reached.clear();

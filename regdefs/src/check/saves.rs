@@ -21,7 +21,7 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
         for reg in target.machine().registers() {
             let listed = RegSet::from_words(words).contains(reg);
             let len = if listed { 0 } else { callee.as_ref().map_or(i32::MAX, |callee| kept(callee, reg)) };
-            if len < kept(target, reg) || listed || (call.is_some() && covers(target.return_address(), reg)) {
+            if len < owed(target, reg) || listed || (call.is_some() && covers(target.return_address(), reg)) {
                 self.destroyed.insert(reg);
             }
             let piece = Piece { cell: reg.index() as u32, base: 0, len };
@@ -50,7 +50,11 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
         for reg in machine.registers() {
             let (name, is_allocatable) = (machine.name(reg), target.allocatable().contains(reg));
             let is_link = covers(target.return_address(), reg);
-            let is_exempt = covers(target.stack_pointer(), reg) || target.global().contains(reg);
+            let pointers = [target.stack_pointer(), target.arg_pointer(), target.virtual_frame_pointer()];
+            let is_exempt = pointers.into_iter().any(|pointer| covers(pointer, reg))
+                || (target.global() | target.never_saved()).contains(reg)
+                || target.constant(reg).is_some()
+                || !target.exists(reg);
             let is_kept = !is_exempt && (is_link || kept(target, reg) > 0);
             let due = is_kept && self.destroyed.contains(reg);
             // Whether to save a register that is not allocatable is a matter for the client that writes it.
@@ -60,6 +64,8 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
             require!(save.is_some() || !must, site, "{name} is destroyed but not saved");
             if let Some(save) = save {
                 let bits = if is_link { target.bits(reg) } else { target.kept_bits(reg) };
+                let bits = bits.min(target.present_bits(reg));
+                require!(target.exists(reg), site, "{name} is saved, but this target lacks it");
                 require!(may, site, "{name} is saved without need");
                 require!(save.bits == bits, site, "{name} is saved at {} bits, not {bits}", save.bits);
             }
@@ -77,6 +83,12 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
 fn kept<const W: usize>(target: &Target<W>, reg: Reg) -> i32 {
     let is_whole = !target.call_used().contains(reg) && !target.partly_kept().contains(reg);
     if is_whole { i32::MAX } else { target.kept_bits(reg) as i32 }
+}
+
+/// How many of those the caller can tell from garbage: no more than exist.
+fn owed<const W: usize>(target: &Target<W>, reg: Reg) -> i32 {
+    let present = if target.grows(reg) { i32::MAX } else { target.present_bits(reg) as i32 };
+    kept(target, reg).min(present)
 }
 
 fn covers(pointer: Option<Reg>, reg: Reg) -> bool {

@@ -281,7 +281,7 @@ impl<'a, const W: usize> Layout<'a, W> {
         let record = if fp.is_empty() { fp } else { fp | link };
         let added =
             (record | (base - target.call_used())).iter().map(|reg| Save { reg, bits: target.bits(reg) });
-        let is_scalable = |reg| target.is_scalable(reg) && !target.partly_kept().contains(reg);
+        let is_scalable = |reg| target.is_save_scalable(reg);
         let mut saves: Vec<_> = added.chain(allocation.saves().iter().copied()).collect();
         saves.sort_by_cached_key(|&Save { reg, .. }| {
             let bank = machine.registers().iter().find(|&first| machine.same_bank(first, reg));

@@ -6,6 +6,7 @@ mod convention;
 mod dump;
 pub(crate) mod ids;
 pub(crate) mod reg;
+mod saves;
 pub(crate) mod set;
 #[doc(hidden)]
 pub mod tables;

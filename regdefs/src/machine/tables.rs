@@ -160,6 +160,15 @@ pub struct Tables<const W: usize> {
     /// Each distinct allocation order, and its inverse.
     pub orders: &'static [(Column, Column)],
     pub constants: &'static [(usize, i64)],
+    pub narrowings: &'static [Narrowing<W>],
+}
+
+/// Registers that have only so many bits while a feature is off.
+pub struct Narrowing<const W: usize> {
+    pub regs: RegSet<W>,
+    /// The feature's own bit.
+    pub feature: u64,
+    pub bits: u32,
 }
 
 /// Columns have a row per item.
@@ -173,6 +182,8 @@ pub struct ModeData<const W: usize> {
     pub conventions: &'static [ConventionData<W>],
     /// A later rule overrides an earlier one.
     pub moves: &'static [MoveRule<W>],
+    pub on_request: RegSet<W>,
+    pub never_saved: RegSet<W>,
     pub stack_pointer: Option<Reg>,
     pub frame_pointer: Option<Reg>,
     pub arg_pointer: Option<Reg>,
@@ -187,7 +198,8 @@ pub struct ModeData<const W: usize> {
 pub struct TypeData<const W: usize> {
     pub bits: u32,
     pub slot: SlotShape,
-    pub class: Option<u16>,
+    /// Default classes, each with the features that it needs. The first whose features are on wins.
+    pub classes: &'static [(u64, u16)],
     /// The first placement whose features are on and that has a start decides the span there.
     pub placements: &'static [Placement<W>],
 }

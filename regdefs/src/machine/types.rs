@@ -85,12 +85,24 @@ impl<const W: usize> Target<W> {
     }
 
     /// Where a value goes unless an instruction asks for a class: the starts of
-    /// [`default_class`](Self::default_class), with every register standing in for its last resort.
+    /// [`default_class`](Self::default_class), with the [unasked](Self::unasked_starts) ones for its last resort.
     pub const fn default_starts(&self, ty: Type) -> RegSet<W> {
         match self.narrow_default_class(ty) {
             Some(class) => self.starts(class, ty),
-            None => self.starts_within(self.allocatable(), ty),
+            None => self.ordinary_starts(ty),
         }
+    }
+
+    /// The registers that a value enters only where an operand asks for them, such as the x87's.
+    #[inline]
+    pub const fn on_request(&self) -> RegSet<W> {
+        self.data().on_request
+    }
+
+    /// Where the allocator may put a value of its own accord: the allocatable starts that are clear of
+    /// [`on_request`](Self::on_request), or all if none is, and the type's default class.
+    pub const fn unasked_starts(&self, ty: Type) -> RegSet<W> {
+        self.ordinary_starts(ty).union(self.default_starts(ty))
     }
 
     /// The starts from which a value does not survive a call.
@@ -144,8 +156,21 @@ impl<const W: usize> Target<W> {
         Some(usual)
     }
 
+    const fn ordinary_starts(&self, ty: Type) -> RegSet<W> {
+        let clear = self.starts_within(self.allocatable().difference(self.on_request()), ty);
+        if clear.is_empty() { self.starts_within(self.allocatable(), ty) } else { clear }
+    }
+
+    const fn own_class(&self, ty: Type) -> Option<u16> {
+        let classes = self.type_data(ty).classes;
+        each!(at in 0..classes.len() => if self.has_features(classes[at].0) {
+            return Some(classes[at].1);
+        });
+        None
+    }
+
     const fn narrow_default_class(&self, ty: Type) -> Option<Class> {
-        let candidates = [self.type_data(ty).class, self.machine.0.general_class];
+        let candidates = [self.own_class(ty), self.machine.0.general_class];
         each!(at in 0..candidates.len() => if let Some(class) = Class::from_option(candidates[at])
             && !self.starts(class, ty).is_empty()
         {

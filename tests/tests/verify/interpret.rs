@@ -71,7 +71,8 @@ pub fn interpret<const W: usize>(
     }
     for reg in target.callee_saved() {
         let saved = allocation.saves().iter().find(|save| save.reg == reg);
-        let is_saved = saved.is_some_and(|save| save.bits >= target.kept_bits(reg));
+        let is_saved =
+            saved.is_some_and(|save| save.bits >= target.kept_bits(reg).min(target.present_bits(reg)));
         if !is_saved && !run.registers[reg.index()].starts_with(&on_entry[reg.index()]) {
             return Err(format!("the caller loses {}", target.machine().name(reg)));
         }
@@ -80,8 +81,8 @@ pub fn interpret<const W: usize>(
 }
 
 fn kept_bytes<const W: usize>(target: &Target<W>, reg: Reg) -> usize {
-    let is_whole = target.is_scalable(reg) && !target.partly_kept().contains(reg);
-    target.kept_bits(reg).div_ceil(8) as usize * if is_whole { SCALE } else { 1 }
+    let bits = target.kept_bits(reg).min(target.present_bits(reg));
+    bits.div_ceil(8) as usize * if target.is_save_scalable(reg) { SCALE } else { 1 }
 }
 
 impl<const W: usize> Run<'_, W> {

@@ -14,21 +14,29 @@ fn assembler(target: &arm::Target) -> Assembler {
         modes::THUMB => "thumbv7",
         _ => return Assembler::Llvm("-triple=thumbv6m".into()),
     };
-    let units = [(features::NEON, "+neon"), (features::D32, "+vfp3"), (features::VFP, "+vfp3d16")];
+    let units = [
+        (features::NEON, "+neon"),
+        (features::D32, "+vfp3"),
+        (features::VFP, "+vfp3d16"),
+        (features::VFP_SP, "+vfp3d16sp"),
+    ];
     let unit = units.iter().find(|unit| target.has_feature(unit.0)).map_or("-fpregs", |unit| unit.1);
     Assembler::Llvm(format!("-triple={triple} -mattr=-neon,-fpregs,-d32,-fp64,{unit}"))
 }
 
 fn transfer(target: &arm::Target, ty: Type, from: End, to: End) -> Vec<String> {
     let bytes = target.slot_shape(ty).bytes;
-    let is_move = matches!((from, to), (End::Reg(_), End::Reg(_)));
     if !is::<kind::S>(from) && !is::<kind::S>(to) {
         let size = ["b", "h", ""][bytes.min(4).ilog2() as usize];
         let parts = parts(target, ty, from, to).into_iter();
         return parts.map(|(from, to)| instruction("", size, 4, from, to)).collect();
     }
-    // Nothing wider than a d register loads or stores with an offset.
-    let step = if is_move { bytes } else { bytes.min(8) };
+    // vmov.f64 is arithmetic on doubles, and nothing wider than a d register loads or stores with an offset.
+    let step = match is::<kind::S>(from) && is::<kind::S>(to) {
+        true if target.has_feature(features::VFP) => bytes,
+        true => 4,
+        false => bytes.min(8),
+    };
     let part = |end: End, at: u32| end.part(at as usize / 4, at as usize);
     let offsets = (0..bytes).step_by(step as usize);
     offsets.map(|at| instruction("v", "", step, part(from, at), part(to, at))).collect()

@@ -1,7 +1,7 @@
 //! RISC-V.
 
 use regdefs::{Address, Type};
-use regdefs_machines::riscv::{self, MACHINE, kind, modes};
+use regdefs_machines::riscv::{self, MACHINE, features, kind, modes};
 
 use super::{End, Isa, displacement, is, parts};
 use crate::tools::Assembler;
@@ -10,7 +10,8 @@ pub const RISCV: Isa<2> = Isa { machine: MACHINE, assembler, transfer };
 
 fn assembler(target: &riscv::Target) -> Assembler {
     let triple = if target.mode() == modes::RV64 { "riscv64" } else { "riscv32" };
-    let base = if target.mode() == modes::RV32E { "e" } else { "i" };
+    // llvm-mc aborts on E with D, which no ABI allows.
+    let base = if target.mode() == modes::RV32E && !target.has_feature(features::D) { "e" } else { "i" };
     let features = MACHINE.features().filter(|&feature| target.has_feature(feature));
     let features = String::from_iter(features.map(|feature| format!(",+{}", MACHINE.feature_name(feature))));
     Assembler::Llvm(format!("-triple={triple} -mattr=+{base}{features}"))
