@@ -83,8 +83,13 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
 
         self.program.steps.push(Step::At(site));
         self.program.steps.extend((!clobbers.is_empty()).then_some(Step::Destroy(clobbers)));
-        for Placed { value, pieces, .. } in placed.iter().filter(|placed| placed.operand.writes()) {
-            self.note_write(pieces);
+        let is_entry = self.function.is_entry(inst);
+        for Placed { operand, value, pieces, .. } in placed.iter().filter(|placed| placed.operand.writes()) {
+            if is_entry && !operand.reads() && matches!(operand.constraint, Constraint::Reg(_)) {
+                self.note_arrival(pieces);
+            } else {
+                self.note_write(pieces);
+            }
             let step = match placed.iter().find(|placed| !placed.operand.writes()) {
                 _ if self.program.is_constant[value.index as usize] => {
                     Step::Move(pieces.clone(), self.place(value.ty, Place::Constant(value.index), site)?)
@@ -98,6 +103,15 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
             self.program.steps.push(step);
         }
         Ok(())
+    }
+
+    /// An argument is in these registers already. They are in use, but have lost nothing.
+    fn note_arrival(&mut self, pieces: &Span) {
+        for index in pieces.clone() {
+            let cell = self.program.pieces[index as usize].cell;
+            self.written[cell as usize] = true;
+            self.held.extend(self.reg(cell));
+        }
     }
 
     /// Checks each operand's place by itself, and adds the reads.

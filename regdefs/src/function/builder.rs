@@ -44,6 +44,8 @@ struct InstData {
     call: Option<Convention>,
     is_copy: bool,
     is_terminator: bool,
+    /// `None` leaves it to the instruction's name.
+    is_entry: Option<bool>,
 }
 
 impl Default for Builder {
@@ -118,7 +120,8 @@ impl Builder {
         self.current().frequency = Some(frequency);
     }
 
-    /// Adds an instruction.
+    /// Adds an instruction. One named `args` is the [entry](Function::is_entry) if it reads nothing and starts
+    /// an entry block that has no predecessors.
     pub fn inst(&mut self, name: &str, operands: impl IntoIterator<Item = Operand>) -> InstBuilder<'_> {
         self.numbered_inst(self.insts.len() as u32, name, operands)
     }
@@ -203,6 +206,17 @@ impl InstBuilder<'_> {
     /// It is a [copy](Function::is_copy).
     pub fn copy(mut self) -> Self {
         self.data().is_copy = true;
+        self
+    }
+
+    /// It only [receives the function's arguments](Function::is_entry).
+    pub fn entry(self) -> Self {
+        self.entry_if(true)
+    }
+
+    /// Whatever its name.
+    pub(crate) fn entry_if(mut self, is_entry: bool) -> Self {
+        self.data().is_entry = Some(is_entry);
         self
     }
 
@@ -331,6 +345,12 @@ impl Function for Builder {
     #[inline]
     fn is_copy(&self, inst: Inst) -> bool {
         self.insts[inst.0 as usize].is_copy
+    }
+
+    #[inline]
+    fn is_entry(&self, inst: Inst) -> bool {
+        let is_first = || self.blocks[self.entry.0 as usize].first == Some(inst);
+        self.insts[inst.0 as usize].is_entry.unwrap_or_else(|| is_first() && super::implies_entry(self, inst))
     }
 
     #[inline]

@@ -59,6 +59,12 @@ pub trait Function {
         false
     }
 
+    /// Whether the instruction only receives the function's arguments. Its defs in named registers then write
+    /// nothing, so an argument that arrives in a callee-saved register and is only read needs no save.
+    fn is_entry(&self, _inst: Inst) -> bool {
+        false
+    }
+
     /// The callee's convention, if the instruction is a call. It destroys what that convention allows.
     fn call(&self, _inst: Inst) -> Option<Convention> {
         None
@@ -108,6 +114,17 @@ pub(crate) fn insts(function: &impl Function) -> impl Iterator<Item = Inst> {
 /// The arguments on all of a block's edges.
 pub(crate) fn all_args(function: &impl Function, block: Block) -> impl Iterator<Item = Value> {
     function.successors(block).enumerate().flat_map(move |(edge, _)| function.args(block, edge))
+}
+
+/// Whether an instruction's name makes it the [entry](Function::is_entry): it is called `args`, reads nothing,
+/// is no call, and runs just once, before any other.
+pub(crate) fn implies_entry(function: &impl Function, inst: Inst) -> bool {
+    let first = blocks(function).next().and_then(|block| function.insts(block).next());
+    first == Some(inst)
+        && function.inst_name(inst) == "args"
+        && function.call(inst).is_none()
+        && !function.operands(inst).any(|operand| operand.reads())
+        && !blocks(function).any(|block| function.successors(block).any(|to| to == function.entry()))
 }
 
 /// An instruction's [clobbers](Function::clobbers) as a set.

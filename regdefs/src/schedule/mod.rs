@@ -139,6 +139,7 @@ impl<F: Function> Function for Scheduled<'_, F> {
         operands(inst: Inst) -> impl Iterator<Item = Operand>;
         is_terminator(inst: Inst) -> bool;
         is_copy(inst: Inst) -> bool;
+        is_entry(inst: Inst) -> bool;
         call(inst: Inst) -> Option<Convention>;
         clobbers(inst: Inst) -> impl AsRef<[u64]>;
         frequency(block: Block) -> Option<f32>;

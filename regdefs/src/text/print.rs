@@ -5,7 +5,7 @@ use core::cell::Cell;
 use core::fmt::{Display, Formatter, Result};
 
 use super::lex::spell;
-use crate::function::{all_args, blocks, insts};
+use crate::function::{all_args, blocks, implies_entry, insts};
 use crate::{Access, Allocation, Block, Class, Constraint, Edit, Function, Inst, Operand, Place, Reg, Slot};
 use crate::{Target, Type, Value};
 
@@ -132,10 +132,19 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
         ];
         // These three names imply their flags, unless quoted.
         let implies = flags.iter().any(|flag| flag.0 == name && flag.2) || (name == "call" && call.is_some());
-        spell(out, name, if implies { &[] } else { &["copy", "ret", "call"] })?;
+        let (is_entry, looks_like_entry) = (function.is_entry(inst), implies_entry(function, inst));
+        let misleading: &[&str] = match implies {
+            true => &[],
+            false if looks_like_entry && !is_entry => &["args"],
+            false => &["copy", "ret", "call"],
+        };
+        spell(out, name, misleading)?;
         list(out, " ", operands(Access::Use).skip(defs), "")?;
 
         flags.iter().filter(|flag| flag.2 && flag.0 != name).try_for_each(|flag| out.write_str(flag.1))?;
+        if is_entry && !looks_like_entry {
+            out.write_str(" !entry")?;
+        }
         if let Some(other) = call.filter(|_| !is_own_call) {
             let name = (other.index() < machine.convention_count()).then(|| machine.convention_name(other));
             write!(out, " !call({})", named(name, other.index(), &[]))?;

@@ -1,6 +1,7 @@
 //! The allocator and the tools around it, used as a client would.
 
 mod case;
+mod entry;
 mod explain;
 mod frame;
 mod operands;

@@ -21,6 +21,7 @@ impl<const W: usize> Parser<'_, W> {
         }
 
         let (mut is_copy, mut is_terminator) = (word == "copy", word == "ret");
+        let mut is_entry = false;
         let (mut call, mut clobbers) = (None, RegSet::EMPTY);
         while self.line.eat("!") {
             match self.line.take() {
@@ -36,11 +37,15 @@ impl<const W: usize> Parser<'_, W> {
                     self.line.expect(")")?;
                 }
                 ("copy", _) => is_copy = true,
+                ("entry", _) => is_entry = true,
                 ("end", _) => is_terminator = true,
                 ("deleted", _) => parts.deleted = true,
                 ("swapped", _) => parts.swapped = true,
                 (_, at) => {
-                    return mistake(at, "expected `call`, `clobbers`, `copy`, `end`, `deleted` or `swapped`");
+                    return mistake(
+                        at,
+                        "expected `call`, `clobbers`, `copy`, `entry`, `end`, `deleted` or `swapped`",
+                    );
                 }
             }
         }
@@ -49,6 +54,7 @@ impl<const W: usize> Parser<'_, W> {
 
         let mut inst = self.function.numbered_inst(number, &name, self.operands.iter().copied());
         inst = if is_copy { inst.copy() } else { inst };
+        inst = if is_entry || word != "args" { inst.entry_if(is_entry) } else { inst };
         inst = if is_terminator { inst.terminator() } else { inst };
         inst = if clobbers.is_empty() { inst } else { inst.clobbers(clobbers.words()) };
         if let Some(convention) = call.or((word == "call").then(|| self.target.convention())) {
