@@ -91,6 +91,10 @@ pub struct Allocation {
     pub(crate) slots: Vec<SlotShape>,
     pub(crate) saves: Vec<Save>,
     pub(crate) used: Vec<Reg>,
+    /// The save block, unless it is the entry.
+    pub(crate) late_save_block: Option<Block>,
+    /// The number of the function's entry block; 0 in an allocation that was made from parts.
+    pub(crate) entry: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -217,6 +221,17 @@ impl Allocation {
         &self.saves
     }
 
+    /// The block at whose start the prologue may run. A prologue at the function's entry is always right too.
+    ///
+    /// It is the entry, whose prologue runs once before it, or else a block on no cycle. The *framed region*
+    /// is the blocks that it dominates. The prologue follows the edits of the edges into it. An epilogue
+    /// restores the [`saves`](Self::saves) at each return in the region, and on each edge that leaves the
+    /// region, after that edge's edits. No code that runs outside the region names a spill slot, calls, or
+    /// writes a saved register, and no value leaves the region in a spill slot or a saved register.
+    pub fn save_block(&self) -> Block {
+        self.late_save_block.unwrap_or(Block(self.entry))
+    }
+
     /// The allocatable registers that hold a value at some point, in order of declaration.
     pub fn used(&self) -> &[Reg] {
         &self.used
@@ -253,6 +268,9 @@ pub struct AllocationParts {
     pub saves: Vec<Save>,
     /// [`Allocation::used`].
     pub used: Vec<Reg>,
+    /// [`Allocation::save_block`]. `None` stands for the function's entry. Parts do not say which block that
+    /// is, so the allocation then gives block 0.
+    pub save_block: Option<Block>,
 }
 
 /// What an [`Allocation`] says about one instruction.
@@ -290,13 +308,16 @@ impl From<&Allocation> for AllocationParts {
             slots: allocation.slots.clone(),
             saves: allocation.saves.clone(),
             used: allocation.used.clone(),
+            save_block: allocation
+                .late_save_block
+                .or((allocation.entry != 0).then_some(Block(allocation.entry))),
         }
     }
 }
 
 impl From<AllocationParts> for Allocation {
-    fn from(AllocationParts { insts, edges, slots, saves, used }: AllocationParts) -> Self {
-        let mut all = Self { slots, saves, used, ..Self::default() };
+    fn from(AllocationParts { insts, edges, slots, saves, used, save_block }: AllocationParts) -> Self {
+        let mut all = Self { slots, saves, used, late_save_block: save_block, ..Self::default() };
         for &InstParts { ref places, deleted, swapped, .. } in &insts {
             let (first_place, place_count) = (all.places.len() as u32, places.len() as u16);
             all.insts.push(InstRecord { first_place, place_count, deleted, swapped });

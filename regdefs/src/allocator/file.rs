@@ -65,7 +65,7 @@ pub struct TypeInfo {
     pub by_class: Vec<SetId>,
     /// By register number: the set of just that start if it is in the default class, else the empty set.
     pub in_default: Vec<SetId>,
-    parts: Vec<(Bound, u8, SetId)>,
+    parts: Vec<(Bound, (u8, u8), SetId)>,
     outsides: Vec<FixedRun>,
 }
 
@@ -227,13 +227,13 @@ impl File {
         self.types[ty.index()] = info;
     }
 
-    /// The starts whose register at offset `part` lies in the bound.
+    /// The starts whose part, given by offset and count, lies in the bound.
     pub fn part_starts<const M: usize>(
         &mut self,
         target: &Target<M>,
         ty: Type,
         bound: Bound,
-        part: u8,
+        part: (u8, u8),
     ) -> SetId {
         let info = &self.types[ty.index()];
         if let Some(known) = info.parts.iter().find(|known| (known.0, known.1) == (bound, part)) {
@@ -241,11 +241,11 @@ impl File {
         }
         let whole = if bound == Bound::Default { info.default } else { info.starts };
         let starts = only(self.machine_set::<M>(whole), |start| {
-            let reg = Reg::from_index(start.index() + usize::from(part));
-            usize::from(part) < target.span(ty, start)
+            let reg = Reg::from_index(start.index() + usize::from(part.0));
+            usize::from(part.0) + usize::from(part.1) <= target.span(ty, start)
                 && match bound {
                     Bound::Default => true,
-                    Bound::Class(class) => target.machine().members(class).contains(reg),
+                    Bound::Class(class) => target.machine().members(class).runs(part.1.into()).contains(reg),
                     Bound::Reg(wanted) => wanted.index() == reg.index(),
                 }
         });

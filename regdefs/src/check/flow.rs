@@ -174,8 +174,16 @@ impl<F: FnMut(Need, Span)> Flow<'_, F> {
             }
             Step::Read(..) | Step::Mention(_) | Step::At(_) => {}
             Step::Write(value, to) => {
+                let written = program.bits(to);
                 self.take_value(*value);
-                while let Some(trace @ Trace { need, .. }) = self.taken.pop() {
+                let mut rest = Vec::new();
+                while let Some(whole) = self.taken.pop() {
+                    rest.extend(
+                        whole.within(0, written.start).into_iter().chain(whole.within(written.end, i32::MAX)),
+                    );
+                    let Some(trace @ Trace { need, .. }) = whole.within(written.start, written.end) else {
+                        continue;
+                    };
                     let holds = |to: &Piece| {
                         (to.cell, to.base) == (need.cell, need.base) && need.high <= to.base + to.len
                     };
@@ -188,6 +196,7 @@ impl<F: FnMut(Need, Span)> Flow<'_, F> {
                         self.fate(trace)
                     );
                 }
+                rest.into_iter().try_for_each(|trace| self.add(trace))?;
                 program.pieces(to).iter().for_each(|to| self.overwrite(to.cell, 0, at));
             }
             Step::Destroy(kept) => {
@@ -198,9 +207,10 @@ impl<F: FnMut(Need, Span)> Flow<'_, F> {
             }
             Step::Move(to, from) => {
                 // The pieces of a copy may overlap, so all leave before any arrives.
-                let from = program.pieces(from);
-                let moved = from.last().map_or(0, |last| last.base + last.len);
+                let (source, first) = (program.bits(from), program.bits(to).start);
+                let (from, moved) = (program.pieces(from), source.end);
                 for &to in program.pieces(to) {
+                    let to = Piece { base: to.base - first + source.start, ..to };
                     self.overwrite(to.cell, to.len.min(moved - to.base), at);
                     for trace in self.taken.drain(..) {
                         self.arriving.extend(from.iter().filter_map(|&from| trace.moved(to, from)));
@@ -210,9 +220,17 @@ impl<F: FnMut(Need, Span)> Flow<'_, F> {
             Step::Rename(renames) => {
                 for rename in &program.renames[renames.start as usize..renames.end as usize] {
                     self.take_value(rename.to);
-                    for mut trace in self.taken.drain(..) {
-                        trace.need.value = rename.from;
-                        self.arriving.extend(trace.within(0, rename.bits));
+                    for trace in self.taken.drain(..) {
+                        self.arriving.extend(trace.within(0, rename.written.start));
+                        self.arriving.extend(trace.within(rename.written.end, i32::MAX));
+                        let Some(mut trace) = trace.within(rename.copied.start, rename.copied.end) else {
+                            continue;
+                        };
+                        let (need, shift) = (&mut trace.need, rename.shift);
+                        (need.value, need.low, need.high) =
+                            (rename.from, need.low + shift, need.high + shift);
+                        need.base += if matches!(need.cell, LOST | ANYWHERE) { 0 } else { shift };
+                        self.arriving.push(trace);
                     }
                 }
             }

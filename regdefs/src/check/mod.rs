@@ -8,6 +8,7 @@ mod flow;
 mod locations;
 mod operands;
 mod program;
+mod region;
 mod rules;
 mod saves;
 
@@ -21,7 +22,7 @@ use crate::{Allocation, Function, RegSet, Site, Target};
 /// Checks that an allocation is right for a function, however it was made.
 ///
 /// It checks every constraint, overlap, edit and slot, [`saves`](Allocation::saves) and
-/// [`used`](Allocation::used), and that on every path each use finds its value. The time is about
+/// [`used`](Allocation::used), the [framed region](Allocation::save_block), and that on every path each use finds its value. The time is about
 /// linear in the instructions and the values that are live into blocks.
 pub fn check<const W: usize>(
     target: &Target<W>,

@@ -1,21 +1,25 @@
 //! Checks the places of one instruction's operands, and restates it as steps.
 //!
-//! A part stands for its whole value here: the whole is read, unless the part is fresh, and written.
+//! An instruction reads and writes only the registers of a part. Unless it is a copy, it still holds the
+//! whole run against its other operands.
 
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
 
-use super::program::{CONSTANT, Piece, Span, Step};
+use super::program::{ALL_BITS, CONSTANT, Piece, Rename, Span, Step};
 use super::rules::{Code, layout};
 use super::{CheckError, require};
 use crate::{Access, Constraint, Function, Inst, Operand, Place, Reg, Site, Slot, Value};
 
-/// An operand that has a value, and where its whole value is.
+/// An operand that has a value, and where that is.
 struct Placed {
     index: usize,
     operand: Operand,
     value: Value,
+    /// What no other operand may overlap.
     pieces: Span,
+    /// What the instruction reads or writes.
+    touched: Span,
 }
 
 /// Operands may be in one cell at one moment only if these, and their first cells, are equal.
@@ -54,51 +58,82 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
         self.program.steps.push(Step::Start);
 
         let copy = match operands[..] {
-            [a, b] if self.function.is_copy(inst) && a.part.or(b.part).is_none() => {
+            [a, b] if self.function.is_copy(inst) && a.value.and(b.value).is_some() => {
                 match (a.access, b.access) {
-                    (Access::Def, Access::Use) => a.value.zip(b.value),
-                    (Access::Use, Access::Def) => b.value.zip(a.value),
+                    (Access::Def, Access::Use) => Some((0, 1)),
+                    (Access::Use, Access::Def) => Some((1, 0)),
                     _ => None,
                 }
             }
             _ => None,
         };
+        let values = copy.and_then(|(to, from)| operands[to].value.zip(operands[from].value));
         // A copy that makes a constant tells us that its source is that constant, so its place matters.
         let is_in_place = matches!(allocation.places(inst), [Place::Reg(a), Place::Reg(b)] if a == b);
-        let makes_constant = copy.is_some_and(|(to, _)| self.program.is_constant[to.index as usize]);
+        let makes_constant = values.is_some_and(|(to, _)| self.program.is_constant[to.index as usize]);
         if allocation.is_deleted(inst) && !(makes_constant && is_in_place) {
-            require!(copy.is_some(), site, "it is deleted, but is not a copy of one whole value to another");
+            let (Some((def, source)), Some((to, from))) = (copy, values) else {
+                return Err(CheckError::new(site, format_args!("it is deleted, but is not a copy")));
+            };
+            self.program.steps.push(Step::Mention(from.index));
+            if operands.iter().any(|operand| operand.part.is_some()) {
+                require!(
+                    is_in_place,
+                    site,
+                    "it is a deleted copy of a part, but its places are not one register"
+                );
+                let mut placed = |index, value| {
+                    let pieces = self.operand(inst, &operands, index, value)?;
+                    self.held |=
+                        self.pieces(&pieces).iter().filter_map(|piece| self.reg(piece.cell)).collect();
+                    let touched = part_of(&pieces, operands[index]);
+                    Ok(Placed { index, operand: operands[index], value, pieces, touched })
+                };
+                let (def, source) = (placed(def, to)?, placed(source, from)?);
+                self.copy_bits(&def, &source);
+                return Ok(());
+            }
             for (operand, place) in operands.iter().zip(allocation.places(inst)) {
                 if let (Some(value), &Place::Reg(start)) = (operand.value, place) {
                     let run = layout(self.target, value.ty, start);
                     self.held.extend(run.map(|piece| Reg::from_index(piece.cell as usize)));
                 }
             }
-            self.program.steps.extend(copy.map(|(_, from)| Step::Mention(from.index)));
-            return self.rename(copy, site);
+            return self.rename(values, site);
         }
         let clobbers = self.clobbers(inst)?;
-        let placed = self.operands(inst, &operands, &clobbers)?;
-        self.check_overlaps(inst, &placed)?;
+        let placed = self.operands(inst, &operands, &clobbers, copy.is_some())?;
+        self.check_overlaps(inst, &placed, copy.is_some())?;
 
         self.program.steps.push(Step::At(site));
         self.program.steps.extend((!clobbers.is_empty()).then_some(Step::Destroy(clobbers)));
+        let defs = || placed.iter().filter(|placed| placed.operand.writes());
+        for def in defs().filter(|def| copy.is_none() && def.operand.fresh && def.operand.part.is_some()) {
+            let value = def.value.index;
+            self.program.add_rename(Rename {
+                to: value,
+                from: value,
+                written: ALL_BITS,
+                copied: 0..0,
+                shift: 0,
+            });
+        }
         let is_entry = self.function.is_entry(inst);
-        for Placed { operand, value, pieces, .. } in placed.iter().filter(|placed| placed.operand.writes()) {
+        for def @ Placed { operand, value, touched, .. } in defs() {
             if is_entry && !operand.reads() && matches!(operand.constraint, Constraint::Reg(_)) {
-                self.note_arrival(pieces);
+                self.note_arrival(touched);
             } else {
-                self.note_write(pieces);
+                self.note_write(touched);
             }
-            let step = match placed.iter().find(|placed| !placed.operand.writes()) {
+            let step = match copy {
                 _ if self.program.is_constant[value.index as usize] => {
-                    Step::Move(pieces.clone(), self.place(value.ty, Place::Constant(value.index), site)?)
+                    Step::Move(touched.clone(), self.place(value.ty, Place::Constant(value.index), site)?)
                 }
-                Some(source) if copy.is_some() => {
-                    self.rename(copy, site)?;
-                    Step::Move(pieces.clone(), source.pieces.clone())
+                Some((_, source)) => {
+                    self.copy_bits(def, &placed[source]);
+                    Step::Move(touched.clone(), placed[source].touched.clone())
                 }
-                _ => Step::Write(value.index, pieces.clone()),
+                None => Step::Write(value.index, touched.clone()),
             };
             self.program.steps.push(step);
         }
@@ -114,12 +149,26 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
         }
     }
 
+    /// Says which bits of its source a copy's def now stands for.
+    fn copy_bits(&mut self, def: &Placed, source: &Placed) {
+        let (to, from) = (self.program.bits(&def.touched), self.program.bits(&source.touched));
+        let keeps_rest = def.operand.part.is_some() && !def.operand.fresh;
+        self.program.add_rename(Rename {
+            to: def.value.index,
+            from: source.value.index,
+            written: if keeps_rest { to.clone() } else { ALL_BITS },
+            copied: to.start..to.end.min(to.start + from.end - from.start),
+            shift: from.start - to.start,
+        });
+    }
+
     /// Checks each operand's place by itself, and adds the reads.
     fn operands(
         &mut self,
         inst: Inst,
         operands: &[Operand],
         clobbers: &Span,
+        is_copy: bool,
     ) -> Result<Vec<Placed>, CheckError> {
         let (places, mut placed) = (self.allocation.places(inst), Vec::with_capacity(operands.len()));
         require!(places.len() == operands.len(), Site::Inst(inst), "it has too many or too few places");
@@ -143,10 +192,17 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
                     self.pieces(clobbers).iter().all(|it| it.cell != piece.cell || it.len >= piece.len);
                 require!(survives, site, "it lies in what the instruction destroys");
             }
-            if operand.reads() {
-                self.program.steps.extend([Step::At(site), Step::Read(value.index, pieces.clone())]);
+            // Writing a part keeps the rest even among the clobbers, as if the whole were read and written.
+            let renews_whole = operand.writes() && operand.reads() && !clobbers.is_empty();
+            let touched = if renews_whole { pieces.clone() } else { part_of(&pieces, operand) };
+            if operand.access != Access::Def || renews_whole {
+                self.program.steps.extend([Step::At(site), Step::Read(value.index, touched.clone())]);
             }
-            placed.push(Placed { index, operand, value, pieces });
+            if operand.part.is_some() {
+                self.held |= self.pieces(&pieces).iter().filter_map(|piece| self.reg(piece.cell)).collect();
+            }
+            let pieces = if is_copy { touched.clone() } else { pieces };
+            placed.push(Placed { index, operand, value, pieces, touched });
         }
         Ok(placed)
     }
@@ -213,7 +269,8 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
             _ => place,
         };
         let pieces = self.place(value.ty, whole, site)?;
-        let is_part_ok = operand.part.is_none() || (matches!(place, Place::Reg(_)) && part < pieces.len());
+        let has_part = operand.part_span > 0 && part + usize::from(operand.part_span) <= pieces.len();
+        let is_part_ok = operand.part.is_none() || (matches!(place, Place::Reg(_)) && has_part);
         require!(is_part_ok, site, "{value} has no such part in this place");
         let changes = operand.writes() && (operand.reads() || operand.part.is_some());
         require!(!changes || !self.program.is_constant[value.index as usize], site, "it changes a constant");
@@ -222,9 +279,8 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
             (Place::Reg(reg), Constraint::Reg(named)) => reg.index() == named.index(),
             (Place::Reg(_), _) if !self.lies_in(&pieces, target.allocatable()) => false,
             (Place::Reg(_), Constraint::Default | Constraint::Class(_)) if is_tied => true,
-            (Place::Reg(reg), Constraint::Class(class)) if class.index() < machine.class_count() => {
-                let members = machine.members(class);
-                if operand.part.is_some() { members.contains(reg) } else { self.lies_in(&pieces, members) }
+            (Place::Reg(_), Constraint::Class(class)) if class.index() < machine.class_count() => {
+                self.lies_in(&part_of(&pieces, operand), machine.members(class))
             }
             (Place::Reg(reg), Constraint::Default) => {
                 let starts = self.default_starts[value.ty.index()]
@@ -242,7 +298,7 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
         Ok(pieces)
     }
 
-    fn check_overlaps(&self, inst: Inst, placed: &[Placed]) -> Result<(), CheckError> {
+    fn check_overlaps(&self, inst: Inst, placed: &[Placed], is_copy: bool) -> Result<(), CheckError> {
         // Claims on a cell at the first or the second moment, and on a value by those that write it.
         let mut claims = Vec::with_capacity(3 * placed.len());
         // The writes of one value are one write, which is early if any is, and which owns the uses tied to it.
@@ -252,12 +308,13 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
             Constraint::Tied(to) if early.contains(&def.value) => Some((to as usize, def.value.index)),
             _ => None,
         }));
-        for &Placed { index, operand, value, ref pieces } in placed {
+        for &Placed { index, operand, value, ref pieces, .. } in placed {
             let (pieces, writes) = (self.pieces(pieces), operand.writes());
             let own = if writes { Holder::Writer(value.index) } else { Holder::Reader };
             let first = match early_ties.get(&index) {
                 Some(&def) => Some(Holder::Writer(def)),
                 None if writes && early.contains(&value) => Some(own),
+                None if writes && is_copy => None,
                 None => operand.reads().then_some(Holder::Reader),
             };
             for (moment, holder) in [(0, first), (1, (writes || operand.throughout).then_some(own))] {
@@ -275,6 +332,13 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
         }
         Ok(())
     }
+}
+
+/// Those of a value's pieces that an operand means.
+fn part_of(whole: &Span, operand: Operand) -> Span {
+    let Some(offset) = operand.part else { return whole.clone() };
+    let first = whole.start + u32::from(offset);
+    first..first + u32::from(operand.part_span)
 }
 
 /// The operand whose constraint holds for this one: itself, or the use to which it is tied.

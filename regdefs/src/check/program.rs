@@ -38,12 +38,17 @@ pub(super) enum Step {
     Rename(Span),
 }
 
-/// `to` becomes the low `bits` of `from`.
+/// The bits `written` of `to` become undefined, but for those `copied`, which become bits of `from`.
 pub(super) struct Rename {
     pub to: u32,
     pub from: u32,
-    pub bits: i32,
+    pub written: Range<i32>,
+    pub copied: Range<i32>,
+    /// What to add to a bit's position in `to` to have that in `from`.
+    pub shift: i32,
 }
+
+pub(super) const ALL_BITS: Range<i32> = 0..i32::MAX;
 
 #[derive(Clone, Default)]
 pub(super) struct Block {
@@ -72,6 +77,17 @@ impl Program {
     #[inline]
     pub fn pieces(&self, span: &Span) -> &[Piece] {
         &self.pieces[span.start as usize..span.end as usize]
+    }
+
+    /// The bits of its value that some pieces hold.
+    pub fn bits(&self, span: &Span) -> Range<i32> {
+        let (first, last) = (self.pieces[span.start as usize], self.pieces[span.end as usize - 1]);
+        first.base..last.base + last.len
+    }
+
+    pub fn add_rename(&mut self, rename: Rename) {
+        self.renames.push(rename);
+        self.steps.push(Step::Rename(self.renames.len() as u32 - 1..self.renames.len() as u32));
     }
 
     #[inline]

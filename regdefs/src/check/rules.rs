@@ -5,7 +5,8 @@
 use alloc::{collections::BTreeMap, vec, vec::Vec};
 use core::mem;
 
-use super::program::{CONSTANT, Piece, Program, Rename, Span, Step};
+use super::program::{ALL_BITS, CONSTANT, Piece, Program, Rename, Span, Step};
+use super::region::{self, Region};
 use super::{CheckError, Leeway, require};
 use crate::{Allocation, Block, Convention, Edit, Function, Inst, Place, Reg, RegSet, Site, Slot, Target};
 use crate::{Type, Value, function::all_args};
@@ -36,6 +37,7 @@ pub(super) struct Code<'a, const W: usize, F> {
     pub held: RegSet<W>,
     /// The cell and site of each load.
     loads: Vec<(u32, Site)>,
+    region: Region,
     edit_count: usize,
 }
 
@@ -67,6 +69,7 @@ pub(super) fn lower<'a, const W: usize, F: Function>(
         destroyed: RegSet::EMPTY,
         held: RegSet::EMPTY,
         loads: Vec::new(),
+        region: Region::new(function, allocation)?,
         edit_count: 0,
     };
     code.program.blocks.resize(blocks, Default::default());
@@ -76,6 +79,7 @@ pub(super) fn lower<'a, const W: usize, F: Function>(
     order.into_iter().try_for_each(|block| code.block(block, &mut listed))?;
     let all_placed = code.edit_count == allocation.edits().len();
     require!(all_placed, site, "an edit follows a terminator, or is at a place that does not exist");
+    code.region.check_outside(target, function, allocation)?;
     code.program.cell_count = code.written.len();
 
     let blind_load = code.loads.iter().find(|&&(cell, _)| !code.written[cell as usize]);
@@ -109,6 +113,15 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
             self.edits(allocation.on_edge(block, edge), site, "on it")?;
             self.rename(function.params(to).zip(function.args(block, edge)), site)?;
             self.take_back_lent();
+            if self.region.is_left(block, to) {
+                let restored = region::saved(self.target, allocation).iter();
+                let restored = self.program.add_pieces(restored.map(|reg| Piece {
+                    cell: reg.index() as u32,
+                    base: 0,
+                    len: 0,
+                }));
+                self.program.steps.extend([Step::At(site), Step::Destroy(restored)]);
+            }
             let steps = first_step..self.step_count();
             self.program.blocks[to.0 as usize].arrivals.push((block.0 as usize, steps));
             successors.push(to.0 as usize);
@@ -227,8 +240,14 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
             self.value(from, site)?;
             // A def of a constant changes nothing: whatever held the constant still does.
             if !self.program.is_constant[to.index as usize] {
-                let bits = width(self.target, from.ty);
-                self.program.renames.push(Rename { to: to.index, from: from.index, bits });
+                let copied = 0..width(self.target, from.ty);
+                self.program.renames.push(Rename {
+                    to: to.index,
+                    from: from.index,
+                    written: ALL_BITS,
+                    copied,
+                    shift: 0,
+                });
             }
         }
         let renames = first..self.program.renames.len() as u32;

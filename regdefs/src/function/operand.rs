@@ -52,8 +52,10 @@ pub struct Operand {
     pub or_memory: bool,
     /// Whether a constant value may be left to the instruction as an immediate.
     pub or_constant: bool,
-    /// Which single register of the value's run is meant, if not the whole.
+    /// The offset in the value's run of the first register that is meant, if not the whole.
     pub part: Option<u8>,
+    /// How many registers the part has.
+    pub part_span: u8,
     /// Whether writing the part gives up the rest of the value.
     pub fresh: bool,
     /// The position of another use with which this one may trade values.
@@ -70,6 +72,7 @@ impl Operand {
             or_memory: false,
             or_constant: false,
             part: None,
+            part_span: 1,
             fresh: false,
             commutes_with: None,
         }
@@ -153,8 +156,15 @@ impl Operand {
     /// Only the register at this offset in the value's run: the constraint and the place are that
     /// register's. The whole run is held, and writing the part keeps the rest. A part is never in
     /// memory, tied or commuted.
-    pub const fn part(mut self, offset: u8) -> Self {
+    pub const fn part(self, offset: u8) -> Self {
+        self.parts(offset, 1)
+    }
+
+    /// A [part](Self::part) of `count` registers from this offset, such as a `d` of a `q`. The place is
+    /// the first of them, as is a register that the constraint names. A class must have them all.
+    pub const fn parts(mut self, offset: u8, count: u8) -> Self {
         self.part = Some(offset);
+        self.part_span = count;
         self
     }
 

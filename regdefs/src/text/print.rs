@@ -91,6 +91,12 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
         }
         let save = |reg, bits| shown(move |out| write!(out, "{}:{bits}", self.reg(reg, None)));
         list(out, "+ saves ", allocation.saves().iter().map(|it| save(it.reg, it.bits)), "\n")?;
+        list(
+            out,
+            "+ prologue ",
+            allocation.late_save_block.filter(|&block| block != function.entry()),
+            "\n",
+        )?;
         out.write_str("+ used")?;
         list(out, " ", allocation.used().iter().map(|&reg| self.reg(reg, None)), "")?;
         out.write_str("\n")
@@ -193,6 +199,7 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
             Constraint::Tied(other) => write!(out, " tied {other}")?,
         }
         list(out, " part ", operand.part, "")?;
+        list(out, " span ", operand.part.and(Some(operand.part_span)).filter(|&span| span != 1), "")?;
         list(out, " commutes ", operand.commutes_with, "")?;
         let flags = [
             (operand.fresh, " fresh"),

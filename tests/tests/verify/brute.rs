@@ -114,10 +114,16 @@ fn options<const W: usize>(
         Constraint::Default | Constraint::Class(_) if is_tied => anywhere,
 
         Constraint::Default => target.default_starts(ty),
-        Constraint::Class(class) if operand.part.is_some() => by_part(anywhere, machine.members(class)),
+        Constraint::Class(class) if operand.part.is_some() => {
+            by_part(anywhere, machine.members(class).runs(operand.part_span.into()))
+        }
         Constraint::Class(class) => target.starts(class, ty),
         _ => RegSet::EMPTY,
     };
+    let has_part = |&start: &Reg| {
+        operand.part.is_none() || part + usize::from(operand.part_span) <= target.span(ty, start)
+    };
+    let starts: RegSet<W> = starts.iter().filter(has_part).collect();
     let names_register = |it: &Operand| {
         let rule = if let Constraint::Tied(to) = it.constraint { &operands[to as usize] } else { it };
         it.writes() && it.value == operand.value && matches!(rule.constraint, Constraint::Reg(_))

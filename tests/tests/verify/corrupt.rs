@@ -5,6 +5,7 @@ use regdefs::{
 };
 
 use crate::interpret::interpret;
+use crate::program::Program;
 use crate::rng::Rng;
 use crate::targets::{TOY, for_each_seed, toy::registers as r};
 
@@ -273,6 +274,102 @@ fn a_wrong_part_swap_or_borrowed_place() {
             ("ret %p", "op %a in client0 [client0]\nret %p", "overwritten at or beside inst4"),
         ],
     );
+}
+
+#[test]
+fn a_copy_of_a_part_that_is_wrongly_deleted() {
+    let right = "
+        + used r0, r1, r2, r3
+        %a:i32 [r0], %b:i32 [r1] = op
+        %p:i64 part 0 fresh [r0] = copy %a [r0] !deleted
+        %p part 1 [r1] = copy %b [r1] !deleted
+        %q:i64 [r2] = copy %p part 0 span 2 [r0]
+        %high:i8 [r3] = copy %q part 1 [r3] !deleted
+        nop
+        ret %p [r0], %high [r3]";
+    rejects(
+        right,
+        &[
+            ("copy %b [r1]", "copy %b [r2]", "inst2: it is a deleted copy of a part, but"),
+            ("copy %b [r1]", "copy %a [r1]", "%0 from inst0 does not reach"),
+            ("%q part 1 [r3]", "%q part 0 [r3]", "does not reach"),
+            ("nop", "inc mod %b [r1]", "does not reach"),
+            ("nop", "op !clobbers(r0)", "does not reach"),
+            ("span 2", "span 3", "no such part"),
+            ("span 2", "span 0", "no such part"),
+            (
+                "%q:i64 [r2] = copy %p part 0 span 2 [r0]",
+                "%q:i64 [r2] = op\nop %q part 0 span 2 in LOW [r1]",
+                "not allowed",
+            ),
+        ],
+    );
+}
+
+const SHRINK_WRAPPED: &str = "
+    + slot0 4 align 4
+    + saves r4:32, lr:32
+    + prologue slow
+    + used r0, r1, r4
+    %a:i32 [r0] = early
+    br -> slow, exit
+    + edge 0 move i32 r1 <- r0
+    slow:
+    + before move i32 r4 <- r1
+    + before store i32 slot0 <- r4
+    call
+    br -> exit, stop
+    + edge 0 load i32 r0 <- slot0
+    stop:
+    ret %a [r4]
+    exit:
+    late
+    ret %a [r0]";
+
+#[test]
+fn a_frame_that_is_needed_outside_its_region() {
+    let wrong_when_run = [
+        ("late", "call", "inst5: it is a call outside"),
+        ("late", "late !clobbers(r4)", "inst5: r4 is saved, but is written outside"),
+        ("late", "%b:i32 [r4] = late", "inst5, operand 0: r4 is saved, but"),
+        ("late", "%b:i32 in memory [slot0] = late", "a spill slot is named outside"),
+        ("r1 <- r0\n", "r1 <- r0\n+ edge 0 move i32 r4 <- r0\n", "block0, edge 0: r4 is saved, but"),
+        ("r1 <- r0\n", "r1 <- r0\n+ edge 0 store i32 slot0 <- r0\n", "a spill slot is named outside"),
+        ("prologue slow", "prologue stop", "outside the framed region"),
+        ("-> exit, stop", "-> exit, stop, slow\n+ edge 2 move i32 r1 <- r4", "lies on a cycle"),
+    ];
+    rejects(SHRINK_WRAPPED, &wrong_when_run);
+    let runs = |text: &str| {
+        let parsed = text::parse(&TOY, text).unwrap();
+        let (program, allocation) = (Program::of(&parsed.function), parsed.allocation.unwrap());
+        let printed = text::print(&TOY, &program, Some(&allocation)).to_string();
+        assert_eq!(text::parse(&TOY, &printed).unwrap().allocation.unwrap(), allocation);
+        (0..32).all(|path| interpret(&TOY, &program, &allocation, None, path).is_ok())
+    };
+    assert!(runs(SHRINK_WRAPPED));
+    for (old, new, _) in wrong_when_run {
+        assert!(!runs(&SHRINK_WRAPPED.replace(old, new)), "`{old}` to `{new}`");
+    }
+
+    // Only the framed path defines the value, so only the epilogue stands between its def and its use.
+    let carried_out = "
+        + saves r4:32
+        + used r4
+        br -> slow, exit
+        slow:
+        %a:i32 [r4] = op
+        jump -> exit
+        exit:
+        ret %a [r4]";
+    let late = "+ prologue slow\n+ used";
+    rejects(
+        carried_out,
+        &[
+            ("+ used", late, "overwritten at or beside block1, edge 0"),
+            ("ret %a [r4]", "ret %a [r4]\ndead:\nret\n+ prologue dead", "is never reached"),
+        ],
+    );
+    assert!(runs(carried_out) && !runs(&carried_out.replace("+ used", late)));
 }
 
 #[test]

@@ -23,6 +23,7 @@ struct Odds {
     borrowed: usize,
     tie: usize,
     part: usize,
+    part_copies: usize,
     moment: usize,
     commute: usize,
 }
@@ -83,6 +84,7 @@ impl<'a, const W: usize> Generator<'a, W> {
             borrowed: draw(12),
             tie: draw(2),
             part: draw(4),
+            part_copies: draw(3),
             moment: draw(4),
             commute: draw(2),
         };
@@ -214,9 +216,44 @@ impl<'a, const W: usize> Generator<'a, W> {
                 }
             }
         }
+        if self.rng.one_in(self.odds.part_copies) {
+            self.part_copies(block);
+        }
         let make = if self.rng.one_in(self.odds.copy) { Self::copy } else { Self::inst };
         let inst = self.placeable_inst(make);
         self.push(block, inst);
+    }
+
+    /// Builds a wide value from narrower ones, or takes one apart, with a copy for each part.
+    fn part_copies(&mut self, block: usize) {
+        let target = self.target;
+        let span = |ty| target.default_starts(ty).first().map_or(0, |start| target.span(ty, start));
+        let Some(wide_type) = self.rng.choose(self.types.iter().copied().filter(|&ty| span(ty) > 1)) else {
+            return;
+        };
+        let narrow_type =
+            self.rng.choose(self.types.iter().copied().filter(|&ty| span(ty) < span(wide_type)));
+        let (count, builds) = (narrow_type.map_or(1, span).max(1), self.rng.one_in(2));
+        let wide = if builds { self.defined(Some(wide_type)) } else { self.used(Some(wide_type)) };
+        let mut offsets = Vec::from_iter((0..=span(wide_type) - count).step_by(count));
+        self.rng.shuffle(&mut offsets);
+        offsets.truncate(4);
+        for offset in offsets {
+            let operands = if builds {
+                let mut part = Operand::write(wide).parts(offset as u8, count as u8);
+                part.fresh = !self.available.contains(&wide);
+                [part, Operand::read(self.used(narrow_type))]
+            } else {
+                [
+                    Operand::write(self.defined(narrow_type)),
+                    Operand::read(wide).parts(offset as u8, count as u8),
+                ]
+            };
+            let copy = InstData { is_copy: true, ..InstData::new(operands) };
+            if placeable(target, &self.program, &copy) == Some(true) {
+                self.push(block, copy);
+            }
+        }
     }
 
     fn placeable_inst(&mut self, make: fn(&mut Self) -> InstData) -> InstData {
@@ -318,7 +355,8 @@ impl<'a, const W: usize> Generator<'a, W> {
         let span = target.span(value.ty, reg);
         if self.rng.one_in(self.odds.part) && (span > 1 || self.rng.one_in(4)) && !self.is_constant(value) {
             let part = self.rng.below(span);
-            (operand.part, reg) = (Some(part as u8), Reg::from_index(reg.index() + part));
+            let count = if self.rng.one_in(2) { 1 } else { 1 + self.rng.below(span - part) };
+            (operand, reg) = (operand.parts(part as u8, count as u8), Reg::from_index(reg.index() + part));
             operand.fresh =
                 operand.access == Access::Def && (!self.available.contains(&value) || self.rng.one_in(4));
         }

@@ -4,10 +4,11 @@
 //! function reads must be the one that the machine reads. A byte is `None` where it is undefined or has
 //! been destroyed. Scalable registers are three times their least width.
 
-use std::collections::HashMap;
+use std::cell::Cell;
+use std::collections::{HashMap, HashSet};
 
 use regdefs::{
-    Access, Allocation, Block, Constraint, Edit, Function, Inst, Locations, Operand, Place, Reg, Slot,
+    Access, Allocation, Block, Constraint, Edit, Function, Inst, Locations, Operand, Place, Reg, Save, Slot,
     Target, Type, Value,
 };
 
@@ -18,6 +19,8 @@ const SCALE: usize = 3;
 const MOST_INSTS: usize = 150;
 
 type Bytes = Vec<Option<u8>>;
+/// The offsets in a run of its first and last registers.
+type Part = (usize, usize);
 pub type Outcome = Result<(), String>;
 
 struct Run<'a, const W: usize> {
@@ -28,6 +31,10 @@ struct Run<'a, const W: usize> {
     values: Vec<Bytes>,
     registers: Vec<Bytes>,
     slots: HashMap<Slot, Bytes>,
+    /// Between the prologue and an epilogue: what the prologue found in the saved registers.
+    frame: Option<Vec<(Reg, Bytes)>>,
+    /// Whether a spill slot has been touched while there was no frame.
+    strayed: Cell<bool>,
 }
 
 /// Also tests `locations`, if given, as each instruction starts.
@@ -43,15 +50,29 @@ pub fn interpret<const W: usize>(
         let bytes = if target.callee_saved().contains(reg) { kept_bytes(target, reg) } else { 0 };
         Bytes::from_iter(rng.bytes(bytes).map(Some))
     }));
-    let mut run =
-        Run { target, program, allocation, rng, values, registers: on_entry.clone(), slots: HashMap::new() };
+    let mut run = Run {
+        target,
+        program,
+        allocation,
+        rng,
+        values,
+        registers: on_entry.clone(),
+        slots: HashMap::new(),
+        frame: None,
+        strayed: Cell::new(false),
+    };
     let mut claims = vec![Vec::new(); program.inst_count()];
     for stay in locations.iter().flat_map(|locations| locations.ranges()) {
         stay.insts.iter().for_each(|inst| claims[inst.0 as usize].push((stay.value, stay.place)));
     }
 
     let (mut block, mut count) = (program.entry(), 0);
+    let save_block = allocation.save_block();
     while count < MOST_INSTS {
+        // The entry's prologue runs once, even if the entry is in a loop.
+        if block == save_block && (count == 0 || block != program.entry()) {
+            run.prologue()?;
+        }
         for inst in program.insts(block) {
             if run.breaks_a_constant(inst) {
                 return Ok(());
@@ -67,17 +88,38 @@ pub fn interpret<const W: usize>(
         // No long block ends the run by itself.
         count += program.insts(block).take(MOST_INSTS / 5).count();
         let Some(next) = run.branch(block) else { break };
+        if run.frame.is_some() && save_block != program.entry() && !dominates(program, save_block, next) {
+            run.epilogue();
+        }
         block = next;
     }
+    run.epilogue();
+    if run.strayed.get() {
+        return Err("a spill slot is used while there is no frame".into());
+    }
     for reg in target.callee_saved() {
-        let saved = allocation.saves().iter().find(|save| save.reg == reg);
-        let is_saved =
-            saved.is_some_and(|save| save.bits >= target.kept_bits(reg).min(target.present_bits(reg)));
-        if !is_saved && !run.registers[reg.index()].starts_with(&on_entry[reg.index()]) {
+        if !run.registers[reg.index()].starts_with(&on_entry[reg.index()]) {
             return Err(format!("the caller loses {}", target.machine().name(reg)));
         }
     }
     Ok(())
+}
+
+fn part_of(operand: &Operand) -> Option<Part> {
+    operand
+        .part
+        .map(|first| (first.into(), (usize::from(first) + usize::from(operand.part_span)).saturating_sub(1)))
+}
+
+/// Whether every path from the entry to `block` passes `dominator`.
+fn dominates(program: &Program, dominator: Block, block: Block) -> bool {
+    let (mut seen, mut stack) = (HashSet::from([dominator]), vec![program.entry()]);
+    while let Some(next) = stack.pop() {
+        if seen.insert(next) {
+            stack.extend(program.successors(next));
+        }
+    }
+    block == dominator || !seen.contains(&block)
 }
 
 fn kept_bytes<const W: usize>(target: &Target<W>, reg: Reg) -> usize {
@@ -86,6 +128,27 @@ fn kept_bytes<const W: usize>(target: &Target<W>, reg: Reg) -> usize {
 }
 
 impl<const W: usize> Run<'_, W> {
+    fn prologue(&mut self) -> Outcome {
+        let is_whole = |save: &&Save| {
+            save.bits >= self.target.kept_bits(save.reg).min(self.target.present_bits(save.reg))
+        };
+        let saves = self.allocation.saves().iter().filter(is_whole);
+        let saved = saves.map(|save| (save.reg, self.registers[save.reg.index()].clone())).collect();
+        if self.frame.replace(saved).is_some() { Err("the prologue runs twice".into()) } else { Ok(()) }
+    }
+
+    fn epilogue(&mut self) {
+        for (reg, bytes) in self.frame.take().into_iter().flatten() {
+            self.registers[reg.index()] = bytes;
+        }
+    }
+
+    fn touch(&self, place: Place) {
+        if self.frame.is_none() && matches!(place, Place::Slot(Slot::Spill(_))) {
+            self.strayed.set(true);
+        }
+    }
+
     /// A mutated function may copy something else to a constant, and then means nothing.
     fn breaks_a_constant(&self, inst: Inst) -> bool {
         let value = |writes| self.program.operands(inst).find(|it| it.writes() == writes)?.value;
@@ -125,48 +188,56 @@ impl<const W: usize> Run<'_, W> {
         if let Some((a, b)) = commuting.filter(|_| self.allocation.is_swapped(inst)) {
             (operands[a].value, operands[b].value) = (operands[b].value, operands[a].value);
         }
-        let source = operands.iter().find(|it| data.is_copy && !it.writes()).and_then(|it| it.value);
-        let mut copied = source.map(|source| self.value(source));
-        if self.allocation.is_deleted(inst) {
-            let def = operands.iter().find(|it| it.writes()).and_then(|it| it.value);
-            let (def, bytes) = def.zip(copied).ok_or("it is deleted, but is no copy")?;
-            self.values[def.index as usize] = bytes;
-            return Ok(());
-        }
+        let places = self.allocation.places(inst).iter().chain(std::iter::repeat(&Place::Nowhere));
         // Each operand that has a value, with the place of the whole of it.
-        let placed =
-            Vec::from_iter(operands.iter().zip(self.allocation.places(inst)).filter_map(|(it, &place)| {
-                let start = |reg: Reg| Reg::from_index(reg.index().wrapping_sub(it.part.unwrap_or(0).into()));
-                Some((
-                    *it,
-                    it.value?,
-                    if let Place::Reg(reg) = place { Place::Reg(start(reg)) } else { place },
-                ))
-            }));
-        if operands.iter().any(|it| it.part.is_some()) {
-            copied = None;
+        let placed = Vec::from_iter(operands.iter().zip(places).filter_map(|(it, &place)| {
+            let start = |reg: Reg| Reg::from_index(reg.index().wrapping_sub(it.part.unwrap_or(0).into()));
+            Some((*it, it.value?, if let Place::Reg(reg) = place { Place::Reg(start(reg)) } else { place }))
+        }));
+        let [def, source] =
+            [true, false].map(|writes| placed.iter().find(|it| data.is_copy && it.0.writes() == writes));
+        // What a copy makes of its source's bytes: the def's bytes, where the def has them.
+        let carried = |run: &Self, read: &dyn Fn(Value, Place) -> Bytes| {
+            let (&(def, to, to_place), &(source, from, from_place)) = def.zip(source)?;
+            let bytes = read(from, from_place);
+            let taken = run.part(from.ty, from_place, part_of(&source)).unwrap_or(0..bytes.len());
+            let skipped = run.part(to.ty, to_place, part_of(&def)).map_or(0, |part| part.start);
+            let mut bytes = [&vec![None; skipped], &bytes[taken]].concat();
+            bytes.resize(run.size(to.ty), None);
+            Some(bytes)
+        };
+        let copied = carried(self, &|value, _| self.value(value));
+        if self.allocation.is_deleted(inst) {
+            let (&(operand, value, place), bytes) = def.zip(copied).ok_or("it is deleted, but is no copy")?;
+            self.give_up_rest(operand, value);
+            self.define(operand, value, place, bytes);
+            return Ok(());
         }
 
         // An early def may be written before anything is read, but for what it shares by right.
         let is_plain_def = |it: &Operand| !it.reads() && !matches!(it.constraint, Constraint::Tied(_));
         let is_only_write = |value| placed.iter().filter(|it| it.0.writes() && it.1 == value).count() == 1;
-        for &(_, value, place) in
+        for &(operand, value, place) in
             placed.iter().filter(|it| it.0.throughout && is_plain_def(&it.0) && is_only_write(it.1))
         {
-            self.write(value.ty, place, &[], None);
+            self.write(value.ty, place, &[], part_of(&operand));
         }
         for &(operand, value, place) in placed.iter().filter(|it| it.0.access != Access::Def) {
-            self.expect(value, place, operand.part)?;
+            self.expect(value, place, part_of(&operand))?;
         }
-        let source = placed.iter().find(|it| copied.is_some() && !it.0.writes());
-        let moved = source.map(|&(_, value, place)| self.read(value.ty, place));
+        let moved = carried(self, &|value, place| self.read(value.ty, place));
         let late = placed.iter().filter(|it| it.0.throughout && !it.0.writes());
         let late =
             Vec::from_iter(late.map(|&(it, value, place)| (it, value, place, self.read(value.ty, place))));
-        let parts = placed.iter().filter(|it| it.0.writes() && it.0.part.is_some());
+        let destroys = data.call.is_some() || data.clobbers.iter().any(|&word| word != 0);
+        let parts =
+            placed.iter().filter(|it| destroys && it.0.writes() && it.0.part.is_some() && it.0.reads());
         let rests =
             Vec::from_iter(parts.map(|&(_, value, place)| (value.ty, place, self.read(value.ty, place))));
 
+        if data.call.is_some() && self.frame.is_none() {
+            return Err("it calls while there is no frame".into());
+        }
         let callee = data.call.map(|convention| self.target.under(convention));
         for reg in
             self.target.machine().registers().iter().filter(|_| callee.is_some() || !data.clobbers.is_empty())
@@ -180,25 +251,19 @@ impl<const W: usize> Run<'_, W> {
         for (ty, place, bytes) in rests {
             self.write(ty, place, &bytes, None);
         }
-        for &(_, value, _) in placed.iter().filter(|it| it.0.writes() && it.0.part.is_some() && it.0.fresh) {
-            self.values[value.index as usize].clear();
-        }
+        placed.iter().for_each(|&(operand, value, _)| self.give_up_rest(operand, value));
         for &(operand, value, place) in placed.iter().filter(|it| it.0.writes()) {
             let size = self.size(value.ty);
-            let mut bytes = match &copied {
+            let bytes = match &copied {
                 Some(bytes) => bytes.clone(),
                 None if self.program.constant(value).is_some() => self.value(value),
                 None => self.rng.bytes(size).map(Some).collect(),
             };
-            self.write(value.ty, place, moved.as_ref().unwrap_or(&bytes), operand.part);
-            if let Some(part) = self.part(value.ty, place, operand.part) {
-                let new = std::mem::replace(&mut bytes, self.value(value));
-                bytes[part.clone()].copy_from_slice(&new[part]);
-            }
-            self.values[value.index as usize] = bytes;
+            self.write(value.ty, place, moved.as_ref().unwrap_or(&bytes), part_of(&operand));
+            self.define(operand, value, place, bytes);
         }
         for (operand, value, place, before) in late {
-            let range = self.part(value.ty, place, operand.part).unwrap_or(0..before.len());
+            let range = self.part(value.ty, place, part_of(&operand)).unwrap_or(0..before.len());
             if self.read(value.ty, place)[range.clone()] != before[range] {
                 return Err(format!("the late use of {value} is overwritten"));
             }
@@ -206,7 +271,21 @@ impl<const W: usize> Run<'_, W> {
         Ok(())
     }
 
-    fn expect(&self, value: Value, place: Place, part: Option<u8>) -> Outcome {
+    fn give_up_rest(&mut self, operand: Operand, value: Value) {
+        if operand.writes() && operand.part.is_some() && operand.fresh {
+            self.values[value.index as usize].clear();
+        }
+    }
+
+    /// Gives a value those of the bytes that the operand means.
+    fn define(&mut self, operand: Operand, value: Value, place: Place, bytes: Bytes) {
+        let part = self.part(value.ty, place, part_of(&operand)).unwrap_or(0..bytes.len());
+        let mut whole = self.value(value);
+        whole[part.clone()].copy_from_slice(&bytes[part]);
+        self.values[value.index as usize] = whole;
+    }
+
+    fn expect(&self, value: Value, place: Place, part: Option<Part>) -> Outcome {
         let wanted = self.value(value);
         let range = self.part(value.ty, place, part).unwrap_or(0..wanted.len());
         let found = self.read(value.ty, place);
@@ -224,6 +303,7 @@ impl<const W: usize> Run<'_, W> {
     }
 
     fn read(&self, ty: Type, place: Place) -> Bytes {
+        self.touch(place);
         let mut bytes = Bytes::new();
         match place {
             Place::Reg(start) => {
@@ -242,13 +322,14 @@ impl<const W: usize> Run<'_, W> {
         bytes
     }
 
-    fn write(&mut self, ty: Type, place: Place, bytes: &[Option<u8>], part: Option<u8>) {
+    fn write(&mut self, ty: Type, place: Place, bytes: &[Option<u8>], part: Option<Part>) {
+        self.touch(place);
         let within =
             |range: std::ops::Range<usize>| bytes.iter().take(range.end).skip(range.start).copied().collect();
         match place {
             Place::Reg(start) => {
                 for (offset, (reg, range)) in (0..).zip(self.shares(ty, start)) {
-                    if part.is_none_or(|part| part == offset) {
+                    if part.is_none_or(|(first, last)| (first..=last).contains(&offset)) {
                         self.registers[reg] = within(range);
                     }
                 }
@@ -268,9 +349,10 @@ impl<const W: usize> Run<'_, W> {
         }
     }
 
-    fn part(&self, ty: Type, place: Place, part: Option<u8>) -> Option<std::ops::Range<usize>> {
-        let (part, Place::Reg(start)) = (part?, place) else { return None };
-        self.shares(ty, start).get(part as usize).map(|share| share.1.clone())
+    fn part(&self, ty: Type, place: Place, part: Option<Part>) -> Option<std::ops::Range<usize>> {
+        let ((first, last), Place::Reg(start)) = (part?, place) else { return None };
+        let shares = self.shares(ty, start);
+        Some(shares.get(first)?.1.start..shares.get(last)?.1.end)
     }
 
     /// Each register of a run, and the bytes of the value that it has.

@@ -250,7 +250,7 @@ pub fn mutate<const W: usize>(target: &Target<W>, program: &mut Program, seed: u
             (26, Some(it)) => it.throughout ^= true,
             (27, Some(it)) => it.or_memory ^= true,
             (28, Some(it)) => it.or_constant ^= true,
-            (29, Some(it)) => it.part = Some(number(rng, 2) as u8),
+            (29, Some(it)) => *it = it.parts(number(rng, 2) as u8, number(rng, 3) as u8),
             (30, Some(it)) => it.fresh ^= true,
             (_, Some(it)) => it.commutes_with = Some(position),
         }

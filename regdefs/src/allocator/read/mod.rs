@@ -66,6 +66,7 @@ pub fn read<F: Function, const M: usize>(
     buffers.param_types.clear();
     buffers.arg_types.clear();
     program.clear();
+    allocation.entry = function.entry().0;
 
     let mut reader = Reader {
         function,

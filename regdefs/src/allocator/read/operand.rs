@@ -82,7 +82,8 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
                 }
             }
             (constraint, part) => {
-                rule = self.constrain(flags, constraint, part, operand.reads(), number, site())?;
+                let registers = part.map(|offset| (offset, operand.part_span));
+                rule = self.constrain(flags, constraint, registers, operand.reads(), number, site())?;
                 is_intricate |= rule.flags & Op::OUTSIDE != 0 || part.is_some();
                 if rule.flags & Op::OUTSIDE != 0
                     && operand.throughout
@@ -123,7 +124,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         &mut self,
         mut flags: u8,
         constraint: Constraint,
-        part: Option<u8>,
+        part: Option<(u8, u8)>,
         reads: bool,
         number: u32,
         site: Site,
@@ -152,7 +153,8 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             Constraint::ClientSlot(slot) => return Ok(self.outside(flags, Outside::Slot(slot))),
             Constraint::Tied(_) => return Err(Error::Malformed { site, reason: "only a def can be tied" }),
         };
-        if part.is_some() {
+        if let Some((_, span)) = part {
+            require(span > 0, site, "a part has at least one register")?;
             require(flags & Op::OR_MEMORY == 0, site, PART_RULE)?;
             flags &= !Op::OR_CONSTANT;
         }
@@ -161,7 +163,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let set = match (bound, part) {
             (Bound::Default, None) => default,
             (Bound::Class(class), None) => file.types[value.ty.index()].by_class[class.index()],
-            _ => file.part_starts(self.target, value.ty, bound, part.unwrap_or(0)),
+            _ => file.part_starts(self.target, value.ty, bound, part.unwrap_or((0, 1))),
         };
         if set == EMPTY_SET && flags & (Op::OR_MEMORY | Op::OR_CONSTANT) == 0 {
             return Err(Error::DoesNotFit { site, value });
@@ -170,7 +172,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             self.program.values[number as usize].flags |= ValueData::MIXED;
             self.program.has_mixed = true;
         }
-        Ok(Rule { set, part: part.map_or(0, |part| part.saturating_add(1)), flags })
+        Ok(Rule { set, part: part.map_or(0, |(offset, _)| offset.saturating_add(1)), flags })
     }
 
     fn outside(&mut self, flags: u8, outside: Outside) -> Rule {

@@ -42,11 +42,16 @@ impl<const W: usize> Parser<'_, W> {
                 Ok(Save { reg, bits: this.line.number("a number of bits")? })
             })?;
             self.parts().saves.extend(saves);
+        } else if self.line.eat("prologue") {
+            let block = self.block()?;
+            if self.parts().save_block.replace(block).is_some() {
+                return mistake(at, "`prologue` is given twice");
+            }
         } else if self.line.eat("used") {
             let used = if self.line.peek().is_empty() { Vec::new() } else { self.list(Self::registers)? };
             self.parts().used.extend(used.into_iter().flatten());
         } else {
-            return self.line.expected("`before`, `after`, `edge`, `slot0`, `saves` or `used`");
+            return self.line.expected("`before`, `after`, `edge`, `slot0`, `saves`, `prologue` or `used`");
         }
         Ok(())
     }
@@ -106,7 +111,9 @@ pub fn renumbered(
         grown(&mut lists, function.successor_count(Block(block)));
         edges[block as usize] = lists;
     }
-    let mut allocation = Allocation::from(AllocationParts { edges, ..parts });
+    let save_block = parts.save_block.map(|block| Block(blocks[block.0 as usize]));
+    let mut allocation = Allocation::from(AllocationParts { edges, save_block, ..parts });
+    allocation.entry = function.entry().0;
     for edit in &mut allocation.edits {
         if let Edit::Remat { value, .. } = edit {
             *value = values[value.index as usize];

@@ -4,7 +4,7 @@ use alloc::{format, vec::Vec};
 use core::mem;
 
 use super::{Parser, Result, grown, mistake};
-use crate::{Access, Block, Constraint, InstParts, Machine, Operand, Place, RegSet};
+use crate::{Access, Constraint, InstParts, Machine, Operand, Place, RegSet};
 
 impl<const W: usize> Parser<'_, W> {
     pub(super) fn inst(&mut self) -> Result<()> {
@@ -70,7 +70,7 @@ impl<const W: usize> Parser<'_, W> {
     fn inst_number(&mut self) -> Result<u32> {
         let (at, mut number) = (self.line.at(), self.next_inst);
         if self.block_order.is_empty() {
-            let entry = Block(self.blocks.mention(None, None, at));
+            let entry = self.mention_block(None, None, at);
             self.start_block(entry, at)?;
         }
         if self.line.ahead(1) == ":" {
@@ -130,7 +130,12 @@ impl<const W: usize> Parser<'_, W> {
                 operand.commutes_with(self.line.number("an operand's position")?)
             }
             "part" if operand.part.is_none() => {
-                operand.part(self.line.number("a register's offset, below 256")?)
+                let offset = self.line.number("a register's offset, below 256")?;
+                let has_span = self.line.eat("span");
+                operand.parts(
+                    offset,
+                    if has_span { self.line.number("a count of registers, below 256")? } else { 1 },
+                )
             }
             "commutes" | "part" => return mistake(at, format!("`{word}` is given twice")),
             "fresh" => operand.fresh(),

@@ -3,7 +3,7 @@
 mod allocation;
 mod inst;
 
-use alloc::{format, vec::Vec};
+use alloc::{borrow::Cow, format, vec::Vec};
 
 use super::lex::{Line, Mistake, Result, mistake};
 use super::{ParseError, Parsed, symbols::Symbols};
@@ -130,8 +130,11 @@ impl<'a, const W: usize> Parser<'a, W> {
         if let Some(line) = self.blocks.list[block.0 as usize].defined.replace(self.line_number) {
             return mistake(at, format!("this block already starts on line {line}"));
         }
-        self.block_order.push(block.0);
         self.function.switch_to(block);
+        if self.block_order.is_empty() {
+            self.function.set_entry();
+        }
+        self.block_order.push(block.0);
         self.last_inst = None;
         Ok(())
     }
@@ -175,8 +178,12 @@ impl<'a, const W: usize> Parser<'a, W> {
     fn block(&mut self) -> Result<Block> {
         let (at, number) = (self.line.at(), self.limited("block")?);
         let name = if number.is_none() { Some(self.line.name("a block's label")?) } else { None };
-        let index = self.blocks.mention(name.as_ref(), number, at);
-        Ok(if index as usize == self.function.block_count() { self.function.block() } else { Block(index) })
+        Ok(self.mention_block(name.as_ref(), number, at))
+    }
+
+    fn mention_block(&mut self, name: Option<&Cow<'a, str>>, number: Option<u32>, at: usize) -> Block {
+        let index = self.blocks.mention(name, number, at);
+        if index as usize == self.function.block_count() { self.function.block() } else { Block(index) }
     }
 
     /// A register, or the first register of a view.

@@ -1,0 +1,133 @@
+//! The blocks that run inside the stack frame, and the rules for those that do not.
+//!
+//! See [`Allocation::save_block`]. That no value leaves the region in a saved register is for the flow of
+//! values to confirm. None can leave in a spill slot, since nothing outside may name one.
+
+use alloc::{vec, vec::Vec};
+use core::mem;
+
+use super::{CheckError, require};
+use crate::function::{blocks, clobbers};
+use crate::{Allocation, Block, Constraint, Edit, Function, Inst, Place, Reg, RegSet, Site, Slot, Target};
+
+pub(super) struct Region {
+    /// By block, whether the entry reaches it without passing the prologue. Empty if none is reached so.
+    unframed: Vec<bool>,
+}
+
+impl Region {
+    pub fn new(function: &impl Function, allocation: &Allocation) -> Result<Self, CheckError> {
+        let (entry, save_block) = (function.entry(), allocation.late_save_block.unwrap_or(function.entry()));
+        if save_block == entry {
+            return Ok(Self { unframed: Vec::new() });
+        }
+        let is_known = (save_block.0 as usize) < function.block_count();
+        require!(is_known, Site::Function, "the save block, {save_block}, is out of range");
+        let (site, index) = (Site::Block(save_block), save_block.0 as usize);
+        let mut unframed = reached(function, [entry], save_block);
+        require!(mem::take(&mut unframed[index]), site, "it is the save block, but is never reached");
+        let repeats = reached(function, function.successors(save_block), save_block)[index];
+        require!(!repeats, site, "it is the save block, but lies on a cycle");
+        Ok(Self { unframed })
+    }
+
+    /// Whether an epilogue follows the edits of this edge.
+    pub fn is_left(&self, from: Block, to: Block) -> bool {
+        !self.is_unframed(from) && self.is_unframed(to)
+    }
+
+    fn is_unframed(&self, block: Block) -> bool {
+        self.unframed.get(block.0 as usize) == Some(&true)
+    }
+
+    /// Checks the code outside the region. Needs: its places and edits are otherwise valid.
+    pub fn check_outside<const W: usize>(
+        &self,
+        target: &Target<W>,
+        function: &impl Function,
+        allocation: &Allocation,
+    ) -> Result<(), CheckError> {
+        let outside = Outside { target, allocation, saved: saved(target, allocation) };
+        for block in blocks(function).filter(|&block| self.is_unframed(block)) {
+            function.insts(block).try_for_each(|inst| outside.inst(function, inst))?;
+            for (edge, _) in function.successors(block).enumerate() {
+                outside.edits(allocation.on_edge(block, edge), Site::Edge(block, edge))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The registers that an epilogue restores.
+pub(super) fn saved<const W: usize>(target: &Target<W>, allocation: &Allocation) -> RegSet<W> {
+    let listed = allocation.saves().iter().map(|save| save.reg);
+    listed.filter(|&reg| target.machine().registers().contains(reg)).collect()
+}
+
+/// By block, whether a path from the roots reaches it. Paths end at `last`.
+fn reached(function: &impl Function, roots: impl IntoIterator<Item = Block>, last: Block) -> Vec<bool> {
+    let (mut reached, mut stack) = (vec![false; function.block_count()], Vec::from_iter(roots));
+    while let Some(block) = stack.pop() {
+        let is_new = reached.get_mut(block.0 as usize).is_some_and(|known| !mem::replace(known, true));
+        if is_new && block != last {
+            stack.extend(function.successors(block));
+        }
+    }
+    reached
+}
+
+struct Outside<'a, const W: usize> {
+    target: &'a Target<W>,
+    allocation: &'a Allocation,
+    saved: RegSet<W>,
+}
+
+impl<const W: usize> Outside<'_, W> {
+    fn inst(&self, function: &impl Function, inst: Inst) -> Result<(), CheckError> {
+        let (allocation, site) = (self.allocation, Site::Inst(inst));
+        self.edits(allocation.before(inst), site)?;
+        self.edits(allocation.after(inst), site)?;
+        if allocation.is_deleted(inst) {
+            return Ok(());
+        }
+        require!(function.call(inst).is_none(), site, "it is a call outside the framed region");
+        self.writes(clobbers(function, inst), site)?;
+        for (index, (operand, &place)) in function.operands(inst).zip(allocation.places(inst)).enumerate() {
+            let site = Site::Operand(inst, index);
+            self.names(place, site)?;
+            let is_fixed = matches!(operand.constraint, Constraint::Reg(_));
+            let only_arrives = function.is_entry(inst) && is_fixed && !operand.reads();
+            let (Place::Reg(first), true) = (place, operand.writes() && !only_arrives) else { continue };
+            let count = match (operand.value, operand.part) {
+                (Some(value), None) => self.target.span(value.ty, first),
+                (Some(_), Some(_)) => operand.part_span.into(),
+                (None, _) => first.count(),
+            };
+            self.writes((first.index()..first.index() + count).map(Reg::from_index).collect(), site)?;
+        }
+        Ok(())
+    }
+
+    fn edits(&self, edits: &[Edit], site: Site) -> Result<(), CheckError> {
+        for (ty, from, to) in edits.iter().map(|edit| edit.ends()) {
+            self.names(from, site)?;
+            self.names(to, site)?;
+            if let Place::Reg(start) = to {
+                self.writes(self.target.run(ty, start), site)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn names(&self, place: Place, site: Site) -> Result<(), CheckError> {
+        let is_spill = matches!(place, Place::Slot(Slot::Spill(_)));
+        require!(!is_spill, site, "a spill slot is named outside the framed region");
+        Ok(())
+    }
+
+    fn writes(&self, regs: RegSet<W>, site: Site) -> Result<(), CheckError> {
+        let Some(reg) = (regs & self.saved).first() else { return Ok(()) };
+        let name = self.target.machine().name(reg);
+        Err(CheckError::new(site, format_args!("{name} is saved, but is written outside the framed region")))
+    }
+}
