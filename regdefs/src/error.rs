@@ -46,6 +46,8 @@ pub enum Error {
     NoRoute { site: Site, value: Value },
     /// The regalloc2 bridge has nowhere to put the edits of an edge from a fork to a join.
     CriticalEdge { from: Block, to: Block },
+    /// The regalloc2 bridge puts the edits of an edge to a join before its jump, so that can have no operands.
+    JumpOperands { inst: Inst },
 }
 
 impl Error {
@@ -58,7 +60,9 @@ impl Error {
             | Self::TooLarge { site, .. }
             | Self::DoesNotFit { site, .. }
             | Self::NoRoute { site, .. } => site,
-            Self::Unplaceable { inst, .. } | Self::SearchLimit { inst, .. } => Site::Inst(inst),
+            Self::Unplaceable { inst, .. } | Self::SearchLimit { inst, .. } | Self::JumpOperands { inst } => {
+                Site::Inst(inst)
+            }
             Self::CriticalEdge { from, .. } => Site::Block(from),
         }
     }
@@ -93,6 +97,9 @@ impl fmt::Display for Error {
                 write!(f, "the search for places for operands {operands:?} reached its step limit")
             }
             Self::NoRoute { value, .. } => write!(f, "no route of allocatable registers can move {value}"),
+            Self::JumpOperands { .. } => {
+                write!(f, "a jump to a join can have no operands; split its edge with a block")
+            }
             Self::CriticalEdge { to, .. } => write!(f, "the edge to {to} is critical; split it with a block"),
         }
     }

@@ -32,11 +32,14 @@ pub fn check<const W: usize>(
     check_code(target, function, allocation, None)
 }
 
-/// What regalloc2's interface allows beyond ours: these registers in any edit, and client slots that
-/// last and count as memory. It has no list of saves or used registers.
+/// What regalloc2's interface allows beyond ours. Its client slots last and count as memory, and it has no
+/// list of saves or used registers.
 #[derive(Clone, Copy)]
 pub(crate) struct Leeway<const W: usize> {
+    /// Registers that any edit may use.
     pub scratch: RegSet<W>,
+    /// Allocatable registers that an operand with no value may name too.
+    pub adopted: RegSet<W>,
 }
 
 pub(crate) fn check_code<const W: usize>(

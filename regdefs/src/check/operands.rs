@@ -242,7 +242,12 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
             return Err(CheckError::new(site, format_args!("it names neither a value nor a register")));
         };
         let reg = Reg::from_index(named.index());
-        require!(self.target.fixed().contains(reg), site, "it has no value, so its register must be fixed");
+        let is_adopted = self.leeway.is_some_and(|leeway| leeway.adopted.contains(reg));
+        require!(
+            is_adopted || self.target.fixed().contains(reg),
+            site,
+            "it has no value, so its register must be fixed"
+        );
         let is_there = place == Place::Reg(reg) || place == Place::Reg(named);
         require!(is_there, site, "it is not in the register that it names");
         if operand.writes() {

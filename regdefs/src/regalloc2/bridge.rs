@@ -6,7 +6,8 @@ use ::regalloc2 as peer;
 use peer::{MachineEnv, Output, PRegSet, RegAllocError};
 
 use super::input::{self, Adapter, machine};
-use super::{labels, output};
+use super::output::{self, Written};
+use super::{labels, shape};
 use crate::{Error, Site, Strategy};
 
 /// Takes the place of `regalloc2::run_with_ctx` and its `Ctx`.
@@ -33,11 +34,28 @@ impl Allocator {
     /// # Errors
     /// Where regalloc2 would fail. `?` converts the error to a `RegAllocError`, which says less.
     pub fn run(&mut self, function: &impl peer::Function, env: &MachineEnv) -> Result<&Output, Error> {
+        self.allocate(function, env).map_err(|error| shape::first_fault(function).err().unwrap_or(error))?;
+        labels::write(function, env, &mut self.output);
+        Ok(&self.output)
+    }
+
+    fn allocate(&mut self, function: &impl peer::Function, env: &MachineEnv) -> Result<(), Error> {
+        if self.attempt(function, env, &Adapter::new(function, env))? == Written::EditsBeforeClobbers {
+            self.attempt(function, env, &Adapter::guarded(function, env))?;
+        }
+        Ok(())
+    }
+
+    fn attempt<F: peer::Function, const GUARDED: bool>(
+        &mut self,
+        function: &F,
+        env: &MachineEnv,
+        adapter: &Adapter<'_, F, GUARDED>,
+    ) -> Result<Written, Error> {
         let registers = [env.preferred_regs_by_class, env.non_preferred_regs_by_class];
         self.target.take_if(|(known, _)| *known != registers);
         let (_, target) = self.target.get_or_insert_with(|| (registers, input::target(env)));
-        let adapter = Adapter::new(function, env);
-        self.allocator.run(target, &adapter)?;
+        self.allocator.run(target, adapter)?;
         if let Some((inst, operand)) = adapter.clash.get() {
             return Err(Error::Unplaceable { inst, operands: [operand].into() });
         }
@@ -47,9 +65,7 @@ impl Allocator {
             self.allocator.cfg(),
             &mut self.buffers,
             &mut self.output,
-        )?;
-        labels::write(function, env, &mut self.output);
-        Ok(&self.output)
+        )
     }
 
     /// Takes the latest output, as one would take `Ctx::output`.
@@ -68,6 +84,8 @@ impl From<Error> for RegAllocError {
     fn from(error: Error) -> Self {
         match (&error, error.site()) {
             (Error::CriticalEdge { from, to }, _) => Self::CritEdge(peer::Block(from.0), peer::Block(to.0)),
+            (Error::JumpOperands { inst }, _) => Self::DisallowedBranchArg(peer::Inst(inst.0)),
+            (Error::OutOfRange { what: "block", index, .. }, _) => Self::BB(peer::Block(*index as u32)),
             (Error::Undefined { .. }, _) => Self::EntryLivein,
             (Error::TooLarge { .. }, _) => Self::TooManyOperands,
             (_, Site::Block(block) | Site::Param(block, _) | Site::Edge(block, _)) => {

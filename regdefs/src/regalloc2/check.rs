@@ -3,7 +3,7 @@
 use alloc::{collections::BTreeMap, vec, vec::Vec};
 
 use ::regalloc2 as peer;
-use peer::{InstPosition, MachineEnv, Output, PRegSet, RegClass};
+use peer::{InstPosition, MachineEnv, OperandConstraint, Output, PRegSet, RegClass};
 
 use super::input::{self, Adapter, machine};
 use crate::check::{Leeway, check_code, require};
@@ -16,11 +16,26 @@ use crate::{Allocation, AllocationParts, CheckError, Edit, Inst, InstParts, Plac
 /// slot that is never written.
 pub fn check(function: &impl peer::Function, env: &MachineEnv, output: &Output) -> Result<(), CheckError> {
     let (allocation, _) = read(function, env, output)?;
-    check_code(&input::target(env), &Adapter::new(function, env), &allocation, Some(leeway(env)))
+    let (target, leeway) = rules(function, env);
+    check_code(&target, &Adapter::new(function, env), &allocation, Some(leeway))
 }
 
-pub fn leeway(env: &MachineEnv) -> Leeway<{ machine::WORDS }> {
-    Leeway { scratch: env.scratch_by_class.into_iter().flatten().map(input::reg).collect() }
+/// What an output is held to. A value may stay in a register that is outside the `MachineEnv` once an
+/// operand has put it there, as it must if that operand is a branch's, so such registers count as allocatable.
+pub fn rules(
+    function: &impl peer::Function,
+    env: &MachineEnv,
+) -> (machine::Target, Leeway<{ machine::WORDS }>) {
+    let operands = (0..function.num_insts()).flat_map(|inst| function.inst_operands(peer::Inst::new(inst)));
+    let named = operands.filter_map(|operand| match operand.constraint() {
+        OperandConstraint::FixedReg(preg) if operand.as_fixed_nonallocatable().is_none() => {
+            Some(input::reg(preg))
+        }
+        _ => None,
+    });
+    let adopted = named.collect::<machine::RegSet>() & input::target(env).fixed();
+    let scratch = env.scratch_by_class.into_iter().flatten().map(input::reg).collect();
+    (input::target_with(env, adopted), Leeway { scratch, adopted })
 }
 
 /// The allocation, and regalloc2's name for each of its spill slots.

@@ -1,5 +1,6 @@
 //! Shows a regalloc2 function and `MachineEnv` as a [`Function`] and a target.
 
+use alloc::{vec, vec::Vec};
 use core::cell::Cell;
 
 use ::regalloc2 as peer;
@@ -22,11 +23,16 @@ const LIMITS: [Class; 6] = [
 /// Non-preferred registers are callee-saved, which is what gives their first use a price. Calls list
 /// what they destroy, so nothing else depends on that.
 pub fn target(env: &MachineEnv) -> machine::Target {
+    target_with(env, machine::RegSet::EMPTY)
+}
+
+/// The [`target`], with some more registers allocatable.
+pub fn target_with(env: &MachineEnv, more: machine::RegSet) -> machine::Target {
     let set = |lists: &[PRegSet; 3]| lists.iter().flatten().map(reg).collect::<machine::RegSet>();
     let (preferred, others) = (set(&env.preferred_regs_by_class), set(&env.non_preferred_regs_by_class));
     let all = machine::MACHINE.registers();
     machine::target(modes::DEFAULT, conventions::DEFAULT)
-        .reserve_all(all - preferred - others)
+        .reserve_all(all - preferred - others - more)
         .with_call_used(all - (others - preferred))
 }
 
@@ -53,8 +59,18 @@ fn value_of(operand: peer::Operand) -> Value {
     Value::new(((operand.bits() & index) >> index.trailing_zeros()) as u32, Type::from_index(ty))
 }
 
-pub struct Adapter<'a, F> {
+/// The instruction that a guarded [`Adapter`] may put at the start of a block.
+pub fn guard(function: &impl peer::Function, block: Block) -> Inst {
+    Inst(function.num_insts() as u32 + block.0)
+}
+
+/// The edits of an edge to a join go before its jump, so they must leave nothing in what the jump clobbers.
+/// If `GUARDED`, a [`guard`] at the start of the join clobbers the same, and the edits before the guard go
+/// before each jump too.
+pub struct Adapter<'a, F, const GUARDED: bool = false> {
     function: &'a F,
+    /// By block, what its guard clobbers.
+    guards: Vec<PRegSet>,
     /// The registers that stand for stack slots. Each is the client slot of its own index.
     stack_slots: PRegSet,
     /// The latest clobbers, in both forms. Most calls differ little from the last.
@@ -65,13 +81,47 @@ pub struct Adapter<'a, F> {
 
 impl<'a, F: peer::Function> Adapter<'a, F> {
     pub fn new(function: &'a F, env: &MachineEnv) -> Self {
+        Self::with_guards(function, env, Vec::new())
+    }
+}
+
+impl<'a, F: peer::Function> Adapter<'a, F, true> {
+    /// Needs: the function has been allocated without guards, so its blocks and edges are sound.
+    pub fn guarded(function: &'a F, env: &MachineEnv) -> Self {
+        let mut guards = vec![PRegSet::empty(); function.num_blocks()];
+        for block in super::shape::blocks(function) {
+            if let &[to] = function.block_succs(block) {
+                guards[to.index()].union_from(function.inst_clobbers(function.block_insns(block).last()));
+            }
+        }
+        Self::with_guards(function, env, guards)
+    }
+}
+
+impl<'a, F: peer::Function, const GUARDED: bool> Adapter<'a, F, GUARDED> {
+    fn with_guards(function: &'a F, env: &MachineEnv, guards: Vec<PRegSet>) -> Self {
         let stack_slots = env.fixed_stack_slots.iter().copied().collect();
         Self {
             function,
+            guards,
             stack_slots,
             clobbers: Cell::new((PRegSet::empty(), [0; 3])),
             clash: Cell::new(None),
         }
+    }
+
+    /// What the instruction clobbers, if it is a guard.
+    #[inline(always)]
+    fn as_guard(&self, inst: Inst) -> Option<PRegSet> {
+        if !GUARDED {
+            return None;
+        }
+        Some(self.guards[(inst.0 as usize).checked_sub(self.function.num_insts())?])
+    }
+
+    #[inline(always)]
+    fn own_operands(&self, inst: Inst) -> &'a [peer::Operand] {
+        if self.as_guard(inst).is_some() { &[] } else { self.function.inst_operands(peer::Inst(inst.0)) }
     }
 
     #[inline(never)]
@@ -81,24 +131,29 @@ impl<'a, F: peer::Function> Adapter<'a, F> {
             words[preg.index() / 64] ^= 1 << (preg.index() % 64);
         }
         self.clobbers.set((clobbers, words));
+        let operands = self.own_operands(inst);
         let clashes = |operand: &peer::Operand| {
+            let deciding = match operand.constraint() {
+                OperandConstraint::Reuse(input) => operands.get(input).unwrap_or(operand),
+                _ => operand,
+            };
             operand.kind() == OperandKind::Def
-                && matches!(operand.constraint(), OperandConstraint::FixedReg(preg) if clobbers.contains(preg))
+                && matches!(deciding.constraint(), OperandConstraint::FixedReg(preg) if clobbers.contains(preg))
         };
-        if let Some(position) = self.function.inst_operands(peer::Inst(inst.0)).iter().position(clashes) {
+        if let Some(position) = operands.iter().position(clashes) {
             self.clash.set(Some((inst, position)));
         }
         words
     }
 }
 
-impl<F: peer::Function> Function for Adapter<'_, F> {
+impl<F: peer::Function, const GUARDED: bool> Function for Adapter<'_, F, GUARDED> {
     fn block_count(&self) -> usize {
         self.function.num_blocks()
     }
 
     fn inst_count(&self) -> usize {
-        self.function.num_insts()
+        self.function.num_insts() + self.guards.len()
     }
 
     fn value_count(&self) -> usize {
@@ -111,7 +166,10 @@ impl<F: peer::Function> Function for Adapter<'_, F> {
 
     #[inline(always)]
     fn insts(&self, block: Block) -> impl Iterator<Item = Inst> {
-        self.function.block_insns(peer::Block(block.0)).iter().map(|inst| Inst(inst.0))
+        let has_guard = GUARDED && self.guards[block.0 as usize] != PRegSet::empty();
+        let mut own = self.function.block_insns(peer::Block(block.0)).iter().map(|inst| Inst(inst.0));
+        let mut guard = has_guard.then(|| guard(self.function, block));
+        core::iter::from_fn(move || if GUARDED && guard.is_some() { guard.take() } else { own.next() })
     }
 
     #[inline(always)]
@@ -133,21 +191,18 @@ impl<F: peer::Function> Function for Adapter<'_, F> {
 
     #[inline(always)]
     fn operands(&self, inst: Inst) -> impl Iterator<Item = Operand> {
-        Operands {
-            all: self.function.inst_operands(peer::Inst(inst.0)),
-            position: 0,
-            stack_slots: &self.stack_slots,
-        }
+        Operands { all: self.own_operands(inst), position: 0, stack_slots: &self.stack_slots }
     }
 
     #[inline(always)]
     fn is_terminator(&self, inst: Inst) -> bool {
-        self.function.is_branch(peer::Inst(inst.0)) || self.function.is_ret(peer::Inst(inst.0))
+        let own = peer::Inst(inst.0);
+        self.as_guard(inst).is_none() && (self.function.is_branch(own) || self.function.is_ret(own))
     }
 
     #[inline(always)]
     fn clobbers(&self, inst: Inst) -> impl AsRef<[u64]> {
-        let clobbers = self.function.inst_clobbers(peer::Inst(inst.0));
+        let clobbers = self.as_guard(inst).unwrap_or_else(|| self.function.inst_clobbers(peer::Inst(inst.0)));
         Clobbers((clobbers != PRegSet::empty()).then(|| self.convert(inst, clobbers)))
     }
 

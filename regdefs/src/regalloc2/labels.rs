@@ -5,8 +5,8 @@
 use ::regalloc2 as peer;
 use peer::{MachineEnv, Output, PReg, ProgPoint};
 
-use super::check::{leeway, read};
-use super::input::{Adapter, target};
+use super::check::{read, rules};
+use super::input::Adapter;
 use crate::{Locations, Place, Slot};
 
 pub fn write(function: &impl peer::Function, env: &MachineEnv, output: &mut Output) {
@@ -21,7 +21,8 @@ pub fn write(function: &impl peer::Function, env: &MachineEnv, output: &mut Outp
     // Locations may always be left out, so they are no reason to fail.
     let Ok((allocation, slots)) = read(function, env, output) else { return };
     let (adapter, has_label) = (Adapter::new(function, env), |vreg| labels_of(vreg).next().is_some());
-    let locations = Locations::find(&target(env), &adapter, &allocation, Some(leeway(env)), has_label);
+    let (target, leeway) = rules(function, env);
+    let locations = Locations::find(&target, &adapter, &allocation, Some(leeway), has_label);
     let found = &mut output.debug_locations;
     for stay in locations.iter().flat_map(Locations::ranges) {
         let alloc = match stay.place {

@@ -12,6 +12,8 @@ mod input;
 mod labels;
 #[cfg(feature = "alloc")]
 mod output;
+#[cfg(feature = "alloc")]
+mod shape;
 
 pub use env::{Env, EnvError};
 #[cfg(feature = "alloc")]

@@ -6,6 +6,7 @@ use core::ops::Range;
 use ::regalloc2 as peer;
 use peer::{InstPosition, Output, PReg, PRegSet, ProgPoint, RegClass, SpillSlot};
 
+use super::input::guard;
 use crate::allocator::{Cfg, refill};
 use crate::{Allocation, Block, Edit, Error, Inst, Place, Site, Slot};
 
@@ -16,6 +17,14 @@ pub struct Buffers {
     pub slots: Slots,
     /// For each block, the list of the edge whose edits it starts with.
     entries: Vec<usize>,
+}
+
+/// How writing ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Written {
+    Whole,
+    /// An edge has edits before a jump that clobbers registers, which takes an allocation with guards.
+    EditsBeforeClobbers,
 }
 
 /// What each of an allocation's slots is to regalloc2.
@@ -86,8 +95,8 @@ impl Slots {
 }
 
 #[inline(never)]
-fn write_places(allocation: &Allocation, slots: &Slots, output: &mut Output) {
-    refill(&mut output.inst_alloc_offsets, allocation.insts.len(), 0);
+fn write_places(allocation: &Allocation, inst_count: usize, slots: &Slots, output: &mut Output) {
+    refill(&mut output.inst_alloc_offsets, inst_count, 0);
     refill(&mut output.allocs, allocation.places.len(), peer::Allocation::none());
     let (allocs, mut count) = (&mut output.allocs[..], 0);
     for (record, offset) in allocation.insts.iter().zip(&mut output.inst_alloc_offsets) {
@@ -110,27 +119,38 @@ pub fn write(
     cfg: &Cfg,
     buffers: &mut Buffers,
     output: &mut Output,
-) -> Result<(), Error> {
+) -> Result<Written, Error> {
     let Buffers { slots, entries } = buffers;
+    let (has_guards, mut written) = (allocation.insts.len() > function.num_insts(), Written::Whole);
+    let guard_lists = |block| 2 * guard(function, Block(block)).0 as usize;
     output.num_spillslots = slots.lay_out(function, allocation)?;
     output.edits.clear();
     output.debug_locations.clear();
-    write_places(allocation, slots, output);
+    write_places(allocation, function.num_insts(), slots, output);
     find_entries(function, allocation, cfg, entries)?;
     for (block, &entry) in (0..).zip(&*entries) {
         let insts = function.block_insns(peer::Block(block));
         if entry != NO_EDGE {
             slots.add(allocation, entry..entry + 1, Some(ProgPoint::before(insts.first())), output);
         }
+        if has_guards {
+            // At a join, the edits before the guard have run already.
+            let lists = guard_lists(block) + usize::from(entry == NO_EDGE)..guard_lists(block) + 2;
+            slots.add(allocation, lists, Some(ProgPoint::before(insts.first())), output);
+        }
         slots.add(allocation, 2 * insts.first().index()..2 * insts.last().index() + 2, None, output);
-        if cfg.successors(block).next().is_some_and(|(target, _)| entries[target as usize] == NO_EDGE) {
+        let Some((target, _)) = cfg.successors(block).next() else { continue };
+        if entries[target as usize] == NO_EDGE {
             let (exit, jump) = (allocation.edge_list(Block(block), 0), insts.last());
-            let count = output.edits.len();
-            slots.add(allocation, exit..exit + 1, Some(ProgPoint::before(jump)), output);
-            let is_clobbered = output.edits.len() > count && function.inst_clobbers(jump) != PRegSet::empty();
-            if is_clobbered || allocation.insts[jump.index()].place_count > 0 {
-                let reason = "a jump to a block with several predecessors can have no operands or clobbers; split the edge";
-                return Err(Error::Malformed { site: Site::Inst(Inst(jump.0)), reason });
+            if allocation.insts[jump.index()].place_count > 0 {
+                return Err(Error::JumpOperands { inst: Inst(jump.0) });
+            }
+            let (count, before_jump) = (output.edits.len(), Some(ProgPoint::before(jump)));
+            slots.add(allocation, exit..exit + 1, before_jump, output);
+            if has_guards {
+                slots.add(allocation, guard_lists(target)..guard_lists(target) + 1, before_jump, output);
+            } else if output.edits.len() > count && function.inst_clobbers(jump) != PRegSet::empty() {
+                written = Written::EditsBeforeClobbers;
             }
         }
     }
@@ -138,7 +158,7 @@ pub fn write(
     if !output.edits.is_sorted_by_key(|edit| edit.0) {
         output.edits.sort_by_key(|edit| edit.0);
     }
-    Ok(())
+    Ok(written)
 }
 
 /// An edge's edits go at the start of a block that it alone leads to, and else before its bare jump.

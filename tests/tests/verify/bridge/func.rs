@@ -44,6 +44,20 @@ impl Func {
         self.blocks.push(BlockData { insts, params: params.into(), succs, args, preds: Vec::new() });
     }
 
+    /// Gives the latest terminator these operands and clobbers.
+    pub fn with(&mut self, operands: &[Operand], clobbers: PRegSet) {
+        self.insts.pop();
+        let end = self.ends.pop();
+        self.inst(operands, clobbers);
+        self.ends.pop();
+        self.ends.extend(end);
+    }
+
+    /// Makes an instruction claim to be a branch to so many successors, or not a terminator.
+    pub fn set_end(&mut self, inst: usize, successors: Option<usize>) {
+        self.ends[inst] = successors;
+    }
+
     pub fn finish(mut self) -> Self {
         for from in 0..self.blocks.len() {
             for to in self.blocks[from].succs.clone() {

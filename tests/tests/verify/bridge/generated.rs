@@ -11,7 +11,7 @@ use regalloc2::{
 use regdefs::Strategy;
 use regdefs::regalloc2::{Allocator, check};
 
-use super::func::{Func, both_check, check_labels, env};
+use super::func::{Func, both_check, check_labels, env, their_check};
 use crate::rng::Rng;
 use crate::seeds;
 
@@ -89,7 +89,9 @@ fn compare(
     // Ion may answer constraints that it cannot meet with a panic.
     let ion = panic::catch_unwind(AssertUnwindSafe(|| regalloc2::run(func, env, &Default::default())));
     let ion = ion.ok().and_then(Result::ok);
-    if let Some(Err(fault)) = ion.as_ref().map(|output| check(func, env, output)) {
+    // Ion may put an edge's moves into what its jump clobbers, which both checkers reject.
+    let sound = ion.as_ref().filter(|output| their_check(func, env, output).is_ok());
+    if let Some(Err(fault)) = sound.map(|output| check(func, env, output)) {
         panic!("seed {seed}: our checker rejects Ion's output: {fault}\n{func:?}");
     }
     for (allocator, strategy) in allocators.iter_mut().zip(Strategy::ALL) {
@@ -137,6 +139,9 @@ fn vary(original: &impl Function, rng: &mut Rng) -> Func {
         let edges =
             edges.map(|(edge, to)| (to.index(), original.branch_blockparams(block, insts.last(), edge)));
         func.end(original.block_params(block), &Vec::from_iter(edges));
+        if rng.one_in(2) {
+            func.with(&[], (0..rng.below(6)).map(|_| PReg::new(rng.below(8), RegClass::Int)).collect());
+        }
     }
     func.labels.sort();
     func.finish()

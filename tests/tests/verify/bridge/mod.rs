@@ -152,6 +152,92 @@ fn a_critical_edge_is_refused() {
     );
 }
 
+/// Two arms that pass their values to a join in opposite orders. `finish` ends the first arm's jump.
+fn diamond(finish: impl Fn(&mut Func)) -> Func {
+    let mut func = Func::default();
+    func.inst(&[def(v(0), FixedReg(p(0))), def(v(1), FixedReg(p(1)))], PRegSet::empty());
+    func.end(&[], &[(1, &[]), (2, &[])]);
+    func.end(&[], &[(3, &[v(0), v(1)])]);
+    finish(&mut func);
+    func.end(&[], &[(3, &[v(1), v(0)])]);
+    func.inst(&[read(v(2), FixedReg(p(0))), read(v(3), FixedReg(p(1)))], PRegSet::empty());
+    func.end(&[v(2), v(3)], &[]);
+    func.finish()
+}
+
+#[test]
+fn a_jump_to_a_join_may_clobber_registers() {
+    for count in 1..=3 {
+        let func = diamond(|func| func.with(&[], (0..count).map(p).collect()));
+        assert!(regalloc2::run(&func, &env(3), &Default::default()).is_ok());
+        outputs(&func, &env(3));
+    }
+}
+
+#[test]
+fn a_branch_may_define_a_value_in_a_register_that_is_not_allocatable() {
+    let mut func = Func::default();
+    func.end(&[], &[(1, &[]), (2, &[])]);
+    func.with(&[def(v(0), FixedReg(p(9)))], PRegSet::empty());
+    for constraint in [Reg, FixedReg(p(0))] {
+        func.inst(&[read(v(0), constraint)], PRegSet::empty());
+        func.end(&[], &[]);
+    }
+    let func = func.finish();
+    outputs(&func, &env(2));
+    let ion = regalloc2::run(&func, &env(2), &Default::default()).unwrap();
+    assert_eq!(both_check(&func, &env(2), &ion), Ok(()));
+}
+
+/// No output can be right, so the error is that for a fixed def in a clobbered register.
+#[test]
+fn a_reused_input_in_a_clobbered_register_is_refused() {
+    let mut func = Func::default();
+    func.inst(&[def(v(0), Reg)], PRegSet::empty());
+    let reuse = [Operand::reg_reuse_def(v(1), 1), read(v(0), FixedReg(p(0)))];
+    func.inst(&reuse, PRegSet::empty().with(p(0)));
+    func.inst(&[read(v(1), Reg)], PRegSet::empty());
+    func.end(&[], &[]);
+    let error = Allocator::default().run(&func, &env(3)).err().map(RegAllocError::from);
+    assert!(matches!(error, Some(RegAllocError::TooManyLiveRegs)), "{error:?}");
+    let ion = regalloc2::run(&func, &env(3), &Default::default()).unwrap();
+    assert!(their_check(&func, &env(3), &ion).is_err());
+}
+
+#[test]
+fn errors_are_those_of_regalloc2() {
+    let jump = |args: &[VReg], params: &[VReg], to| {
+        let mut func = Func::default();
+        func.inst(&[def(v(0), Reg)], PRegSet::empty());
+        func.end(&[], &[(to, args)]);
+        func.end(params, &[]);
+        if to == 1 { func.finish() } else { func }
+    };
+    let with_end = |inst, successors| {
+        let mut func = Func::straight(&[&[def(v(0), Reg)]]);
+        func.set_end(inst, successors);
+        func
+    };
+    let mut entry_with_params = Func::default();
+    entry_with_params.end(&[v(0)], &[]);
+    let cases = [
+        (diamond(|func| func.with(&[read(v(0), Reg)], PRegSet::empty())), "DisallowedBranchArg"),
+        (jump(&[v(0)], &[], 1), "Branch"),
+        (jump(&[], &[v(1)], 1), "Branch"),
+        (jump(&[], &[], 7), "BB"),
+        (with_end(0, Some(0)), "BB"),
+        (with_end(1, None), "BB"),
+        (entry_with_params, "BB"),
+    ];
+    let options = regalloc2::RegallocOptions { validate_ssa: true, ..Default::default() };
+    for (func, kind) in cases {
+        let ours = Allocator::default().run(&func, &env(3)).err().map(RegAllocError::from);
+        let theirs = regalloc2::run(&func, &env(3), &options).err();
+        assert_eq!(format!("{ours:?}"), format!("{theirs:?}"), "{func:?}");
+        assert!(format!("{ours:?}").starts_with(&format!("Some({kind}")), "{ours:?}");
+    }
+}
+
 #[test]
 fn wide_slots_are_aligned_and_named_as_asked() {
     let vregs = [RegClass::Int, RegClass::Vector, RegClass::Float, RegClass::Int].into_iter().enumerate();
