@@ -221,8 +221,9 @@ impl<'a> Printer<'a> {
         let exchange = |out: &mut Self, store: &str, load: &str| {
             out.print(Asm::AddressOf(base, store));
             kept.iter().enumerate().for_each(|(at, &(kind, reg))| out.transfer(kind, cell(at), At::Reg(reg)));
-            out.print(Asm::Offset(spare, platform.stack_pointer(), 0));
-            out.transfer(Kind::Word, cell(kept.len()), At::Reg(spare));
+            let (_, stored) = kept[0];
+            out.print(Asm::Offset(stored, platform.stack_pointer(), 0));
+            out.transfer(Kind::Word, cell(kept.len()), At::Reg(stored));
             out.print(Asm::AddressOf(base, load));
             kept.iter().enumerate().for_each(|(at, &(kind, reg))| out.transfer(kind, At::Reg(reg), cell(at)));
         };
@@ -233,8 +234,8 @@ impl<'a> Printer<'a> {
         exchange(self, "callers", "before");
         self.print(Asm::Call(name));
         exchange(self, "after", "callers");
-        self.transfer(Kind::Word, At::Reg(spare), cell(kept.len() + 1));
-        self.print(Asm::JumpTo(spare));
+        self.transfer(Kind::Word, At::Reg(base), cell(kept.len() + 1));
+        self.print(Asm::JumpTo(base));
     }
 
     /// A value in two general registers goes half by half, unless the other end is one register.

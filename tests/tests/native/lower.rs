@@ -98,8 +98,10 @@ pub fn lower(platform: &Platform, program: &Program) -> Lowered {
 
     let locals = Operand::fixed(Access::Use, target.virtual_frame_pointer().unwrap());
     let result = |operand: Operand| {
-        let starts = target.default_starts(operand.value.unwrap().ty);
-        operand.at(*target.returns().iter().find(|&&reg| starts.contains(reg)).unwrap())
+        let ty = operand.value.unwrap().ty;
+        let is_integer = matches!(platform.kind_of(ty), Kind::Word | Kind::Pair);
+        let suits = |&&reg: &&Reg| target.fits(ty).contains(reg) && platform.is_general(reg) == is_integer;
+        operand.at(*target.returns().iter().find(suits).unwrap())
     };
     for (block, &id) in program.blocks.iter().zip(&blocks) {
         lowered.function.switch_to(id);
@@ -174,15 +176,17 @@ pub fn pass(platform: &Platform, params: &[Kind]) -> (Vec<Passed>, u32) {
             found.map(|at| list[at])
         };
         let list = if is_integer { &general } else { &floating };
+        let is_packed = matches!(platform.overflow, Overflow::AllButVectors) && kind != Kind::Vector;
         let reg = match platform.overflow {
+            _ if is_packed => None,
             Overflow::ByPosition => list.get(position).copied(),
-            Overflow::ToStack => take(list, !is_integer),
+            Overflow::ToStack | Overflow::AllButVectors => take(list, !is_integer),
             Overflow::ToGeneral => take(list, false).or_else(|| take(&general, false)),
         };
         places.push(reg.map_or_else(
             || {
                 let shape = target.slot_shape(ty);
-                let at = stack.next_multiple_of(shape.align);
+                let at = stack.next_multiple_of(if is_packed { word } else { shape.align });
                 stack = at + shape.bytes.max(word);
                 Passed::OnStack(at)
             },

@@ -41,9 +41,11 @@ macro_rules! platforms {
 platforms! {
     sysv = isa::x86::SYSV;
     win64 = isa::x86::WIN64;
+    cdecl = isa::x86::CDECL;
     aarch64 = isa::aarch64::AAPCS64;
     riscv = isa::riscv::LP64D;
     arm = isa::arm::AAPCS_VFP;
+    thumb = isa::arm::THUMB;
 }
 
 fn agree(platform: &Platform) {

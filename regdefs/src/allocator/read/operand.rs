@@ -317,7 +317,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let ty = self.program.values[input.value as usize].ty;
         if is_free && ty == self.program.values[output.value as usize].ty {
             (input.set, input.flags) =
-                (self.file.types[ty.index()].starts, Op::DEAD | Op::TIED | Op::OR_MEMORY);
+                (self.file.types[ty.index()].unasked, Op::DEAD | Op::TIED | Op::OR_MEMORY);
             (output.set, output.flags) = (0, Op::DEAD | Op::TIED | Op::DEF);
             step.flags = Step::TIED_COPY;
             self.program.has_copies = true;

@@ -71,7 +71,7 @@ impl<const W: usize, const RUNS: bool> Walk<'_, W, RUNS> {
                 {
                     continue;
                 }
-                let starts = self.file.set::<W>(self.file.types[data.ty.index()].starts);
+                let starts = self.file.set::<W>(self.file.types[data.ty.index()].unasked);
                 let mut free = self.fitting(value, starts, !self.state.registers.occupied);
                 let mut lasting = free;
                 if has_call {

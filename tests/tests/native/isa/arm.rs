@@ -1,5 +1,6 @@
-//! 32-bit Arm with NEON, where singles, doubles and vectors overlap in one bank.
+//! A32 and Thumb-2 with NEON, where singles, doubles and vectors overlap in one bank.
 
+use regdefs::Anchor;
 use regdefs_machines::arm::{self, conventions, features, kind, modes, registers as r, types};
 
 use super::{Asm, At, Overflow, Platform, mnemonic, name, three_address};
@@ -31,6 +32,15 @@ pub const AAPCS_VFP: Platform = Platform {
     destroyed: &[(Word, "r0 r1 r2 r3"), (Vector, "q8 q9 q10 q11 q12 q13 q14 q15 q0 q1 q2 q3")],
     destroy_halves: "",
     scratch: [r::R12.any(), r::LR.any()],
+};
+
+pub const THUMB: Platform = Platform {
+    name: "thumb",
+    target: arm::target(modes::THUMB, conventions::AAPCS_VFP).with(features::NEON),
+    header: ".syntax unified\n.thumb\n.fpu neon\n",
+    // A load reaches only 255 bytes below its base.
+    anchor: Some(Anchor::Bottom),
+    ..AAPCS_VFP
 };
 
 fn print(asm: Asm) -> String {
@@ -74,6 +84,10 @@ fn print(asm: Asm) -> String {
                 (_, Double) => format!("v{mnemonic}.f64 {to}, {a}, {b}"),
                 (_, Vector) => format!("v{mnemonic}.i32 {to}, {a}, {b}"),
             }
+        }
+        // In Thumb, an add writes sp only from sp.
+        Asm::Offset(to, from, bytes) if to == r::SP && from != r::SP => {
+            format!("add r12, {}, #{bytes}; mov sp, r12", gpr(from))
         }
         Asm::Offset(to, from, bytes) => format!("add {}, {}, #{bytes}", gpr(to), gpr(from)),
         Asm::Mask(reg, mask) => format!("and {0}, {0}, #{mask}", gpr(reg)),

@@ -36,7 +36,7 @@ pub struct Platform {
     pub destroyed: Names,
     /// Assembly that destroys the rest of each partly kept register.
     pub destroy_halves: &'static str,
-    /// Neither kept nor used for arguments or results.
+    /// Neither kept nor used for arguments. The first holds no result either.
     pub scratch: [Reg; 2],
 }
 
@@ -51,6 +51,8 @@ pub enum Overflow {
     ToGeneral,
     /// The nth argument has only the nth register.
     ByPosition,
+    /// Only vectors take registers, and only they are aligned to more than a word.
+    AllButVectors,
 }
 
 #[derive(Clone, Copy)]

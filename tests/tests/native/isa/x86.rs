@@ -1,6 +1,6 @@
-//! x86-64, under System V and Win64.
+//! x86-64 under System V and Win64, and 32-bit x86, whose floats come back in the x87.
 
-use regdefs::Operand;
+use regdefs::{MachineKind, Operand};
 use regdefs_machines::x86::{self, conventions, kind, modes, registers as r, types};
 
 use super::{Asm, At, Overflow, Platform, mnemonic, name};
@@ -13,7 +13,7 @@ pub const SYSV: Platform = Platform {
     emulator: "",
     attribute: "",
     header: ".intel_syntax noprefix\n",
-    print,
+    print: print::<kind::Gpr>,
     constrain,
     kinds: &[
         (Word, types::I64),
@@ -53,6 +53,27 @@ pub const WIN64: Platform = Platform {
     ..SYSV
 };
 
+pub const CDECL: Platform = Platform {
+    name: "cdecl",
+    target: x86::target(modes::M32, conventions::CDECL),
+    compiler: "i686-linux-gnu-gcc -msse2 -mfpmath=sse",
+    emulator: "qemu-i386",
+    print: print_m32,
+    kinds: &[
+        (Word, types::I32),
+        (Pair, types::I64),
+        (Single, types::F32),
+        (Double, types::F64),
+        (Vector, types::V128),
+    ],
+    passed: &[Word, Pair, Single, Double, Vector],
+    overflow: Overflow::AllButVectors,
+    kept: &[(Word, "rbx rdi rbp rsi")],
+    destroyed: &[(Word, "rax rdx"), (Vector, "xmm0 xmm1 xmm2 xmm3 xmm4 xmm5 xmm6 xmm7")],
+    scratch: [r::RCX.any(), r::RDX.any()],
+    ..SYSV
+};
+
 fn constrain(code: Code, _: Kind, [to, a, b]: [Operand; 3]) -> [Operand; 3] {
     match code {
         Code::Add => [to.tied(1), a.commutes_with(2), b.or_memory()],
@@ -62,8 +83,32 @@ fn constrain(code: Code, _: Kind, [to, a, b]: [Operand; 3]) -> [Operand; 3] {
     }
 }
 
-fn print(asm: Asm) -> String {
-    let gpr = name::<kind::Gpr>;
+/// Only a result may enter the x87, so its stack never needs to hold more than st0. emms empties it.
+fn print_m32(asm: Asm) -> String {
+    let memory = |kind, base, offset: i64| {
+        let size = if kind == Single { "dword" } else { "qword" };
+        format!("{size} ptr [{}{offset:+}]", name::<kind::Dword>(base))
+    };
+    match asm {
+        Asm::Transfer(kind, At::Reg(to), At::Memory(base, offset)) if to == r::ST0 => {
+            format!("emms; fld {}", memory(kind, base, offset))
+        }
+        Asm::Transfer(kind, At::Memory(base, offset), At::Reg(from)) if from == r::ST0 => {
+            format!("fst {}", memory(kind, base, offset))
+        }
+        Asm::Call(symbol) => format!("emms; call {symbol}"),
+        Asm::AddressOf(to, symbol) => format!("mov {}, offset {symbol}", name::<kind::Dword>(to)),
+        Asm::Compute(Code::Multiply, _, [.., At::Memory(base, offset)]) => {
+            format!("mul {}", memory(Single, base, offset))
+        }
+        Asm::Transfer(_, At::Reg(to), _) if to.to::<kind::X87>().is_some() => panic!("nothing asks for {to:?}"),
+        _ => print::<kind::Dword>(asm),
+    }
+}
+
+/// `K` is the kind of a whole general register.
+fn print<K: MachineKind>(asm: Asm) -> String {
+    let gpr = name::<K>;
     let is_general = |at| matches!(at, At::Reg(reg) if reg.to::<kind::Gpr>().is_some());
     let is_vector = |at| matches!(at, At::Reg(_)) && !is_general(at);
     let operand = |kind, at| match at {
