@@ -27,8 +27,8 @@ pub enum Place {
     Nowhere,
 }
 
-/// One machine instruction to insert. It writes nothing but its destination, which never overlaps its
-/// source. A register stands for the run that a value of the type takes from there.
+/// One machine instruction to insert, or one for each register of a run. It writes nothing but its
+/// destination, which never overlaps its source. A register stands for the run that a value of the type takes from there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "the fields say what they are")]
 pub enum Edit {
@@ -69,7 +69,7 @@ pub enum Step {
 pub struct Save {
     /// The register.
     pub reg: Reg,
-    /// How many of its low bits the convention keeps.
+    /// How many of its low bits: [`Target::saved_bits`](crate::Target::saved_bits).
     pub bits: u32,
 }
 
@@ -215,8 +215,8 @@ impl Allocation {
     }
 
     /// The callee-saved registers whose kept bits a def, edit, clobber or call destroys, and the return
-    /// address register if that is destroyed, in order of declaration. The stack pointer and global
-    /// registers are never among them.
+    /// address register if that is destroyed, in order of declaration. Each has some
+    /// [`saved_bits`](crate::Target::saved_bits).
     pub fn saves(&self) -> &[Save] {
         &self.saves
     }

@@ -139,6 +139,7 @@ impl Resolver<'_> {
             }
             stuck.dedup_by_key(|detour| (detour.run.ty, detour.verb));
             let allocatable = self.starts_clear_of(fixed, &hops);
+            let with_request = self.starts_clear_of(fixed, &runs);
             for Detour { run, verb, barred_at, barred } in stuck {
                 let on = quoted(positions(features).map(|at| &*self.model.features[at].label.name));
                 let with = if on.is_empty() { on } else { format!(" with just {on}") };
@@ -149,8 +150,8 @@ impl Resolver<'_> {
                     self.in_mode(mode)
                 );
                 let help = match (allocatable[run.ty] - barred).iter().next() {
-                    None if !(self.starts_clear_of(fixed, &runs)[run.ty] - barred).is_empty() => {
-                        "its only routes pass through registers in `on_request`; allow another, or take them out of that".into()
+                    _ if !(with_request[run.ty] - allocatable[run.ty] - barred).is_empty() => {
+                        "no route may pass through a register in `on_request`; allow another, or take one out of that list".into()
                     }
                     None => "allow a move between it and a register of the type that reaches memory, or take it out of `in`".into(),
                     Some(next) => format!(

@@ -15,7 +15,7 @@ fn check_whole(text: &str, expected: &[&str]) {
 
 /// The text continues `BASE`, with `;` between lines.
 #[track_caller]
-fn check(text: &str, expected: &[&str]) {
+pub(super) fn check(text: &str, expected: &[&str]) {
     check_whole(&format!("{BASE}{}", text.replace("; ", "\n")), expected);
 }
 

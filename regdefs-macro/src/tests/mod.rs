@@ -2,6 +2,7 @@
 
 mod mistakes;
 mod mutation;
+mod restrictions;
 mod spelling;
 
 use crate::diagnostics::Origin;

@@ -100,7 +100,7 @@ impl<const W: usize> Target<W> {
         self.rules.partly_kept.difference(self.global)
     }
 
-    /// How many low bits of a register or view survive a call, which is the width to save it at.
+    /// How many low bits of a register or view survive a call, were every feature on. See [`saved_bits`](Self::saved_bits).
     #[inline]
     pub const fn kept_bits<K>(&self, reg: Reg<K>) -> u32 {
         let mut kept = 0;

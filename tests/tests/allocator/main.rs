@@ -1,10 +1,12 @@
 //! The allocator and the tools around it, used as a client would.
 
 mod case;
+mod edits;
 mod entry;
 mod explain;
 mod frame;
 mod operands;
+mod saves;
 mod scenarios;
 mod schedule;
 mod stages;

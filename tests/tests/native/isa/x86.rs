@@ -96,12 +96,16 @@ fn print_m32(asm: Asm) -> String {
         Asm::Transfer(kind, At::Memory(base, offset), At::Reg(from)) if from == r::ST0 => {
             format!("fst {}", memory(kind, base, offset))
         }
+        // A word in a vector register moves as a single does.
+        Asm::Transfer(Word, to, from) => print::<kind::Dword>(Asm::Transfer(Single, to, from)),
         Asm::Call(symbol) => format!("emms; call {symbol}"),
         Asm::AddressOf(to, symbol) => format!("mov {}, offset {symbol}", name::<kind::Dword>(to)),
         Asm::Compute(Code::Multiply, _, [.., At::Memory(base, offset)]) => {
             format!("mul {}", memory(Single, base, offset))
         }
-        Asm::Transfer(_, At::Reg(to), _) if to.to::<kind::X87>().is_some() => panic!("nothing asks for {to:?}"),
+        Asm::Transfer(_, At::Reg(to), _) if to.to::<kind::X87>().is_some() => {
+            panic!("nothing asks for {to:?}")
+        }
         _ => print::<kind::Dword>(asm),
     }
 }
