@@ -14,6 +14,8 @@ pub const MODES: usize = 16;
 pub const FEATURES: usize = 64;
 pub const CONVENTIONS: usize = 64;
 pub const MOVES: usize = 1024;
+/// In one `args` or `returns`.
+pub const PASS_RULES: usize = 64;
 /// Moves between a start and memory.
 pub const DETOUR: usize = 8;
 /// TOML tables, inline ones included.

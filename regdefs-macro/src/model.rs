@@ -171,6 +171,8 @@ pub struct Placement {
     /// The most bits that any register of the run but the last holds, and what the last holds.
     pub part_bits: u32,
     pub last_bits: u32,
+    /// No class offers these starts.
+    pub named_only: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -195,6 +197,7 @@ pub struct Rules {
     pub returns: Vec<usize>,
     pub stack_align: u32,
     pub home_bytes: u32,
+    pub passing: Passing,
 }
 
 /// The pointers are items, since one may be a view.
@@ -224,4 +227,97 @@ pub struct MoveRule {
     pub to: Option<Set>,
     /// `None` if no single instruction does it.
     pub cost: Option<u32>,
+}
+
+/// How a convention passes values in one mode.
+#[derive(Debug, Default, PartialEq)]
+pub struct Passing {
+    pub args: Places,
+    pub returns: Places,
+    pub stack_slot: u32,
+    /// A type.
+    pub pointer: usize,
+    pub result_pointer: ResultPointer,
+    pub returns_pointer: bool,
+    pub pops_pointer: bool,
+    /// The most bits of results with which a callee pops its arguments.
+    pub callee_pops: Option<u64>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Places {
+    /// The registers that a plain list covers, with each view whole.
+    List(Set),
+    Rules(Vec<PassRule>),
+}
+
+impl Default for Places {
+    fn default() -> Self {
+        Self::List(Set::default())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PassRule {
+    pub types: Vec<Carried>,
+    pub only: Only,
+    /// Types.
+    pub after: Option<Vec<usize>>,
+    pub regs: Vec<usize>,
+    pub reg_bits: u16,
+    pub fill: Fill,
+    pub align: usize,
+    pub overflow: Overflow,
+    pub by_reference: bool,
+    pub stack_slot: Option<u32>,
+    pub stack_align: Option<u32>,
+    /// Empty, or a register for each of `regs`.
+    pub copies: Vec<usize>,
+    /// A register and a type.
+    pub count_in: Option<(usize, usize)>,
+}
+
+/// A type, how many of a rule's registers it takes, and the type of its parts if it may need any.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Carried {
+    pub ty: usize,
+    pub length: usize,
+    pub part: Option<usize>,
+}
+
+// The variants of these four are named as in `regdefs::tables`.
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Only {
+    #[default]
+    Any,
+    Named,
+    Unnamed,
+    Variadic,
+    NotVariadic,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Fill {
+    #[default]
+    Up,
+    Down,
+    Gaps,
+    Position,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Overflow {
+    #[default]
+    Next,
+    Close,
+    Split,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum ResultPointer {
+    #[default]
+    First,
+    Stack,
+    Reg(usize),
 }

@@ -28,6 +28,9 @@ mod machine;
 pub mod regalloc2;
 
 pub use machine::Machine;
+pub use machine::arguments::{
+    ArgPart, ArgPlace, ArgTotals, Argument, Arguments, BadGroup, Passing, Results, Signature,
+};
 pub use machine::ids::{Class, Convention, Feature, Mode, Type};
 pub use machine::reg::{Kind, MachineKind, Reg, UnknownName, kind};
 pub use machine::set::{RegSet, Regs};

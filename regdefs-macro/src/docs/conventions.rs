@@ -1,7 +1,7 @@
 //! The pages of conventions and types: what a call does to each register, and where values go.
 
 use super::Page;
-use super::html::{Parts, Writer, facts, or_none, table};
+use super::html::{Parts, Writer, bytes, facts, or_none, table};
 use crate::model::{Layout, Rules};
 use crate::set::Set;
 
@@ -28,7 +28,8 @@ impl Writer<'_> {
             );
             rows.push(("Stack alignment".into(), bytes(rules.stack_align)));
             rows.extend((rules.home_bytes > 0).then(|| ("Home space".into(), bytes(rules.home_bytes))));
-            facts(rows)
+            rows.extend(self.passing_facts(&rules.passing));
+            facts(rows) + &self.passing_tables(&rules.passing)
         });
         self.captioned(&self.link(Page::Convention(at)), tables)
     }
@@ -86,7 +87,12 @@ impl Writer<'_> {
     fn places(&self, ty: usize, mode: usize) -> String {
         let (placements, present) = (&self.model.types[ty].layouts[mode].placements, self.present(mode));
         let starts = placements.iter().map(|each| {
-            [self.items((each.starts & present).iter()), each.span.to_string(), self.features(each.features)]
+            let note = if each.named_only { ", only where an operand names it" } else { "" };
+            [
+                self.items((each.starts & present).iter()) + note,
+                each.span.to_string(),
+                self.features(each.features),
+            ]
         });
         let all = placements.iter().fold(Set::default(), |all, each| all | each.starts) & present;
         let end = |end: Option<Set>| end.map_or("memory".into(), |regs| self.items((regs & all).iter()));
@@ -111,8 +117,4 @@ fn fates(rules: &Rules, regs: Set) -> Vec<(String, Set)> {
     fates.extend(rules.keeps.iter().map(|&(partly, bits)| (format!("Low {bits} bits saved"), partly & free)));
     fates.push(("Fixed".into(), regs & rules.fixed));
     fates
-}
-
-fn bytes(count: u32) -> String {
-    format!("{count} byte{}", if count == 1 { "" } else { "s" })
 }

@@ -157,3 +157,7 @@ fn follows(name: &str, next: &str) -> bool {
     let (number, suffix) = rest.split_at(rest.find(|c| !is_digit(c)).unwrap_or(rest.len()));
     number.parse::<u32>().is_ok_and(|number| next == format!("{prefix}{}{suffix}", u64::from(number) + 1))
 }
+
+pub fn bytes(count: u32) -> String {
+    format!("{count} byte{}", if count == 1 { "" } else { "s" })
+}

@@ -7,6 +7,7 @@
 mod classes;
 mod conventions;
 mod html;
+mod passing;
 mod registers;
 
 use std::collections::HashMap;

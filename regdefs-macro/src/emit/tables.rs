@@ -7,6 +7,7 @@ use quote::{ToTokens, quote};
 
 use super::number;
 use crate::model::{Aliased, Item, Label, Layout, Model, MoveRule, Placement, Requires, Rules};
+use crate::model::{PassRule, Passing, Places, ResultPointer};
 use crate::relations;
 use crate::set::Set;
 
@@ -166,10 +167,11 @@ impl<'m> Writer<'m> {
             quote!((#features, #class))
         }));
         let placements = slice(layout.placements.iter().map(|placement| {
-            let Placement { features, span, part_bits, last_bits, .. } = placement;
+            let Placement { features, span, part_bits, last_bits, named_only, .. } = placement;
             let starts = self.set(&placement.starts);
             quote!(Placement {
                 features: #features, starts: #starts, span: #span, part_bits: #part_bits, last_bits: #last_bits,
+                named_only: #named_only,
             })
         }));
         let slot = quote!(SlotShape { bytes: #slot_bytes, align: #slot_align, scalable: #scalable });
@@ -185,9 +187,57 @@ impl<'m> Writer<'m> {
             quote!((#regs, #bits))
         }));
         let (args, returns) = (column(rules.args.iter().copied()), column(rules.returns.iter().copied()));
+        let passing = self.passing(&rules.passing);
         quote!(ConventionData {
             fixed: #fixed, call_used: #call_used, keeps: #keeps, order: #order, strict_order: #strict_order,
             args: #args, returns: #returns, stack_align: #stack_align, home_bytes: #home_bytes,
+            passing: #passing,
+        })
+    }
+
+    fn passing(&self, passing: &Passing) -> TokenStream {
+        let Passing { stack_slot, pointer, returns_pointer, pops_pointer, .. } = passing;
+        let [args, returns] = [&passing.args, &passing.returns].map(|places| match places {
+            Places::List(covered) => {
+                let covered = self.set(covered);
+                quote!(Places::List(#covered))
+            }
+            Places::Rules(rules) => {
+                let rules = slice(rules.iter().map(|rule| self.pass_rule(rule)));
+                quote!(Places::Rules(#rules))
+            }
+        });
+        let result_pointer = match passing.result_pointer {
+            ResultPointer::Reg(reg) => quote!(Reg(#reg)),
+            other => variant(other),
+        };
+        let callee_pops = option(passing.callee_pops);
+        quote!(PassingData {
+            args: #args, returns: #returns, stack_slot: #stack_slot, pointer: #pointer,
+            result_pointer: ResultPointer::#result_pointer, returns_pointer: #returns_pointer,
+            pops_pointer: #pops_pointer, callee_pops: #callee_pops,
+        })
+    }
+
+    fn pass_rule(&self, rule: &PassRule) -> TokenStream {
+        let (mut lengths, mut parts) =
+            (vec![None; self.model.types.len()], vec![None; self.model.types.len()]);
+        for carried in &rule.types {
+            lengths[carried.ty] = Some(carried.length as u16);
+            parts[carried.ty] = carried.part.map(|ty| ty as u16);
+        }
+        let (lengths, parts) = (sparse_column(lengths), sparse_column(parts));
+        let (only, fill, overflow) = (variant(rule.only), variant(rule.fill), variant(rule.overflow));
+        let [regs, copies] = [&rule.regs, &rule.copies].map(|regs| column(regs.iter().copied()));
+        let after = option(rule.after.clone().map(column));
+        let (stack_slot, stack_align) = (option(rule.stack_slot), option(rule.stack_align));
+        let count_in = option(rule.count_in.map(|(reg, ty)| quote!((#reg, #ty))));
+        let (reg_bytes, align, by_reference) = (rule.reg_bits.div_ceil(8), rule.align, rule.by_reference);
+        quote!(PassRule {
+            lengths: #lengths, parts: #parts, only: Only::#only, after: #after, regs: #regs,
+            reg_bytes: #reg_bytes, fill: Fill::#fill, align: #align, overflow: Overflow::#overflow,
+            by_reference: #by_reference, stack_slot: #stack_slot, stack_align: #stack_align, copies: #copies,
+            count_in: #count_in,
         })
     }
 
@@ -271,4 +321,9 @@ fn slice(elements: impl Iterator<Item = impl ToTokens>) -> TokenStream {
 
 fn option(value: Option<impl ToTokens>) -> TokenStream {
     value.map_or_else(|| quote!(None), |value| quote!(Some(#value)))
+}
+
+/// The name of a variant that has no fields.
+fn variant(value: impl std::fmt::Debug) -> TokenStream {
+    quote::format_ident!("{}", format!("{value:?}")).into_token_stream()
 }

@@ -2,14 +2,13 @@
 
 use super::Resolver;
 use super::lists::Views;
+use super::passing::{self, Resolved, Sequence};
 use crate::diagnostics::Span;
 use crate::limits;
 use crate::model::{Convention, Label, PerMode, Requires, Rules, positions};
 use crate::names::Module;
 use crate::schema::{self, ByMode, Description, Field, Keyed, Names};
 use crate::set::Set;
-
-type Sequence = Vec<(usize, Span)>;
 
 /// The keys that `[allocation]` and a convention share.
 struct Allocation {
@@ -104,15 +103,23 @@ impl Resolver<'_> {
         let keeps = self.per_mode(keys.get(|c| &c.keeps), 0, |list| {
             Some(list.each().iter().filter_map(|table| self.keep(table)).collect::<Vec<_>>())
         });
-        let [args, returns] = [keys.get(|c| &c.args), keys.get(|c| &c.returns)]
-            .map(|field| self.per_mode(field, modes, |list| self.sequence(list, Views::First)));
+        let passing_keys = passing::Keys {
+            args: keys.get(|c| &c.args),
+            returns: keys.get(|c| &c.returns),
+            stack_slot: keys.get(|c| &c.stack_slot),
+            pointer: keys.get(|c| &c.pointer),
+            result_pointer: keys.get(|c| &c.result_pointer),
+            callee_pops: keys.get(|c| &c.callee_pops),
+        };
+        let passing = self.passing(&passing_keys, modes);
+        let args = Vec::from_iter(passing.iter().map(|resolved| resolved.args.clone()));
         let aligns = self.per_mode(keys.get(|c| &c.stack_align), modes, |align| self.alignment(align));
         let homes = self.per_mode(keys.get(|c| &c.home_bytes), modes, |n| self.number(n, 0..=limits::NUMBER));
 
         let registers = |sequence: Option<&Sequence>| -> Vec<usize> {
             sequence.into_iter().flatten().map(|&(reg, _)| reg).collect()
         };
-        let rules_in = |mode: usize| {
+        let rules_in = |(mode, Resolved { passing, args, returns }): (usize, Resolved)| {
             let mut order = registers(own.order[mode].as_ref().or(shared.order[mode].as_ref()));
             order.extend((everything - order.iter().copied().collect()).iter());
             let keeps = keeps[mode].iter().flatten().filter(|_| requires.has_mode(mode));
@@ -125,13 +132,14 @@ impl Resolver<'_> {
                 keeps: self.partly_kept(&keeps, call_used[mode], mode),
                 order,
                 strict_order: own.strict_order[mode].or(shared.strict_order[mode]).unwrap_or(false),
-                args: registers(args[mode].as_ref()),
-                returns: registers(returns[mode].as_ref()),
+                args: registers(Some(&args)),
+                returns: registers(Some(&returns)),
                 stack_align: aligns[mode].unwrap_or(self.model.frames[mode].stack_align),
                 home_bytes: homes[mode].unwrap_or(0),
+                passing,
             }
         };
-        let rules: Vec<_> = (0..self.model.modes.len()).map(rules_in).collect();
+        let rules: Vec<_> = passing.into_iter().enumerate().map(rules_in).collect();
         let keyed = matches!(keys.get(|c| &c.args).value, Some(ByMode::Table(_)));
         self.check_args(&args, requires, &rules, keyed);
         rules
@@ -177,10 +185,10 @@ impl Resolver<'_> {
     }
 
     /// An argument must be allocatable in some mode to which its list applies.
-    fn check_args(&self, args: &[Option<Sequence>], requires: Requires, rules: &[Rules], keyed: bool) {
+    fn check_args(&self, args: &[Sequence], requires: Requires, rules: &[Rules], keyed: bool) {
         let modes = || positions(requires.modes);
         for mode in modes() {
-            for &(reg, span) in args[mode].iter().flatten() {
+            for &(reg, span) in &args[mode] {
                 let item = &self.model.items[reg];
                 let usable = |mode: usize| item.requires.has_mode(mode) && !rules[mode].fixed.contains(reg);
                 if !usable(mode) && (keyed || !modes().any(usable)) {

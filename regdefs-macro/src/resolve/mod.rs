@@ -11,6 +11,7 @@ mod lists;
 mod modes;
 mod moves;
 mod numbers;
+mod passing;
 mod registers;
 mod restrictions;
 mod scope;

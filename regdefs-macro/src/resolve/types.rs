@@ -19,6 +19,7 @@ struct Demand {
     span: Option<usize>,
     features: u64,
     scalable: bool,
+    named_only: bool,
 }
 
 impl Resolver<'_> {
@@ -97,8 +98,8 @@ impl Resolver<'_> {
 
         for (mode, layout) in layouts.iter_mut().enumerate().filter(|&(mode, _)| requires.has_mode(mode)) {
             let span = if entry.span.given { Some(spans[mode]?) } else { None };
-            let demand =
-                Demand { mode, bits: bits[mode]? as u32, span, scalable, features: requires.features };
+            let (features, named_only) = (requires.features, entry.named_only.is_true());
+            let demand = Demand { mode, bits: bits[mode]? as u32, span, scalable, features, named_only };
             let (first, at) = (layout.placements.len(), entry.starts.span);
             let aligned =
                 |&start: &usize| self.scope.position_in_bank[start].is_multiple_of(aligns[mode].unwrap_or(1));
@@ -119,7 +120,7 @@ impl Resolver<'_> {
 
     /// A given span shares the bits equally. Otherwise each register is filled in turn.
     fn placement_at(&self, start: usize, demand: &Demand, at: Span) -> Option<Placement> {
-        let Demand { mode, bits, span, scalable, features } = *demand;
+        let Demand { mode, bits, span, scalable, features, named_only } = *demand;
         let regs = &self.model.registers()[start..];
         let (mut left, mut part_bits) = (bits, 0);
         for (taken, reg) in (1..=span.unwrap_or(limits::RUN)).zip(regs) {
@@ -132,7 +133,14 @@ impl Resolver<'_> {
             left -= held;
             if left == 0 && span.is_none_or(|span| span == taken) {
                 let starts = Set::from_iter([start]);
-                return Some(Placement { features, starts, span: taken, part_bits, last_bits: held });
+                return Some(Placement {
+                    features,
+                    starts,
+                    span: taken,
+                    part_bits,
+                    last_bits: held,
+                    named_only,
+                });
             }
             part_bits = part_bits.max(held);
         }
@@ -193,7 +201,14 @@ impl Resolver<'_> {
             let width = |index| u32::from(reg(index).bits[mode]);
             let bits = usable().map(width).max().or(regs.iter().map(width).max()).unwrap_or(0);
             let starts = usable().filter(|&index| width(index) == bits).collect();
-            let placements = vec![Placement { features: 0, starts, span: 1, part_bits: 0, last_bits: bits }];
+            let placements = vec![Placement {
+                features: 0,
+                starts,
+                span: 1,
+                part_bits: 0,
+                last_bits: bits,
+                named_only: false,
+            }];
             let mut layout = Layout { bits, placements, ..Layout::default() };
             set_slot(&mut layout, None, None);
             layout

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 use crate::diagnostics::Span;
 
 /// A value and its place. Fields sort by place, so a `Table` keeps the order in which it is written.
-#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
 #[serde(bound = "T: Deserialize<'de>")]
 pub struct Field<T> {
     pub span: Span,

@@ -128,6 +128,7 @@ pub struct TypeEntry {
     pub starts: Required<ByMode<Names>>,
     pub align: Keyed<i64>,
     pub span: Keyed<i64>,
+    pub named_only: Field<bool>,
     pub requires: Field<Names>,
     // The rest describe the whole type, and may stand in any one of its entries.
     pub doc: Field<String>,
@@ -184,17 +185,53 @@ pub struct Convention {
     pub extends: Field<String>,
     pub call_used: Keyed<Names>,
     pub keeps: Keyed<OneOrMore<Keep>>,
-    pub args: Keyed<Names>,
-    pub returns: Keyed<Names>,
+    pub args: Keyed<Places>,
+    pub returns: Keyed<Places>,
     pub fixed: Keyed<Names>,
     pub order: Keyed<Names>,
     pub strict_order: Keyed<bool>,
     pub stack_align: Keyed<i64>,
     pub home_bytes: Keyed<i64>,
+    pub stack_slot: Keyed<i64>,
+    pub pointer: Keyed<String>,
+    pub result_pointer: Field<ResultPointer>,
+    pub callee_pops: Field<TableOr<CalleePops, bool>>,
 }
 
 #[derive(Deserialize)]
 pub struct Keep {
     pub regs: Required<ByMode<Names>>,
     pub bits: Required<ByMode<i64>>,
+}
+
+/// Names of registers, or else rules.
+pub type Places = Vec<Field<TableOr<PassRule, String>>>;
+
+#[derive(Deserialize)]
+pub struct PassRule {
+    pub types: Field<Names>,
+    pub only: Field<String>,
+    pub after: Field<Names>,
+    pub regs: Field<Names>,
+    pub fill: Field<String>,
+    pub align: Field<i64>,
+    pub overflow: Field<String>,
+    pub by_reference: Field<bool>,
+    pub stack_slot: Field<i64>,
+    pub stack_align: Field<i64>,
+    pub copy_in: Field<Names>,
+    pub count_in: Field<String>,
+}
+
+#[derive(Deserialize)]
+pub struct ResultPointer {
+    #[serde(rename = "in")]
+    pub place: Field<String>,
+    pub returned: Field<bool>,
+    pub popped: Field<bool>,
+}
+
+#[derive(Deserialize)]
+pub struct CalleePops {
+    pub result_bits: Required<i64>,
 }

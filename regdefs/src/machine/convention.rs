@@ -2,7 +2,7 @@
 //!
 //! A target holds its own copy of these, so that code can change any of them without a heap.
 
-use super::tables::Column;
+use super::tables::{Column, Places};
 use crate::{Convention, Machine, Mode, Reg, RegSet, Target};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,6 +17,8 @@ pub(crate) struct Rules<const W: usize> {
     strict_order: bool,
     args: List<W>,
     returns: List<W>,
+    pub(super) arg_places: Places<W>,
+    pub(super) return_places: Places<W>,
     stack_align: u32,
     home_bytes: u32,
 }
@@ -35,6 +37,8 @@ impl<const W: usize> Rules<W> {
             strict_order: data.strict_order,
             args: List::from_column(data.args),
             returns: List::from_column(data.returns),
+            arg_places: data.passing.args,
+            return_places: data.passing.returns,
             stack_align: data.stack_align,
             home_bytes: data.home_bytes,
         };
@@ -118,7 +122,7 @@ impl<const W: usize> Target<W> {
         if kept < self.bits(reg) { kept } else { self.bits(reg) }
     }
 
-    /// The argument registers, in order. Matching arguments to them is the client's job.
+    /// The argument registers, in order. [`arguments`](Self::arguments) matches values to them.
     pub const fn args(&self) -> &[Reg] {
         self.rules.args.as_slice()
     }
@@ -195,10 +199,12 @@ impl<const W: usize> Target<W> {
         self
     }
 
-    /// Replaces the argument registers. A view stands for its first register. Panics past `64 * W` of them.
+    /// Replaces the argument registers, and any rules for them, by a plain list. A view stands for its first
+    /// register, and lets a value take the rest. Panics past `64 * W` of them.
     #[must_use]
     pub const fn with_args(mut self, regs: &[Reg]) -> Self {
         self.rules.args = List::from_starts(regs);
+        self.rules.arg_places = Places::List(RegSet::of(regs));
         self
     }
 
@@ -206,6 +212,7 @@ impl<const W: usize> Target<W> {
     #[must_use]
     pub const fn with_returns(mut self, regs: &[Reg]) -> Self {
         self.rules.returns = List::from_starts(regs);
+        self.rules.return_places = Places::List(RegSet::of(regs));
         self
     }
 

@@ -2,6 +2,7 @@
 
 use core::fmt;
 
+pub(crate) mod arguments;
 mod convention;
 mod dump;
 pub(crate) mod ids;

@@ -10,7 +10,7 @@ use crate::{Reg, RegSet, SlotShape};
 const NONE: usize = 0xffff;
 
 /// Little-endian 16-bit numbers.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Column(pub &'static [u8]);
 
 impl Column {
@@ -30,6 +30,11 @@ impl Column {
             NONE => None,
             number => Some(number as u16),
         }
+    }
+
+    #[inline]
+    pub(crate) const fn rows(self, start: usize, end: usize) -> Self {
+        Self(self.0.split_at(2 * end).0.split_at(2 * start).1)
     }
 
     /// The first row that holds `number`, given the rows in ascending order of what they hold.
@@ -211,6 +216,8 @@ pub struct Placement<const W: usize> {
     /// The most bits that any register of the run but the last holds, and what the last holds.
     pub part_bits: u32,
     pub last_bits: u32,
+    /// No class offers these starts.
+    pub named_only: bool,
 }
 
 pub struct ConventionData<const W: usize> {
@@ -224,6 +231,81 @@ pub struct ConventionData<const W: usize> {
     pub returns: Column,
     pub stack_align: u32,
     pub home_bytes: u32,
+    pub passing: PassingData<W>,
+}
+
+pub struct PassingData<const W: usize> {
+    pub args: Places<W>,
+    pub returns: Places<W>,
+    pub stack_slot: u32,
+    /// A type.
+    pub pointer: usize,
+    pub result_pointer: ResultPointer,
+    pub returns_pointer: bool,
+    pub pops_pointer: bool,
+    /// The most bits of results with which a callee pops its arguments.
+    pub callee_pops: Option<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Places<const W: usize> {
+    /// The registers that a plain list covers, with each view whole.
+    List(RegSet<W>),
+    Rules(&'static [PassRule]),
+}
+
+/// `docs/format.md` says what the keys of these names mean.
+#[derive(PartialEq, Eq)]
+pub struct PassRule {
+    /// Per type, how many of `regs` it takes, if the rule is for it.
+    pub lengths: Column,
+    /// Per type, the type of its parts, unless it is whole wherever it goes.
+    pub parts: Column,
+    pub only: Only,
+    pub after: Option<Column>,
+    pub regs: Column,
+    pub reg_bytes: u16,
+    pub fill: Fill,
+    pub align: usize,
+    pub overflow: Overflow,
+    pub by_reference: bool,
+    pub stack_slot: Option<u32>,
+    pub stack_align: Option<u32>,
+    /// Empty, or a register for each of `regs`.
+    pub copies: Column,
+    /// A register and a type.
+    pub count_in: Option<(usize, usize)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Only {
+    Any,
+    Named,
+    Unnamed,
+    Variadic,
+    NotVariadic,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fill {
+    Up,
+    Down,
+    Gaps,
+    Position,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Overflow {
+    Next,
+    Close,
+    Split,
+}
+
+#[derive(Clone, Copy)]
+pub enum ResultPointer {
+    First,
+    Stack,
+    Reg(usize),
 }
 
 pub struct MoveRule<const W: usize> {

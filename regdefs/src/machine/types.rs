@@ -38,19 +38,30 @@ impl<const W: usize> Target<W> {
         self.starts_within(self.present, ty)
     }
 
-    /// The starts whose whole run is allocatable and in the class.
+    /// The starts whose whole run is allocatable and in the class, less those that an operand must name.
     pub const fn starts(&self, class: Class, ty: Type) -> RegSet<W> {
-        self.starts_within(self.machine.members(class).intersection(self.allocatable()), ty)
+        self.offered_within(self.machine.members(class).intersection(self.allocatable()), ty)
     }
 
     /// The starts whose whole run exists and is in `regs`.
     pub const fn starts_within(&self, regs: RegSet<W>, ty: Type) -> RegSet<W> {
+        self.select_starts(regs, ty, true)
+    }
+
+    /// Less those that an operand must name.
+    const fn offered_within(&self, regs: RegSet<W>, ty: Type) -> RegSet<W> {
+        self.select_starts(regs, ty, false)
+    }
+
+    const fn select_starts(&self, regs: RegSet<W>, ty: Type, with_named_only: bool) -> RegSet<W> {
         let regs = regs.intersection(self.present);
         let placements = self.type_data(ty).placements;
         let (mut found, mut taken) = (RegSet::EMPTY, RegSet::EMPTY);
         each!(at in 0..placements.len() => {
             let starts = self.usable_starts(&placements[at]).difference(taken);
-            found = found.union(starts.intersection(regs.runs(placements[at].span)));
+            if with_named_only || !placements[at].named_only {
+                found = found.union(starts.intersection(regs.runs(placements[at].span)));
+            }
             taken = taken.union(starts);
         });
         found
@@ -157,8 +168,8 @@ impl<const W: usize> Target<W> {
     }
 
     const fn ordinary_starts(&self, ty: Type) -> RegSet<W> {
-        let clear = self.starts_within(self.allocatable().difference(self.on_request()), ty);
-        if clear.is_empty() { self.starts_within(self.allocatable(), ty) } else { clear }
+        let clear = self.offered_within(self.allocatable().difference(self.on_request()), ty);
+        if clear.is_empty() { self.offered_within(self.allocatable(), ty) } else { clear }
     }
 
     const fn own_class(&self, ty: Type) -> Option<u16> {

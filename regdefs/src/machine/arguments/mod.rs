@@ -1,0 +1,280 @@
+//! Where a convention puts the arguments and results of a signature.
+//!
+//! Arguments are placed from left to right, each from what the earlier ones left, so a query is an iterator with
+//! a little state and needs no heap.
+
+mod argument;
+mod placer;
+mod signature;
+
+use core::{fmt, ops::Range};
+
+pub use self::argument::{ArgPart, ArgPlace, Argument};
+use self::placer::{Context, Group, Placer, append, followed_by};
+pub use self::signature::{BadGroup, Signature};
+use super::tables::{PassingData, ResultPointer};
+use crate::{Reg, RegSet, SlotShape, Target, Type};
+
+impl<const W: usize> Target<W> {
+    /// Where arguments of these types go, for a function that has no result in memory.
+    #[inline]
+    pub fn arguments<'a>(&'a self, types: &'a [Type]) -> Arguments<'a, W> {
+        Arguments::new(self, Signature::new(types, &[]))
+    }
+
+    /// Like [`arguments`](Self::arguments), for a call to a variadic function that names the first `named`.
+    #[inline]
+    pub fn variadic_arguments<'a>(&'a self, types: &'a [Type], named: usize) -> Arguments<'a, W> {
+        Arguments::new(self, Signature::new(types, &[]).variadic(named))
+    }
+
+    /// Where results of these types come back, from a function that is not variadic.
+    #[inline]
+    pub fn results<'a>(&'a self, types: &'a [Type]) -> Results<'a, W> {
+        self.passing(Signature::new(&[], types)).results()
+    }
+
+    /// How everything in a signature is passed.
+    #[inline]
+    pub fn passing<'a>(&'a self, signature: Signature<'a>) -> Passing<'a, W> {
+        let mut passing = Passing { target: self, signature, is_in_memory: false };
+        passing.is_in_memory =
+            signature.fills_memory || !passing.results().all(|result| result.is_in_registers());
+        passing
+    }
+
+    /// The type of an address.
+    #[inline]
+    pub const fn pointer_type(&self) -> Type {
+        Type::from_index(self.passing_data().pointer)
+    }
+
+    #[inline]
+    const fn passing_data(&self) -> &'static PassingData<W> {
+        &self.data().conventions[self.convention().index()].passing
+    }
+}
+
+/// A [`Signature`] under a target's convention.
+#[derive(Clone, Copy, Debug)]
+pub struct Passing<'a, const W: usize> {
+    target: &'a Target<W>,
+    signature: Signature<'a>,
+    is_in_memory: bool,
+}
+
+impl<'a, const W: usize> Passing<'a, W> {
+    /// The target.
+    #[inline]
+    pub const fn target(&self) -> &'a Target<W> {
+        self.target
+    }
+
+    /// The signature.
+    #[inline]
+    pub const fn signature(&self) -> Signature<'a> {
+        self.signature
+    }
+
+    /// Where each argument goes.
+    #[inline]
+    pub fn arguments(&self) -> Arguments<'a, W> {
+        let mut arguments = Arguments::new(self.target, self.signature);
+        if self.is_in_memory {
+            arguments.place_result_pointer();
+        }
+        arguments
+    }
+
+    /// Where each result comes back.
+    #[inline]
+    pub fn results(&self) -> Results<'a, W> {
+        let types = self.signature.results;
+        Results(match self.result_pointer() {
+            Some(pointer) => ResultsIn::Memory { target: self.target, types, pointer, end: 0 },
+            None => {
+                let (mut placer, context) = (Placer::of_results(self.target), self.result_context());
+                let group = placer.group(types, context);
+                ResultsIn::Registers { placer, types, context, group }
+            }
+        })
+    }
+
+    /// Where the caller passes the address of the result, if that is in memory.
+    #[inline]
+    pub fn result_pointer(&self) -> Option<Argument> {
+        self.is_in_memory.then(|| Arguments::new(self.target, self.signature).place_result_pointer())
+    }
+
+    /// Where the callee gives that address back, if the convention asks it to.
+    #[inline]
+    pub fn returned_pointer(&self) -> Option<Argument> {
+        let is_returned = self.is_in_memory && self.target.passing_data().returns_pointer;
+        let place =
+            || Placer::of_results(self.target).single(self.target.pointer_type(), self.result_context());
+        is_returned.then(place).filter(Argument::is_in_registers)
+    }
+
+    /// The room that the signature's results take, if they are in memory. They lie as a C struct's members do.
+    pub fn result_memory(&self) -> Option<SlotShape> {
+        let shapes = self.signature.results.iter().map(|&ty| self.target.slot_shape(ty));
+        shapes.reduce(followed_by).filter(|_| self.is_in_memory)
+    }
+
+    #[inline]
+    fn result_context(&self) -> Context<'a> {
+        Context::new(self.signature.named.is_some(), true, &[])
+    }
+}
+
+/// Each [`Argument`] of a signature, in order.
+#[derive(Clone)]
+pub struct Arguments<'a, const W: usize> {
+    placer: Placer<'a, W>,
+    signature: Signature<'a>,
+    next: usize,
+    /// The groups that have not ended yet, and how the first is being placed once it has begun.
+    groups: &'a [Range<usize>],
+    group: Group,
+    /// What the address of the result takes of the stack.
+    pointer_bytes: u32,
+}
+
+impl<'a, const W: usize> Arguments<'a, W> {
+    #[inline]
+    fn new(target: &'a Target<W>, signature: Signature<'a>) -> Self {
+        let (placer, groups) = (Placer::of_arguments(target), signature.groups);
+        Self { placer, signature, next: 0, groups, group: Group::Apart, pointer_bytes: 0 }
+    }
+
+    fn place_result_pointer(&mut self) -> Argument {
+        let target = self.placer.target;
+        let (ty, context) = (target.pointer_type(), Context::new(self.signature.named.is_some(), true, &[]));
+        let pointer = match target.passing_data().result_pointer {
+            ResultPointer::First => self.placer.single(ty, context),
+            ResultPointer::Stack => self.placer.on_stack(ty, None),
+            ResultPointer::Reg(index) => self.placer.at(ty, Reg::from_index(index)),
+        };
+        self.pointer_bytes = self.placer.stack_end - target.home_bytes();
+        pointer
+    }
+
+    /// What the arguments come to, those not yet seen included.
+    #[inline]
+    pub fn totals(mut self) -> ArgTotals<W> {
+        self.by_ref().for_each(drop);
+        let Self { placer, signature, pointer_bytes, .. } = self;
+        let (target, data) = (placer.target, placer.target.passing_data());
+        let result_bits = || signature.results.iter().map(|&ty| u64::from(target.type_bits(ty))).sum::<u64>();
+        let popped_bytes = match data.callee_pops {
+            Some(most) if signature.named.is_none() && result_bits() <= most => {
+                placer.stack_end - target.home_bytes()
+            }
+            _ if data.pops_pointer => pointer_bytes,
+            _ => 0,
+        };
+        ArgTotals {
+            stack_bytes: placer.stack_end,
+            stack_align: placer.stack_align,
+            popped_bytes,
+            count: signature.named.and_then(|_| placer.count()),
+            unused: placer.unused(),
+        }
+    }
+}
+
+impl<const W: usize> Iterator for Arguments<'_, W> {
+    type Item = Argument;
+
+    #[inline]
+    fn next(&mut self) -> Option<Argument> {
+        let (Signature { arguments: types, named, .. }, index) = (self.signature, self.next);
+        let ty = *types.get(index)?;
+        self.next += 1;
+        let context = |at| Context::new(named.is_some(), named.is_none_or(|named| at < named), &types[..at]);
+        let Some(members) = self.groups.first().filter(|members| members.start <= index) else {
+            return Some(self.placer.single(ty, context(index)));
+        };
+        let context = context(members.start);
+        if index == members.start {
+            self.group = self.placer.group(&types[members.clone()], context);
+        }
+        if self.next == members.end {
+            self.groups = &self.groups[1..];
+        }
+        Some(self.placer.member(&mut self.group, ty, context))
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let left = self.signature.arguments.len() - self.next;
+        (left, Some(left))
+    }
+}
+
+impl<const W: usize> ExactSizeIterator for Arguments<'_, W> {}
+
+/// What all the arguments of a call come to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ArgTotals<const W: usize> {
+    /// The bytes that they take on the stack, counting any home space. It stops at `u32::MAX`.
+    pub stack_bytes: u32,
+    /// The alignment of the stack pointer at the call: the convention's, or more if an argument needs it.
+    pub stack_align: u32,
+    /// How many bytes of arguments the callee takes off the stack as it returns.
+    pub popped_bytes: u32,
+    /// For a variadic call, a register that is told how many of some registers hold arguments: System V's `al`.
+    pub count: Option<(ArgPart, u32)>,
+    /// Those of [`Target::args`] that no argument has taken or passed over, as `va_start` needs to know.
+    pub unused: RegSet<W>,
+}
+
+/// Each result of a signature, in order. Those in memory are [by reference](Argument::by_reference).
+#[derive(Clone)]
+pub struct Results<'a, const W: usize>(ResultsIn<'a, W>);
+
+/// `types` are those still to come.
+#[derive(Clone)]
+enum ResultsIn<'a, const W: usize> {
+    Registers { placer: Placer<'a, W>, types: &'a [Type], context: Context<'a>, group: Group },
+    Memory { target: &'a Target<W>, types: &'a [Type], pointer: Argument, end: u32 },
+}
+
+impl<const W: usize> Iterator for Results<'_, W> {
+    type Item = Argument;
+
+    #[inline]
+    fn next(&mut self) -> Option<Argument> {
+        match &mut self.0 {
+            ResultsIn::Registers { placer, types, context, group } => {
+                Some(placer.member(group, *types.split_off_first()?, *context))
+            }
+            ResultsIn::Memory { target, types, pointer, end } => {
+                let ty = *types.split_off_first()?;
+                let offset = append(end, target.slot_shape(ty));
+                Some(Argument { ty, reference: Some(offset), ..*pointer })
+            }
+        }
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let (ResultsIn::Registers { types, .. } | ResultsIn::Memory { types, .. }) = self.0;
+        (types.len(), Some(types.len()))
+    }
+}
+
+impl<const W: usize> ExactSizeIterator for Results<'_, W> {}
+
+impl<const W: usize> fmt::Debug for Arguments<'_, W> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.clone()).finish()
+    }
+}
+
+impl<const W: usize> fmt::Debug for Results<'_, W> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.clone()).finish()
+    }
+}
