@@ -8,10 +8,9 @@ mod cost;
 pub use allocators::Contender;
 pub use cost::{Cost, Counts};
 
-use anyhow::{Context, Result, ensure};
+use crate::files;
+use anyhow::{Context, Result};
 use regalloc2::serialize::SerializableFunction;
-use ruzstd::decoding::StreamingDecoder;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 /// The folder of the corpus files that come with the checkout.
@@ -30,42 +29,14 @@ pub struct File {
 impl File {
     /// Reads the corpus file at `path`.
     pub fn load(path: &Path) -> Result<File> {
-        let read = || -> Result<_> {
-            let mut bytes = Vec::new();
-            StreamingDecoder::new(std::fs::read(path)?.as_slice())?.read_to_end(&mut bytes)?;
-            Ok(postcard::from_bytes(&bytes)?)
-        };
+        let read = || -> Result<_> { Ok(postcard::from_bytes(&files::unpack(path)?)?) };
         let functions =
             read().with_context(|| format!("{} is not a readable corpus file", path.display()))?;
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        Ok(File { name: name.trim_end_matches(SUFFIX).to_owned(), functions })
+        Ok(File { name: files::name(path, SUFFIX), functions })
     }
 }
 
-/// Lists the corpus files that `paths` name, or the bundled ones if there are no paths.
-///
-/// A folder stands for the corpus files in it. Relative paths start at the top of the checkout.
+/// Lists the corpus files that `paths` name, as [`files::find`] does.
 pub fn find(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    if paths.is_empty() {
-        return find(&[BUNDLED.into()]);
-    }
-    let mut files = Vec::new();
-    for path in paths.iter().map(|path| from_checkout(path)) {
-        ensure!(path.exists(), "{} does not exist", path.display());
-        if !path.is_dir() {
-            files.push(path);
-            continue;
-        }
-        let mut entries = path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-        entries.retain(|entry| entry.to_string_lossy().ends_with(SUFFIX));
-        ensure!(!entries.is_empty(), "{} holds no *{SUFFIX} file", path.display());
-        entries.sort();
-        files.extend(entries);
-    }
-    Ok(files)
-}
-
-/// Resolves `path` from the top of the checkout, since cargo starts benchmarks in `tests/`.
-pub fn from_checkout(path: &Path) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("").join(path)
+    files::find(paths, BUNDLED, SUFFIX)
 }

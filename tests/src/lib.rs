@@ -1,7 +1,11 @@
 //! What the tests and benchmarks share.
 
+pub mod cases;
 pub mod corpus;
+pub mod files;
+pub mod llvm;
 pub mod shapes;
+pub mod targets;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/text-form.md")]

@@ -6,6 +6,7 @@ mod report;
 
 use anyhow::{Context, Result, bail, ensure};
 use regdefs_tests::corpus::{self, Contender, File};
+use regdefs_tests::files;
 use std::path::PathBuf;
 
 const USAGE: &str = "\
@@ -36,12 +37,7 @@ fn main() -> Result<()> {
     if let Some(option) = paths.iter().find(|path| path.to_string_lossy().starts_with('-')) {
         bail!("unknown option {}\n\n{USAGE}", option.display());
     }
-    let mut paths = corpus::find(&paths)?;
-    paths.retain(|path| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        only.split(',').any(|part| name.contains(part))
-    });
-    ensure!(!paths.is_empty(), "no file's name contains `{only}`");
+    let paths = files::only(corpus::find(&paths)?, &only)?;
 
     let mut report = report::Report::start(&contenders);
     ensure!(chart.is_none() || report.is_relative() && rounds > 0, "a chart needs ion and a timed round");
@@ -57,7 +53,7 @@ fn main() -> Result<()> {
         println!("\nThe checkers accepted every allocation.");
     }
     if let Some(path) = chart {
-        std::fs::write(corpus::from_checkout(&path), chart::draw(&contenders, &report))
+        std::fs::write(files::from_checkout(&path), chart::draw(&contenders, &report))
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(())

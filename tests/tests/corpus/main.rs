@@ -1,66 +1,8 @@
-//! The allocators on real functions, recorded from Cranelift.
+//! The allocators on real functions, recorded from Cranelift and from LLVM.
+//!
+//! After a change that is meant to alter the costs, `REGDEFS_PIN=1 cargo test --test corpus pinned` writes
+//! the new ones to `costs.txt` beside each corpus.
 
-use regdefs::Strategy;
-use regdefs_tests::corpus::{self, Contender, Cost, File};
-use std::sync::LazyLock;
-
-static FILES: LazyLock<Vec<File>> =
-    LazyLock::new(|| corpus::find(&[]).unwrap().iter().map(|path| File::load(path).unwrap()).collect());
-
-fn total_cost(contender: &mut Contender, file: &File) -> u64 {
-    let costs =
-        file.functions.iter().map(|f| Cost::of(f, f.machine_env(), contender.run(f).unwrap()).total());
-    costs.sum()
-}
-
-/// The totals come from a separate implementation of the cost model.
-#[test]
-fn ion_has_its_known_costs() {
-    for (name, expected) in [("sqlite.x86_64", 14_463_582), ("tfjs.aarch64", 13_036_456)] {
-        let file = FILES.iter().find(|file| file.name == name).unwrap();
-        assert_eq!(total_cost(&mut Contender::ion(), file), expected, "{name}");
-    }
-}
-
-#[test]
-fn every_strategy_passes_the_checkers() {
-    std::thread::scope(|scope| {
-        for strategy in Strategy::ALL {
-            scope.spawn(move || {
-                let mut contender = Contender::ours(strategy);
-                for file in FILES.iter() {
-                    for (index, function) in file.functions.iter().enumerate() {
-                        if let Err(error) = contender.run_checked(function) {
-                            panic!("{strategy:?} fails on function {index} of {}: {error:#}", file.name);
-                        }
-                    }
-                }
-            });
-        }
-    });
-}
-
-#[test]
-fn every_strategy_costs_less_than_ion() {
-    let product = |contender: &mut Contender| -> f64 {
-        FILES.iter().map(|file| total_cost(contender, file) as f64).product()
-    };
-    let ion = product(&mut Contender::ion());
-    for strategy in Strategy::ALL {
-        let ratio = (product(&mut Contender::ours(strategy)) / ion).powf(1.0 / FILES.len() as f64);
-        assert!(ratio < 1.0, "{strategy:?} has {ratio:.3} of Ion's cost");
-    }
-}
-
-#[test]
-fn a_warm_allocator_leaves_the_heap_alone() {
-    for strategy in Strategy::ALL {
-        let mut contender = Contender::ours(strategy);
-        for file in FILES.iter() {
-            let mut pass = || file.functions.iter().for_each(|function| _ = contender.run(function).unwrap());
-            pass();
-            let allocations = allocation_counter::measure(pass).count_total;
-            assert_eq!(allocations, 0, "{strategy:?} on {}", file.name);
-        }
-    }
-}
+mod cranelift;
+mod llvm;
+mod pinned;
