@@ -7,6 +7,14 @@ pub mod llvm;
 pub mod shapes;
 pub mod targets;
 
+/// The seeds to try, given how many make a quick test.
+pub fn seeds(quick: u64) -> std::ops::Range<u64> {
+    let Ok(text) = std::env::var("REGDEFS_SEEDS") else { return 0..quick };
+    let (start, end) = text.split_once("..").unwrap_or(("0", &text));
+    let number = |text: &str| text.parse().expect("REGDEFS_SEEDS is a count, or a range such as 5..6");
+    number(start)..number(end)
+}
+
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/text-form.md")]
 mod text_form {}
