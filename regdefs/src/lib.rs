@@ -41,6 +41,9 @@ pub use machine::types::SlotShape;
 
 #[cfg(feature = "alloc")]
 extern crate alloc;
+// Lets unit tests use `machine!`, whose output names this crate.
+#[cfg(test)]
+extern crate self as regdefs;
 #[cfg(feature = "alloc")]
 mod allocation;
 #[cfg(feature = "alloc")]

@@ -21,6 +21,7 @@ mod ranges;
 mod read;
 mod route;
 mod scan;
+mod search;
 mod slots;
 mod stores;
 mod usage;

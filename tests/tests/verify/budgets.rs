@@ -87,7 +87,7 @@ fn an_instruction_may_have_thousands_of_operands() {
     let uses = |rule| list(5000, |index| format!("%v{index} {rule}"));
     allocates(&TOY, &format!("{defs} = op\nop {}\nret {}", uses("in memory"), uses("or memory")));
     let function = text::parse(&TOY, &format!("{defs} = op\nret {}", uses(""))).unwrap().function;
-    assert!(matches!(Allocator::default().run(&TOY, &function), Err(Error::SearchLimit { .. })));
+    assert!(matches!(Allocator::default().run(&TOY, &function), Err(Error::Unplaceable { .. })));
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod bridge;
 mod brute;
 mod budgets;
 mod corrupt;
+mod crowded;
 mod generate;
 mod interpret;
 mod malformed;
