@@ -1,70 +1,56 @@
-//! Answers the patched Cranelift's requests for an allocation with the chosen allocator.
+//! Answers Cranelift's requests for an allocation with the chosen allocator.
 //!
-//! Needs: the hook that `patch-cranelift` adds. Promises: every allocator is instantiated here, on Cranelift's
-//! own `VCode`, and keeps its buffers between functions, so that none has an edge over another.
+//! Needs: the stand-in for regalloc2. Promises: every allocator is compiled for Cranelift's own `VCode`, and
+//! keeps its buffers between functions, so that none has an edge over another. The feature `live` gives that up
+//! for ours.
 
-use crate::record;
+use crate::record::{self, Guarded};
 use anyhow::{Context, Result, anyhow};
 use cpu_time::ThreadTime;
-use cranelift_codegen::isa::{aarch64, x64};
-use cranelift_codegen::{REGALLOC_HOOK, VCode};
 use regalloc2::checker::Checker;
+use regalloc2::hook::{Allocate, Choice, HOOK};
+#[cfg(not(feature = "live"))]
+use regalloc2::regdefs;
 use regalloc2::serialize::SerializableFunction;
-use regalloc2::{Algorithm, Ctx, Function, MachineEnv, Output, RegallocOptions};
-use regdefs::Strategy;
-use regdefs::regalloc2::Allocator;
-use std::any::Any;
-use std::sync::{Mutex, MutexGuard};
+use regalloc2::{Algorithm, Ctx, Function, MachineEnv, Output, RegAllocError};
+use std::sync::{LazyLock, Mutex, MutexGuard};
 use std::time::Duration;
 
 /// regalloc2's checker takes too long on functions with more instructions than this.
 const PEER_CHECKER_LIMIT: usize = 20_000;
 
-/// An allocator to compile with.
-#[derive(Clone, Copy, Default)]
-pub enum Choice {
-    /// Ion through Cranelift's own call, which shows whether the hook costs anything.
-    #[default]
-    Stock,
-    Peer(Algorithm),
-    Ours(Strategy),
+/// Ion, Fastalloc, then each of our strategies.
+pub fn all_choices() -> Vec<Choice> {
+    let peers = [Algorithm::Ion, Algorithm::Fastalloc].map(Choice::Original);
+    peers.into_iter().chain(regalloc2::regdefs::Strategy::ALL.map(Choice::Regdefs)).collect()
 }
 
-impl Choice {
-    /// Ion, Fastalloc, then each of our strategies.
-    pub fn usual() -> Vec<Choice> {
-        let peers = [Algorithm::Ion, Algorithm::Fastalloc].map(Choice::Peer);
-        peers.into_iter().chain(Strategy::ALL.map(Choice::Ours)).collect()
-    }
+pub fn parse_choices(list: &str) -> Result<Vec<Choice>> {
+    let parse = |word| {
+        let found = all_choices().into_iter().find(|&choice| name(choice).eq_ignore_ascii_case(word));
+        found.context(format!("no allocator `{word}`"))
+    };
+    list.split(',').map(parse).collect()
+}
 
-    pub fn parse_list(list: &str) -> Result<Vec<Choice>> {
-        let parse = |name| {
-            let mut all = Choice::usual().into_iter().chain([Choice::Stock]);
-            all.find(|choice| choice.name().eq_ignore_ascii_case(name))
-                .context(format!("no allocator `{name}`"))
-        };
-        list.split(',').map(parse).collect()
-    }
-
-    pub fn name(self) -> String {
-        match self {
-            Choice::Stock => "Stock".into(),
-            Choice::Peer(algorithm) => format!("{algorithm:?}"),
-            Choice::Ours(strategy) => format!("{strategy:?}"),
-        }
+pub fn name(choice: Choice) -> String {
+    match choice {
+        Choice::Original(algorithm) => format!("{algorithm:?}"),
+        Choice::Regdefs(strategy) => format!("{strategy:?}"),
     }
 }
 
 #[derive(Default)]
 struct State {
-    choice: Choice,
-    ours: Allocator,
+    choice: Option<Choice>,
+    /// Under the feature `live`, the checkout's allocator for the chosen strategy.
+    live: Option<regdefs::regalloc2::Allocator>,
     check: bool,
     spent: Duration,
     recorded: Option<Vec<SerializableFunction>>,
 }
 
-static STATE: std::sync::LazyLock<Mutex<State>> = std::sync::LazyLock::new(Mutex::default);
+static STATE: LazyLock<Mutex<State>> = LazyLock::new(Mutex::default);
 
 fn state() -> MutexGuard<'static, State> {
     // A failed allocation is a panic, after which the remaining specification tests still run.
@@ -74,16 +60,18 @@ fn state() -> MutexGuard<'static, State> {
 /// Takes over Cranelift's register allocation. With `check`, our allocations are checked.
 pub fn install(check: bool) {
     state().check = check;
-    REGALLOC_HOOK.get_or_init(|| hook);
+    HOOK.get_or_init(|| hook);
 }
 
-/// Makes `choice` the allocator from now on, with empty buffers, as a new `Engine` has for Ion.
+/// Makes `choice` the allocator from now on.
 pub fn select(choice: Choice) {
     let mut state = state();
-    state.choice = choice;
+    state.choice = Some(choice);
     state.spent = Duration::ZERO;
-    if let Choice::Ours(strategy) = choice {
-        state.ours = Allocator::new(strategy);
+    if cfg!(feature = "live") {
+        let same =
+            regdefs::Strategy::ALL.into_iter().find(|strategy| format!("{strategy:?}") == name(choice));
+        state.live = same.map(regdefs::regalloc2::Allocator::new);
     }
 }
 
@@ -99,43 +87,44 @@ pub fn recording<T>(compile: impl FnOnce() -> Result<T>) -> Result<Vec<Serializa
     Ok(state().recorded.take().unwrap_or_default())
 }
 
-fn hook(code: &dyn Any, env: &MachineEnv, ctx: &mut Ctx) -> bool {
-    match code.downcast_ref::<VCode<x64::Inst>>() {
-        Some(code) => answer(code, env, ctx),
-        None => {
-            answer(code.downcast_ref::<VCode<aarch64::inst::Inst>>().expect("x86_64 or aarch64"), env, ctx)
-        }
-    }
-}
-
-fn answer(function: &impl Function, env: &MachineEnv, ctx: &mut Ctx) -> bool {
+fn hook(
+    function: &dyn Function,
+    env: &MachineEnv,
+    ctx: &mut Ctx,
+    allocate: Allocate,
+) -> Result<(), RegAllocError> {
     let state = &mut *state();
+    let choice = state.choice.expect("an allocator is selected before anything is compiled");
     if let Some(recorded) = &mut state.recorded {
         recorded.push(record::copy(function, env));
     }
-    if let Choice::Stock = state.choice {
-        return false;
-    }
-    if let Err(error) = allocate(state, function, env, ctx) {
-        let name = state.choice.name();
+    if let Err(error) = answer(state, choice, &Guarded { function, env }, ctx, allocate) {
+        let name = name(choice);
         let file = format!("failed-{name}-{}.postcard.zst", function.num_insts());
         let saved = record::save(file.as_ref(), &[record::copy(function, env)]);
         panic!("{name} failed: {error:#}\nsaving the function as {file}: {saved:?}");
     }
-    true
+    Ok(())
 }
 
-fn allocate(state: &mut State, function: &impl Function, env: &MachineEnv, ctx: &mut Ctx) -> Result<()> {
+fn answer(
+    state: &mut State,
+    choice: Choice,
+    function: &Guarded,
+    ctx: &mut Ctx,
+    allocate: Allocate,
+) -> Result<()> {
     let start = ThreadTime::now();
-    if let Choice::Peer(algorithm) = state.choice {
-        regalloc2::run_with_ctx(function, env, &RegallocOptions { algorithm, ..Default::default() }, ctx)?;
-    } else {
-        state.ours.run(function, env)?;
-        ctx.output = state.ours.take_output();
+    match &mut state.live {
+        Some(allocator) => {
+            allocator.run(function, function.env)?;
+            ctx.output = allocator.take_output();
+        }
+        None => allocate(choice, ctx)?,
     }
     state.spent += start.elapsed();
-    if state.check && matches!(state.choice, Choice::Ours(_)) {
-        check(function, env, &ctx.output)?;
+    if state.check && matches!(choice, Choice::Regdefs(_)) {
+        check(function, function.env, &ctx.output)?;
     }
     Ok(())
 }

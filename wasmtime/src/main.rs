@@ -6,7 +6,6 @@ mod record;
 mod spec;
 
 use anyhow::{Context, Result, bail};
-use hook::Choice;
 use pico_args::Arguments;
 use std::path::PathBuf;
 use wasmtime::{Config, Engine, ProfilingStrategy};
@@ -17,7 +16,9 @@ run programs                 compile time, code size and run time; output must e
 run save MODULE.wasm FILE    save the module's functions as a corpus file
 run object MODULE.wasm FILE  save the module's machine code as ELF, for objdump
 
-  --allocators A,B    some of ion, fastalloc, fast, priority, coloring (default: these five), stock;
+  --live              before the command: leave Cranelift as it was built, and allocate with the checkout's
+                      regdefs through `dyn`. It builds much sooner, and makes the same code more slowly
+  --allocators A,B    some of ion, fastalloc, fast, priority, coloring (default: all);
                       the first is the baseline, and the one that `object` uses
   --only A,B          only the tests or programs whose names contain one of these
   --check             run the checkers on each of our allocations
@@ -32,7 +33,8 @@ fn main() -> Result<()> {
         println!("{USAGE}");
         return Ok(());
     }
-    let choices = args.opt_value_from_fn("--allocators", Choice::parse_list)?.unwrap_or_else(Choice::usual);
+    let choices =
+        args.opt_value_from_fn("--allocators", hook::parse_choices)?.unwrap_or_else(hook::all_choices);
     let only: String = args.opt_value_from_str("--only")?.unwrap_or_default();
     let rounds = programs::Rounds {
         compile: args.opt_value_from_str("--compile-rounds")?.unwrap_or(3.try_into()?),

@@ -4,9 +4,10 @@
 //! rounds of the ratio within a round, which cancels slow spells of the machine. Times are the thread's CPU time.
 
 use crate::Input;
-use crate::hook::{self, Choice};
+use crate::hook;
 use anyhow::{Context, Result, ensure};
 use cpu_time::ThreadTime;
+use regalloc2::hook::Choice;
 use std::num::NonZero;
 use wasmtime::{Config, Engine, Linker, Module, Store};
 
@@ -61,7 +62,7 @@ fn measure(program: &Input, choices: &[Choice], config: &Config, rounds: Rounds)
 
     let mut expected = None;
     for who in turns(rounds.run) {
-        let name = choices[who].name();
+        let name = hook::name(choices[who]);
         let (output, time) = run(modules[who].as_ref().expect("compiled above")).context(name.clone())?;
         let expected = *expected.get_or_insert(output);
         ensure!(output == expected, "the output under {name} has the checksum {output:x}, not {expected:x}");
@@ -106,7 +107,7 @@ fn print_table(
         pairs.map(|(value, base)| if who == 0 { *value } else { value / base }).collect()
     };
     println!();
-    row(title, &|who| choices[who].name());
+    row(title, &|who| hook::name(choices[who]));
     for (program, result) in programs.iter().zip(results) {
         row(&program.name, &|who| summary(figures(result, who), who));
     }

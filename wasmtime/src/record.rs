@@ -11,14 +11,15 @@ pub fn save(path: &Path, functions: &[SerializableFunction]) -> Result<()> {
     std::fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))
 }
 
-pub fn copy(function: &impl Function, env: &MachineEnv) -> SerializableFunction {
+pub fn copy(function: &dyn Function, env: &MachineEnv) -> SerializableFunction {
     SerializableFunction::new(&Guarded { function, env }, env.clone())
 }
 
-/// Copying asks for the slot size of every class, and Cranelift panics if the class has no registers.
-struct Guarded<'a, F> {
-    function: &'a F,
-    env: &'a MachineEnv,
+/// Gives a `dyn Function` the size that generic code needs. It also answers for the slot size of a class that
+/// has no registers, which copying asks for and Cranelift panics at.
+pub struct Guarded<'a> {
+    pub function: &'a dyn Function,
+    pub env: &'a MachineEnv,
 }
 
 macro_rules! forward {
@@ -27,7 +28,7 @@ macro_rules! forward {
     };
 }
 
-impl<F: Function> Function for Guarded<'_, F> {
+impl Function for Guarded<'_> {
     fn spillslot_size(&self, class: RegClass) -> usize {
         let unused = self.env.preferred_regs_by_class[class as usize] == PRegSet::empty();
         if unused { 0 } else { self.function.spillslot_size(class) }

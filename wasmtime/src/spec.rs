@@ -4,8 +4,9 @@
 //! Wasmtime lacks, or expect an error that a later standard lifted. They must then fail in the same way.
 
 use crate::Input;
-use crate::hook::{self, Choice};
+use crate::hook;
 use anyhow::{Result, ensure};
+use regalloc2::hook::Choice;
 use std::panic::catch_unwind;
 use wasmtime::{Config, Engine, WasmFeatures};
 use wasmtime_wast::{Async, SpectestConfig, WastContext};
@@ -27,7 +28,7 @@ pub fn compare(scripts: &[Input], choices: &[Choice]) -> Result<()> {
             }
         }
         let passed = results.iter().filter(|result| result.is_ok()).count();
-        let (name, first) = (choice.name(), choices[0].name());
+        let (name, first) = (hook::name(choice), hook::name(choices[0]));
         println!("{name}: {passed} of {} scripts pass, and {different} differ from {first}", scripts.len());
         differences += different;
         baseline.get_or_insert(results);
