@@ -14,6 +14,8 @@ pub const MODES: usize = 16;
 pub const FEATURES: usize = 64;
 pub const CONVENTIONS: usize = 64;
 pub const MOVES: usize = 1024;
+/// Forms of address.
+pub const REACH: usize = 256;
 /// In one `args` or `returns`.
 pub const PASS_RULES: usize = 64;
 /// Moves between a start and memory.

@@ -197,7 +197,17 @@ pub struct Rules {
     pub returns: Vec<usize>,
     pub stack_align: u32,
     pub home_bytes: u32,
+    pub stack: StackRules,
     pub passing: Passing,
+}
+
+/// What a convention asks of a frame.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct StackRules {
+    pub red_zone_bytes: u32,
+    pub probe_bytes: Option<u32>,
+    pub frame_pointer_within: Option<u32>,
+    pub prologue_first: bool,
 }
 
 /// The pointers are items, since one may be a view.
@@ -214,6 +224,25 @@ pub struct Frame {
     pub return_address_bytes: u32,
     /// The name of a variant of `regdefs::Anchor`.
     pub anchor: &'static str,
+    pub reach: Vec<Reach>,
+    /// These two lists hold items.
+    pub address_registers: Vec<usize>,
+    pub saved_together: Vec<usize>,
+    pub pushed: Set,
+}
+
+/// One form of address that loads and stores have.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Reach {
+    pub features: u64,
+    /// Positions of types, not of registers.
+    pub types: Set,
+    pub regs: Set,
+    pub bases: Set,
+    /// The least and the greatest, if it takes any.
+    pub offsets: Option<(i32, i32)>,
+    pub step: u32,
+    pub scalable: bool,
 }
 
 /// A later rule overrides an earlier one.

@@ -34,6 +34,7 @@ pub use machine::arguments::{
 pub use machine::ids::{Class, Convention, Feature, Mode, Type};
 pub use machine::reg::{Kind, MachineKind, Reg, UnknownName, kind};
 pub use machine::set::{RegSet, Regs};
+pub use machine::stack::{Address, Offset};
 #[doc(hidden)]
 pub use machine::tables;
 pub use machine::target::{Anchor, Target};
@@ -71,7 +72,8 @@ pub use {
     allocator::{Allocator, Strategy, Usage},
     check::{CheckError, Locations, Stay, check},
     error::{Error, Site},
-    frame::{Address, ClientSlot, Frame, FrameOptions, FramePointer, Offset},
+    frame::{ClientSlot, Code, Frame, FrameAction, FrameOptions, FramePointer, FrameStep},
+    frame::{Label, Listing, SlotAccess, Transfer, Unwind},
     function::{Access, Block, Builder, Constraint, Function, Inst, InstBuilder, Operand, Value},
     picture::picture,
     schedule::Scheduled,

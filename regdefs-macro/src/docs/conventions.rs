@@ -28,6 +28,7 @@ impl Writer<'_> {
             );
             rows.push(("Stack alignment".into(), bytes(rules.stack_align)));
             rows.extend((rules.home_bytes > 0).then(|| ("Home space".into(), bytes(rules.home_bytes))));
+            rows.extend(super::frame::stack_facts(&rules.stack));
             rows.extend(self.passing_facts(&rules.passing));
             facts(rows) + &self.passing_tables(&rules.passing)
         });
@@ -101,7 +102,8 @@ impl Writer<'_> {
             [end(rule.from), end(rule.to), cost, self.features(rule.features)]
         });
         let moves: Vec<_> = moves.filter(|[from, to, ..]| !from.is_empty() && !to.is_empty()).collect();
-        let starts = table(["May start at", "Registers taken", "Requires"], starts);
+        let starts =
+            table(["May start at", "Registers taken", "Requires"], starts) + &self.reach(ty, all, mode);
         if moves.is_empty() {
             return starts;
         }

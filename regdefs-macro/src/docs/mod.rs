@@ -6,6 +6,7 @@
 
 mod classes;
 mod conventions;
+mod frame;
 mod html;
 mod passing;
 mod registers;

@@ -111,6 +111,9 @@ impl Writer<'_> {
             ("Frame pointer", self.items(frame.frame_pointer)),
             ("Return address", self.items(frame.return_address)),
             ("Eliminations", eliminations.collect::<Vec<_>>().join(", ")),
+            ("Address registers", self.items(frame.address_registers.iter().copied())),
+            ("Saved by a push", self.items((frame.pushed & self.present(mode)).iter())),
+            ("Saved as one", self.items(frame.saved_together.iter().copied())),
         ];
         facts(rows)
     }

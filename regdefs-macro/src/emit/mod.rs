@@ -1,5 +1,6 @@
 //! Writes the public items of a machine's module. They are only names for data: all logic is in `regdefs`.
 
+mod frame;
 mod tables;
 
 use proc_macro2::{Ident, Literal, Span, TokenStream, TokenTree};

@@ -150,13 +150,14 @@ impl<'m> Writer<'m> {
         }));
         let (stack_bias, return_address_bytes) = (frame.stack_bias, frame.return_address_bytes);
         let anchor = quote::format_ident!("{}", frame.anchor);
+        let frame = super::frame::frame_data(model, mode, |item| reg(model, item), |set| self.set(set));
         quote!(ModeData {
             bits: #bits, offset: #offset, encoding: #encoding, dwarf: #dwarf, by_dwarf: #by_dwarf,
             types: #types, conventions: #conventions, moves: #moves,
             on_request: #on_request, never_saved: #never_saved,
             stack_pointer: #stack, frame_pointer: #real, arg_pointer: #arg, virtual_frame_pointer: #virtual_,
             return_address: #return_address, eliminations: #eliminations, anchor: Anchor::#anchor,
-            stack_bias: #stack_bias, return_address_bytes: #return_address_bytes,
+            stack_bias: #stack_bias, return_address_bytes: #return_address_bytes, frame: #frame,
         })
     }
 
@@ -188,9 +189,10 @@ impl<'m> Writer<'m> {
         }));
         let (args, returns) = (column(rules.args.iter().copied()), column(rules.returns.iter().copied()));
         let passing = self.passing(&rules.passing);
+        let stack = super::frame::stack_rules(&rules.stack);
         quote!(ConventionData {
             fixed: #fixed, call_used: #call_used, keeps: #keeps, order: #order, strict_order: #strict_order,
-            args: #args, returns: #returns, stack_align: #stack_align, home_bytes: #home_bytes,
+            args: #args, returns: #returns, stack_align: #stack_align, home_bytes: #home_bytes, stack: #stack,
             passing: #passing,
         })
     }

@@ -115,6 +115,12 @@ impl Resolver<'_> {
         let args = Vec::from_iter(passing.iter().map(|resolved| resolved.args.clone()));
         let aligns = self.per_mode(keys.get(|c| &c.stack_align), modes, |align| self.alignment(align));
         let homes = self.per_mode(keys.get(|c| &c.home_bytes), modes, |n| self.number(n, 0..=limits::NUMBER));
+        let sizes = [
+            keys.get(|c| &c.red_zone_bytes),
+            keys.get(|c| &c.probe_bytes),
+            keys.get(|c| &c.frame_pointer_within),
+        ];
+        let stacks = self.stack_rules(sizes, keys.get(|c| &c.prologue_first), modes);
 
         let registers = |sequence: Option<&Sequence>| -> Vec<usize> {
             sequence.into_iter().flatten().map(|&(reg, _)| reg).collect()
@@ -136,6 +142,7 @@ impl Resolver<'_> {
                 returns: registers(Some(&returns)),
                 stack_align: aligns[mode].unwrap_or(self.model.frames[mode].stack_align),
                 home_bytes: homes[mode].unwrap_or(0),
+                stack: stacks[mode],
                 passing,
             }
         };

@@ -1,9 +1,11 @@
 //! Registers with a special job: `[frame]` and `[constants]`.
 
 use super::Resolver;
+use super::lists::Views;
 use super::scope::Symbol;
+use crate::diagnostics::Span;
 use crate::limits;
-use crate::model::Frame;
+use crate::model::{Frame, PerMode, StackRules};
 use crate::schema::{self, Field, Keyed, Names, Table};
 use crate::set::Set;
 
@@ -23,6 +25,14 @@ impl Resolver<'_> {
         let eliminations = self.per_mode(&keys.eliminations, modes, |list| {
             Some(list.value.as_ref()?.iter().filter_map(|pair| self.elimination(pair)).collect())
         });
+        let reach = self.reach(&keys.reach);
+        let pushes = self.per_mode(&keys.pushed, modes, |list| self.set(list, Views::Whole));
+        let [spare, together] = [&keys.address_registers, &keys.saved_together]
+            .map(|field| self.per_mode(field, modes, |list| self.items(list)));
+        if keys.reach.given && !keys.address_registers.given {
+            let help = "list the registers that may hold the address of a slot that is out of reach";
+            self.mistakes.add(keys.reach.span, "`reach` needs `address_registers`", help);
+        }
 
         for (mode, eliminations) in eliminations.into_iter().enumerate() {
             let (stack_pointer, frame_pointer) = (stack[mode], hard[mode]);
@@ -35,6 +45,12 @@ impl Resolver<'_> {
             };
             let pointer_bytes =
                 stack_pointer.map_or(1, |item| u32::from(self.model.items[item].bits[mode]).div_ceil(8));
+            let [spare, together] = [&spare, &together].map(|lists| {
+                let listed = lists[mode].iter().flatten().copied();
+                Vec::from_iter(listed.filter(|&(item, _)| self.model.items[item].requires.has_mode(mode)))
+            });
+            self.check_address_registers(&spare, real, mode);
+            self.check_saved_together(&together);
             self.model.frames.push(Frame {
                 stack_pointer,
                 frame_pointer,
@@ -46,7 +62,90 @@ impl Resolver<'_> {
                 stack_bias: biases[mode].unwrap_or(0),
                 return_address_bytes: pushed[mode].unwrap_or(link[mode].map_or(pointer_bytes, |_| 0)),
                 anchor: anchors[mode].unwrap_or(ANCHORS[0].1),
+                reach: reach[mode].clone(),
+                address_registers: spare.iter().map(|&(item, _)| item).collect(),
+                pushed: pushes[mode].unwrap_or_default(),
+                saved_together: together.iter().map(|&(item, _)| item).collect(),
             });
+        }
+    }
+
+    /// The keys of a convention that concern frames, each from the table of its lineage that gives it.
+    pub(super) fn stack_rules(
+        &self,
+        [red_zone_bytes, probe_bytes, frame_pointer_within]: [&Keyed<i64>; 3],
+        prologue_first: &Keyed<bool>,
+        modes: u16,
+    ) -> PerMode<StackRules> {
+        let [red_zones, limits] = [red_zone_bytes, frame_pointer_within]
+            .map(|field| self.per_mode(field, modes, |bytes| self.number(bytes, 0..=limits::NUMBER)));
+        let probes = self.per_mode(probe_bytes, modes, |bytes| self.alignment(bytes));
+        let firsts = self.per_mode(prologue_first, modes, |flag| flag.value);
+        let rules = |mode: usize| StackRules {
+            red_zone_bytes: red_zones[mode].unwrap_or(0),
+            probe_bytes: probes[mode],
+            frame_pointer_within: limits[mode],
+            prologue_first: firsts[mode].unwrap_or(false),
+        };
+        (0..self.model.modes.len()).map(rules).collect()
+    }
+
+    /// The registers and views that a list names, each as itself.
+    fn items(&self, list: &Field<Names>) -> Option<Vec<(usize, Span)>> {
+        let mut items = Vec::new();
+        for name in list.value.as_ref()?.iter().filter_map(Field::text) {
+            self.look_up(name, |symbol| match self.scope.meaning(symbol) {
+                Some(Symbol::Item(item)) => {
+                    items.extend((!self.scope.broken[item]).then_some((item, name.span)))
+                }
+                Some(_) => {
+                    let message = format!("`{}` is a class or bank, not a register", name.text);
+                    self.mistakes.add(name.span, message, "name registers or views; a range will do");
+                }
+                None => {}
+            });
+            self.within_limit(items.len(), limits::REGISTERS, "registers in the list", name.span)?;
+        }
+        Some(items)
+    }
+
+    fn check_address_registers(&self, listed: &[(usize, Span)], pointers: [Option<usize>; 2], mode: usize) {
+        let item = |at: usize| &self.model.items[at];
+        let taken: Set = pointers.into_iter().flatten().flat_map(|at| item(at).registers()).collect();
+        let address_bits = pointers[0].map_or(0, |stack_pointer| item(stack_pointer).bits[mode]);
+        for &(at, span) in listed {
+            let name = &item(at).label.name;
+            if item(at).registers().any(|reg| taken.contains(reg)) {
+                let message = format!("`{name}` is the stack or frame pointer{}", self.in_mode(mode));
+                self.mistakes.add(span, message, "remove it from `address_registers`");
+            } else if item(at).bits[mode] < address_bits {
+                let message = format!("`{name}` is narrower than the stack pointer{}", self.in_mode(mode));
+                self.mistakes.add(
+                    span,
+                    message,
+                    "name a register, or a view of a run, that holds an address",
+                );
+            }
+        }
+    }
+
+    fn check_saved_together(&self, listed: &[(usize, Span)]) {
+        let mut seen = Set::default();
+        for &(at, span) in listed {
+            let item = &self.model.items[at];
+            let (name, regs) = (&item.label.name, Set::from_iter(item.registers()));
+            if item.count < 2 {
+                let help = "name a view of the run that is saved as one";
+                self.mistakes.add(span, format!("`{name}` is not a view of several registers"), help);
+            } else if !(seen & regs).is_empty() {
+                let help = "a register is saved with one run only";
+                self.mistakes.add(
+                    span,
+                    format!("`{name}` overlaps an earlier view in `saved_together`"),
+                    help,
+                );
+            }
+            seen = seen | regs;
         }
     }
 

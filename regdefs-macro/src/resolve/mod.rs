@@ -12,6 +12,7 @@ mod modes;
 mod moves;
 mod numbers;
 mod passing;
+mod reach;
 mod registers;
 mod restrictions;
 mod scope;

@@ -9,7 +9,7 @@ use super::lists::Views;
 use crate::diagnostics::{Span, quoted};
 use crate::limits;
 use crate::model::{MoveRule, Placement, Requires, positions};
-use crate::schema::{End, Field, Move, OneOrMore};
+use crate::schema::{End, Field, Move, Names, OneOrMore};
 use crate::set::Set;
 
 /// A start of a type, and the features that it needs.
@@ -51,13 +51,7 @@ impl Resolver<'_> {
             None => Some(None),
             Some(_) => self.number(cost, 0..=limits::NUMBER).map(Some),
         });
-        let known = self.model.types.iter().map(|ty| &ty.label);
-        let types: Vec<_> = match &keys.types.value {
-            Some(names) => names.iter().map(|name| self.find(name.text()?, "type", known.clone())).collect(),
-            None if keys.types.given => return None,
-            None => (0..self.model.types.len()).map(Some).collect(),
-        };
-        let types = types.into_iter().collect::<Option<Set>>()?;
+        let types = self.type_set(&keys.types)?;
 
         for mode in positions(modes) {
             let rule = MoveRule { features, types, from: from[mode]?, to: to[mode]?, cost: costs[mode]? };
@@ -69,6 +63,17 @@ impl Resolver<'_> {
             rules[mode].extend(keys.both_ways.is_true().then(|| (reversed(rule), keys.cost.span)));
         }
         (modes != 0).then_some(())
+    }
+
+    /// The positions of the types that a list names; without a list, of all.
+    pub(super) fn type_set(&self, list: &Field<Names>) -> Option<Set> {
+        let known = self.model.types.iter().map(|ty| &ty.label);
+        let types: Vec<_> = match &list.value {
+            Some(names) => names.iter().map(|name| self.find(name.text()?, "type", known.clone())).collect(),
+            None if list.given => return None,
+            None => (0..self.model.types.len()).map(Some).collect(),
+        };
+        types.into_iter().collect()
     }
 
     /// `Some(None)` is memory.

@@ -159,6 +159,21 @@ pub struct Frame {
     pub return_address_bytes: Keyed<i64>,
     pub anchor: Keyed<String>,
     pub eliminations: Keyed<Vec<Field<Names>>>,
+    pub reach: Field<OneOrMore<Reach>>,
+    pub address_registers: Keyed<Names>,
+    pub pushed: Keyed<Names>,
+    pub saved_together: Keyed<Names>,
+}
+
+#[derive(Deserialize)]
+pub struct Reach {
+    pub offsets: Required<Vec<Field<i64>>>,
+    pub step: Field<i64>,
+    pub scalable: Field<bool>,
+    pub types: Field<Names>,
+    pub regs: Field<Names>,
+    pub base: Field<Names>,
+    pub requires: Field<Names>,
 }
 
 #[derive(Deserialize)]
@@ -192,6 +207,10 @@ pub struct Convention {
     pub strict_order: Keyed<bool>,
     pub stack_align: Keyed<i64>,
     pub home_bytes: Keyed<i64>,
+    pub red_zone_bytes: Keyed<i64>,
+    pub probe_bytes: Keyed<i64>,
+    pub frame_pointer_within: Keyed<i64>,
+    pub prologue_first: Keyed<bool>,
     pub stack_slot: Keyed<i64>,
     pub pointer: Keyed<String>,
     pub result_pointer: Field<ResultPointer>,

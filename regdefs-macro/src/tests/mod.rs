@@ -1,5 +1,6 @@
 //! The compiler without rustc around it. What users see from rustc is tested in `regdefs-tests`.
 
+mod frame;
 mod mistakes;
 mod mutation;
 mod restrictions;

@@ -9,6 +9,7 @@ pub(crate) mod ids;
 pub(crate) mod reg;
 mod saves;
 pub(crate) mod set;
+pub(crate) mod stack;
 #[doc(hidden)]
 pub mod tables;
 pub(crate) mod target;

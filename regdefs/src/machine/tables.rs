@@ -198,6 +198,40 @@ pub struct ModeData<const W: usize> {
     pub anchor: Anchor,
     pub stack_bias: u32,
     pub return_address_bytes: u32,
+    pub frame: FrameData<W>,
+}
+
+pub struct FrameData<const W: usize> {
+    /// Empty if every offset is in reach.
+    pub reach: &'static [Reach<W>],
+    /// The greatest offset in bytes that every form with any such offset takes.
+    pub short_offset: i32,
+    pub address_registers: &'static [Reg],
+    pub pushed: RegSet<W>,
+    pub saved_together: &'static [Reg],
+    /// The registers of those views.
+    pub in_saved_runs: RegSet<W>,
+}
+
+/// One form of address that loads and stores have.
+pub struct Reach<const W: usize> {
+    pub features: u64,
+    /// A bit per type.
+    pub types: [u64; 4],
+    pub regs: RegSet<W>,
+    pub bases: RegSet<W>,
+    /// The range is empty if the form takes no offset.
+    pub least: i32,
+    pub greatest: i32,
+    pub step: u32,
+    pub scalable: bool,
+}
+
+pub struct StackRules {
+    pub red_zone_bytes: u32,
+    pub probe_bytes: Option<u32>,
+    pub frame_pointer_within: Option<u32>,
+    pub prologue_first: bool,
 }
 
 pub struct TypeData<const W: usize> {
@@ -231,6 +265,7 @@ pub struct ConventionData<const W: usize> {
     pub returns: Column,
     pub stack_align: u32,
     pub home_bytes: u32,
+    pub stack: StackRules,
     pub passing: PassingData<W>,
 }
 

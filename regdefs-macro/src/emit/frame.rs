@@ -1,0 +1,47 @@
+//! Writes what the tables say about laying out a frame.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use crate::model::{Model, Reach, StackRules};
+use crate::set::Set;
+
+/// `reg` and `set` give the expressions for an item and for a set of registers.
+pub fn frame_data(
+    model: &Model,
+    mode: usize,
+    reg: impl Fn(usize) -> TokenStream,
+    set: impl Fn(&Set) -> TokenStream,
+) -> TokenStream {
+    let frame = &model.frames[mode];
+    let forms = frame.reach.iter().map(|form| {
+        let Reach { features, step, scalable, .. } = form;
+        let (types, regs, bases) = (form.types.words(4), set(&form.regs), set(&form.bases));
+        let (least, greatest) = form.offsets.unwrap_or((1, 0));
+        quote!(Reach {
+            features: #features, types: [#(#types),*], regs: #regs, bases: #bases,
+            least: #least, greatest: #greatest, step: #step, scalable: #scalable,
+        })
+    });
+    let in_bytes = frame.reach.iter().filter(|form| !form.scalable);
+    let short_offset = in_bytes.filter_map(|form| Some(form.offsets?.1)).min().unwrap_or(i32::MAX);
+    let address_registers = frame.address_registers.iter().copied().map(&reg);
+    let saved_together = frame.saved_together.iter().copied().map(&reg);
+    let in_saved_runs =
+        set(&frame.saved_together.iter().flat_map(|&run| model.items[run].registers()).collect());
+    let pushed = set(&frame.pushed);
+    quote!(FrameData {
+        reach: &[#(#forms),*], short_offset: #short_offset, address_registers: &[#(#address_registers),*],
+        pushed: #pushed, saved_together: &[#(#saved_together),*], in_saved_runs: #in_saved_runs,
+    })
+}
+
+pub fn stack_rules(rules: &StackRules) -> TokenStream {
+    let StackRules { red_zone_bytes, prologue_first, .. } = rules;
+    let [probe_bytes, frame_pointer_within] = [rules.probe_bytes, rules.frame_pointer_within]
+        .map(|bytes| bytes.map_or_else(|| quote!(None), |bytes| quote!(Some(#bytes))));
+    quote!(StackRules {
+        red_zone_bytes: #red_zone_bytes, probe_bytes: #probe_bytes,
+        frame_pointer_within: #frame_pointer_within, prologue_first: #prologue_first,
+    })
+}

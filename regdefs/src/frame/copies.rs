@@ -1,0 +1,114 @@
+//! Restates a copy that the allocator kept as edits.
+
+use crate::{Edit, Operand, Place, Reg, Target, Type, Value};
+
+/// One end of a copy, in registers.
+#[derive(Clone, Copy)]
+struct End {
+    start: Reg,
+    span: usize,
+    bits: u32,
+    /// None for one register of a run.
+    ty: Option<Type>,
+}
+
+/// Gives `emit` the edits that do what a copy does, and returns true. If the description has none that do,
+/// as from memory to memory, gives nothing and returns false.
+pub fn as_edits<const W: usize>(
+    target: &Target<W>,
+    (source, from): (Operand, Place),
+    (destination, to): (Operand, Place),
+    mut emit: impl FnMut(Edit),
+) -> bool {
+    let (Some(read), Some(written)) = (source.value, destination.value) else { return false };
+    let is_whole = source.part.is_none() && destination.part.is_none();
+    let is_alike = is_whole && read.ty == written.ty;
+    let edit = match (from, to) {
+        (Place::Reg(from), Place::Reg(to)) => {
+            let ends =
+                [End::new(target, source, read.ty, from), End::new(target, destination, written.ty, to)];
+            let Some(ty) = (if is_alike { Some(read.ty) } else { common_type(target, ends) }) else {
+                return false;
+            };
+            return moves(target, ty, from, to, emit);
+        }
+        // Where the low bits of a slot lie is the client's knowledge, so only a whole value will do.
+        (Place::Slot(from), Place::Reg(to)) if is_alike && target.load_cost(read.ty, to).is_some() => {
+            Edit::Load { ty: read.ty, from, to }
+        }
+        (Place::Reg(from), Place::Slot(to)) if is_alike && target.store_cost(read.ty, from).is_some() => {
+            Edit::Store { ty: read.ty, from, to }
+        }
+        (Place::Constant(index), Place::Reg(to)) if is_alike => {
+            Edit::Remat { value: Value::new(index, read.ty), to }
+        }
+        _ => return from == to && is_alike,
+    };
+    emit(edit);
+    true
+}
+
+/// One move, or one for each register if the runs overlap.
+fn moves<const W: usize>(
+    target: &Target<W>,
+    ty: Type,
+    from: Reg,
+    to: Reg,
+    mut emit: impl FnMut(Edit),
+) -> bool {
+    if from == to {
+        return true;
+    }
+    if target.run(ty, from).is_disjoint(target.run(ty, to)) {
+        let is_direct = target.move_cost(ty, from, to).is_some();
+        if is_direct {
+            emit(Edit::Move { ty, from, to });
+        }
+        return is_direct;
+    }
+    let span = target.span(ty, from);
+    let part = |at: usize| {
+        // Moving up starts at the top, so that each register is read before it is overwritten.
+        let at = if to > from { span - 1 - at } else { at };
+        let ends = [from, to].map(|start| End::part(target, Reg::from_index(start.index() + at)));
+        Some(Edit::Move { ty: common_type(target, ends)?, from: ends[0].start, to: ends[1].start })
+    };
+    let is_possible = (0..span).all(|at| part(at).is_some());
+    if is_possible {
+        (0..span).filter_map(part).for_each(emit);
+    }
+    is_possible
+}
+
+/// The narrowest type whose move carries the bits that both ends have, and writes only the destination.
+fn common_type<const W: usize>(target: &Target<W>, ends: [End; 2]) -> Option<Type> {
+    let [from, to] = ends;
+    let is_scalable = |ty| target.slot_shape(ty).scalable;
+    let must_grow = ends.iter().all(|end| end.ty.map_or(target.grows(end.start), is_scalable));
+    let is_packed =
+        |start, span, bits| span == 1 || span as u32 * target.bits::<crate::kind::Any>(start) == bits;
+    let serves = |&ty: &Type| {
+        let (bits, spans) = (target.type_bits(ty), ends.map(|end| target.span(ty, end.start)));
+        bits >= from.bits.min(to.bits)
+            && is_scalable(ty) >= must_grow
+            && (spans[0] > 0 && (1..=to.span).contains(&spans[1]))
+            && ends.iter().zip(spans).all(|(end, span)| is_packed(end.start, span, bits))
+            && (from.start == to.start || target.move_cost(ty, from.start, to.start).is_some())
+    };
+    let own = ends.iter().filter_map(|end| end.ty);
+    let narrowest = own.chain(target.machine().types()).filter(serves).min_by_key(|&ty| target.type_bits(ty));
+    narrowest.filter(|_| ends.iter().all(|end| is_packed(end.start, end.span, end.bits)))
+}
+
+impl End {
+    fn new<const W: usize>(target: &Target<W>, operand: Operand, ty: Type, start: Reg) -> Self {
+        match operand.part {
+            Some(_) => Self::part(target, start),
+            None => Self { start, span: target.span(ty, start), bits: target.type_bits(ty), ty: Some(ty) },
+        }
+    }
+
+    fn part<const W: usize>(target: &Target<W>, reg: Reg) -> Self {
+        Self { start: reg, span: 1, bits: target.present_bits(reg), ty: None }
+    }
+}

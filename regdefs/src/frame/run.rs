@@ -1,0 +1,116 @@
+//! Allocates and lays out in turn, until the frame has every register that it needs.
+
+use super::laid_out::Frame;
+use super::layout::{self, Lack};
+use super::needs::Needs;
+use super::options::FrameOptions;
+use super::pointers::{Area, Pointers, fault};
+use super::slots::Traffic;
+use crate::{Address, Allocation, Allocator, Error, Function, Offset, Reg, RegSet, Target};
+
+const NO_ADDRESS_REGISTER: &str =
+    "a slot is out of reach, and the function needs every address register; set `address_register`";
+
+impl Allocator {
+    /// Allocates a function and lays out its frame. If that turns out to need a frame pointer or an address
+    /// register that holds values, the register is reserved and allocation runs again.
+    ///
+    /// # Errors
+    /// Those of [`run`](Self::run); or if the options do not fit the function, the frame is too large, or a
+    /// register that it needs cannot be spared.
+    pub fn run_with_frame<const W: usize>(
+        &mut self,
+        target: &Target<W>,
+        function: &impl Function,
+        options: &FrameOptions<'_>,
+    ) -> Result<(&Allocation, Frame), Error> {
+        let mut pointers = Pointers::new(target, options)?;
+        if options.dynamic || options.frame_pointer != Default::default() || !options.client_slots.is_empty()
+        {
+            pointers.choose(&Needs::default(), &[])?;
+        }
+        self.run_reserving(&pointers, function, RegSet::EMPTY)?;
+        let needs = Needs::read(target, function, options)?;
+
+        let (mut sought_base, mut sought_scratch) = (false, false);
+        loop {
+            let before = pointers.reserved();
+            pointers.choose(&needs, self.allocation().slots())?;
+            needs.check_kept(target, function, options, pointers.kept())?;
+            if self.uses_any(pointers.reserved() - before) {
+                self.run_reserving(&pointers, function, RegSet::EMPTY)?;
+                continue;
+            }
+            // What moves with a realigned stack pointer needs a copy of it, if that is no base itself.
+            let is_baseless = pointers.realign.is_some() && pointers.base.is_none() && !options.dynamic;
+            if is_baseless && !sought_base && pointers.shuns_stack_pointer(Area::Slots) {
+                let is_base = |&base: &Reg| target.is_near(Address { base, offset: Offset::default() });
+                let open = target.allocatable() - pointers.reserved() - needs.destroyed;
+                let spare = pointers.spare(&needs).filter(is_base).chain(options.base_pointer);
+                pointers.base = self.take(&pointers, function, spare.filter(|&reg| open.contains(reg)))?;
+                sought_base = true;
+                continue;
+            }
+
+            let traffic = Traffic::measure(target, function, options, self.allocation(), self.frequencies());
+            let (frame, lack) =
+                layout::lay_out(&pointers, &needs, self.allocation(), &traffic, function.entry())?;
+            if lack == Lack::Nothing || (lack == Lack::Scratch && sought_scratch) {
+                return Ok((self.allocation(), frame));
+            }
+            pointers.address = self.take(&pointers, function, pointers.spare(&needs))?;
+            sought_scratch = true;
+            if pointers.address.is_none() && lack == Lack::AddressRegister {
+                return Err(fault(NO_ADDRESS_REGISTER));
+            }
+        }
+    }
+
+    /// Frees one of `spare` of all values: one that has none, else the first that the function can do without.
+    fn take<const W: usize>(
+        &mut self,
+        pointers: &Pointers<'_, W>,
+        function: &impl Function,
+        spare: impl Iterator<Item = Reg> + Clone,
+    ) -> Result<Option<Reg>, Error> {
+        let alone = |reg| RegSet::<W>::EMPTY.with(reg);
+        if let Some(unused) = spare.clone().find(|&reg| !self.uses_any(alone(reg))) {
+            return Ok(Some(unused));
+        }
+        for reg in spare {
+            if self.run_reserving(pointers, function, alone(reg)).is_ok() {
+                return Ok(Some(reg));
+            }
+        }
+        self.run_reserving(pointers, function, RegSet::EMPTY).map(|()| None)
+    }
+
+    fn uses_any<const W: usize>(&self, regs: RegSet<W>) -> bool {
+        !regs.is_empty() && self.allocation().used().iter().any(|&reg| regs.contains(reg))
+    }
+
+    fn run_reserving<const W: usize>(
+        &mut self,
+        pointers: &Pointers<'_, W>,
+        function: &impl Function,
+        more: RegSet<W>,
+    ) -> Result<(), Error> {
+        let Pointers { target, options, .. } = *pointers;
+        let reserved = (pointers.reserved() | more) & target.allocatable();
+        // A target is large, so copy none for the usual frame.
+        if reserved.is_empty() {
+            self.run_for_frame(target, function, options)
+        } else {
+            self.run_for_frame(&target.reserve_all(reserved), function, options)
+        }
+    }
+
+    fn run_for_frame<const W: usize>(
+        &mut self,
+        target: &Target<W>,
+        function: &impl Function,
+        _options: &FrameOptions<'_>,
+    ) -> Result<(), Error> {
+        self.run(target, function).map(drop)
+    }
+}

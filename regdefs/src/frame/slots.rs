@@ -1,0 +1,175 @@
+//! Orders the spill slots and locals, and finds which slots are out of reach.
+//!
+//! Slots are numbered as in one list of the spill slots and then the client's.
+
+use alloc::vec::Vec;
+use core::cmp::Reverse;
+
+use super::laid_out::SlotPlace;
+use super::options::{ClientSlot, FrameOptions};
+use super::saves::aligned;
+use crate::function::insts;
+use crate::{Allocation, Block, Edit, Function, Offset, Place, Reg, Slot, SlotShape, Target, Type};
+
+/// The loads and stores of a function.
+#[derive(Default)]
+pub struct Traffic {
+    /// How often each slot is accessed; empty if there is nothing to order.
+    weights: Vec<f32>,
+    /// The accesses that instructions make themselves.
+    operands: Vec<(Slot, Type, Reg)>,
+}
+
+/// How to order the slots.
+#[derive(Clone, Copy)]
+pub struct Order {
+    /// Slots aligned to more than this move with the realigned stack pointer, and so lie lowest.
+    pub floating_above: u32,
+    /// Whether the others are addressed from above.
+    pub from_top: bool,
+    /// Whether accesses per byte decide, whatever padding that takes. Otherwise alignment comes first.
+    pub by_density: bool,
+    /// Whether the function reaches the locals in ways that cannot be counted.
+    pub locals_are_opaque: bool,
+}
+
+/// A spill slot or a local, at its height above the bottom of the frame.
+pub struct Stacked {
+    pub number: usize,
+    pub height: Offset,
+    pub shape: SlotShape,
+}
+
+impl Traffic {
+    pub fn measure<const W: usize>(
+        target: &Target<W>,
+        function: &impl Function,
+        options: &FrameOptions<'_>,
+        allocation: &Allocation,
+        frequencies: impl Iterator<Item = (Block, f32)>,
+    ) -> Self {
+        let mut traffic = Self::default();
+        if allocation.slots().is_empty() && options.client_slots.is_empty() {
+            return traffic;
+        }
+        for inst in insts(function) {
+            let places = allocation.places(inst);
+            // The arguments of a call wait in memory for the callee.
+            if !places.iter().any(|place| matches!(place, Place::Slot(_))) || function.call(inst).is_some() {
+                continue;
+            }
+            let copied = places.iter().filter(|_| function.is_copy(inst)).find_map(|place| match *place {
+                Place::Reg(reg) => Some(reg),
+                _ => None,
+            });
+            for (operand, &place) in function.operands(inst).zip(places) {
+                if let (Some(value), Place::Slot(slot), false) =
+                    (operand.value, place, allocation.is_deleted(inst))
+                {
+                    let start = copied.or_else(|| target.default_starts(value.ty).first());
+                    traffic.operands.extend(start.map(|start| (slot, value.ty, start)));
+                }
+            }
+        }
+        if shapes(allocation, options).nth(1).is_some() {
+            traffic.weights.resize(allocation.slots().len() + options.client_slots.len(), 0.0);
+            frequencies.for_each(|(block, frequency)| traffic.weigh(function, allocation, block, frequency));
+        }
+        traffic
+    }
+
+    fn weigh(&mut self, function: &impl Function, allocation: &Allocation, block: Block, frequency: f32) {
+        let mut count = |slot| self.weights[number(slot, allocation)] += frequency;
+        for inst in function.insts(block) {
+            for edits in [allocation.before(inst), allocation.after(inst)] {
+                edits.iter().filter_map(access).for_each(|(slot, ..)| count(slot));
+            }
+            for &place in allocation.places(inst) {
+                if let (Place::Slot(slot), false) = (place, allocation.is_deleted(inst)) {
+                    count(slot);
+                }
+            }
+        }
+        for edge in 0..function.successors(block).count() {
+            allocation.on_edge(block, edge).iter().filter_map(access).for_each(|(slot, ..)| count(slot));
+        }
+    }
+
+    /// Stacks the slots upwards from `bottom`, and gives the height that they reach.
+    pub fn stack(
+        &self,
+        allocation: &Allocation,
+        options: &FrameOptions<'_>,
+        order: Order,
+        bottom: Offset,
+    ) -> (Vec<Stacked>, Offset) {
+        let unplaced = |(number, shape)| Stacked { number, height: bottom, shape };
+        let mut slots: Vec<_> = shapes(allocation, options).map(unplaced).collect();
+        slots.sort_unstable_by_key(|&Stacked { number, shape, .. }| {
+            let (is_local, floats) = (number >= allocation.slots().len(), shape.align > order.floating_above);
+            let is_weighed = !is_local || (order.by_density && !order.locals_are_opaque);
+            let weight = if is_weighed { self.weights[number] } else { 0.0 };
+            let density = if order.by_density { weight / shape.bytes.max(1) as f32 } else { 0.0 };
+            // The bits of a float that is not negative order as it does.
+            let near_if = |key: u32| if order.from_top && !floats { key } else { !key };
+            let nearness =
+                [(!shape.scalable).into(), density.abs().to_bits(), (!is_local).into()].map(near_if);
+            (!floats, nearness, Reverse(shape.align), near_if(weight.abs().to_bits()), number)
+        });
+        let mut top = bottom;
+        for Stacked { height, shape, .. } in &mut slots {
+            *height = aligned(top, shape.align);
+            top = *height + Offset::sized(shape.bytes, shape.scalable);
+        }
+        (slots, top)
+    }
+
+    /// Marks the slots that some access cannot reach. Returns whether all reach the incoming arguments while
+    /// there is no frame.
+    pub fn mark_far<const W: usize>(
+        &self,
+        target: &Target<W>,
+        allocation: &Allocation,
+        slots: &mut [SlotPlace],
+    ) -> bool {
+        let mut reach_unframed = true;
+        for (slot, ty, start) in
+            allocation.edits().iter().filter_map(access).chain(self.operands.iter().copied())
+        {
+            let place = &mut slots[number(slot, allocation)];
+            place.is_far = place.is_far || !target.reaches(ty, start, place.address);
+            let is_elsewhere = |address: &_| place.is_far || *address != place.address;
+            reach_unframed &=
+                place.unframed.filter(is_elsewhere).is_none_or(|at| target.reaches(ty, start, at));
+        }
+        reach_unframed
+    }
+}
+
+/// The spill slots and the locals.
+fn shapes(allocation: &Allocation, options: &FrameOptions<'_>) -> impl Iterator<Item = (usize, SlotShape)> {
+    let locals =
+        (allocation.slots().len()..).zip(options.client_slots).filter_map(|(number, slot)| match *slot {
+            ClientSlot::Local(shape) => Some((number, shape)),
+            _ => None,
+        });
+    allocation.slots().iter().copied().enumerate().chain(locals)
+}
+
+#[inline]
+fn number(slot: Slot, allocation: &Allocation) -> usize {
+    match slot {
+        Slot::Spill(slot) => slot as usize,
+        Slot::Client(slot) => allocation.slots().len() + slot as usize,
+    }
+}
+
+#[inline]
+fn access(edit: &Edit) -> Option<(Slot, Type, Reg)> {
+    match *edit {
+        Edit::Load { ty, from: slot, to: reg } | Edit::Store { ty, from: reg, to: slot } => {
+            Some((slot, ty, reg))
+        }
+        Edit::Move { .. } | Edit::Remat { .. } => None,
+    }
+}
