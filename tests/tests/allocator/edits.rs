@@ -85,3 +85,13 @@ fn a_cortex_m4f_passes_doubles_in_d_registers_but_computes_in_pairs() {
         assert!([0, 1].iter().all(|&operand| arm::MACHINE.same_bank(case.reg("negate", operand), r::R0)));
     }
 }
+
+#[test]
+fn a_join_does_not_pull_a_value_into_mmx() {
+    let source = "entry:\n%v:v64 = op\njz -> hot, cold\nhot frequency 100:\n%v @mm0 = op\njump -> join\n\
+        cold frequency 1:\nop %v\njump -> join\njoin frequency 101:\nother\ntake %v\nret";
+    let target = X86_32.with(x86::features::MMX);
+    for case in allocate(&target, source) {
+        assert!(case.written().all(|reg| !target.on_request().contains(reg)));
+    }
+}

@@ -66,6 +66,8 @@ impl<const W: usize, const RUNS: bool> Walk<'_, W, RUNS> {
             for &Arrival { value, reg, is_dirty, .. } in
                 &self.buffers.edges.arrivals[self.buffers.edges.range(pred.edge)]
             {
+                let unasked = self.file.types[self.program.values[value as usize].ty.index()].unasked;
+                let reg = if self.file.set::<W>(unasked).has(reg) { reg } else { NO_RANK };
                 let index = &mut ballot_of[self.program.values[value as usize].global as usize];
                 let Some(ballot) = ballots.get_mut(*index as usize).filter(|ballot| ballot.value == value)
                 else {
