@@ -4,6 +4,7 @@ pub mod cases;
 pub mod corpus;
 pub mod files;
 pub mod llvm;
+pub mod program;
 pub mod shapes;
 pub mod targets;
 

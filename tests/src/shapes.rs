@@ -10,7 +10,7 @@ pub const TARGET: x86::Target = x86::target(x86::modes::M64, SYSV);
 pub type Shape = fn(usize) -> Builder;
 
 /// Every shape, with its name.
-pub const ALL: [(&str, Shape); 7] = [
+pub const ALL: [(&str, Shape); 13] = [
     ("one long block", long_block),
     ("a chain of calls", chain_of_calls),
     ("nested loops", nested_loops),
@@ -18,6 +18,12 @@ pub const ALL: [(&str, Shape); 7] = [
     ("values live at once", live_at_once),
     ("block parameters", block_parameters),
     ("one value in calls", one_value_in_calls),
+    ("clean-up blocks", clean_up_blocks),
+    ("loops in a row", loops_in_a_row),
+    ("nested while loops", nested_while_loops),
+    ("diamonds", diamonds),
+    ("live copies", live_copies),
+    ("stack arguments", stack_arguments),
 ];
 
 fn op(f: &mut Builder, inputs: &[Value]) -> Value {
@@ -127,6 +133,110 @@ pub fn one_value_in_calls(calls: usize) -> Builder {
     let value = op(&mut f, &[]);
     for call in 0..calls {
         f.inst("call", [Operand::read(value).at([r::RDI, r::RSI][call % 2])]).call(SYSV);
+    }
+    f.ret([]);
+    f
+}
+
+/// Each call may branch into a chain of blocks that use the results so far, the latest first.
+pub fn clean_up_blocks(insts: usize) -> Builder {
+    let mut f = Builder::new();
+    let mut chain = Vec::new();
+    for _ in 0..insts / 4 {
+        let (result, next, clean_up) = (f.value(I64), f.block(), f.block());
+        f.inst("call", [Operand::write(result).at(r::RAX)]).call(SYSV);
+        f.inst("branch", [Operand::read(result)]).to(next, []).to(clean_up, []);
+        f.switch_to(next);
+        chain.push((clean_up, result));
+    }
+    while let Some((clean_up, result)) = chain.pop() {
+        f.jump(clean_up, []);
+        f.switch_to(clean_up);
+        f.inst("call", [Operand::read(result).at(r::RDI)]).call(SYSV);
+    }
+    f.ret([]);
+    f
+}
+
+/// Each loop changes a value of its own, and all of them are live from the first loop to the last.
+pub fn loops_in_a_row(insts: usize) -> Builder {
+    let mut f = Builder::new();
+    let live = fresh(&mut f, insts / 5);
+    for &value in &live {
+        let (body, exit) = (f.block(), f.block());
+        f.jump(body, []);
+        f.switch_to(body);
+        f.inst("step", [Operand::modify(value)]);
+        f.inst("branch", []).to(body, []).to(exit, []);
+        f.switch_to(exit);
+    }
+    return_sum(f, &live)
+}
+
+/// One nest of loops that test at the top, each a value of its own, which is live through all the deeper ones.
+pub fn nested_while_loops(insts: usize) -> Builder {
+    let mut f = Builder::new();
+    let mut nest = Vec::new();
+    for _ in 0..insts / 4 {
+        let (bound, header, body, exit) = (op(&mut f, &[]), f.block(), f.block(), f.block());
+        f.jump(header, []);
+        f.switch_to(header);
+        f.inst("branch", [Operand::read(bound)]).to(exit, []).to(body, []);
+        f.switch_to(body);
+        nest.push((header, exit));
+    }
+    while let Some((header, exit)) = nest.pop() {
+        f.jump(header, []);
+        f.switch_to(exit);
+    }
+    f.ret([]);
+    f
+}
+
+/// A loop around a row of branches that meet again. One arm of each reads a value that lives throughout.
+pub fn diamonds(insts: usize) -> Builder {
+    let mut f = Builder::new();
+    let live = fresh(&mut f, insts / 6);
+    let (header, exit) = (f.block(), f.block());
+    f.jump(header, []);
+    f.switch_to(header);
+    for &value in &live {
+        let (left, right, join) = (f.block(), f.block(), f.block());
+        f.inst("branch", []).to(left, []).to(right, []);
+        for (arm, inputs) in [(left, &[value][..]), (right, &[])] {
+            f.switch_to(arm);
+            op(&mut f, inputs);
+            f.jump(join, []);
+        }
+        f.switch_to(join);
+    }
+    f.inst("branch", []).to(header, []).to(exit, []);
+    f.switch_to(exit);
+    f.ret([]);
+    f
+}
+
+/// Copies of one value, each made in a block of its own, and all live at once.
+pub fn live_copies(insts: usize) -> Builder {
+    let mut f = Builder::new();
+    let (original, mut copies) = (op(&mut f, &[]), Vec::new());
+    for _ in 0..insts / 3 {
+        let (copy, next) = (f.value(I64), f.block());
+        f.copy(copy, original);
+        f.jump(next, []);
+        f.switch_to(next);
+        copies.push(copy);
+    }
+    return_sum(f, &copies)
+}
+
+/// Calls that each pass a tenth of all the values on the stack, as far as an instruction's operands allow.
+pub fn stack_arguments(insts: usize) -> Builder {
+    let mut f = Builder::new();
+    let live = fresh(&mut f, insts);
+    for args in live.chunks((insts / 10).clamp(1, u16::MAX.into())) {
+        f.inst("call", args.iter().zip(0..).map(|(&arg, slot)| Operand::read(arg).in_client_slot(slot)))
+            .call(SYSV);
     }
     f.ret([]);
     f

@@ -1,20 +1,28 @@
 //! Where each value is: wherever the checker finds that all of its bits are needed.
 
 use alloc::{vec, vec::Vec};
+use core::cmp::Reverse;
 
-use super::{CheckError, Leeway, flow, program::Span, rules};
+use super::error::CheckError;
+use super::flow::{self, Solution};
+use super::layout::{layout, width};
+use super::needs::{Need, Walk, Watcher};
+use super::program::{Program, Span, grown_to};
+use super::rules::{self, Leeway};
+use super::sets::{Item, Set};
 use crate::{Allocation, Function, Inst, Place, Reg, Slot, Target, Value};
 
 /// Where each value is as each instruction starts, after the edits [before](Allocation::before) it.
 ///
 /// It names the registers and slots from which a value will still be read. So a value has no place
 /// once it is dead, nor has a constant that will be made again. Copies of one value may share a place.
+/// Making it takes time and memory in proportion to the function and the [stays](Self::ranges).
 #[derive(Clone, Debug, Default)]
 pub struct Locations {
     /// Every instruction, block by block, in order of each block's first instruction number.
     insts: Vec<Inst>,
     /// By instruction number, its position in `insts`.
-    positions: Vec<u32>,
+    positions: Vec<Option<u32>>,
     /// In order of value, place and position.
     stays: Vec<(Value, Place, Span)>,
 }
@@ -37,56 +45,45 @@ impl Locations {
         function: &impl Function,
         allocation: &Allocation,
     ) -> Result<Self, CheckError> {
-        Self::find(target, function, allocation, None, |_| true)
+        Self::find(target, function, allocation, None, |_, _| true)
     }
 
+    /// Finds only the stays that are wanted. Those that are not cost nothing.
     pub(crate) fn find<const W: usize>(
         target: &Target<W>,
         function: &impl Function,
         allocation: &Allocation,
         leeway: Option<Leeway<W>>,
-        is_wanted: impl Fn(u32) -> bool,
+        is_wanted: impl Fn(Value, Place) -> bool,
     ) -> Result<Self, CheckError> {
         let code = rules::lower(target, function, allocation, leeway)?;
-        let (registers, spills) = (target.machine().register_count() as u32, allocation.slots().len() as u32);
+        let solution = flow::follow(&code.program)?;
+        let (registers, spills) = (code.register_count as u32, allocation.slots().len() as u32);
         let mut slots = Vec::from_iter((0..spills + code.client_cells.len() as u32).map(Slot::Spill));
         code.client_cells
             .iter()
             .for_each(|(&slot, &cell)| slots[(cell - registers) as usize] = Slot::Client(slot));
-
-        // Needs are met block by block, mostly backwards, so most extend the latest for their value.
-        let mut held: Vec<(flow::Need, Span)> = Vec::new();
-        let mut latest = vec![usize::MAX; code.types.len()];
-        flow::follow(&code.program, |need, span| match held.get_mut(latest[need.value as usize]) {
-            Some((known, after)) if *known == need && after.start == span.end => after.start = span.start,
-            _ if is_wanted(need.value) => {
-                latest[need.value as usize] = held.len();
-                held.push((need, span));
-            }
-            _ => {}
-        })?;
-        let mut parts = Vec::from_iter(held.into_iter().filter_map(|(need, span)| {
-            let value = Value::new(need.value, code.types[need.value as usize]?);
+        let located = |need: Need| {
+            let value = Value::new(need.value, code.types[need.value as usize].filter(|_| need.has_place())?);
             let place = match need.cell.checked_sub(registers) {
                 Some(slot) => (need.base == 0).then_some(Place::Slot(slots[slot as usize])),
-                None => (0..=need.cell as usize).rev().map(Reg::from_index).find_map(|start| {
-                    let mut pieces = rules::layout(target, value.ty, start);
-                    pieces
-                        .any(|piece| (piece.cell, piece.base) == (need.cell, need.base))
-                        .then_some(Place::Reg(start))
-                }),
+                None => start_of(target, value, need).map(Place::Reg),
             };
-            Some(((value, place?), span, need.low..need.high))
+            Some((value, place?, need.low..need.high)).filter(|&(value, place, _)| is_wanted(value, place))
+        };
+        let wanted = Vec::from_iter(solution.needs.all().map(located));
+        let held = spans(&code.program, solution, |item| wanted[item as usize].is_some());
+        let mut parts = Vec::from_iter(held.into_iter().filter_map(|(item, span)| {
+            wanted[item as usize].clone().map(|(value, place, bits)| ((value, place), span, bits))
         }));
         parts.sort_unstable_by_key(|(key, span, _)| (*key, span.start));
 
-        let (mut stays, mut positions) = (Vec::new(), vec![u32::MAX; function.inst_count()]);
+        let (mut stays, mut positions) = (Vec::new(), Vec::new());
         for group in parts.chunk_by(|a, b| a.0 == b.0) {
             let (value, place) = group[0].0;
             // Every bit is covered where the first is, and each one that follows a part.
-            let mut bits = Vec::from_iter(
-                group.iter().map(|part| part.2.end % rules::width(target, value.ty)).chain([0]),
-            );
+            let mut bits =
+                Vec::from_iter(group.iter().map(|part| part.2.end % width(target, value.ty)).chain([0]));
             bits.sort_unstable();
             bits.dedup();
             let covering =
@@ -94,13 +91,15 @@ impl Locations {
             let spans = bits.into_iter().map(covering).reduce(intersection).unwrap_or_default();
             stays.extend(spans.into_iter().map(|span| (value, place, span)));
         }
-        (0..).zip(&code.insts).for_each(|(position, inst)| positions[inst.0 as usize] = position);
+        (0..)
+            .zip(&code.insts)
+            .for_each(|(position, inst)| *grown_to(&mut positions, inst.0) = Some(position));
         Ok(Self { insts: code.insts, positions, stays })
     }
 
     /// The places that hold a value as an instruction starts: registers first.
     pub fn at(&self, value: Value, inst: Inst) -> impl Iterator<Item = Place> {
-        let position = self.positions.get(inst.0 as usize).copied().unwrap_or(u32::MAX);
+        let position = self.positions.get(inst.0 as usize).copied().flatten().unwrap_or(u32::MAX);
         let mut rest = self.stays_of(value);
         let by_place = core::iter::from_fn(move || {
             let place = rest.first()?.1;
@@ -122,12 +121,20 @@ impl Locations {
         self.stays_of(value).iter().map(|stay| self.stay(stay))
     }
 
-    /// By instruction number, the values as it starts, each with what `pick` makes of its place.
+    /// By instruction number, a value for each place that holds any as it starts, with what `pick` makes of
+    /// the place.
     pub(crate) fn by_inst<T: Clone>(&self, pick: impl Fn(Place) -> Option<T>) -> Vec<Vec<(Value, T)>> {
+        let mut stays = Vec::from_iter(&self.stays);
+        stays.sort_by_key(|(_, place, span)| (*place, span.start));
         let mut held = vec![Vec::new(); self.positions.len()];
-        for Stay { value, place, insts } in self.ranges() {
-            let Some(place) = pick(place) else { continue };
-            insts.iter().for_each(|inst| held[inst.0 as usize].push((value, place.clone())));
+        for stays in stays.chunk_by(|a, b| a.1 == b.1) {
+            let (Some(place), mut covered) = (pick(stays[0].1), 0) else { continue };
+            for (value, _, span) in stays {
+                for position in span.start.max(covered)..span.end {
+                    held[self.insts[position as usize].0 as usize].push((*value, place.clone()));
+                }
+                covered = covered.max(span.end);
+            }
         }
         held
     }
@@ -139,6 +146,81 @@ impl Locations {
 
     fn stay(&self, (value, place, span): &(Value, Place, Span)) -> Stay<'_> {
         Stay { value: *value, place: *place, insts: &self.insts[span.start as usize..span.end as usize] }
+    }
+}
+
+/// The start from which a value's run has a need's bits in its register.
+fn start_of<const W: usize>(target: &Target<W>, value: Value, need: Need) -> Option<Reg> {
+    let has_need = |&start: &Reg| {
+        layout(target, value.ty, start).any(|piece| (piece.cell, piece.base) == (need.cell, need.base))
+    };
+    (0..=need.cell as usize).rev().map(Reg::from_index).find(has_need)
+}
+
+/// For each wanted need, the spans of instructions at whose starts it holds.
+///
+/// One walk goes from the last instruction to the first. From one block to the next it looks only at the
+/// difference of their needs.
+fn spans(
+    program: &Program,
+    Solution { mut needs, at_end }: Solution,
+    is_wanted: impl Fn(Item) -> bool,
+) -> Vec<(Item, Span)> {
+    let items = 0..needs.all().count() as Item;
+    let unwanted = items
+        .clone()
+        .filter(|&item| !is_wanted(item))
+        .fold(Set::EMPTY, |set, item| needs.sets.insert(set, item));
+    let mut order = Vec::from_iter(program.blocks.iter().zip(at_end));
+    order.sort_unstable_by_key(|(block, _)| Reverse(block.insts.end));
+    let cursor = order.first().map_or(0, |(block, _)| block.insts.end);
+    let recorder = Recorder { is_wanted, cursor, ends: vec![0; items.len()], spans: Vec::new() };
+    let (mut walk, mut current) = (Walk::new(program, needs, recorder), Set::EMPTY);
+    for (block, at_end) in order {
+        switch(&mut walk, current, at_end, unwanted);
+        let Ok(at_start) = walk.run(&block.actions, at_end, &block.actions) else {
+            unreachable!("the flow has taken the same needs through this block")
+        };
+        current = at_start;
+    }
+    switch(&mut walk, current, Set::EMPTY, unwanted);
+    walk.watcher.spans
+}
+
+/// Tells the watcher how the wanted needs of two sets differ.
+fn switch(walk: &mut Walk<'_, impl Watcher>, from: Set, to: Set, unwanted: Set) {
+    let (sets, mut items) = (&mut walk.needs.sets, Vec::new());
+    let [from, to] = [from, to].map(|set| sets.difference(set, unwanted));
+    let (ended, begun) = (sets.difference(from, to), sets.difference(to, from));
+    sets.list_items(ended, &mut items);
+    items.drain(..).for_each(|item| walk.watcher.need_ends(item));
+    sets.list_items(begun, &mut items);
+    items.drain(..).for_each(|item| walk.watcher.need_begins(item));
+}
+
+struct Recorder<P> {
+    is_wanted: P,
+    /// The position of the last instruction whose start was passed.
+    cursor: u32,
+    /// By need, the cursor when it last began.
+    ends: Vec<u32>,
+    spans: Vec<(Item, Span)>,
+}
+
+impl<P: Fn(Item) -> bool> Watcher for Recorder<P> {
+    fn need_begins(&mut self, item: Item) {
+        self.ends[item as usize] = self.cursor;
+    }
+
+    fn need_ends(&mut self, item: Item) {
+        let span = self.cursor..self.ends[item as usize];
+        if !span.is_empty() && (self.is_wanted)(item) {
+            self.spans.push((item, span));
+        }
+    }
+
+    fn inst_starts(&mut self) {
+        self.cursor -= 1;
     }
 }
 

@@ -1,14 +1,15 @@
-//! Allocated code, restated as a few kinds of step that move bits between cells.
+//! Allocated code, restated as a few kinds of action that move bits between cells.
 //!
 //! Cells are numbered registers first, then spill slots, then the client's slots as they turn up.
 
 use alloc::vec::Vec;
-use core::ops::Range;
+use core::{iter, ops::Range};
 
 use crate::Site;
 
 /// With a value's number added, the cell that always holds that constant.
-pub(super) const CONSTANT: u32 = 1 << 31;
+pub(super) const CONSTANT: u32 = 1 << 30;
+pub(super) const ALL_BITS: Range<i32> = 0..i32::MAX;
 
 /// `len` bits of a value from bit `base` on, at the low end of a cell.
 #[derive(Clone, Copy)]
@@ -21,19 +22,28 @@ pub(super) struct Piece {
 /// Positions in one of the lists of a [`Program`].
 pub(super) type Span = Range<u32>;
 
-pub(super) enum Step {
-    /// The following steps belong to this site.
-    At(Site),
-    /// The next instruction of [`Block::insts`] starts.
+pub(super) enum Action {
+    /// The next instruction of [`BlockCode::insts`] starts.
     Start,
-    Read(u32, Span),
+    Read {
+        value: u32,
+        from: Span,
+        operand: u32,
+    },
     /// A value is copied or passed, which needs it only if the result is needed.
     Mention(u32),
-    Write(u32, Span),
-    /// To the first pieces from the second.
-    Move(Span, Span),
-    /// Each piece's cell keeps only `len` bits.
-    Destroy(Span),
+    Write {
+        value: u32,
+        to: Span,
+    },
+    Move {
+        to: Span,
+        from: Span,
+    },
+    /// Each piece's cell keeps only `len` bits. The cells are registers, in order.
+    Clobber(Span),
+    /// A cell keeps nothing.
+    Discard(u32),
     /// All at once, some of [`Program::renames`].
     Rename(Span),
 }
@@ -48,46 +58,104 @@ pub(super) struct Rename {
     pub shift: i32,
 }
 
-pub(super) const ALL_BITS: Range<i32> = 0..i32::MAX;
-
 #[derive(Clone, Default)]
-pub(super) struct Block {
-    pub steps: Span,
+pub(super) struct BlockCode {
+    pub actions: Span,
     /// Positions in a list of all instructions.
     pub insts: Span,
-    pub successors: Vec<usize>,
-    /// Each edge that arrives: its source and its steps.
-    pub arrivals: Vec<(usize, Span)>,
+    /// The edges that leave it.
+    pub edges: Span,
+    /// The last edge that arrives.
+    last_arrival: Option<u32>,
+}
+
+pub(super) struct EdgeCode {
+    pub from: u32,
+    pub to: u32,
+    pub actions: Span,
+    /// The previous edge that arrives at the same block.
+    previous_arrival: Option<u32>,
 }
 
 #[derive(Default)]
 pub(super) struct Program {
-    pub entry: usize,
-    pub blocks: Vec<Block>,
-    pub steps: Vec<Step>,
+    pub entry: u32,
+    pub blocks: Vec<BlockCode>,
+    pub edges: Vec<EdgeCode>,
+    pub actions: Vec<Action>,
     pub pieces: Vec<Piece>,
     pub renames: Vec<Rename>,
+    /// By value, up to the highest that is mentioned.
     pub is_constant: Vec<bool>,
-    pub cell_count: usize,
     /// A load from a slot that nothing writes.
     pub blind_load: Option<Site>,
+    /// Each instruction and edge, with the position of its first action.
+    sites: Vec<(u32, Site)>,
 }
 
 impl Program {
+    pub fn new(entry: u32, block_count: usize) -> Self {
+        Self { entry, blocks: alloc::vec![BlockCode::default(); block_count], ..Self::default() }
+    }
+
     #[inline]
     pub fn pieces(&self, span: &Span) -> &[Piece] {
         &self.pieces[span.start as usize..span.end as usize]
     }
 
+    #[inline]
+    pub fn renames(&self, span: &Span) -> &[Rename] {
+        &self.renames[span.start as usize..span.end as usize]
+    }
+
     /// The bits of its value that some pieces hold.
+    #[inline]
     pub fn bits(&self, span: &Span) -> Range<i32> {
         let (first, last) = (self.pieces[span.start as usize], self.pieces[span.end as usize - 1]);
         first.base..last.base + last.len
     }
 
+    pub fn edges_from(&self, block: u32) -> &[EdgeCode] {
+        let edges = &self.blocks[block as usize].edges;
+        &self.edges[edges.start as usize..edges.end as usize]
+    }
+
+    pub fn edges_into(&self, block: u32) -> impl Iterator<Item = &EdgeCode> {
+        let edge = |index: Option<u32>| Some(&self.edges[index? as usize]);
+        iter::successors(edge(self.blocks[block as usize].last_arrival), move |later| {
+            edge(later.previous_arrival)
+        })
+    }
+
+    /// Where an action comes from.
+    pub fn site(&self, action: u32) -> Site {
+        let known = &self.sites[..self.sites.partition_point(|site| site.0 <= action)];
+        match (known.last().map_or(Site::Function, |site| site.1), &self.actions[action as usize]) {
+            (Site::Inst(inst), &Action::Read { operand, .. }) => Site::Operand(inst, operand as usize),
+            (site, _) => site,
+        }
+    }
+
+    /// The position of the next action.
+    #[inline]
+    pub fn next_action(&self) -> u32 {
+        self.actions.len() as u32
+    }
+
+    /// The actions from now on come from this site.
+    #[inline]
+    pub fn begin_site(&mut self, site: Site) {
+        self.sites.push((self.next_action(), site));
+    }
+
+    pub fn add_edge(&mut self, from: u32, to: u32, actions: Span) {
+        let previous_arrival = self.blocks[to as usize].last_arrival.replace(self.edges.len() as u32);
+        self.edges.push(EdgeCode { from, to, actions, previous_arrival });
+    }
+
     pub fn add_rename(&mut self, rename: Rename) {
         self.renames.push(rename);
-        self.steps.push(Step::Rename(self.renames.len() as u32 - 1..self.renames.len() as u32));
+        self.actions.push(Action::Rename(self.renames.len() as u32 - 1..self.renames.len() as u32));
     }
 
     #[inline]
@@ -96,9 +164,17 @@ impl Program {
         self.pieces.extend(pieces);
         first..self.pieces.len() as u32
     }
+}
 
-    pub fn site(&self, step: u32) -> Site {
-        let site = |step: &Step| if let Step::At(site) = step { Some(*site) } else { None };
-        self.steps[..step as usize].iter().rev().find_map(site).unwrap_or(Site::Function)
+/// An entry of a table that grows on demand, since a function may claim far more numbers than it uses.
+#[inline]
+pub(super) fn grown_to<T: Clone + Default>(table: &mut Vec<T>, index: u32) -> &mut T {
+    #[cold]
+    fn grow<T: Clone + Default>(table: &mut Vec<T>, index: usize) {
+        table.resize((index + 1).next_multiple_of(64), T::default());
     }
+    if index as usize >= table.len() {
+        grow(table, index as usize);
+    }
+    &mut table[index as usize]
 }

@@ -6,7 +6,7 @@
 use alloc::{vec, vec::Vec};
 use core::mem;
 
-use super::{CheckError, require};
+use super::error::{CheckError, require};
 use crate::function::{blocks, clobbers};
 use crate::{Allocation, Block, Constraint, Edit, Function, Inst, Place, Reg, RegSet, Site, Slot, Target};
 

@@ -1,42 +1,59 @@
 //! Checks blocks, edits and slots, and restates the allocated code as a [`Program`].
-//!
-//! Scalable registers and types count at twice their least width, so that no fixed size covers them.
 
-use alloc::{collections::BTreeMap, vec, vec::Vec};
+use alloc::{vec, vec::Vec};
 use core::mem;
 
-use super::program::{ALL_BITS, CONSTANT, Piece, Program, Rename, Span, Step};
+use hashbrown::HashMap;
+
+use super::error::{CheckError, require};
+use super::inst::InstBuffers;
+use super::layout::{Run, Runs, width};
+use super::program::{ALL_BITS, Action, CONSTANT, Piece, Program, Rename, Span, grown_to};
 use super::region::{self, Region};
-use super::{CheckError, Leeway, require};
 use crate::{Allocation, Block, Convention, Edit, Function, Inst, Place, Reg, RegSet, Site, Slot, Target};
 use crate::{Type, Value, function::all_args};
 
-/// Keeps cell and step numbers well within 31 bits.
-const MAX_COUNT: usize = 1 << 27;
+/// These keep the numbers of cells and actions well within 30 bits.
+const MAX_BLOCKS_OR_INSTS: usize = 1 << 24;
+const MAX_VALUES_OR_SLOTS: usize = 1 << 26;
+
+/// What regalloc2's interface allows beyond ours. Its client slots last and count as memory, and it has no
+/// list of saves or used registers.
+#[derive(Clone, Copy)]
+pub(crate) struct Leeway<const W: usize> {
+    /// Registers that any edit may use.
+    pub scratch: RegSet<W>,
+    /// Allocatable registers that an operand with no value may name too.
+    pub adopted: RegSet<W>,
+}
 
 pub(super) struct Code<'a, const W: usize, F> {
     pub target: &'a Target<W>,
     pub function: &'a F,
     pub allocation: &'a Allocation,
     pub leeway: Option<Leeway<W>>,
+    pub register_count: usize,
+    pub allocatable: RegSet<W>,
     pub program: Program,
     /// Every instruction, block by block.
     pub insts: Vec<Inst>,
+    /// By value, up to the highest that is mentioned.
     pub types: Vec<Option<Type>>,
-    pub client_cells: BTreeMap<u32, u32>,
-    /// The client slots and registers that are not allocatable which the current instruction names.
-    pub lent: Vec<Piece>,
-    pub default_starts: Vec<Option<RegSet<W>>>,
+    pub client_cells: HashMap<u32, u32>,
+    /// The cells of the client slots and registers that are not allocatable which the current instruction
+    /// names, in order.
+    pub lent: Vec<u32>,
     /// Per distinct call and clobber set, what each register that it touches keeps.
-    pub clobbers: BTreeMap<(Option<Convention>, [u64; W]), Span>,
+    pub clobbers: HashMap<(Option<Convention>, [u64; W]), Span>,
     /// Per cell, whether a def or an edit writes it.
     pub written: Vec<bool>,
     /// Registers that lose bits which the function's own convention keeps.
     pub destroyed: RegSet<W>,
     /// Registers that an operand holds without any instruction having to write them.
     pub held: RegSet<W>,
-    /// The cell and site of each load.
-    loads: Vec<(u32, Site)>,
+    runs: Runs<W>,
+    /// The cell and site of each load from a cell that nothing had written yet.
+    early_loads: Vec<(u32, Site)>,
     region: Region,
     edit_count: usize,
 }
@@ -47,55 +64,67 @@ pub(super) fn lower<'a, const W: usize, F: Function>(
     allocation: &'a Allocation,
     leeway: Option<Leeway<W>>,
 ) -> Result<Code<'a, W, F>, CheckError> {
-    let (blocks, values, entry) =
-        (function.block_count(), function.value_count(), function.entry().0 as usize);
-    let largest = blocks.max(values).max(function.inst_count()).max(allocation.slots().len());
-    let site = Site::Function;
-    require!(largest <= MAX_COUNT, site, "more than {MAX_COUNT} blocks, instructions, values or slots");
-    require!(entry < blocks, site, "the entry block is out of range");
+    let (blocks, entry, site) = (function.block_count(), function.entry(), Site::Function);
+    let fits = blocks.max(function.inst_count()) <= MAX_BLOCKS_OR_INSTS;
+    require!(fits, site, "more than {MAX_BLOCKS_OR_INSTS} blocks or instructions");
+    let fits = function.value_count().max(allocation.slots().len()) <= MAX_VALUES_OR_SLOTS;
+    require!(fits, site, "more than {MAX_VALUES_OR_SLOTS} values or slots");
+    require!((entry.0 as usize) < blocks, site, "the entry block is out of range");
+    let register_count = target.machine().register_count();
     let mut code = Code {
         target,
         function,
         allocation,
         leeway,
-        program: Program { entry, is_constant: vec![false; values], ..Program::default() },
+        register_count,
+        allocatable: target.allocatable(),
+        program: Program::new(entry.0, blocks),
         insts: Vec::new(),
-        types: vec![None; values],
-        client_cells: BTreeMap::new(),
+        types: Vec::new(),
+        client_cells: HashMap::new(),
         lent: Vec::new(),
-        default_starts: vec![None; target.machine().type_count()],
-        clobbers: BTreeMap::new(),
-        written: vec![false; target.machine().register_count() + allocation.slots().len()],
+        clobbers: HashMap::new(),
+        written: vec![false; register_count + allocation.slots().len()],
         destroyed: RegSet::EMPTY,
         held: RegSet::EMPTY,
-        loads: Vec::new(),
+        runs: Runs::new(target),
+        early_loads: Vec::new(),
         region: Region::new(function, allocation)?,
         edit_count: 0,
     };
-    code.program.blocks.resize(blocks, Default::default());
-    let mut order = Vec::from_iter((0..blocks as u32).map(Block));
-    order.sort_by_cached_key(|&block| function.insts(block).next());
-    let mut listed = vec![false; function.inst_count()];
-    order.into_iter().try_for_each(|block| code.block(block, &mut listed))?;
+    let mut order =
+        Vec::from_iter((0..blocks as u32).map(Block).map(|block| (function.insts(block).next(), block)));
+    order.sort_unstable();
+    let (mut listed, mut buffers) = (Vec::new(), InstBuffers::default());
+    for (_, block) in order {
+        code.block(block, &mut listed, &mut buffers)?;
+        code.edges(block)?;
+    }
     let all_placed = code.edit_count == allocation.edits().len();
     require!(all_placed, site, "an edit follows a terminator, or is at a place that does not exist");
     code.region.check_outside(target, function, allocation)?;
-    code.program.cell_count = code.written.len();
 
-    let blind_load = code.loads.iter().find(|&&(cell, _)| !code.written[cell as usize]);
+    let blind_load = code.early_loads.iter().find(|&&(cell, _)| !code.written[cell as usize]);
     code.program.blind_load = blind_load.map(|load| load.1);
     Ok(code)
 }
 
 impl<const W: usize, F: Function> Code<'_, W, F> {
-    fn block(&mut self, block: Block, listed: &mut [bool]) -> Result<(), CheckError> {
+    fn block(
+        &mut self,
+        block: Block,
+        listed: &mut Vec<bool>,
+        buffers: &mut InstBuffers,
+    ) -> Result<(), CheckError> {
         let (function, allocation, site) = (self.function, self.allocation, Site::Block(block));
-        let (first_step, first_inst, mut ended) = (self.step_count(), self.insts.len() as u32, false);
+        let (first_action, first_inst, mut ended) =
+            (self.program.next_action(), self.insts.len() as u32, false);
         for inst in function.insts(block) {
-            let is_new = listed.get_mut(inst.0 as usize).is_some_and(|listed| !mem::replace(listed, true));
+            let is_new =
+                (inst.0 as usize) < function.inst_count() && !mem::replace(grown_to(listed, inst.0), true);
             require!(is_new && !ended, site, "{inst} is out of range, repeated or after the terminator");
             self.insts.push(inst);
-            self.inst(inst)?;
+            self.inst(inst, buffers)?;
             ended = function.is_terminator(inst);
             if !ended {
                 self.edits(allocation.after(inst), Site::Inst(inst), "after it")?;
@@ -103,42 +132,41 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
             }
         }
         require!(ended, site, "it has no terminator");
-        self.program.steps.extend(all_args(function, block).map(|arg| Step::Mention(arg.index)));
-        let (steps, mut successors) = (first_step..self.step_count(), Vec::new());
+        self.program.actions.extend(all_args(function, block).map(|arg| Action::Mention(arg.index)));
+        let actions = first_action..self.program.next_action();
+        let code = &mut self.program.blocks[block.0 as usize];
+        (code.actions, code.insts) = (actions, first_inst..self.insts.len() as u32);
+        Ok(())
+    }
+
+    /// Needs: the block's terminator was the latest instruction.
+    fn edges(&mut self, block: Block) -> Result<(), CheckError> {
+        let (function, allocation, first_edge) =
+            (self.function, self.allocation, self.program.edges.len() as u32);
         for (edge, to) in function.successors(block).enumerate() {
-            let (site, first_step) = (Site::Edge(block, edge), self.step_count());
+            let (site, first_action) = (Site::Edge(block, edge), self.program.next_action());
             require!((to.0 as usize) < self.program.blocks.len(), site, "{to} is out of range");
             let matched = function.params(to).count() == function.args(block, edge).count();
             require!(matched, site, "the arguments do not match the parameters of {to}");
+            self.program.begin_site(site);
             self.edits(allocation.on_edge(block, edge), site, "on it")?;
             self.rename(function.params(to).zip(function.args(block, edge)), site)?;
             self.take_back_lent();
             if self.region.is_left(block, to) {
                 let restored = region::saved(self.target, allocation).iter();
-                let restored = self.program.add_pieces(restored.map(|reg| Piece {
-                    cell: reg.index() as u32,
-                    base: 0,
-                    len: 0,
-                }));
-                self.program.steps.extend([Step::At(site), Step::Destroy(restored)]);
+                self.program.actions.extend(restored.map(|reg| Action::Discard(reg.index() as u32)));
             }
-            let steps = first_step..self.step_count();
-            self.program.blocks[to.0 as usize].arrivals.push((block.0 as usize, steps));
-            successors.push(to.0 as usize);
+            self.program.add_edge(block.0, to.0, first_action..self.program.next_action());
         }
-        let lowered = &mut self.program.blocks[block.0 as usize];
-        (lowered.steps, lowered.successors) = (steps, successors);
-        lowered.insts = first_inst..self.insts.len() as u32;
+        self.program.blocks[block.0 as usize].edges = first_edge..self.program.edges.len() as u32;
         Ok(())
     }
 
+    #[inline]
     pub fn edits(&mut self, edits: &[Edit], site: Site, position: &str) -> Result<(), CheckError> {
         self.edit_count += edits.len();
         for (index, &edit) in edits.iter().enumerate() {
-            self.program.steps.push(Step::At(site));
-            self.edit(edit, site).map_err(|CheckError { site, reason }| {
-                CheckError::new(site, format_args!("edit {index} {position}: {reason}"))
-            })?;
+            self.edit(edit, site).map_err(|fault| fault.within(format_args!("edit {index} {position}")))?;
         }
         Ok(())
     }
@@ -157,7 +185,8 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
                 target.move_cost(ty, a, b)
             }
             Edit::Load { to, .. } => {
-                self.loads.push((self.pieces(&from)[0].cell, site));
+                let cell = self.pieces(&from)[0].cell;
+                self.early_loads.extend((!self.written[cell as usize]).then_some((cell, site)));
                 target.load_cost(ty, to)
             }
             Edit::Store { from, .. } => target.store_cost(ty, from),
@@ -170,7 +199,7 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
         };
         require!(cost.is_some(), site, "no one instruction does it");
         self.note_write(&to);
-        self.program.steps.push(Step::Move(to, from));
+        self.program.actions.push(Action::Move { to, from });
         Ok(())
     }
 
@@ -179,7 +208,7 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
         let (pieces, machine) = (self.place(ty, place, site)?, self.target.machine());
         for piece in self.pieces(&pieces).iter().filter(|piece| self.is_borrowed(piece.cell)) {
             let name = self.reg(piece.cell).map_or("a client slot", |reg| machine.name(reg));
-            let is_lent = self.lent.iter().any(|lent| lent.cell == piece.cell);
+            let is_lent = self.lent.binary_search(&piece.cell).is_ok();
             require!(is_lent, site, "it touches {name}, which is neither allocatable nor an operand");
         }
         Ok(pieces)
@@ -189,29 +218,28 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
     pub fn place(&mut self, ty: Type, place: Place, site: Site) -> Result<Span, CheckError> {
         let (target, machine) = (self.target, self.target.machine());
         require!(ty.index() < machine.type_count(), site, "type {} is out of range", ty.index());
-        let name = machine.type_name(ty);
         let cell = match place {
-            Place::Reg(start) => {
-                let exists = !start.is_view() && start.index() < machine.register_count();
-                require!(exists, site, "it names a view, or a register that is out of range");
-                require!(target.span(ty, start) > 0, site, "{name} does not fit at {}", machine.name(start));
-                return Ok(self.program.add_pieces(layout(target, ty, start)));
-            }
+            Place::Reg(start) => return Ok(self.checked_run(ty, start, site)?.pieces),
             Place::Slot(Slot::Spill(slot)) => {
                 let (room, shape) = (self.allocation.slots().get(slot as usize), target.slot_shape(ty));
                 let fits = room.is_some_and(|room| {
                     room.bytes >= shape.bytes && room.align >= shape.align && room.scalable >= shape.scalable
                 });
-                require!(fits, site, "slot {slot} is out of range, too small or misaligned for {name}");
-                machine.register_count() as u32 + slot
+                require!(
+                    fits,
+                    site,
+                    "slot {slot} is out of range, too small or misaligned for {}",
+                    machine.type_name(ty)
+                );
+                self.register_count as u32 + slot
             }
-            Place::Slot(Slot::Client(slot)) => {
-                let cell = *self.client_cells.entry(slot).or_insert(self.written.len() as u32);
-                self.written.resize(self.written.len().max(cell as usize + 1), false);
-                cell
-            }
+            Place::Slot(Slot::Client(slot)) => self.client_cell(slot),
             Place::Constant(index) => {
-                require!((index as usize) < self.types.len(), site, "constant %{index} is out of range");
+                require!(
+                    (index as usize) < self.function.value_count(),
+                    site,
+                    "constant %{index} is out of range"
+                );
                 CONSTANT + index
             }
             Place::Nowhere => return Err(CheckError::new(site, format_args!("it has no place"))),
@@ -219,14 +247,56 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
         Ok(self.program.add_pieces([Piece { cell, base: 0, len: width(target, ty) }]))
     }
 
+    /// Needs: the machine has the type.
+    #[inline(always)]
+    pub fn checked_run(&mut self, ty: Type, start: Reg, site: Site) -> Result<Run, CheckError> {
+        let exists = !start.is_view() && start.index() < self.register_count;
+        require!(exists, site, "it names a view, or a register that is out of range");
+        let (run, machine) = (self.run(ty, start), self.target.machine());
+        require!(
+            !run.pieces.is_empty(),
+            site,
+            "{} does not fit at {}",
+            machine.type_name(ty),
+            machine.name(start)
+        );
+        Ok(run)
+    }
+
+    #[inline(always)]
+    pub fn run(&mut self, ty: Type, start: Reg) -> Run {
+        self.runs.get(self.target, &mut self.program, ty, start)
+    }
+
+    pub fn client_cell(&mut self, slot: u32) -> u32 {
+        *self.client_cells.entry(slot).or_insert_with(|| {
+            self.written.push(false);
+            self.written.len() as u32 - 1
+        })
+    }
+
+    /// Checks a mention of a value against the others.
+    #[inline]
     pub fn value(&mut self, value: Value, site: Site) -> Result<(), CheckError> {
-        let exists =
-            (value.index as usize) < self.types.len() && value.ty.index() < self.default_starts.len();
+        if self.types.get(value.index as usize) == Some(&Some(value.ty)) {
+            return Ok(());
+        }
+        let exists = (value.index as usize) < self.function.value_count()
+            && value.ty.index() < self.target.machine().type_count();
         require!(exists, site, "{value} or its type is out of range");
-        let known = self.types[value.index as usize].replace(value.ty);
-        require!(known.is_none_or(|ty| ty == value.ty), site, "{value} has two types");
-        self.program.is_constant[value.index as usize] = self.function.constant(value).is_some();
+        require!(
+            grown_to(&mut self.types, value.index).replace(value.ty).is_none(),
+            site,
+            "{value} has two types"
+        );
+        *grown_to(&mut self.program.is_constant, value.index) = self.function.constant(value).is_some();
         Ok(())
+    }
+
+    /// Needs: the value has been [checked](Self::value).
+    #[inline]
+    pub fn is_constant(&self, value: Value) -> bool {
+        self.program.is_constant[value.index as usize]
     }
 
     pub fn rename(
@@ -239,7 +309,7 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
             self.value(to, site)?;
             self.value(from, site)?;
             // A def of a constant changes nothing: whatever held the constant still does.
-            if !self.program.is_constant[to.index as usize] {
+            if !self.is_constant(to) {
                 let copied = 0..width(self.target, from.ty);
                 self.program.renames.push(Rename {
                     to: to.index,
@@ -251,30 +321,42 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
             }
         }
         let renames = first..self.program.renames.len() as u32;
-        self.program.steps.extend((!renames.is_empty()).then_some(Step::Rename(renames)));
+        if !renames.is_empty() {
+            self.program.actions.push(Action::Rename(renames));
+        }
         Ok(())
     }
 
+    #[inline]
     fn take_back_lent(&mut self) {
-        if !self.lent.is_empty() {
-            let lent = self.program.add_pieces(self.lent.iter().copied());
-            self.program.steps.push(Step::Destroy(lent));
+        self.lent.iter().for_each(|&cell| self.program.actions.push(Action::Discard(cell)));
+    }
+
+    #[inline]
+    pub fn note_write(&mut self, pieces: &Span) {
+        for piece in self.program.pieces(pieces) {
+            self.written[piece.cell as usize] = true;
+            if let Some(reg) = self.reg(piece.cell) {
+                self.destroyed.insert(reg);
+            }
         }
     }
 
-    pub fn note_write(&mut self, pieces: &Span) {
-        for index in pieces.clone() {
-            let cell = self.program.pieces[index as usize].cell;
-            self.written[cell as usize] = true;
-            self.destroyed.extend(self.reg(cell));
-        }
+    /// An argument is in these registers already. They are in use, but have lost nothing.
+    pub fn note_arrival(&mut self, pieces: &Span) {
+        self.program.pieces(pieces).iter().for_each(|piece| self.written[piece.cell as usize] = true);
+        self.hold(pieces);
+    }
+
+    pub fn hold(&mut self, pieces: &Span) {
+        self.held |= self.pieces(pieces).iter().filter_map(|piece| self.reg(piece.cell)).collect();
     }
 
     /// Whether a cell is a client slot, or a register that is not allocatable.
     fn is_borrowed(&self, cell: u32) -> bool {
-        let spills_end = self.target.machine().register_count() + self.allocation.slots().len();
+        let spills_end = self.register_count + self.allocation.slots().len();
         let is_client = self.leeway.is_none() && (spills_end..self.written.len()).contains(&(cell as usize));
-        self.reg(cell).map_or(is_client, |reg| !self.target.allocatable().contains(reg))
+        self.reg(cell).map_or(is_client, |reg| !self.allocatable.contains(reg))
     }
 
     pub fn lies_in(&self, pieces: &Span, set: RegSet<W>) -> bool {
@@ -282,38 +364,10 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
     }
 
     pub fn reg(&self, cell: u32) -> Option<Reg> {
-        ((cell as usize) < self.target.machine().register_count()).then(|| Reg::from_index(cell as usize))
+        ((cell as usize) < self.register_count).then(|| Reg::from_index(cell as usize))
     }
 
     pub fn pieces(&self, span: &Span) -> &[Piece] {
         self.program.pieces(span)
     }
-
-    fn step_count(&self) -> u32 {
-        self.program.steps.len() as u32
-    }
-}
-
-pub(super) fn width<const W: usize>(target: &Target<W>, ty: Type) -> i32 {
-    (target.type_bits(ty) as i32) << u32::from(target.slot_shape(ty).scalable)
-}
-
-/// The pieces of a value that starts in a register. It fills each register in turn, unless the
-/// description gives it more registers than that takes, which then share it equally.
-pub(super) fn layout<const W: usize>(
-    target: &Target<W>,
-    ty: Type,
-    start: Reg,
-) -> impl Iterator<Item = Piece> {
-    let (span, total) = (target.span(ty, start), width(target, ty));
-    let room = move |index| {
-        (target.bits(Reg::from_index(index)) as i32) << u32::from(target.slot_shape(ty).scalable)
-    };
-    let run = start.index()..start.index() + span;
-    let is_shared = span > 1 && run.clone().take(span - 1).map(room).sum::<i32>() >= total;
-    run.scan(0, move |next, index| {
-        let (base, share) = (*next, if is_shared { (total - 1) / span as i32 + 1 } else { room(index) });
-        *next = total.min(base + share);
-        Some(Piece { cell: index as u32, base, len: *next - base })
-    })
 }

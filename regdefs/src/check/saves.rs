@@ -2,16 +2,20 @@
 
 use alloc::vec::Vec;
 
-use super::program::{Piece, Span, Step};
+use super::error::{CheckError, require};
+use super::program::{Action, Piece, Span};
 use super::rules::Code;
-use super::{CheckError, require};
 use crate::{Function, Inst, Reg, RegSet, Site, Target};
 
 impl<const W: usize, F: Function> Code<'_, W, F> {
     /// The registers that an instruction destroys beside its defs, each with the low bits that it keeps.
+    #[inline]
     pub fn clobbers(&mut self, inst: Inst) -> Result<Span, CheckError> {
         let (target, call, mut words) = (self.target, self.function.call(inst), [0; W]);
         words.iter_mut().zip(self.function.clobbers(inst).as_ref()).for_each(|(to, from)| *to = *from);
+        if call.is_none() && words == [0; W] {
+            return Ok(0..0);
+        }
         if let Some(known) = self.clobbers.get(&(call, words)) {
             return Ok(known.clone());
         }
@@ -42,8 +46,8 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
             require!(exist && is_sorted, site, "saves or used is not a list of registers in order");
         }
         let mut read = self.held;
-        for step in &self.program.steps {
-            if let Step::Read(_, from) | Step::Move(_, from) = step {
+        for action in &self.program.actions {
+            if let Action::Read { from, .. } | Action::Move { from, .. } = action {
                 read.extend(self.pieces(from).iter().filter_map(|piece| self.reg(piece.cell)));
             }
         }

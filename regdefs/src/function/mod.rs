@@ -121,7 +121,7 @@ pub(crate) fn all_args(function: &impl Function, block: Block) -> impl Iterator<
 pub(crate) fn implies_entry(function: &impl Function, inst: Inst) -> bool {
     let first = blocks(function).next().and_then(|block| function.insts(block).next());
     first == Some(inst)
-        && function.inst_name(inst) == "args"
+        && function.inst_name(inst).eq_ignore_ascii_case("args")
         && function.call(inst).is_none()
         && !function.operands(inst).any(|operand| operand.reads())
         && !blocks(function).any(|block| function.successors(block).any(|to| to == function.entry()))

@@ -4,7 +4,8 @@
 
 mod sheet;
 
-use alloc::{collections::BTreeSet, format, string::String, string::ToString, vec, vec::Vec};
+use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::{format, string::String, string::ToString, vec, vec::Vec};
 use core::ops::Range;
 
 use self::sheet::Sheet;
@@ -23,7 +24,9 @@ pub fn picture<const W: usize>(
     function: &impl Function,
     allocation: &Allocation,
 ) -> Result<String, CheckError> {
-    let locations = Locations::new(target, function, allocation)?;
+    let has_column =
+        |_, place| !matches!(place, Place::Slot(Slot::Spill(slot)) if slot as usize >= MAX_SLOTS);
+    let locations = Locations::find(target, function, allocation, None, has_column)?;
     let operands = insts(function).flat_map(|inst| function.operands(inst).zip(allocation.places(inst)));
     let mut places =
         BTreeSet::from_iter(operands.filter_map(|(operand, &place)| operand.value.and(Some(place))));
@@ -72,9 +75,10 @@ impl<const W: usize, F: Function> Canvas<'_, W, F> {
         self.block_row = self.sheet.row;
         for inst in function.insts(block) {
             let (before, held) = (allocation.before(inst), &held[inst.0 as usize]);
+            let last_writes = BTreeMap::from_iter(before.iter().map(|edit| edit.ends().2).zip(0..));
             for (at, &edit) in before.iter().enumerate() {
                 let to = edit.ends().2;
-                let stays = before[at + 1..].iter().all(|later| later.ends().2 != to);
+                let stays = last_writes[&to] == at;
                 self.edit(edit, held.iter().find(|held| stays && held.1 == to).map(|held| held.0), None);
             }
             self.inst(inst, function.is_terminator(inst).then_some(block), held);

@@ -7,7 +7,7 @@ use peer::{MachineEnv, Output, PReg, ProgPoint};
 
 use super::check::{read, rules};
 use super::input::Adapter;
-use crate::{Locations, Place, Slot};
+use crate::{Locations, Place, Slot, Value};
 
 pub fn write(function: &impl peer::Function, env: &MachineEnv, output: &mut Output) {
     let labels = function.debug_value_labels();
@@ -20,7 +20,8 @@ pub fn write(function: &impl peer::Function, env: &MachineEnv, output: &mut Outp
     };
     // Locations may always be left out, so they are no reason to fail.
     let Ok((allocation, slots)) = read(function, env, output) else { return };
-    let (adapter, has_label) = (Adapter::new(function, env), |vreg| labels_of(vreg).next().is_some());
+    let (adapter, has_label) =
+        (Adapter::new(function, env), |value: Value, _| labels_of(value.index).next().is_some());
     let (target, leeway) = rules(function, env);
     let locations = Locations::find(&target, &adapter, &allocation, Some(leeway), has_label);
     let found = &mut output.debug_locations;

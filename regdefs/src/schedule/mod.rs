@@ -121,6 +121,8 @@ macro_rules! forward {
     )*};
 }
 
+// A method that is left to its default would silently drop what the client says.
+#[deny(clippy::missing_trait_methods)]
 impl<F: Function> Function for Scheduled<'_, F> {
     fn insts(&self, block: Block) -> impl Iterator<Item = Inst> {
         let new = self.order(block);

@@ -19,50 +19,58 @@ pub(super) struct Line<'a> {
     tokens: Vec<(usize, &'a str)>,
     next: usize,
     end: usize,
+    /// Whether one of the tokens is `=`.
+    pub has_equals: bool,
 }
 
 impl<'a> Line<'a> {
-    /// Takes the tokens of `line`, which starts at offset `start` of the text.
-    pub fn load(&mut self, line: &'a str, start: usize) -> Result<()> {
+    /// Takes the tokens of the line that starts at this offset of the text, and gives the next line's offset.
+    pub fn load(&mut self, text: &'a str, start: usize) -> Result<usize> {
         self.tokens.clear();
-        (self.next, self.end) = (0, start);
-        if let Some(at) = line.trim_end().find('\r') {
-            return mistake(start + at, "a line must end in LF or CR LF, not CR alone");
-        }
-        let mut rest = line.trim_start();
-        while let Some(first) = rest.chars().next() {
-            let at = start + line.len() - rest.len();
-            let len = match rest.as_bytes() {
-                [b'#', ..] | [b'/', b'/', ..] => break,
-                [b'-', b'>', ..] | [b'<', b'-', ..] => 2,
-                [b'%' | b':' | b',' | b'=' | b'@' | b'(' | b')' | b'[' | b']' | b'!' | b'+' | b'/', ..] => 1,
-                [b'"', ..] => {
-                    let mut escaped = false;
-                    let closes = |c| {
-                        let closes = c == '"' && !escaped;
-                        escaped = c == '\\' && !escaped;
-                        closes
-                    };
-                    2 + rest[1..].find(closes).ok_or_else(|| Mistake(at, "this `\"` is not closed".into()))?
+        (self.next, self.end, self.has_equals) = (0, start, false);
+        let (bytes, mut at) = (text.as_bytes(), start);
+        while let Some(&first) = bytes.get(at) {
+            let second = || bytes.get(at + 1).copied();
+            let len = match first {
+                b' ' => {
+                    at += 1;
+                    continue;
                 }
-                _ if is_in_word(first) => {
-                    let len = rest.find(|c| !is_in_word(c)).unwrap_or(rest.len());
-                    len - usize::from(rest[..len].ends_with('-') && rest[len..].starts_with('>'))
+                b'\n' => return Ok(at + 1),
+                b'#' | b'\r' => return end_of_line(text, at),
+                b'/' if second() == Some(b'/') => return end_of_line(text, at),
+                b'-' if second() == Some(b'>') => 2,
+                b'<' if second() == Some(b'-') => 2,
+                b'%' | b':' | b',' | b'@' | b'(' | b')' | b'[' | b']' | b'!' | b'+' | b'/' => 1,
+                b'=' => {
+                    self.has_equals = true;
+                    1
                 }
-                _ => return mistake(at, format!("unexpected character {first:?}")),
+                b'"' => {
+                    quoted_len(&text[at..]).ok_or_else(|| Mistake(at, "this `\"` is not closed".into()))?
+                }
+                _ => match word_len(&text[at..]) {
+                    0 => {
+                        at += space_len(text, at)?;
+                        continue;
+                    }
+                    len => len,
+                },
             };
-            self.tokens.push((at, &rest[..len]));
-            self.end = at + len;
-            rest = rest[len..].trim_start();
+            self.tokens.push((at, &text[at..at + len]));
+            at += len;
+            self.end = at;
         }
-        Ok(())
+        Ok(at)
     }
 
     /// The token this far past the next one; empty past the end of the line.
+    #[inline]
     pub fn ahead(&self, by: usize) -> &'a str {
         self.tokens.get(self.next + by).map_or("", |token| token.1)
     }
 
+    #[inline]
     pub fn peek(&self) -> &'a str {
         self.ahead(0)
     }
@@ -72,19 +80,18 @@ impl<'a> Line<'a> {
             && matches!(self.ahead(1), ":" | "(" | "frequency")
     }
 
-    pub fn has(&self, token: &str) -> bool {
-        self.tokens.iter().any(|other| other.1 == token)
-    }
-
     /// The offset of the next token.
+    #[inline]
     pub fn at(&self) -> usize {
         self.tokens.get(self.next).map_or(self.end, |token| token.0)
     }
 
+    #[inline]
     pub fn skip(&mut self) {
         self.next += 1;
     }
 
+    #[inline]
     pub fn eat(&mut self, token: &str) -> bool {
         let found = self.peek() == token;
         self.next += usize::from(found);
@@ -99,10 +106,12 @@ impl<'a> Line<'a> {
         token
     }
 
+    #[inline]
     pub fn expect(&mut self, token: &str) -> Result<()> {
         if self.eat(token) { Ok(()) } else { self.expected(&format!("`{token}`")) }
     }
 
+    #[cold]
     pub fn expected<T>(&self, what: &str) -> Result<T> {
         let message = match self.peek() {
             "" => format!("expected {what}, but the line ends"),
@@ -118,6 +127,7 @@ impl<'a> Line<'a> {
     }
 
     /// Takes a word such as `slot3`, if that comes next.
+    #[inline]
     pub fn numbered(&mut self, prefix: &str) -> Result<Option<u32>> {
         let Some(digits) = digits_after(self.peek(), prefix) else { return Ok(None) };
         let number = digits.parse().or_else(|_| self.expected("a smaller number"))?;
@@ -126,6 +136,7 @@ impl<'a> Line<'a> {
     }
 
     /// Takes a word or a quoted name.
+    #[inline]
     pub fn name(&mut self, what: &str) -> Result<Cow<'a, str>> {
         let token = self.peek();
         let name = match token.strip_prefix('"') {
@@ -140,10 +151,82 @@ impl<'a> Line<'a> {
     }
 }
 
-fn is_in_word(c: char) -> bool {
-    c.is_alphanumeric() || matches!(c, '_' | '.' | '$' | '-')
+/// Skips a comment or a line's ending, and gives the next line's offset.
+fn end_of_line(text: &str, at: usize) -> Result<usize> {
+    let rest = text[at..].split_inclusive('\n').next().unwrap_or_default();
+    match rest.trim_end().find('\r') {
+        Some(offset) => mistake(at + offset, "a line must end in LF or CR LF, not CR alone"),
+        None => Ok(at + rest.len()),
+    }
 }
 
+/// The length of the quoted name that starts a text, if its line closes it.
+fn quoted_len(text: &str) -> Option<usize> {
+    let mut escaped = false;
+    let ends = |c| {
+        let ends = (c == '"' && !escaped) || c == '\n' || c == '\r';
+        escaped = c == '\\' && !escaped;
+        ends
+    };
+    let end = 1 + text[1..].find(ends)?;
+    text[end..].starts_with('"').then_some(end + 1)
+}
+
+/// The length of the word that starts a text. A number's exponent may have a sign, as in `2e+06`.
+#[inline]
+fn word_len(text: &str) -> usize {
+    let bytes = text.as_bytes();
+    let mut len = bytes.iter().take_while(|&&byte| ASCII_IN_WORD[usize::from(byte)]).count();
+    if bytes.get(len).is_some_and(|byte| !byte.is_ascii()) {
+        len = text.find(|c| !is_in_word(c)).unwrap_or(text.len());
+    }
+    match (&bytes[..len], &bytes[len..]) {
+        ([.., b'-'], [b'>', ..]) => len - 1,
+        ([b'0'..=b'9' | b'.', .., b'e' | b'E'], [b'+', exponent @ ..]) => {
+            len + 1 + exponent.iter().take_while(|byte| byte.is_ascii_digit()).count()
+        }
+        _ => len,
+    }
+}
+
+/// The length of the character at this offset, which starts no token and so must be a space of some kind.
+fn space_len(text: &str, at: usize) -> Result<usize> {
+    match text[at..].chars().next().unwrap_or_default() {
+        space if space.is_whitespace() => Ok(space.len_utf8()),
+        other => mistake(at, format!("unexpected character {other:?}")),
+    }
+}
+
+/// By byte.
+const ASCII_IN_WORD: [bool; 256] = {
+    let mut table = [false; 256];
+    each!(byte in 0..128 => table[byte] = matches!(byte as u8, b'_' | b'.' | b'$' | b'-') || (byte as u8).is_ascii_alphanumeric());
+    table
+};
+
+/// What an instruction's name says of it, in any case, unless it is quoted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Implied {
+    Call,
+    Copy,
+    Return,
+    Entry,
+}
+
+impl Implied {
+    #[inline]
+    pub fn by(name: &str) -> Option<Self> {
+        let names =
+            [("call", Self::Call), ("copy", Self::Copy), ("ret", Self::Return), ("args", Self::Entry)];
+        names.into_iter().find(|known| name.eq_ignore_ascii_case(known.0)).map(|known| known.1)
+    }
+}
+
+fn is_in_word(c: char) -> bool {
+    if c.is_ascii() { ASCII_IN_WORD[c as usize] } else { c.is_alphanumeric() }
+}
+
+#[inline]
 fn digits_after<'a>(word: &'a str, prefix: &str) -> Option<&'a str> {
     word.strip_prefix(prefix).filter(|rest| !rest.is_empty() && rest.bytes().all(|b| b.is_ascii_digit()))
 }

@@ -1,10 +1,12 @@
 //! Writes the text form. A malformed function prints too, with `?` before what the machine lacks.
 
-use alloc::{collections::BTreeSet, vec, vec::Vec};
+use alloc::vec::Vec;
 use core::cell::Cell;
 use core::fmt::{Display, Formatter, Result};
 
-use super::lex::spell;
+use hashbrown::{HashMap, HashSet};
+
+use super::lex::{Implied, spell};
 use crate::function::{all_args, blocks, implies_entry, insts};
 use crate::{Access, Allocation, Block, Class, Constraint, Edit, Function, Inst, Operand, Place, Reg, Slot};
 use crate::{Target, Type, Value};
@@ -15,34 +17,38 @@ pub(crate) struct Printer<'a, const W: usize, F> {
     allocation: Option<&'a Allocation>,
     /// Every value, constants first, in order of first mention.
     pub values: Vec<Value>,
-    /// By value, the type that has been written.
-    typed: Vec<Cell<Option<Type>>>,
+    /// By the number of each of those, the type that has been written. It is no table, since a function may
+    /// claim far more values than it has.
+    typed: HashMap<u32, Cell<Option<Type>>>,
     /// Whether names alone lead the parser to the right numbers.
     names_suffice: bool,
 }
 
 impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
     pub fn new(target: &'a Target<W>, function: &'a F, allocation: Option<&'a Allocation>) -> Self {
-        let (mut seen, mut values) = (vec![None; function.value_count()], Vec::new());
+        let (mut typed, mut values) = (HashMap::new(), Vec::new());
         for block in blocks(function) {
             let insts = function.insts(block).filter(|inst| (inst.0 as usize) < function.inst_count());
             let operands = insts.flat_map(|inst| function.operands(inst)).filter_map(|operand| operand.value);
             function.params(block).chain(operands).chain(all_args(function, block)).for_each(|value| {
-                if let Some(first @ None) = seen.get_mut(value.index as usize) {
-                    values.push(*first.insert(value));
+                let is_known = (value.index as usize) < function.value_count();
+                if is_known && typed.insert(value.index, Cell::new(None)).is_none() {
+                    values.push(value);
                 }
             });
         }
         values.sort_by_key(|&value| function.constant(value).is_none());
 
-        let mut names = BTreeSet::new();
-        let mut free =
-            (0..).zip(&seen).filter(|(_, it)| it.is_none_or(|it| function.value_name(it).is_some()));
+        let unnamed = values.iter().filter(|&&value| function.value_name(value).is_none());
+        let (spelt_out, mut names) =
+            (HashSet::<_>::from_iter(unnamed.map(|value| value.index)), HashSet::new());
+        let mut free = (0..=u32::MAX).filter(|number| !spelt_out.contains(number));
         let names_suffice = values.iter().all(|&value| {
-            let is_next = |name| names.insert(name) && free.next().is_some_and(|free| free.0 == value.index);
-            function.value_name(value).is_none_or(is_next)
+            function
+                .value_name(value)
+                .is_none_or(|name| names.insert(name) && free.next() == Some(value.index))
         });
-        Self { target, function, allocation, values, typed: vec![Cell::new(None); seen.len()], names_suffice }
+        Self { target, function, allocation, values, typed, names_suffice }
     }
 
     pub fn function(&self, out: &mut Formatter<'_>) -> Result {
@@ -132,22 +138,25 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
         let has_edges = ends.is_some_and(|block| function.successors(block).next().is_some());
         let is_own_call = call == Some(self.target.convention());
         let flags = [
-            ("copy", " !copy", function.is_copy(inst)),
-            ("ret", " !end", function.is_terminator(inst) && !has_edges),
-            ("call", " !call", is_own_call),
+            (Implied::Copy, " !copy", function.is_copy(inst)),
+            (Implied::Return, " !end", function.is_terminator(inst) && !has_edges),
+            (Implied::Call, " !call", is_own_call),
         ];
-        // These three names imply their flags, unless quoted.
-        let implies = flags.iter().any(|flag| flag.0 == name && flag.2) || (name == "call" && call.is_some());
         let (is_entry, looks_like_entry) = (function.is_entry(inst), implies_entry(function, inst));
-        let misleading: &[&str] = match implies {
-            true => &[],
-            false if looks_like_entry && !is_entry => &["args"],
-            false => &["copy", "ret", "call"],
+        let implied = Implied::by(name);
+        let misleads = match implied {
+            None => false,
+            Some(Implied::Entry) => looks_like_entry && !is_entry,
+            Some(Implied::Call) => call.is_none(),
+            Some(implied) => flags.iter().any(|flag| flag.0 == implied && !flag.2),
         };
-        spell(out, name, misleading)?;
+        spell(out, name, misleads.then_some(name).as_slice())?;
         list(out, " ", operands(Access::Use).skip(defs), "")?;
 
-        flags.iter().filter(|flag| flag.2 && flag.0 != name).try_for_each(|flag| out.write_str(flag.1))?;
+        flags
+            .iter()
+            .filter(|flag| flag.2 && Some(flag.0) != implied)
+            .try_for_each(|flag| out.write_str(flag.1))?;
         if is_entry && !looks_like_entry {
             out.write_str(" !entry")?;
         }
@@ -256,7 +265,7 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
     }
 
     pub fn value(&self, value: Value) -> impl Display {
-        let name = self.typed.get(value.index as usize).and_then(|_| self.function.value_name(value));
+        let name = self.typed.get(&value.index).and_then(|_| self.function.value_name(value));
         shown(move |out| {
             let Some(name) = name else { return value.fmt(out) };
             out.write_str("%")?;
@@ -269,7 +278,7 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
     fn typed_value(&self, value: Value) -> impl Display {
         shown(move |out| {
             self.value(value).fmt(out)?;
-            let written = self.typed.get(value.index as usize).and_then(|ty| ty.replace(Some(value.ty)));
+            let written = self.typed.get(&value.index).and_then(|ty| ty.replace(Some(value.ty)));
             if written == Some(value.ty) { Ok(()) } else { write!(out, ":{}", self.ty(value.ty)) }
         })
     }

@@ -3,11 +3,13 @@
 //! Each gets a provisional index at its first mention. Final numbers come last, since one that has only
 //! a name takes the lowest number that the text never spells out.
 
-use alloc::{borrow::Cow, collections::BTreeMap, vec::Vec};
+use alloc::{borrow::Cow, vec::Vec};
+
+use hashbrown::HashMap;
 
 pub(super) struct Symbols<'a, T> {
     pub list: Vec<Symbol<'a, T>>,
-    by_name: BTreeMap<Cow<'a, str>, u32>,
+    by_name: HashMap<Cow<'a, str>, u32>,
     by_number: Vec<Option<u32>>,
 }
 
@@ -21,7 +23,7 @@ pub(super) struct Symbol<'a, T> {
 
 impl<'a, T> Symbols<'a, T> {
     pub fn new() -> Self {
-        Self { list: Vec::new(), by_name: BTreeMap::new(), by_number: Vec::new() }
+        Self { list: Vec::new(), by_name: HashMap::new(), by_number: Vec::new() }
     }
 
     /// The provisional index of the symbol with this number, or else this name.

@@ -3,11 +3,10 @@
 //! The corpus part translates bundled corpus files to bundled machines, keeping each operand and clobber. Time is
 //! the thread's CPU time under the default strategy, the best of several rounds that alternate between the rows.
 
-mod own;
+mod translate;
 
 use anyhow::Result;
 use cpu_time::ThreadTime;
-use own::{Mapping, Own};
 use regalloc2::serialize::SerializableFunction;
 use regalloc2::{Function as _, PReg, RegClass};
 use regdefs::{
@@ -15,8 +14,9 @@ use regdefs::{
 };
 use regdefs_machines::{aarch64, arm, avr, x86};
 use regdefs_tests::corpus::{self, File};
-use regdefs_tests::shapes;
+use regdefs_tests::{program::Program, shapes};
 use std::hint::black_box;
+use translate::{Mapping, build};
 
 const ROUNDS: usize = 3;
 /// Functions of fewer instructions are small.
@@ -76,7 +76,7 @@ fn on_x86(file: &File) {
         types: [avr::types::I16; 2],
         reg: |preg| avr::Pair::from_encoding(30 - 2 * x86_rank(preg)? as u16).map(Reg::any),
     };
-    let builders: Vec<_> = translate(file, &x86, true).iter().map(|own| own.build(x86.types[0])).collect();
+    let builders: Vec<_> = translate(file, &x86, true).iter().map(|own| build(own, x86.types[0])).collect();
     let mut rows = ways_in(file, &x86);
     rows.extend([
         native("not SSA", file, &x86, false),
@@ -114,8 +114,8 @@ fn like_the_corpus<const W: usize>(file: &File, mapping: Mapping<W>) -> Mapping<
     Mapping { target: mapping.target.reserve_all(mapping.target.allocatable() - given), ..mapping }
 }
 
-fn translate<const W: usize>(file: &File, mapping: &Mapping<W>, is_ssa: bool) -> Vec<Own<W>> {
-    file.functions.iter().map(|function| Own::new(function, mapping, is_ssa)).collect()
+fn translate<const W: usize>(file: &File, mapping: &Mapping<W>, is_ssa: bool) -> Vec<Program> {
+    file.functions.iter().map(|function| translate::program(function, mapping, is_ssa)).collect()
 }
 
 fn native<const W: usize>(
@@ -139,14 +139,14 @@ fn allocating<'a, const W: usize, F: Function>(
 fn ways_in<'a, const W: usize>(file: &'a File, mapping: &Mapping<W>) -> Vec<Row<'a>> {
     let (owns, ty, mut bridge) =
         (translate(file, mapping, true), mapping.types[0], regdefs::regalloc2::Allocator::default());
-    let builders: Vec<_> = owns.iter().map(|own| own.build(ty)).collect();
+    let builders: Vec<_> = owns.iter().map(|own| build(own, ty)).collect();
     vec![
         row("bridge", move |at| {
             bridge.run(&file.functions[at], file.functions[at].machine_env()).unwrap().edits.len()
         }),
         native("own Function", file, mapping, true),
         allocating("Builder", mapping.target, builders),
-        row("filling a Builder", move |at| owns[at].build(ty)),
+        row("filling a Builder", move |at| build(&owns[at], ty)),
     ]
 }
 

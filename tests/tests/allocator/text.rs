@@ -267,3 +267,48 @@ fn damaged_text_is_refused_or_prints_to_a_fixed_point() {
     }
     assert!(accepted > 200);
 }
+
+#[test]
+fn a_name_implies_its_suffix_in_any_case() {
+    let text = "block0:\n    %a:i64 @rdi = ARGS\n    CALL\n    %b:i64 = Copy %a\n    \"Call\"\n    RET\n";
+    let function = parse(&SYSV, text).unwrap().function;
+    assert!(function.is_entry(Inst(0)) && function.is_copy(Inst(2)) && function.is_terminator(Inst(4)));
+    assert_eq!([1, 3].map(|inst| function.call(Inst(inst))), [Some(SYSV.convention()), None]);
+    assert_eq!(print(&SYSV, &function, None).to_string(), text);
+}
+
+#[test]
+fn a_frequency_may_have_an_exponent() {
+    for (spelling, frequency) in
+        [("2e+06", 2e6), ("2.5E+3", 2.5e3), ("1e-06", 1e-6), (".5e+1", 5.0), ("2e6", 2e6)]
+    {
+        let function = parse(&SYSV, &format!("entry frequency {spelling}:\nret")).unwrap().function;
+        assert_eq!(function.frequency(Block(0)), Some(frequency), "{spelling}");
+    }
+    let mistake = parse(&SYSV, "entry frequency 2e+:\nret").unwrap_err();
+    assert_eq!(mistake.to_string(), "line 1, column 17: expected a frequency, found `2e+`");
+}
+
+/// The advice of docs/limits.md: a collector may move the object, so the root must be read from its slot again.
+#[test]
+fn a_root_that_a_safepoint_modifies_has_no_stale_copy() {
+    let function = parse(&SYSV, "%p:i64 @rbx = new\ncall mod %p in memory\nload %p\nret").unwrap().function;
+    for strategy in regdefs::Strategy::ALL {
+        let allocation = regdefs::Allocator::new(strategy).run(&SYSV, &function).unwrap().clone();
+        let (Some(Place::Slot(from)), Some(Place::Reg(to))) =
+            (allocation.place(Inst(1), 0), allocation.place(Inst(2), 0))
+        else {
+            panic!("{allocation:?}")
+        };
+        let between = [allocation.after(Inst(1)), allocation.before(Inst(2))].concat();
+        assert_eq!(between, [Edit::Load { ty: types::I64, from, to }]);
+    }
+
+    let stale = "+ slot0 8 align 8\n+ saves rbx:64\n+ used rbx\n%p:i64 @rbx [rbx] = new\n\
+        + after store i64 slot0 <- rbx\ncall ACCESS %p in memory [slot0]\nload %p [rbx]\nret";
+    let is_accepted = |access| {
+        let parsed = parse(&SYSV, &stale.replace("ACCESS", access)).unwrap();
+        regdefs::check(&SYSV, &parsed.function, &parsed.allocation.unwrap()).is_ok()
+    };
+    assert_eq!(["use", "mod"].map(is_accepted), [true, false]);
+}

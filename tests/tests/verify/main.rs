@@ -11,11 +11,10 @@ mod crowded;
 mod generate;
 mod interpret;
 mod malformed;
-mod program;
 mod random;
 mod regressions;
 mod rng;
 mod targets;
 mod tools;
 
-use regdefs_tests::seeds;
+use regdefs_tests::{program, seeds};

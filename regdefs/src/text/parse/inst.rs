@@ -4,6 +4,7 @@ use alloc::{format, vec::Vec};
 use core::mem;
 
 use super::{Parser, Result, grown, mistake};
+use crate::text::lex::Implied;
 use crate::{Access, Constraint, InstParts, Machine, Operand, Place, RegSet};
 
 impl<const W: usize> Parser<'_, W> {
@@ -11,7 +12,7 @@ impl<const W: usize> Parser<'_, W> {
         let number = self.inst_number()?;
         let mut parts = InstParts { before: mem::take(&mut self.before), ..InstParts::default() };
         self.operands.clear();
-        if self.line.has("=") {
+        if self.line.has_equals {
             self.list(|this| this.operand(Access::Def, &mut parts.places))?;
             self.line.expect("=")?;
         }
@@ -20,7 +21,9 @@ impl<const W: usize> Parser<'_, W> {
             self.list(|this| this.operand(Access::Use, &mut parts.places))?;
         }
 
-        let (mut is_copy, mut is_terminator) = (word == "copy", word == "ret");
+        let implied = Implied::by(word);
+        let (mut is_copy, mut is_terminator) =
+            (implied == Some(Implied::Copy), implied == Some(Implied::Return));
         let mut is_entry = false;
         let (mut call, mut clobbers) = (None, RegSet::EMPTY);
         while self.line.eat("!") {
@@ -54,10 +57,11 @@ impl<const W: usize> Parser<'_, W> {
 
         let mut inst = self.function.numbered_inst(number, &name, self.operands.iter().copied());
         inst = if is_copy { inst.copy() } else { inst };
-        inst = if is_entry || word != "args" { inst.entry_if(is_entry) } else { inst };
+        inst = if is_entry || implied != Some(Implied::Entry) { inst.entry_if(is_entry) } else { inst };
         inst = if is_terminator { inst.terminator() } else { inst };
         inst = if clobbers.is_empty() { inst } else { inst.clobbers(clobbers.words()) };
-        if let Some(convention) = call.or((word == "call").then(|| self.target.convention())) {
+        if let Some(convention) = call.or((implied == Some(Implied::Call)).then(|| self.target.convention()))
+        {
             inst = inst.call(convention);
         }
         edges.into_iter().fold(inst, |inst, (block, args)| inst.to(block, args));

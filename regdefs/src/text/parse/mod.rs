@@ -78,9 +78,9 @@ impl<'a, const W: usize> Parser<'a, W> {
             return mistake(0, format!("the text is longer than {MAX_TEXT_BYTES} bytes"));
         }
         let mut start = 0;
-        for line in text.split_inclusive('\n') {
-            self.line.load(line, start)?;
-            (start, self.line_number) = (start + line.len(), self.line_number + 1);
+        while start < text.len() {
+            start = self.line.load(text, start)?;
+            self.line_number += 1;
             match self.line.peek() {
                 "" => {}
                 "+" => self.allocation_line()?,

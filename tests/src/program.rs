@@ -1,4 +1,4 @@
-//! A function as plain lists, which tests can make, damage and reduce.
+//! A function as plain lists, as a client might keep one, which tests can make, damage and reduce.
 
 use regdefs::{Block, Class, Convention, Function, Inst, Operand, Type, Value};
 

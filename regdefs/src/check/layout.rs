@@ -1,0 +1,74 @@
+//! How the bits of a type lie in registers.
+//!
+//! Scalable registers and types count at twice their least width, so that no fixed size covers them.
+
+use alloc::{vec, vec::Vec};
+
+use super::program::{Piece, Program, Span};
+use crate::{Reg, RegSet, Target, Type};
+
+pub(super) fn width<const W: usize>(target: &Target<W>, ty: Type) -> i32 {
+    (target.type_bits(ty) as i32) << u32::from(target.slot_shape(ty).scalable)
+}
+
+/// The pieces of a value that starts in a register. It fills each register in turn, unless the
+/// description gives it more registers than that takes, which then share it equally.
+pub(super) fn layout<const W: usize>(
+    target: &Target<W>,
+    ty: Type,
+    start: Reg,
+) -> impl Iterator<Item = Piece> {
+    let (span, total) = (target.span(ty, start), width(target, ty));
+    let room = move |index| {
+        (target.bits(Reg::from_index(index)) as i32) << u32::from(target.slot_shape(ty).scalable)
+    };
+    let run = start.index()..start.index() + span;
+    let is_shared = span > 1 && run.clone().take(span - 1).map(room).sum::<i32>() >= total;
+    run.scan(0, move |next, index| {
+        let (base, share) = (*next, if is_shared { (total - 1) / span as i32 + 1 } else { room(index) });
+        *next = total.min(base + share);
+        Some(Piece { cell: index as u32, base, len: *next - base })
+    })
+}
+
+/// A type at one start.
+#[derive(Clone, Default)]
+pub(super) struct Run {
+    /// Empty if the type does not fit there.
+    pub pieces: Span,
+    pub is_allocatable: bool,
+    /// Whether it is in the type's default class.
+    pub is_default: bool,
+}
+
+/// The runs that have come up, each worked out once.
+pub(super) struct Runs<const W: usize> {
+    /// By type: its default starts, and its run by start.
+    by_type: Vec<Option<(RegSet<W>, Vec<Option<Run>>)>>,
+}
+
+impl<const W: usize> Runs<W> {
+    pub fn new(target: &Target<W>) -> Self {
+        Self { by_type: vec![None; target.machine().type_count()] }
+    }
+
+    /// Needs: the machine has the type and the register.
+    #[inline]
+    pub fn get(&mut self, target: &Target<W>, program: &mut Program, ty: Type, start: Reg) -> Run {
+        let known = self.by_type[ty.index()].as_ref().and_then(|(_, runs)| runs[start.index()].clone());
+        known.unwrap_or_else(|| self.add(target, program, ty, start))
+    }
+
+    #[cold]
+    fn add(&mut self, target: &Target<W>, program: &mut Program, ty: Type, start: Reg) -> Run {
+        let (default_starts, runs) = self.by_type[ty.index()].get_or_insert_with(|| {
+            (target.default_starts(ty), vec![None; target.machine().register_count()])
+        });
+        let run = Run {
+            pieces: program.add_pieces(layout(target, ty, start)),
+            is_allocatable: target.run(ty, start).is_subset(target.allocatable()),
+            is_default: default_starts.contains(start),
+        };
+        runs[start.index()].insert(run).clone()
+    }
+}

@@ -1,0 +1,60 @@
+//! The orders in which the flow visits blocks.
+
+use alloc::{vec, vec::Vec};
+use core::mem;
+
+use super::program::Program;
+
+/// The blocks in some order.
+pub(super) struct Order {
+    pub blocks: Vec<u32>,
+    /// By block, its position.
+    pub ranks: Vec<u32>,
+}
+
+impl Order {
+    /// Postorder: each block follows its successors, except along back edges. Unreachable blocks come last.
+    pub fn successors_first(program: &Program) -> Self {
+        let roots = [program.entry].into_iter().chain(0..program.blocks.len() as u32);
+        let successors = |block| program.edges_from(block).iter().map(|edge| edge.to);
+        Self::new(postorder(program.blocks.len(), roots, successors))
+    }
+
+    /// The order in which a search along the edges, taken backwards, finds the blocks. It crosses any
+    /// number of back edges, so one sweep carries a need from the top of a loop nest to its depths.
+    pub fn against_edges(program: &Program, roots: &Self) -> Self {
+        let predecessors = |block| program.edges_into(block).map(|edge| edge.from);
+        let mut blocks = postorder(program.blocks.len(), roots.blocks.iter().copied(), predecessors);
+        blocks.reverse();
+        Self::new(blocks)
+    }
+
+    fn new(blocks: Vec<u32>) -> Self {
+        let mut ranks = vec![0; blocks.len()];
+        (0..).zip(&blocks).for_each(|(rank, &block)| ranks[block as usize] = rank);
+        Self { blocks, ranks }
+    }
+}
+
+fn postorder<I: Iterator<Item = u32>>(
+    count: usize,
+    roots: impl Iterator<Item = u32>,
+    neighbours: impl Fn(u32) -> I,
+) -> Vec<u32> {
+    let (mut order, mut stack, mut found) = (Vec::with_capacity(count), Vec::new(), vec![false; count]);
+    for root in roots {
+        let mut next = Some(root);
+        loop {
+            if let Some(block) = next.filter(|&block| !mem::replace(&mut found[block as usize], true)) {
+                stack.push((block, neighbours(block)));
+            }
+            let Some((block, rest)) = stack.last_mut() else { break };
+            next = rest.next();
+            if next.is_none() {
+                order.push(*block);
+                stack.pop();
+            }
+        }
+    }
+    order
+}
