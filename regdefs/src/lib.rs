@@ -50,6 +50,8 @@ mod allocation;
 #[cfg(feature = "alloc")]
 mod allocator;
 #[cfg(feature = "alloc")]
+mod calls;
+#[cfg(feature = "alloc")]
 mod check;
 #[cfg(feature = "alloc")]
 mod error;
@@ -70,11 +72,13 @@ pub mod text;
 pub use {
     allocation::{Allocation, AllocationParts, Edit, InstParts, Place, Save, Slot, Step},
     allocator::{Allocator, Strategy, Usage},
+    calls::{Calls, Entry},
     check::{CheckError, Locations, Stay, check},
     error::{Error, Site},
-    frame::{ClientSlot, Code, Frame, FrameAction, FrameOptions, FramePointer, FrameStep},
-    frame::{Label, Listing, SlotAccess, Transfer, Unwind},
-    function::{Access, Block, Builder, Constraint, Function, Inst, InstBuilder, Operand, Value},
+    frame::{Code, Frame, FrameAction, FrameOptions, FramePointer, FrameStep},
+    frame::{Label, Listing, SlotAccess, Unwind},
+    function::{AbiOp, Access, Block, Builder, ClientSlot, Constraint, Function, Inst, InstBuilder},
+    function::{Operand, Transfer, Value},
     picture::picture,
     schedule::Scheduled,
 };

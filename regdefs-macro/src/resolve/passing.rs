@@ -277,12 +277,14 @@ impl Resolver<'_> {
         };
         // Counting downwards, a member of a group may lie at any position.
         let is_used = |at: usize| rule.fill == Fill::Down || can_start(rule, length, at);
-        if !may_split && regs.windows(length).enumerate().all(|(at, run)| !is_used(at) || is_whole(run)) {
-            return Some(Carried { ty, length, part: None });
-        }
+        let needs_parts =
+            may_split || regs.windows(length).enumerate().any(|(at, run)| is_used(at) && !is_whole(run));
         let bits = layout.bits.min((*reg_bits).into());
         let is_even = bits * length as u32 == layout.bits && !self.model.types[ty].scalable;
-        let Some(part) = self.type_filling(bits, regs, mode).filter(|_| is_even) else {
+        // A run that is whole here may depend on a feature, so it gets parts too where there is a type for them.
+        let part =
+            (is_even && (needs_parts || length > 1)).then(|| self.type_filling(bits, regs, mode)).flatten();
+        if needs_parts && part.is_none() {
             let message =
                 format!("type `{name}` does not fit everywhere in these registers{}", self.in_mode(mode));
             let help = match is_even {
@@ -292,8 +294,8 @@ impl Resolver<'_> {
                 false => "set `align`, or leave the type out of the rule".into(),
             };
             return self.mistakes.report(at, message, help);
-        };
-        Some(Carried { ty, length, part: Some(part) })
+        }
+        Some(Carried { ty, length, part })
     }
 
     /// The first type of so many bits that fits each of these registers by itself, whatever the features.

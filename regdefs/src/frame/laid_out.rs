@@ -2,8 +2,8 @@
 
 use alloc::vec::Vec;
 
-use super::options::Transfer;
 use super::step::{FrameStep, Unwind};
+use crate::Transfer;
 use crate::{Address, Allocation, Block, Inst, Offset, Reg, Save, Slot, Target};
 
 /// A function's stack frame.

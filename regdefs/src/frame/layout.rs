@@ -6,11 +6,11 @@ use alloc::vec::Vec;
 
 use super::laid_out::{Frame, SlotPlace, Steps};
 use super::needs::Needs;
-use super::options::ClientSlot;
 use super::pointers::{Area, Pointers};
 use super::saves::{self, SaveArea, aligned};
 use super::slots::{Order, Stacked, Traffic};
 use super::steps::{self, Plan};
+use crate::ClientSlot;
 use crate::{Address, Allocation, Anchor, Block, Error, Offset, Reg, RegSet, Site};
 
 const ZERO: Offset = Offset::of(0);

@@ -9,8 +9,8 @@ use core::{iter, slice};
 
 use super::copies;
 use super::laid_out::{Frame, SlotAccess};
-use super::options::Transfer;
 use super::step::{FrameAction, FrameStep, Unwind};
+use crate::Transfer;
 use crate::{Allocation, Block, Edit, Error, Function, Inst, Place, Reg, Site, Target, Type, Value};
 
 /// A place to jump to.

@@ -29,5 +29,5 @@ mod steps;
 
 pub use laid_out::{Frame, SlotAccess};
 pub use listing::{Code, Label, Listing};
-pub use options::{ClientSlot, FrameOptions, FramePointer, Transfer};
+pub use options::{FrameOptions, FramePointer};
 pub use step::{FrameAction, FrameStep, Unwind};

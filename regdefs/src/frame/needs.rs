@@ -4,8 +4,9 @@
 
 use alloc::vec::Vec;
 
-use super::options::{ClientSlot, FrameOptions, Transfer};
+use super::options::FrameOptions;
 use crate::function::{blocks, clobbers, insts};
+use crate::{ClientSlot, Transfer};
 use crate::{Constraint, Convention, Error, Function, Inst, RegSet, Site, SlotShape, Target, Type};
 
 const NO_ROOM: &str = "the frame has no client slot of this number and size";

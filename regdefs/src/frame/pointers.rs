@@ -3,7 +3,8 @@
 //! Reserving one may cause more spills, but is never undone, so the decision cannot oscillate.
 
 use super::needs::Needs;
-use super::options::{ClientSlot, FrameOptions, FramePointer};
+use super::options::{FrameOptions, FramePointer};
+use crate::ClientSlot;
 use crate::{Error, Reg, RegSet, Site, SlotShape, Target};
 
 /// What is settled about a frame before it is laid out.

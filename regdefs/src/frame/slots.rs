@@ -6,8 +6,9 @@ use alloc::vec::Vec;
 use core::cmp::Reverse;
 
 use super::laid_out::SlotPlace;
-use super::options::{ClientSlot, FrameOptions};
+use super::options::FrameOptions;
 use super::saves::aligned;
+use crate::ClientSlot;
 use crate::function::insts;
 use crate::{Allocation, Block, Edit, Function, Offset, Place, Reg, Slot, SlotShape, Target, Type};
 

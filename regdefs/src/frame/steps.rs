@@ -15,10 +15,10 @@
 use alloc::vec::Vec;
 
 use super::laid_out::{Frame, Steps};
-use super::options::Transfer;
 use super::pointers::Pointers;
 use super::saves::{aligned, runs_saved_as_one};
 use super::step::{FrameAction, FrameStep, Unwind};
+use crate::Transfer;
 use crate::{Address, Inst, Offset, Reg, RegSet, Save, Target};
 
 const ZERO: Offset = Offset::of(0);

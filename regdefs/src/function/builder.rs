@@ -3,12 +3,15 @@
 use alloc::{collections::BTreeMap, string::String, vec::Vec};
 use core::ops::Range;
 
-use crate::{Block, Class, Convention, Function, Inst, Operand, Reg, Type, Value};
+use crate::{
+    AbiOp, Block, Class, ClientSlot, Convention, Function, Inst, Operand, Reg, Transfer, Type, Value,
+};
 
 /// Builds a function, and is that [`Function`].
 ///
 /// It starts with the entry block, and adds instructions to the end of the current block. It checks
-/// nothing: the allocator reports what is malformed.
+/// nothing: the allocator reports what is malformed. [`Calls`](crate::Calls) adds entries, calls and returns
+/// from their signatures.
 #[derive(Clone, Debug)]
 pub struct Builder {
     entry: Block,
@@ -24,6 +27,10 @@ pub struct Builder {
     lists: Vec<Value>,
     value_names: BTreeMap<u32, String>,
     inst_names: String,
+    client_slots: Vec<ClientSlot>,
+    /// In the order of their instructions' numbers.
+    abi_ops: Vec<(Inst, AbiOp)>,
+    transfers: Vec<(Inst, Transfer)>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -69,6 +76,9 @@ impl Builder {
             lists: Vec::new(),
             value_names: BTreeMap::new(),
             inst_names: String::new(),
+            client_slots: Vec::new(),
+            abi_ops: Vec::new(),
+            transfers: Vec::new(),
         }
     }
 
@@ -88,6 +98,16 @@ impl Builder {
     /// Names a value, for the text form and pictures.
     pub fn set_name(&mut self, value: Value, name: &str) {
         self.value_names.insert(value.index, name.into());
+    }
+
+    /// A new client slot, by its number. Number all of a function's slots this way, or none.
+    pub fn client_slot(&mut self, slot: ClientSlot) -> u32 {
+        append(&mut self.client_slots, [slot]).start
+    }
+
+    /// The client slots so far, by number.
+    pub fn client_slots(&self) -> &[ClientSlot] {
+        &self.client_slots
     }
 
     /// A new, empty block. The current block stays as it is.
@@ -160,6 +180,40 @@ impl Builder {
     /// Ends the current block with a return.
     pub fn ret(&mut self, operands: impl IntoIterator<Item = Operand>) -> Inst {
         self.inst("ret", operands).terminator().id()
+    }
+
+    /// What an instruction does, if [`Calls`](crate::Calls) made it.
+    pub fn abi_op(&self, inst: Inst) -> Option<AbiOp> {
+        let position = self.abi_ops.binary_search_by_key(&inst, |&(inst, _)| inst).ok()?;
+        Some(self.abi_ops[position].1)
+    }
+
+    /// Each instruction that [`Calls`](crate::Calls) made.
+    pub(crate) fn abi_ops(&self) -> &[(Inst, AbiOp)] {
+        &self.abi_ops
+    }
+
+    pub(crate) fn transfers(&self) -> &[(Inst, Transfer)] {
+        &self.transfers
+    }
+
+    pub(crate) fn abi_inst(&mut self, op: AbiOp, operands: &[Operand]) -> Inst {
+        let inst = self.inst(op.name(), operands.iter().copied());
+        let inst = match op {
+            AbiOp::Entry { .. } => inst.entry().id(),
+            AbiOp::Call { convention, popped_bytes: 0, .. } => inst.call(convention).id(),
+            AbiOp::Call { convention, popped_bytes, .. } => {
+                inst.call(convention).transfer(Transfer::Call { popped_bytes }).id()
+            }
+            AbiOp::TailCall { popped_bytes } => {
+                inst.terminator().transfer(Transfer::TailCall { popped_bytes }).id()
+            }
+            AbiOp::Return => inst.terminator().id(),
+            AbiOp::Copy => inst.copy().id(),
+            _ => inst.id(),
+        };
+        self.abi_ops.push((inst, op));
+        inst
     }
 
     /// Replaces each value and block, by number, before any value is named. There are at least so many values.
@@ -250,6 +304,12 @@ impl InstBuilder<'_> {
         pool.resize(start + known.max(word + 1), 0);
         pool[start + word] |= bits;
         self.data().clobbers = start as u32..pool.len() as u32;
+    }
+
+    /// It passes control on in this way, as [`Builder::frame_options`] will say.
+    pub fn transfer(self, transfer: Transfer) -> Self {
+        self.builder.transfers.push((self.inst, transfer));
+        self
     }
 
     /// It ends its block.

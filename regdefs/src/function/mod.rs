@@ -1,12 +1,16 @@
 //! What the allocator reads: a view of the client's own code as blocks, instructions and operands.
 
+mod abi_op;
 mod builder;
 mod operand;
+mod stack;
 
 use core::fmt;
 
+pub use abi_op::AbiOp;
 pub use builder::{Builder, InstBuilder};
 pub use operand::{Access, Constraint, Operand};
+pub use stack::{ClientSlot, Transfer};
 
 use crate::{Class, Convention, Type};
 

@@ -1,0 +1,36 @@
+//! What the client says of its own slots, and of instructions that move the stack pointer or leave.
+
+use crate::SlotShape;
+
+/// The meaning of a [`Slot::Client`](crate::Slot::Client).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ClientSlot {
+    /// Memory for the frame to place.
+    Local(SlotShape),
+    /// An argument of this function, this many bytes above the return address, counting any home space.
+    Incoming(u32),
+    /// An argument of a callee, this many bytes into the outgoing area, counting any home space.
+    Outgoing(u32),
+}
+
+/// How an instruction passes control on, where [`Function`](crate::Function) does not show it.
+///
+/// A terminator without successors that is not listed as one of these is a return. If it is a
+/// [call](crate::Function::call), it never comes back, and the frame stays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Transfer {
+    /// A call that is no terminator.
+    Call {
+        /// How many bytes of its arguments the callee pops.
+        popped_bytes: u32,
+    },
+    /// A jump to another function, after the epilogue. Its stack arguments are [`ClientSlot::Incoming`] slots.
+    TailCall {
+        /// How many bytes the callee pops: the highest of those that this function would.
+        popped_bytes: u32,
+    },
+    /// A terminator that leaves the frame standing.
+    Trap,
+}
