@@ -10,7 +10,7 @@
 //! on the arguments. The problem contains bin packing, so the search gives up after [`STEP_LIMIT`] steps.
 //!
 //! Thirteen pairs, one of them fixed, may fit in 27 registers only if no pair leaves a gap. Trying them
-//! in every order takes 12! steps to learn that a first choice was bad. So `groups` merges the requests
+//! in every order would never get back to a bad first choice. So `groups` merges the requests
 //! that are alike, `bounds` counts what can still fit, `tree` backtracks over what is left, and `tactic`
 //! says what to try first.
 
@@ -30,8 +30,8 @@ use super::file::File;
 use super::mask::{Mask, Rank};
 use crate::Type;
 
-/// In visits to a group of requests.
-const STEP_LIMIT: usize = 1 << 24;
+/// A step is about one visit to a group of requests, or to one of its starts.
+const STEP_LIMIT: usize = 1 << 27;
 /// How many requests [`Search::culprits`] tries to clear of blame, at one search each.
 const MAX_CLEARED: usize = 32;
 

@@ -68,10 +68,12 @@ impl Tactic {
 
     /// Low for a group that has few spare starts, holds much and has often failed.
     fn ease<const W: usize>(&self, pending: &Pending<W>, blame: u32) -> u64 {
+        /// Keeps the quotients of small numbers apart.
+        const PRECISION: u64 = 1 << 24;
         let room = u64::from((pending.reach[EARLY] | pending.reach[LATE]).len());
         let size = u64::from(pending.widths[EARLY] + pending.widths[LATE]);
         let weight = size * size * u64::from(1 + blame);
-        (room * self.jitter(pending.group) << 24) / weight
+        room * self.jitter(pending.group) * PRECISION / weight
     }
 
     /// A factor from 16 to 79 that differs by attempt and group. The first few attempts have none.
@@ -82,7 +84,7 @@ impl Tactic {
         if self.attempt <= 4 { 16 } else { 16 + ((seed ^ seed >> 32).wrapping_mul(MULTIPLIER) >> 58) }
     }
 
-    /// Of these starts, the one whose run is nearest to the end that is packed first, after its distance.
+    /// The least distance from the end that is packed first to the run at one of these starts, and that start.
     fn outermost<const W: usize>(
         &self,
         problem: Problem<'_, W>,
@@ -98,7 +100,7 @@ impl Tactic {
     }
 }
 
-/// Where one of the group's inputs is, or else a start that disturbs no register; after whether it moves.
+/// Whether the group must move, and its best start: where one of its inputs is, or else one that is not busy.
 fn gentlest<const W: usize>(problem: Problem<'_, W>, pending: &Pending<W>) -> Option<(bool, Rank)> {
     let choices = pending.choices();
     if let Some(&current) = problem.groups.all[pending.group].wishes.iter().find(|&&wish| choices.has(wish)) {

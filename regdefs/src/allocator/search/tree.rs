@@ -5,7 +5,8 @@
 //! node that fails is remembered, since many orders of packing leave the same remainder. An attempt that
 //! meets too many dead ends starts again under another tactic, and keeps what it has learnt.
 //!
-//! Each level of recursion places a request, so the depth is at most twice the number of registers.
+//! Each level of recursion places a request, so the depth is at most twice the number of registers. The
+//! functions that hold masks are not inlined, which keeps the frames of that recursion small.
 
 use alloc::{collections::BTreeSet, vec::Vec};
 
@@ -13,6 +14,9 @@ use super::bounds::Bounds;
 use super::pending::Pending;
 use super::tactic::Tactic;
 use super::{Budget, Failure, Mask, Problem, Rank, collide, union};
+
+/// How many comparisons of two groups take about as long as a step.
+const COMPARISONS_PER_STEP: usize = 32;
 
 #[derive(Default)]
 pub struct Buffers<const W: usize> {
@@ -152,7 +156,7 @@ impl<'a, const W: usize> Tree<'a, W> {
         let problem = self.problem;
         'changed: loop {
             let all = &mut self.buffers.pending[node..];
-            self.budget.spend(cost(problem, all))?;
+            self.budget.spend(round_cost(problem, all))?;
             for offset in 0..all.len() {
                 let led = all[offset].led_starts(problem, all);
                 let pending = &mut all[offset];
@@ -169,6 +173,7 @@ impl<'a, const W: usize> Tree<'a, W> {
                     continue 'changed;
                 }
             }
+            self.budget.spend(choice_cost(problem, all))?;
             let Some(group) = self.buffers.bounds.crowded_out(problem, all) else { return Ok(()) };
             self.buffers.blame[group] += 1;
             return Err(Failure::Impossible);
@@ -198,13 +203,21 @@ impl<'a, const W: usize> Tree<'a, W> {
     }
 }
 
-/// In steps, of one round of propagation. A wide group or a shared read is compared with every other.
-fn cost<const W: usize>(problem: Problem<'_, W>, all: &[Pending<W>]) -> usize {
-    /// How many such comparisons take as long as a step.
-    const COMPARISONS: usize = 32;
-    let groups = all.iter().map(|pending| &problem.groups.all[pending.group]);
-    let compared = groups.filter(|group| group.may_share || !group.is_narrow).count();
-    (all.len() + all.len() * compared / COMPARISONS) * W
+/// In steps, of looking for a forced start. A read that may share is compared with every other group.
+fn round_cost<const W: usize>(problem: Problem<'_, W>, all: &[Pending<W>]) -> usize {
+    let sharing = all.iter().filter(|pending| problem.groups.all[pending.group].may_share).count();
+    (all.len() + all.len() * sharing / COMPARISONS_PER_STEP) * W.isqrt()
+}
+
+/// In steps, of the bounds and the next choice. Each request is matched, and a wide group is compared with
+/// every other and visited at each of its starts.
+fn choice_cost<const W: usize>(problem: Problem<'_, W>, all: &[Pending<W>]) -> usize {
+    let cost = |pending: &Pending<W>| {
+        let is_narrow = problem.groups.all[pending.group].is_narrow;
+        let visits = all.len() / COMPARISONS_PER_STEP + pending.open.len() as usize;
+        pending.count as usize + if is_narrow { 0 } else { visits }
+    };
+    all.iter().map(cost).sum::<usize>() * W.isqrt()
 }
 
 /// A hash of a node, whatever the order of its list. At 128 bits, no two nodes of a search will have the same.
