@@ -29,6 +29,19 @@ fn no_instruction_with_a_known_placement_is_refused() {
 }
 
 #[test]
+fn a_second_search_takes_nothing_from_the_heap() {
+    for_each_seed!(448, |Trial { target, generator, seed, allocators, .. }| {
+        let (program, _) = Planter::new(target, &generator.types, seed).program();
+        let mut run = || assert!(allocators.0[0].1.run(target, &program).is_ok());
+        run();
+        match allocation_counter::measure(run).count_total {
+            0 => Ok(()),
+            count => Err(format!("{count} heap allocations")),
+        }
+    });
+}
+
+#[test]
 fn thirteen_pairs_fit_around_a_fixed_one() {
     let target = riscv::target(riscv::modes::RV32, riscv::conventions::ILP32);
     let defs = String::from_iter((0..13).map(|index| format!("%v{index}:i64 = op\n")));

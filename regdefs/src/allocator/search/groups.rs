@@ -6,11 +6,11 @@
 
 use alloc::vec::Vec;
 
-use super::{Budget, Failure, File, Rank, Request};
+use super::{Budget, Failure, File, Mask, Rank, Request};
 
 #[derive(Default)]
-pub struct Groups {
-    pub all: Vec<Group>,
+pub struct Groups<const W: usize> {
+    pub all: Vec<Group<W>>,
     /// By request.
     roles: Vec<Role>,
     /// The requests by value, leaders first.
@@ -21,7 +21,7 @@ pub struct Groups {
     dealt: Vec<Option<Rank>>,
 }
 
-pub struct Group {
+pub struct Group<const W: usize> {
     /// Any one of its requests.
     pub model: usize,
     pub count: u32,
@@ -30,7 +30,7 @@ pub struct Group {
     /// Whether it takes one register from every start.
     pub is_narrow: bool,
     /// Where its inputs are now.
-    pub wishes: Vec<Rank>,
+    pub wishes: Mask<W>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,8 +39,8 @@ enum Role {
     Follows(usize),
 }
 
-impl Groups {
-    pub fn build<const W: usize>(
+impl<const W: usize> Groups<W> {
+    pub fn build(
         &mut self,
         file: &File,
         requests: &[Request<W>],
@@ -80,17 +80,17 @@ impl Groups {
                 let request = &requests[index];
                 let may_share =
                     leaders.iter().any(|&other| other != index && may_meet(request, &requests[other]));
-                let takes_in = |group: &Group| {
+                let takes_in = |group: &Group<W>| {
                     !may_share && !group.may_share && are_alike(file, request, &requests[group.model])
                 };
                 let group = all.iter().position(takes_in).unwrap_or_else(|| {
                     let is_single = |start| request.footprint(file, start).iter().all(|run| run.len() <= 1);
                     let is_narrow = request.starts.into_iter().all(is_single);
-                    all.push(Group { model: index, count: 0, may_share, is_narrow, wishes: Vec::new() });
+                    all.push(Group { model: index, count: 0, may_share, is_narrow, wishes: Mask::EMPTY });
                     all.len() - 1
                 });
                 all[group].count += 1;
-                all[group].wishes.extend(request.current);
+                all[group].wishes |= request.current.map_or(Mask::EMPTY, Mask::of);
                 roles[index] = Role::MemberOf(group);
             }
         }
@@ -98,7 +98,7 @@ impl Groups {
     }
 
     /// Turns the starts of each group into a start for each request, leaving inputs where they are.
-    pub fn hand_out<const W: usize>(
+    pub fn hand_out(
         &mut self,
         requests: &[Request<W>],
         placed: &mut Vec<(usize, Rank)>,

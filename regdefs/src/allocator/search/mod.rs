@@ -8,6 +8,7 @@
 //! Needs: the types are prepared, and each request reads or writes, from starts that suit its types.
 //! Promises: a placement keeps those rules, `Impossible` means that none does, and the result depends only
 //! on the arguments. The problem contains bin packing, so the search gives up after [`STEP_LIMIT`] steps.
+//! Placing the same requests a second time takes nothing from the heap.
 //!
 //! Thirteen pairs, one of them fixed, may fit in 27 registers only if no pair leaves a gap. Trying them
 //! in every order would never get back to a bad first choice. So `groups` merges the requests
@@ -66,7 +67,7 @@ pub enum Failure {
 
 #[derive(Default)]
 pub struct Search<const W: usize> {
-    groups: Groups,
+    groups: Groups<W>,
     tree: tree::Buffers<W>,
     starts: Vec<Rank>,
 }
@@ -112,7 +113,7 @@ impl<const W: usize> Search<W> {
 struct Problem<'a, const W: usize> {
     file: &'a File,
     requests: &'a [Request<W>],
-    groups: &'a Groups,
+    groups: &'a Groups<W>,
     busy: Mask<W>,
 }
 

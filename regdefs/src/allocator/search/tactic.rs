@@ -103,7 +103,7 @@ impl Tactic {
 /// Whether the group must move, and its best start: where one of its inputs is, or else one that is not busy.
 fn gentlest<const W: usize>(problem: Problem<'_, W>, pending: &Pending<W>) -> Option<(bool, Rank)> {
     let choices = pending.choices();
-    if let Some(&current) = problem.groups.all[pending.group].wishes.iter().find(|&&wish| choices.has(wish)) {
+    if let Some(current) = (choices & problem.groups.all[pending.group].wishes).first() {
         return Some((false, current));
     }
     let model = problem.model(pending.group);

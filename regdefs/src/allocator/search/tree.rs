@@ -8,7 +8,7 @@
 //! Each level of recursion places a request, so the depth is at most twice the number of registers. The
 //! functions that hold masks are not inlined, which keeps the frames of that recursion small.
 
-use alloc::{collections::BTreeSet, vec::Vec};
+use alloc::vec::Vec;
 
 use super::bounds::Bounds;
 use super::pending::Pending;
@@ -17,14 +17,15 @@ use super::{Budget, Failure, Mask, Problem, Rank, collide, union};
 
 /// How many comparisons of two groups take about as long as a step.
 const COMPARISONS_PER_STEP: usize = 32;
+const REMEMBERED_FAILURES: usize = 1 << 15;
 
 #[derive(Default)]
 pub struct Buffers<const W: usize> {
     /// Each start that is taken, with its group.
     pub placed: Vec<(usize, Rank)>,
     pending: Vec<Pending<W>>,
-    /// The fingerprints of nodes that have no solution.
-    failed: BTreeSet<u128>,
+    /// The fingerprints of nodes that have no solution, in a direct-mapped cache. Empty until one fails.
+    failed: Vec<u128>,
     /// By group: how often it has found no room.
     blame: Vec<u32>,
     bounds: Bounds<W>,
@@ -85,12 +86,14 @@ impl<'a, const W: usize> Tree<'a, W> {
 
     fn branch(&mut self, node: usize) -> Result<(), Failure> {
         let fingerprint = fingerprint(&self.buffers.pending[node..]);
-        if self.buffers.failed.contains(&fingerprint) {
+        let entry = fingerprint as usize % REMEMBERED_FAILURES;
+        if self.buffers.failed.get(entry) == Some(&fingerprint) {
             return Err(Failure::Impossible);
         }
         let outcome = self.try_choices(node);
         if outcome == Err(Failure::Impossible) {
-            self.buffers.failed.insert(fingerprint);
+            self.buffers.failed.resize(REMEMBERED_FAILURES, 0);
+            self.buffers.failed[entry] = fingerprint;
         }
         outcome
     }
