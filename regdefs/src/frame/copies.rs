@@ -8,7 +8,7 @@ struct End {
     start: Reg,
     span: usize,
     bits: u32,
-    /// None for one register of a run.
+    /// None for a part of a run.
     ty: Option<Type>,
 }
 
@@ -70,7 +70,7 @@ fn moves<const W: usize>(
     let part = |at: usize| {
         // Moving up starts at the top, so that each register is read before it is overwritten.
         let at = if to > from { span - 1 - at } else { at };
-        let ends = [from, to].map(|start| End::part(target, Reg::from_index(start.index() + at)));
+        let ends = [from, to].map(|start| End::part(target, Reg::from_index(start.index() + at), 1));
         Some(Edit::Move { ty: common_type(target, ends)?, from: ends[0].start, to: ends[1].start })
     };
     let is_possible = (0..span).all(|at| part(at).is_some());
@@ -103,12 +103,12 @@ fn common_type<const W: usize>(target: &Target<W>, ends: [End; 2]) -> Option<Typ
 impl End {
     fn new<const W: usize>(target: &Target<W>, operand: Operand, ty: Type, start: Reg) -> Self {
         match operand.part {
-            Some(_) => Self::part(target, start),
+            Some(_) => Self::part(target, start, operand.part_span),
             None => Self { start, span: target.span(ty, start), bits: target.type_bits(ty), ty: Some(ty) },
         }
     }
 
-    fn part<const W: usize>(target: &Target<W>, reg: Reg) -> Self {
-        Self { start: reg, span: 1, bits: target.present_bits(reg), ty: None }
+    fn part<const W: usize>(target: &Target<W>, start: Reg, span: u8) -> Self {
+        Self { start, span: span.into(), bits: u32::from(span) * target.present_bits(start), ty: None }
     }
 }

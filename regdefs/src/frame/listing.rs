@@ -313,7 +313,9 @@ impl<'a, F: Function, const W: usize> Writer<'a, '_, F, W> {
             let is_lost = match (operand.value, place) {
                 (Some(_), Place::Slot(slot)) => frame.access(slot, false).is_none(),
                 (Some(value), Place::Reg(start)) if !frame.saves.is_empty() => {
-                    let span = if operand.part.is_some() { 1 } else { self.target.span(value.ty, start) };
+                    let span = operand
+                        .part
+                        .map_or_else(|| self.target.span(value.ty, start), |_| operand.part_span.into());
                     let run = start.index()..start.index() + span;
                     frame.saves.iter().any(|(save, _)| run.contains(&save.reg.index()))
                 }

@@ -1,5 +1,10 @@
 //! The frame: exact layouts that the ABIs call for, and random ones that a simulated prologue must find sound.
 
+mod listing;
+mod reach;
+mod running;
+mod unwinding;
+
 use crate::case::{Case, live_across, parse};
 use crate::{AARCH64, ARM, AVR, RISCV, SYSV, WIN64, X86_32};
 use regdefs::{

@@ -2,5 +2,6 @@
 
 mod edits;
 mod encodings;
+mod frames;
 mod isa;
 mod tools;

@@ -1,6 +1,9 @@
 //! The text form, scheduler, frame, explanation and picture, on seeded random functions.
 
-use regdefs::{Allocator, Block, FrameOptions, Function, Place, Strategy, Target, check, text};
+use regdefs::{
+    Allocator, Block, ClientSlot, Code, Constraint, Error, FrameOptions, Function, Inst, Place, RegSet,
+};
+use regdefs::{Operand, Reg, Site, SlotShape, Strategy, Target, Transfer, check, text};
 
 use crate::targets::for_each_seed;
 
@@ -30,10 +33,7 @@ fn try_tools<const W: usize>(
 
     let scheduled = allocator.schedule(target, function, [])?;
     check(target, &scheduled, allocator.run(target, &scheduled)?)?;
-    // The small machines have no stack pointer, and the options list no client slots.
-    if let Ok((allocation, frame)) = allocator.run_with_frame(target, function, &FrameOptions::default()) {
-        check(&frame.target(target), function, allocation)?;
-    }
+    try_frame(allocator, target, function)?;
 
     let insts = (0..function.block_count() as u32).flat_map(|block| function.insts(Block(block)));
     for value in
@@ -48,12 +48,109 @@ fn try_tools<const W: usize>(
         });
         anyhow::ensure!(is_open, "its own home is ruled out:\n{why}");
         let is_in_memory = |inst| allocation.places(inst).iter().any(|place| matches!(place, Place::Slot(_)));
-        let uses_memory = !allocation.slots().is_empty()
-            || (0..function.inst_count() as u32).map(regdefs::Inst).any(is_in_memory);
+        let uses_memory =
+            !allocation.slots().is_empty() || (0..function.inst_count() as u32).map(Inst).any(is_in_memory);
         anyhow::ensure!(
             !why.contains(" was spilled") || uses_memory,
             "it tells of a spill where there is none:\n{why}"
         );
     }
     Ok(())
+}
+
+/// Lays out a frame and lists the code, or finds that the error is deserved.
+fn try_frame<const W: usize>(
+    allocator: &mut Allocator,
+    target: &Target<W>,
+    function: &impl Function,
+) -> anyhow::Result<()> {
+    let blocks = (0..function.block_count() as u32).map(Block);
+    let insts = || blocks.clone().flat_map(|block| function.insts(block));
+    let mut client_slots = [SlotShape { bytes: 1, align: 1, scalable: false }; 3];
+    for operand in insts().flat_map(|inst| function.operands(inst)) {
+        if let (Constraint::ClientSlot(slot), Some(value)) = (operand.constraint, operand.value) {
+            let (room, shape) = (&mut client_slots[slot as usize], target.slot_shape(value.ty));
+            (room.bytes, room.align) = (room.bytes.max(shape.bytes), room.align.max(shape.align));
+            room.scalable |= shape.scalable;
+        }
+    }
+    // A random terminator has its operands anywhere, which suits no return.
+    let exits = blocks.clone().filter(|&block| function.successors(block).next().is_none());
+    let traps = Vec::from_iter(exits.map(|block| (function.insts(block).last().unwrap(), Transfer::Trap)));
+    let client_slots = &client_slots.map(ClientSlot::Local);
+    let options = FrameOptions { client_slots, transfers: &traps, ..FrameOptions::default() };
+    let (allocation, frame) = match allocator.run_with_frame(target, function, &options) {
+        Ok(result) => result,
+        Err(error) => {
+            anyhow::ensure!(is_deserved(&error, target, function, insts()), "no frame: {error}");
+            return Ok(());
+        }
+    };
+    check(&frame.target(target), function, allocation)?;
+
+    let order =
+        [function.entry()].into_iter().chain(blocks.clone().filter(|&block| block != function.entry()));
+    let listing = frame.code(target, function, allocation, order)?;
+    let mut missing = Vec::from_iter(insts().filter(|&inst| !allocation.is_deleted(inst)));
+    for code in &listing {
+        match code {
+            Code::Inst { inst, .. } | Code::Branch { inst, .. } => missing.retain(|&other| other != inst),
+            Code::Load { ty, from: access, to: reg } | Code::Store { ty, from: reg, to: access } => {
+                let is_reached = access.through.is_some() || target.reaches(ty, reg, access.address);
+                anyhow::ensure!(is_reached, "{code:?} is out of reach");
+            }
+            Code::Move { ty, from, to } => {
+                let is_apart = target.run(ty, from).is_disjoint(target.run(ty, to));
+                anyhow::ensure!(is_apart && target.move_cost(ty, from, to).is_some(), "{code:?} is no edit");
+            }
+            _ => {}
+        }
+    }
+    anyhow::ensure!(
+        missing.iter().all(|&inst| function.is_copy(inst)),
+        "the listing lacks one of {missing:?}"
+    );
+    Ok(())
+}
+
+/// Whether the target or the function leaves a frame without a register that it needs.
+fn is_deserved<const W: usize>(
+    error: &Error,
+    target: &Target<W>,
+    function: &impl Function,
+    insts: impl Iterator<Item = Inst>,
+) -> bool {
+    let named = |inst| {
+        let run = |operand: Operand| match (operand.constraint, operand.value) {
+            (Constraint::Reg(reg), Some(value)) => {
+                target.run(value.ty, Reg::from_index(reg.index() - usize::from(operand.part.unwrap_or(0))))
+            }
+            (Constraint::Reg(reg), None) => RegSet::of(&[reg]),
+            _ => RegSet::EMPTY,
+        };
+        function.operands(inst).fold(RegSet::EMPTY, |all, operand| all | run(operand))
+    };
+    let frame_pointer = RegSet::from_iter(target.frame_pointer());
+    let fails_without = |regs| Allocator::default().run(&target.reserve_all(regs), function).is_err();
+    let message = error.to_string();
+    match error.site() {
+        _ if message.contains("names its stack pointer") => target.stack_pointer().is_none(),
+        _ if message.contains("unnamed or global") => {
+            frame_pointer.is_empty() || !frame_pointer.is_disjoint(target.global())
+        }
+        _ if message.contains("every address register") => {
+            let taken = insts.fold(target.fixed(), |all, inst| all | named(inst));
+            let is_free = |&reg: &Reg| !taken.touches(reg) && !fails_without(frame_pointer.with(reg));
+            !target.address_registers().iter().any(is_free)
+        }
+        Site::Inst(inst) if message.contains("destroys the frame") => {
+            let words = function.clobbers(inst);
+            let clobbers =
+                RegSet::from_words(std::array::from_fn(|at| *words.as_ref().get(at).unwrap_or(&0)));
+            let by_call =
+                function.call(inst).map_or(RegSet::EMPTY, |callee| target.under(callee).call_used());
+            !frame_pointer.is_disjoint(named(inst) | clobbers | by_call)
+        }
+        _ => fails_without(frame_pointer),
+    }
 }

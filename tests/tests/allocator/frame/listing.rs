@@ -1,0 +1,196 @@
+//! The code of small functions in order, item by item.
+
+use regdefs::{
+    Address, Allocation, AllocationParts, Block, ClientSlot, Code, Error, FrameAction, FrameOptions,
+};
+use regdefs::{FramePointer, Function, Inst, Label, Reg, Save, Site, SlotShape, Target, Transfer};
+use regdefs_machines::{arm, riscv};
+
+use super::{WORD, lay_out, options};
+use crate::{AARCH64, SYSV, WIN64, X86_32};
+
+/// One phrase for each item but the unwind rules, with `; ` between.
+fn listed<const W: usize>(
+    target: &Target<W>,
+    source: &str,
+    options: &FrameOptions,
+    save_block: Option<u32>,
+) -> Result<String, Error> {
+    let (case, frame) = lay_out(target, source, options)?;
+    let (function, parts) = (&case.parsed.function, AllocationParts::from(&case.allocation));
+    let allocation = Allocation::from(AllocationParts { save_block: save_block.map(Block), ..parts });
+    let listing = frame.code(target, function, &allocation, (0..function.block_count() as u32).map(Block))?;
+
+    let name = |reg: Reg| target.machine().name(reg);
+    let address = |Address { base, offset }| format!("{}{:+}", name(base), offset.bytes);
+    let label = |label| match label {
+        Label::Block(block) => block.to_string(),
+        Label::Edge(block, edge) => format!("edge{}.{edge}", block.0),
+    };
+    let step = |action| match action {
+        FrameAction::MoveStackPointer(by) => format!("sp {:+}", by.bytes),
+        FrameAction::Push(Save { reg, .. }) => format!("push {}", name(reg)),
+        FrameAction::Pop(Save { reg, .. }) => format!("pop {}", name(reg)),
+        FrameAction::Save(Save { reg, .. }, at) => format!("save {} {}", name(reg), address(at)),
+        FrameAction::Restore(Save { reg, .. }, at) => format!("restore {} {}", name(reg), address(at)),
+        FrameAction::SetFramePointer(reg, at) => format!("{} = {}", name(reg), address(at)),
+        FrameAction::ResetStackPointer(at) => format!("sp = {}", address(at)),
+        FrameAction::Probe { depth, .. } => format!("probe {}", depth.bytes),
+        other => format!("{other:?}"),
+    };
+    let phrases = listing.iter().flat_map(|code| match code {
+        Code::Prologue(steps) | Code::Epilogue(steps) => steps.iter().map(|it| step(it.action)).collect(),
+        Code::Step(one) => vec![step(one.action)],
+        Code::Unwind(_) => vec![],
+        Code::Label(at) => vec![label(at) + ":"],
+        Code::Jump(to) => vec![format!("goto {}", label(to))],
+        Code::Inst { inst, .. } => vec![function.inst_name(inst).into()],
+        Code::Branch { inst, block, next, .. } => {
+            let targets =
+                listing.targets(block).map(|to| if Some(to) == next { "next".into() } else { label(to) });
+            vec![format!("{} {}", function.inst_name(inst), Vec::from_iter(targets).join(" "))]
+        }
+        Code::Move { from, to, .. } => vec![format!("{} = {}", name(to), name(from))],
+        Code::Load { from, to, .. } => vec![format!("{} = [{}]", name(to), address(from.address))],
+        Code::Store { from, to, .. } => vec![format!("[{}] = {}", address(to.address), name(from))],
+        Code::Remat { to, .. } => vec![format!("remat {}", name(to))],
+    });
+    Ok(Vec::from_iter(phrases).join("; "))
+}
+
+#[track_caller]
+fn check<const W: usize>(target: &Target<W>, source: &str, options: FrameOptions, expected: &str) {
+    assert_eq!(listed(target, &source.replace("; ", "\n"), &options, None).unwrap(), expected);
+}
+
+#[test]
+fn prologues_take_the_usual_forms() {
+    let (plain, always) = (FrameOptions::default(), options(FramePointer::Always, &[]));
+    check(&SYSV, "ret", plain, "block0:; ret");
+    check(
+        &SYSV,
+        "call !clobbers(rbx); ret",
+        FrameOptions { dynamic: true, ..plain },
+        "push rbp; rbp = rsp+0; push rbx; sp -8; block0:; call; sp = rbp-8; pop rbx; pop rbp; ret",
+    );
+    check(
+        &AARCH64,
+        "ret",
+        always,
+        "sp -16; save x30 sp+8; save x29 sp+0; x29 = sp+0; block0:; restore x29 sp+0; restore x30 sp+8; sp +16; ret",
+    );
+    check(
+        &WIN64,
+        "call !clobbers(xmm6); ret",
+        FrameOptions { outgoing_bytes: 5000, ..always },
+        "push rbp; probe 5024; sp -5024; rbp = rsp+240; save zmm6 rsp+5008; block0:; call; \
+         restore zmm6 rsp+5008; sp +5024; pop rbp; ret",
+    );
+}
+
+#[test]
+fn only_a_leaf_that_asks_uses_the_red_zone() {
+    let source = "%a:i64 @rax = make; keep %a in client0";
+    let [leaf, caller] = ["ret", "call; ret"].map(|end| format!("{source}; {end}"));
+    let red = |slots| FrameOptions { red_zone: true, ..options(FramePointer::IfNeeded, slots) };
+    check(&SYSV, &leaf, red(&[WORD]), "block0:; make; [rsp-8] = rax; keep; ret");
+    let large = [ClientSlot::Local(SlotShape { bytes: 200, align: 8, scalable: false })];
+    check(&SYSV, &leaf, red(&large), "sp -72; block0:; make; [rsp-128] = rax; keep; sp +72; ret");
+    let framed = "sp -8; block0:; make; [rsp+0] = rax; keep; sp +8; ret";
+    check(&SYSV, &leaf, options(FramePointer::IfNeeded, &[WORD]), framed);
+    check(&WIN64, &leaf, red(&[WORD]), framed);
+    check(&SYSV, &caller, red(&[WORD]), &framed.replace("keep", "keep; call"));
+}
+
+#[test]
+fn each_kind_of_exit_gets_its_own_steps() {
+    let with = |transfers| FrameOptions { transfers, popped_bytes: 12, ..FrameOptions::default() };
+    let start = "sp -12; block0:; call";
+    check(&X86_32, "call; ret", with(&[]), &format!("{start}; sp +12; PopArguments(12); ret"));
+    check(&X86_32, "call; trap !end", with(&[(Inst(1), Transfer::Trap)]), &format!("{start}; trap"));
+    check(&X86_32, "call; abort !call(cdecl) !end", with(&[]), &format!("{start}; abort"));
+    let tail = [(Inst(1), Transfer::TailCall { popped_bytes: 4 })];
+    check(&X86_32, "call; tail !end", with(&tail), &format!("{start}; sp +12; PopArguments(8); tail"));
+    let popping = [(Inst(0), Transfer::Call { popped_bytes: 8 })];
+    check(&X86_32, "call; ret", with(&popping), &format!("{start}; sp -8; sp +12; PopArguments(12); ret"));
+    // A tail call is no reason to align the stack.
+    let tail = FrameOptions {
+        transfers: &[(Inst(0), Transfer::TailCall { popped_bytes: 0 })],
+        ..Default::default()
+    };
+    check(&SYSV, "tail !call(sysv) !end", tail, "block0:; tail");
+}
+
+#[test]
+fn a_late_prologue_leaves_the_other_paths_bare() {
+    let source = "test -> block1, block2\nblock1:\n%a:i64 in client0 = fetch\ncall %a @rdi\n\
+        branch -> block2, block3\nblock2:\n%b:i64 in client0 = fetch\nret %b @rax\nblock3:\nret";
+    let options = options(FramePointer::IfNeeded, &[ClientSlot::Incoming(0)]);
+    assert_eq!(
+        listed(&SYSV, source, &options, Some(1)).unwrap(),
+        "block0:; test next block2; block1:; sp -8; fetch; rdi = [rsp+16]; call; branch next block3; \
+         edge1.0:; sp +8; block2:; fetch; rax = [rsp+8]; ret; block3:; sp +8; ret"
+    );
+    // Windows describes only a prologue at the start.
+    assert!(listed(&WIN64, source, &options, Some(1)).unwrap().starts_with("push rdi; sp -32; block0:"));
+    let far = super::options(FramePointer::IfNeeded, &[ClientSlot::Incoming(4000)]);
+    let source = source.replace("rdi", "a0").replace("rax", "a0");
+    assert!(listed(&crate::RISCV, &source, &far, Some(1)).unwrap().starts_with("sp -16"));
+}
+
+#[test]
+fn a_copy_that_survives_is_a_move() {
+    let plain = FrameOptions::default();
+    let source = "%a:i64 @rdi = args; %b:i32 @rax = copy %a @rdi; ret %b @rax";
+    check(&SYSV, source, plain, "block0:; args; rax = rdi; ret");
+    let rv32 = riscv::target(riscv::modes::RV32, riscv::conventions::ILP32);
+    let source = "%a:i64 @a0 = args; %b:i64 @a1 = copy %a @a0; ret %b @a1";
+    check(&rv32, source, plain, "block0:; args; a2 = a1; a1 = a0; ret");
+    let soft = arm::target(arm::modes::ARM, arm::conventions::AAPCS);
+    let source = "%a:i64 @r0 = args; %b:i32 @r2 = copy %a part 1 @r1; ret %b @r2";
+    check(&soft, source, plain, "block0:; args; r2 = r1; ret");
+    let source = "%a:i64 @rdi = args; %b:i64 in client0 = copy %a @rdi; ret";
+    let incoming = options(FramePointer::IfNeeded, &[ClientSlot::Incoming(0)]);
+    check(&SYSV, source, incoming, "block0:; args; [rsp+8] = rdi; ret");
+    // The description has no such move, so the instruction stays the client's.
+    check(
+        &X86_32,
+        "%a:f64 @st0 = args; %b:f64 @xmm0 = copy %a @st0; ret %b @xmm0",
+        plain,
+        "block0:; args; copy; ret",
+    );
+}
+
+#[test]
+fn what_cannot_be_listed_is_an_error() {
+    let tail = |popped_bytes| [(Inst(1), Transfer::TailCall { popped_bytes })];
+    let site = |target: &Target<2>, source, transfers: &[_]| {
+        let options =
+            FrameOptions { transfers, ..options(FramePointer::IfNeeded, &[ClientSlot::Outgoing(0)]) };
+        listed(target, source, &options, None).unwrap_err().site()
+    };
+    assert_eq!(site(&SYSV, "%f:i64 = make\ntail %f @rbx !end", &tail(0)), Site::Operand(Inst(1), 0));
+    assert_eq!(site(&SYSV, "%a:i64 = make\ntail %a in client0 !end", &tail(0)), Site::Operand(Inst(1), 0));
+    assert_eq!(site(&SYSV, "nop\ntail !end", &tail(8)), Site::Inst(Inst(1)));
+    assert_eq!(site(&WIN64, "nop\ntail !call(sysv) !end", &tail(0)), Site::Inst(Inst(1)));
+    assert_eq!(site(&SYSV, "nop\nnop\nret", &tail(0)), Site::Inst(Inst(1)));
+    assert_eq!(site(&SYSV, "ret", &tail(0)), Site::Inst(Inst(1)));
+    assert_eq!(site(&SYSV, "nop\ntail !end", &[tail(0)[0]; 2]), Site::Inst(Inst(1)));
+    assert_eq!(
+        site(&SYSV, "nop\nret", &[(Inst(0), Transfer::Call { popped_bytes: 8 })]),
+        Site::Inst(Inst(0))
+    );
+
+    let (case, frame) = lay_out(&SYSV, "jump -> block1\nblock1:\nret", &FrameOptions::default()).unwrap();
+    for (order, cause) in [
+        (&[1, 0][..], "start"),
+        (&[], "start"),
+        (&[0], "missing"),
+        (&[0, 1, 1], "twice"),
+        (&[0, 1, 2], "range"),
+    ] {
+        let listing =
+            frame.code(&SYSV, &case.parsed.function, &case.allocation, order.iter().copied().map(Block));
+        assert!(listing.err().unwrap().to_string().contains(cause));
+    }
+}
