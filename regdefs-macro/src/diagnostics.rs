@@ -3,7 +3,7 @@
 //! One place gets one message: checks run once per mode and per name of a range, and would
 //! otherwise repeat themselves.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
@@ -36,7 +36,11 @@ struct Mistake {
 }
 
 #[derive(Default)]
-pub struct Mistakes(RefCell<BTreeMap<Span, Mistake>>);
+pub struct Mistakes {
+    found: RefCell<BTreeMap<Span, Mistake>>,
+    /// How much of `limits::GUESSING` is used.
+    guessing: Cell<usize>,
+}
 
 impl Mistakes {
     /// Returns `None`, so that a caller can report and give up in one expression.
@@ -68,7 +72,7 @@ impl Mistakes {
             return None;
         }
         let known: Vec<_> = known.into_iter().collect();
-        let guess = closest(name, &known);
+        let guess = self.closest(name, &known);
         let help = match guess {
             Some(guess) => format!("did you mean `{guess}`?"),
             None if (1..=16).contains(&known.len()) => format!("expected one of {}", quoted(known)),
@@ -79,16 +83,38 @@ impl Mistakes {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.borrow().is_empty()
+        self.found.borrow().is_empty()
     }
 
     pub fn is_full(&self) -> bool {
-        self.0.borrow().len() > limits::MISTAKES
+        self.found.borrow().len() > limits::MISTAKES
+    }
+
+    /// Whether a mistake at this place would be shown.
+    pub fn has_room_at(&self, at: Span) -> bool {
+        !self.is_full() && !self.found.borrow().contains_key(&at)
+    }
+
+    /// Gives up on a search that would take too long, since a guess is only a courtesy.
+    fn closest<'k>(&self, name: &str, known: &[&'k str]) -> Option<&'k str> {
+        let length = name.chars().count();
+        let (name, most) = (name.to_lowercase(), length.div_ceil(3).min(4));
+        let near: Vec<_> =
+            known.iter().filter(|other| other.chars().count().abs_diff(length) <= most).collect();
+        let cost = near.len().saturating_mul(length.saturating_mul(length + most));
+        if cost > limits::GUESSING - self.guessing.get() {
+            return None;
+        }
+        self.guessing.set(self.guessing.get() + cost);
+        let scored = near.iter().map(|&&other| (strsim::osa_distance(&name, &other.to_lowercase()), other));
+        let best =
+            scored.min_by_key(|&(distance, other)| (distance, other.len().abs_diff(name.len()), other));
+        best.filter(|&(distance, _)| distance <= most && distance < length).map(|(_, other)| other)
     }
 
     fn insert(&self, at: Span, mistake: Mistake) {
         if !self.is_full() {
-            self.0.borrow_mut().entry(at).or_insert(mistake);
+            self.found.borrow_mut().entry(at).or_insert(mistake);
         }
     }
 
@@ -101,7 +127,7 @@ impl Mistakes {
             }
             out + "\nhelp: " + &printable(&mistake.help)
         };
-        let mut messages: Vec<_> = self.0.borrow().iter().take(limits::MISTAKES).map(render).collect();
+        let mut messages: Vec<_> = self.found.borrow().iter().take(limits::MISTAKES).map(render).collect();
         if self.is_full() {
             messages.push(format!("`{}` has more mistakes than the {} shown", origin.file, limits::MISTAKES));
         }
@@ -126,15 +152,6 @@ pub fn printable(text: &str) -> String {
         c => c,
     };
     text.chars().take(1000).map(show).collect()
-}
-
-fn closest<'k>(name: &str, known: &[&'k str]) -> Option<&'k str> {
-    let length = name.chars().count();
-    let (name, most) = (name.to_lowercase(), length.div_ceil(3).min(4));
-    let near = known.iter().filter(|other| other.chars().count().abs_diff(length) <= most);
-    let scored = near.map(|&other| (strsim::osa_distance(&name, &other.to_lowercase()), other));
-    let best = scored.min_by_key(|&(distance, other)| (distance, other.len().abs_diff(name.len()), other));
-    best.filter(|&(distance, _)| distance <= most && distance < length).map(|(_, other)| other)
 }
 
 fn excerpt(text: &str, origin: &Origin, at: Span) -> String {

@@ -29,5 +29,7 @@ pub const NAME_CHARS: usize = 100;
 pub const NUMBER: i64 = 0xfffe;
 /// Steps of checking, each a few nanoseconds to a microsecond: a short text can ask for very many.
 pub const WORK: usize = 20_000_000;
+/// Pairs of characters compared, in one build, to guess what unknown names were meant to be.
+pub const GUESSING: usize = 20_000_000;
 /// Mistakes shown in one build.
 pub const MISTAKES: usize = 100;

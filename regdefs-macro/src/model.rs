@@ -3,6 +3,7 @@
 //! Things refer to each other by position. A `PerMode` has an entry for every mode, even one in
 //! which its owner does not exist.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 
 use crate::set::Set;
@@ -41,6 +42,20 @@ pub struct Model {
 impl Model {
     pub fn registers(&self) -> &[Item] {
         &self.items[..self.register_count]
+    }
+
+    /// A hash of all that a handle or a register's number can stand for. It is neither 0 nor `u16::MAX`.
+    pub fn fingerprint(&self) -> u16 {
+        let labels: [Vec<_>; 6] = [
+            self.items.iter().map(|item| &item.label.name).collect(),
+            self.classes.iter().map(|class| &class.label.name).collect(),
+            self.types.iter().map(|ty| &ty.label.name).collect(),
+            self.conventions.iter().map(|convention| &convention.label.name).collect(),
+            self.modes.iter().map(|mode| &mode.name).collect(),
+            self.features.iter().map(|feature| &feature.label.name).collect(),
+        ];
+        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(labels);
+        1 + (hash % u64::from(u16::MAX - 1)) as u16
     }
 
     /// The class of this name or alias.
@@ -98,6 +113,8 @@ pub struct Item {
     /// It has no constant.
     pub hidden: bool,
     pub scalable: bool,
+    /// It is a view such as `ah`, which is not where a value in its register lies.
+    pub upper: bool,
     /// A view's includes its registers'.
     pub requires: Requires,
     pub bits: PerMode<u16>,

@@ -11,12 +11,8 @@ use crate::schema::Text;
 pub fn expand(written: Text<'_>, mistakes: &Mistakes) -> Option<Vec<String>> {
     let Text { text, span } = written;
     // Manuals and other languages write ranges and lists so; it would pass for one name.
-    if text.contains("..")
-        || text.contains([',', '~', '…', '−'])
-        || text.contains(|c| ('‐'..='―').contains(&c))
-    {
-        let help = "write a range with a plain hyphen, like `r0-r7`, and give each other name its own string";
-        return mistakes.report(span, format!("`{text}` is neither a name nor a range"), help);
+    if text.contains("..") || text.contains(marks_range_or_list) {
+        return neither_name_nor_range(written, mistakes);
     }
     let Some((low, high)) = text.split_once('-').map(|(low, high)| (low.trim(), high.trim())) else {
         return Some(vec![text.into()]);
@@ -48,6 +44,35 @@ pub fn expand(written: Text<'_>, mistakes: &Mistakes) -> Option<Vec<String>> {
             mistakes.report(span, format!("the range `{text}` is too long"), help)
         }
     }
+}
+
+/// Commas, tildes, ellipses and every dash but the plain hyphen, at any width.
+fn marks_range_or_list(c: char) -> bool {
+    matches!(
+        c,
+        ',' | '，' | '、' | '~' | '～' | '〜' | '…' | '‥' | '‐'..='―' | '−' | '－' | '﹣' | '﹘' | '\u{ad}'
+    )
+}
+
+pub fn neither_name_nor_range<T>(Text { text, span }: Text<'_>, mistakes: &Mistakes) -> Option<T> {
+    let help = "write a range with a plain hyphen, like `r0-r7`, and give each other name its own string";
+    mistakes.report(span, format!("`{text}` is neither a name nor a range"), help)
+}
+
+/// If the name looks like a range in some other notation, its first end: `r0` for `r0:r7`, `r0:7` and `r[0:7]`.
+pub fn first_end_of_lookalike(name: &str) -> Option<String> {
+    // `r0_r1` and `v0.16b` are ordinary names. A Japanese keyboard gives `ー`, a letter, for a hyphen.
+    let is_sign = |c: char| c == 'ー' || !(c.is_alphanumeric() || matches!(c, '_' | '.'));
+    let mut words = name.split(is_sign).filter(|word| !word.is_empty());
+    let mut first = words.next()?.to_owned();
+    if !first.contains(char::is_numeric) {
+        first += words.next()?;
+    }
+    let second = words.next()?;
+    let without_digits = |word: &str| word.replace(char::is_numeric, "");
+    let is_like_first = without_digits(second).is_empty()
+        || without_digits(second).eq_ignore_ascii_case(&without_digits(&first));
+    (first.contains(char::is_numeric) && is_like_first).then_some(first)
 }
 
 /// What two names share before and after the one number in which they differ, and those numbers.

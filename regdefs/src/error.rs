@@ -1,6 +1,6 @@
 //! Why a function could not be allocated, and where.
 
-use alloc::vec::Vec;
+use alloc::{boxed::Box, vec::Vec};
 use core::fmt;
 
 use crate::{Block, Inst, Value};
@@ -36,8 +36,9 @@ pub enum Error {
     OutOfRange { site: Site, what: &'static str, index: usize, count: usize },
     /// The function is past one of the allocator's limits.
     TooLarge { site: Site, what: &'static str, limit: usize },
-    /// The value's type fits no register that this mention allows.
-    DoesNotFit { site: Site, value: Value },
+    /// The value's type fits no register that this mention allows. The reason names the type, what is
+    /// allowed, and where the type would fit.
+    DoesNotFit { site: Site, value: Value, reason: Box<str> },
     /// These operands cannot all be placed, even with every other value in memory.
     Unplaceable { inst: Inst, operands: Vec<usize> },
     /// The search for places for these operands reached its step limit.
@@ -91,7 +92,7 @@ impl fmt::Display for Error {
                 write!(f, "{what} {index} is out of range, since the count is {count}")
             }
             Self::TooLarge { what, limit, .. } => write!(f, "more than {limit} {what}"),
-            Self::DoesNotFit { value, .. } => write!(f, "the type of {value} fits no register allowed here"),
+            Self::DoesNotFit { reason, .. } => write!(f, "{reason}"),
             Self::Unplaceable { operands, .. } => write!(f, "operands {operands:?} cannot all be placed"),
             Self::SearchLimit { operands, .. } => {
                 write!(f, "the search for places for operands {operands:?} reached its step limit")

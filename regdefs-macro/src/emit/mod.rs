@@ -22,9 +22,10 @@ pub fn items(model: &Model, docs: &Docs<'_>, runtime: &TokenTree) -> TokenStream
         let value = tables::reg(model, item);
         quote!(#doc pub const #name: super::#kind = #value;)
     };
+    let fingerprint = model.fingerprint();
     let handle = |label: &Label, page, index: usize| {
         let (doc, name, index) = (docs.attributes(page), ident(label), number(index));
-        quote!(#doc pub const #name: Handle = Handle::from_index(#index);)
+        quote!(#doc pub const #name: Handle = Handle::in_machine(#fingerprint, #index);)
     };
     let public = model.items.iter().enumerate().filter(|(_, item)| !item.hidden);
     let mut registers: Vec<_> = public.map(|(at, item)| register(&item.label, Page::Item(at), at)).collect();

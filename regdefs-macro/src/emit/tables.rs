@@ -109,7 +109,10 @@ impl<'m> Writer<'m> {
         let kinds = slice(self.model.kinds.iter().enumerate().map(|(kind, Label { name, .. })| {
             let members = || (0..items.len()).filter(|&item| items[item].kind == kind);
             let mut starting_at = vec![None; *register_count];
-            members().rev().for_each(|item| starting_at[items[item].first] = Some(item as u16));
+            let (upper, rest): (Vec<_>, Vec<_>) = members().partition(|&item| items[item].upper);
+            for &item in rest.iter().chain(&upper) {
+                starting_at[items[item].first].get_or_insert(item as u16);
+            }
             let (starting_at, by_encoding) = (sparse_column(starting_at), sorted_rows(members(), &encodings));
             quote!(KindData { name: #name, starting_at: #starting_at, by_encoding: #by_encoding })
         }));
@@ -117,7 +120,10 @@ impl<'m> Writer<'m> {
         let (first, count) = (per_item(|item| item.first), per_item(|item| item.count));
         let (kind, scalable) = (per_item(|item| item.kind), per_item(|item| item.scalable.into()));
         let (group, encoding) = (column(group_of.iter().copied()), sparse_column(encodings));
+        let (upper, next) = (per_item(|item| item.upper.into()), sparse_column(next_at_same_register(items)));
+        let fingerprint = self.model.fingerprint();
         quote!(Catalog {
+            fingerprint: #fingerprint, upper: #upper, next: #next,
             register_count: #register_count, names: #names, printed: #printed, first: #first, count: #count,
             kind: #kind, scalable: #scalable, group: #group, encoding: #encoding, kinds: #kinds,
         })
@@ -268,6 +274,15 @@ impl<T: PartialEq> Distinct<T> {
             self.list.len() - 1
         })
     }
+}
+
+/// Chains each register to the views that start at it, in order of declaration.
+fn next_at_same_register(items: &[Item]) -> Vec<Option<u16>> {
+    let (mut next, mut head) = (vec![None; items.len()], vec![None; items.len()]);
+    for (at, item) in items.iter().enumerate().rev() {
+        next[at] = head[item.first].replace(at as u16);
+    }
+    next
 }
 
 fn agreed_encoding(item: &Item) -> Option<u16> {

@@ -37,6 +37,11 @@ impl Resolver<'_> {
         for (mode, eliminations) in eliminations.into_iter().enumerate() {
             let (stack_pointer, frame_pointer) = (stack[mode], hard[mode]);
             let (arg_pointer, virtual_frame_pointer) = (arg[mode], soft[mode]);
+            self.check_apart(&[
+                (stack_pointer, &keys.stack_pointer),
+                (frame_pointer, &keys.frame_pointer),
+                (link[mode], &keys.return_address),
+            ]);
             let real = [stack_pointer, frame_pointer];
             let each_way = || {
                 let virtuals =
@@ -161,6 +166,30 @@ impl Resolver<'_> {
             self.mistakes.report(field.span, message, format!("key `{}` by mode", field.key))
         };
         items.into_iter().enumerate().map(present).collect()
+    }
+
+    /// Each of these jobs needs its register to keep a value of its own.
+    fn check_apart(&self, jobs: &[(Option<usize>, &Keyed<String>)]) {
+        let mut taken = Vec::<(usize, &Keyed<String>)>::new();
+        for &(item, key) in jobs {
+            for reg in item.into_iter().flat_map(|item| self.model.items[item].registers()) {
+                if let Some((_, other)) = taken.iter().find(|(other, _)| *other == reg) {
+                    let name = &self.model.items[reg].label.name;
+                    let message =
+                        format!("`{name}` cannot be both the `{}` and the `{}`", other.key, key.key);
+                    let help =
+                        "name another register, or leave the key out if the machine has no such register";
+                    self.mistakes.conflict(
+                        key.span,
+                        message,
+                        other.span,
+                        "its other job is given here",
+                        help,
+                    );
+                }
+                taken.push((reg, key));
+            }
+        }
     }
 
     fn anchor(&self, field: &Field<String>) -> Option<&'static str> {

@@ -45,6 +45,14 @@ impl Resolver<'_> {
     pub(super) fn terms(&self, list: &Field<Names>) -> (Vec<Term>, bool) {
         let Some(elements) = &list.value else { return (Vec::new(), false) };
         let (mut terms, mut complete) = (Vec::with_capacity(elements.len()), true);
+        if let Some(Text { text, span }) = elements.first().and_then(Field::text)
+            && text.starts_with('!')
+        {
+            let message = format!("`{}` starts by taking away from nothing", list.key);
+            let help = format!("first name what to take from, as in `[\"ALL_REGS\", \"{text}\"]`");
+            self.mistakes.add(span, message, help);
+            complete = false;
+        }
         for element in elements {
             let found = element.text().and_then(|Text { text, span }| {
                 let (text, removes) =
@@ -64,7 +72,7 @@ impl Resolver<'_> {
     pub(super) fn set_of(&self, terms: &[Term], views: Views) -> Option<Set> {
         let mut set = Set::default();
         for term in terms {
-            match self.members(term.symbol, views)? {
+            match self.members(term, views)? {
                 Members::Run(first, count) => {
                     (first..first + count).for_each(|reg| set.put(reg, !term.removes))
                 }
@@ -89,7 +97,7 @@ impl Resolver<'_> {
     ) -> Option<Vec<(usize, Span)>> {
         let (mut sequence, mut seen, mut complete) = (Vec::<(usize, Span)>::new(), Set::default(), true);
         for term in terms {
-            let (regs, named) = match self.members(term.symbol, views) {
+            let (regs, named) = match self.members(term, views) {
                 Some(Members::Run(first, count)) => ((first..first + count).collect(), true),
                 Some(Members::Group(group)) => (group, false),
                 None => {
@@ -120,9 +128,18 @@ impl Resolver<'_> {
         complete.then_some(sequence)
     }
 
-    fn members(&self, symbol: Symbol, views: Views) -> Option<Members> {
-        match self.scope.meaning(symbol)? {
+    fn members(&self, term: &Term, views: Views) -> Option<Members> {
+        match self.scope.meaning(term.symbol)? {
             Symbol::Item(item) if self.scope.broken[item] => None,
+            Symbol::Item(item) if views == Views::First && self.model.items[item].upper => {
+                let view = &self.model.items[item];
+                let (view, reg) = (&view.label.name, &self.model.items[view.first].label.name);
+                let message = format!("a value cannot start at `{view}`, which is an upper part of `{reg}`");
+                let help = format!(
+                    "write `{reg}` for its lowest part, or declare the parts as registers of their own"
+                );
+                self.mistakes.report(term.span, message, help)
+            }
             Symbol::Item(item) => {
                 let item = &self.model.items[item];
                 Some(Members::Run(item.first, if views == Views::Whole { item.count } else { 1 }))

@@ -52,6 +52,7 @@ fn resolve(text: &str, mistakes: &Mistakes) -> Option<Model> {
     resolver.registers(&root.registers)?;
     let views = resolver.declare_views(&root.views)?;
     resolver.views_aliases_and_classes(&root, views)?;
+    resolver.mark_upper_views();
     resolver.types(&root.types)?;
     resolver.frame(&root.frame);
     resolver.constants(&root.constants);

@@ -137,6 +137,7 @@ impl Resolver<'_> {
             for (rules, verb) in [(stores, "stored from"), (loads, "loaded into")] {
                 stuck.extend(runs.iter().filter_map(|run| detour(run, verb, &rules)));
             }
+            let cut_off = types_cut_off(&runs, &stuck);
             for _ in 0..limits::DETOUR {
                 let blocked = stuck.iter().fold(fixed, |all, detour| all | detour.run.regs);
                 let clear = self.starts_clear_of(blocked, &hops);
@@ -158,9 +159,12 @@ impl Resolver<'_> {
                     _ if !(with_request[run.ty] - allocatable[run.ty] - barred).is_empty() => {
                         "no route may pass through a register in `on_request`; allow another, or take one out of that list".into()
                     }
+                    _ if cut_off.contains(&(run.ty, verb)) => format!(
+                        "`{ty}` can be {verb} none of its registers; add to its `in` a bank that reaches memory"
+                    ),
                     None => "allow a move between it and a register of the type that reaches memory, or take it out of `in`".into(),
                     Some(next) => format!(
-                        "a value that is in the way at `{}` must reach memory and come back first, within {} moves; allow that",
+                        "a value that is in the way at `{}` must reach memory and come back first, within {} moves; give each type that can lie there a route that avoids `{start}`",
                         self.model.items[next].label.name,
                         limits::DETOUR - 1
                     ),
@@ -182,6 +186,16 @@ impl Resolver<'_> {
         let run = &self.model.items[start..start + placement.span];
         run.iter().fold(placement.features, |all, reg| all | reg.requires.features)
     }
+}
+
+/// Each type, with a direction, that no start takes to or from memory in one instruction.
+fn types_cut_off(runs: &[&Run], detours: &[Detour<'_>]) -> Vec<(usize, &'static str)> {
+    let alike = detours.chunk_by(|a, b| (a.run.ty, a.verb) == (b.run.ty, b.verb));
+    let starts_of = |ty| runs.partition_point(|run| run.ty <= ty) - runs.partition_point(|run| run.ty < ty);
+    alike
+        .filter(|all| all.len() == starts_of(all[0].run.ty))
+        .map(|all| (all[0].run.ty, all[0].verb))
+        .collect()
 }
 
 fn reversed(rule: MoveRule) -> MoveRule {

@@ -1,6 +1,6 @@
 //! The one namespace of registers, views, aliases, banks and classes.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use super::Resolver;
 use crate::diagnostics::Span;
@@ -23,7 +23,7 @@ pub enum Symbol {
 
 #[derive(Default)]
 pub struct Scope {
-    pub symbols: HashMap<String, (Symbol, Span)>,
+    pub symbols: BTreeMap<String, (Symbol, Span)>,
     /// Per item, whether a mistake leaves something about it unknown.
     pub broken: Vec<bool>,
     /// Per register, how many of its bank come before it.
@@ -68,12 +68,24 @@ impl Resolver<'_> {
 
     /// The names that a declaration makes.
     pub(super) fn new_names(&mut self, written: Option<Text<'_>>) -> Option<Vec<String>> {
-        let names = written.and_then(|written| self.expand(written));
+        let names = written.and_then(|written| match self.expand(written)? {
+            names if names.iter().any(|name| self.is_mistaken_range(name)) => {
+                names::neither_name_nor_range(written, self.mistakes)
+            }
+            names => Some(names),
+        });
         if names.is_none() && self.scope.lost_stems.len() <= crate::limits::MISTAKES {
             let stem = written.and_then(|written| written.text.split(|c: char| c.is_ascii_digit()).next());
-            self.scope.lost_stems.push(stem.filter(|stem| !stem.contains('-')).unwrap_or("").into());
+            let stem = stem.filter(|stem| !stem.contains('-')).unwrap_or("");
+            self.scope.lost_stems.push(stem.trim_end_matches(['[', '<', '{', '(']).into());
         }
         names
+    }
+
+    /// Once the registers are declared, such a name may be a manual's name for a run of them, like `r1:r0`.
+    fn is_mistaken_range(&self, name: &str) -> bool {
+        let Some(first) = names::first_end_of_lookalike(name) else { return false };
+        !matches!(self.scope.symbols.get(&first), Some(&(Symbol::Item(item), _)) if item < self.model.register_count)
     }
 
     fn expand(&self, written: Text<'_>) -> Option<Vec<String>> {
@@ -90,9 +102,9 @@ impl Resolver<'_> {
         }
         for name in self.expand(written)? {
             let Some(&(symbol, _)) = self.scope.symbols.get(&name) else {
-                if !self.scope.lost_stems.iter().any(|stem| name.starts_with(stem)) {
-                    let mut known: Vec<_> = self.scope.symbols.keys().map(String::as_str).collect();
-                    known.sort_unstable();
+                let is_echo = self.scope.lost_stems.iter().any(|stem| name.starts_with(stem));
+                if !is_echo && self.mistakes.has_room_at(written.span) {
+                    let known = self.scope.symbols.keys().map(String::as_str);
                     self.mistakes.unknown(written.span, "name", &name, known);
                 }
                 return None;

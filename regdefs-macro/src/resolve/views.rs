@@ -10,7 +10,7 @@ use super::lists::{Repeats, Term, Views};
 use super::registers::Entry;
 use crate::diagnostics::Span;
 use crate::limits;
-use crate::model::PerMode;
+use crate::model::{Item, PerMode};
 use crate::schema::{self, Field, OneOrMore};
 
 pub struct ViewEntry<'a> {
@@ -61,6 +61,26 @@ impl Resolver<'_> {
             }
         }
         self.number_items(entry);
+    }
+
+    /// A value lies in the lowest part of its register that has a name: in `al` and not `ah`, but in
+    /// PowerPC's `f1`, though that is the high half of `vs1`.
+    pub(super) fn mark_upper_views(&mut self) {
+        let (registers, views) = self.model.items.split_at_mut(self.model.register_count);
+        let broken = &self.scope.broken[registers.len()..];
+        for mode in 0..self.model.modes.len() {
+            let exists = |at: usize, view: &Item| !broken[at] && view.requires.has_mode(mode);
+            let mut lowest_part = vec![u16::MAX; registers.len()];
+            for (_, view) in views.iter().enumerate().filter(|&(at, view)| exists(at, view)) {
+                if view.bits[mode] < registers[view.first].bits[mode] {
+                    lowest_part[view.first] = lowest_part[view.first].min(view.offset[mode]);
+                }
+            }
+            for (_, view) in views.iter_mut().enumerate().filter(|(at, view)| exists(*at, view)) {
+                let offset = view.offset[mode];
+                view.upper |= offset > lowest_part[view.first] || offset >= registers[view.first].bits[mode];
+            }
+        }
     }
 
     fn runs<'r>(

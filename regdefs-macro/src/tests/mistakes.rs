@@ -143,6 +143,85 @@ fn each_check_fires() {
 }
 
 #[test]
+fn a_value_starts_only_at_the_lowest_named_part_of_a_register() {
+    let high = "[[views]]; kind = 'h'; names = ['hi']; of = ['r0']; bits = 8; offset = 8";
+    let low = "[[views]]; kind = 'l'; names = ['lo']; of = ['r0']; bits = 16";
+    for list in ["[conventions.c]; args =", "[conventions.c]; returns =", "[types.t]; bits = 8; in ="] {
+        check(&format!("{high}; {low}; {list} ['hi']"), &["a value cannot start at `hi`"]);
+        check(&format!("{high}; {low}; {list} ['lo']"), &[]);
+        check(&format!("{high}; {list} ['hi']"), &[]);
+    }
+    check(&format!("{high}; {low}; [conventions.c]; call_used = ['hi']"), &[]);
+}
+
+#[test]
+fn a_list_cannot_start_by_taking_away() {
+    for key in
+        ["[conventions.c]; call_used", "[classes]; A", "[allocation]; order", "[types.t]; bits = 8; in"]
+    {
+        let name = key.rsplit(' ').next().unwrap();
+        check(&format!("{key} = ['!r3', 'r1']"), &[&format!("`{name}` starts by taking away from nothing")]);
+        check(&format!("{key} = ['ALL_REGS', '!r3']"), &[]);
+    }
+}
+
+#[test]
+fn a_range_in_another_notation_is_not_one_name() {
+    let declare = |name| format!("[[registers]]; bank = 'bank'; names = ['{name}']; bits = 8");
+    for name in [
+        "x0:x7", "x0:7", "x[0:7]", "x<7:0>", "x0－x7", "x0～x7", "x0ーx7", "x0→x7", "x0/x1", "$x0;$x1",
+        "r0:r7",
+    ] {
+        check(&declare(name), &[&format!("`{name}` is neither a name nor a range")]);
+    }
+    check(&format!("{}; [classes]; A = ['x3']", declare("x[0:7]")), &["`x[0:7]` is neither"]);
+    for name in ["st(0)", "x0_x1", "v0.16b", "cr0:lt", "ds:si", "c0:c1x", "データ0"] {
+        check(&declare(name), &[]);
+    }
+    let view = |name| format!("[[views]]; kind = 'v'; names = ['{name}']; of = ['r0-r1']");
+    for name in ["r1:r0", "r1:0", "r[0:1]"] {
+        check(&view(name), &[]);
+    }
+    check(&view("b0:b1"), &["`b0:b1` is neither"]);
+    check("[aliases]; 'a0:a1' = 'r0'", &["`a0:a1` is neither"]);
+}
+
+#[test]
+fn a_register_has_one_job_in_the_frame() {
+    let pair = "[[views]]; kind = 'v'; names = ['v']; of = ['r6-r7']; [frame]";
+    for (keys, message) in [
+        (
+            "stack_pointer = 'r7'; frame_pointer = 'r7'",
+            "`r7` cannot be both the `stack_pointer` and the `frame_pointer`",
+        ),
+        ("stack_pointer = 'r7'; frame_pointer = { a = 'r0', b = 'v' }", "`r7` cannot be both"),
+        ("stack_pointer = 'r7'; return_address = 'r7'", "`r7` cannot be both"),
+        ("frame_pointer = 'v'; return_address = 'r6'", "`r6` cannot be both"),
+    ] {
+        check(&format!("{pair}; {keys}"), &[message]);
+    }
+}
+
+#[test]
+fn a_type_with_no_way_to_memory_is_told_to_add_a_bank() {
+    let text = format!("{BASE}[[moves]]\nfrom = ['gpr']\nto = 'memory'\ncost = false");
+    let message = &compile(&text).unwrap_err()[0];
+    assert!(message.ends_with("add to its `in` a bank that reaches memory"), "{message}");
+}
+
+#[test]
+fn guessing_at_many_long_names_stops_at_its_limit() {
+    let stem = "n".repeat(86);
+    let unknown: String = (0..100).map(|at| format!("'{stem}q{at}', ")).collect();
+    let text = format!(
+        "registers = {{ bank = 'g', names = ['{stem}r0-{stem}r1023'], bits = 8 }}\nclasses.A = [{unknown}]"
+    );
+    let messages = compile(&text).unwrap_err();
+    let guesses = messages.iter().filter(|message| message.contains("did you mean")).count();
+    assert!(messages.len() == 100 && (1..5).contains(&guesses), "{guesses} guesses");
+}
+
+#[test]
 fn a_route_to_memory_must_hold_with_any_features() {
     let only_through_x = "[[registers]]; bank = 'gpr'; names = ['x']; bits = 64; NEEDS; \
         [types]; t = { bits = 32, in = ['gpr'] }; [[moves]]; from = ['r0-r7']; to = 'memory'; cost = false";

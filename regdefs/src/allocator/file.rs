@@ -30,7 +30,6 @@ pub struct File {
     /// By register number: those that a function must save if it destroys them, and at what width.
     pub must_save: Vec<u64>,
     pub save_bits: Vec<u32>,
-    pub class_count: usize,
     sets: Vec<u64>,
     first_words: Vec<u64>,
     calls: Vec<CallInfo>,
@@ -39,8 +38,8 @@ pub struct File {
 
 #[derive(Default)]
 pub struct TypeInfo {
-    /// Whether it is prepared, takes one register and has a default class, as most types do.
-    pub is_usual: bool,
+    /// The type, if it is prepared, takes one register and has a default class, as most types do.
+    pub usual: Option<Type>,
     /// Every start whose run is allocatable.
     pub starts: SetId,
     /// Those that a value may enter though no operand asks for them.
@@ -108,17 +107,8 @@ impl File {
         let words = [1, 2].into_iter().find(|words| regs.len() <= words * 64).unwrap_or(16);
         let costly: RegSet<M> = regs.iter().copied().filter(|reg| price(reg) == 2).collect();
         let types = machine.types().map(|_| TypeInfo::default()).collect();
-        let class_count = machine.class_count();
-        let mut file = Self {
-            words,
-            regs,
-            ranks,
-            types,
-            class_count,
-            sets: vec![0; words],
-            first_words: vec![0],
-            ..Self::default()
-        };
+        let mut file =
+            Self { words, regs, ranks, types, sets: vec![0; words], first_words: vec![0], ..Self::default() };
         file.costly = file.add(costly);
         file.must_save = only(machine.registers(), |reg| target.saved_bits(reg) > 0).as_words().into();
         file.save_bits = machine.registers().iter().map(|reg| target.saved_bits(reg)).collect();
@@ -200,10 +190,7 @@ impl File {
         if info.is_wide {
             info.runs = self.add_per_rank(starts, |start| target.run(ty, start));
         }
-        info.moves = self.add_per_rank(starts, |from| {
-            let apart = |to| target.run(ty, from).is_disjoint(target.run(ty, to));
-            only(starts, |to| apart(to) && target.move_cost(ty, from, to).is_some())
-        });
+        info.moves = self.add_per_rank(starts, |from| starts & target.move_destinations(ty, from));
         let mut known = vec![(RegSet::default(), EMPTY_SET), (starts, info.starts)];
         let mut intern = |set| match known.iter().find(|(other, _)| *other == set) {
             Some(&(_, id)) => id,
@@ -223,7 +210,7 @@ impl File {
         let default = target.default_starts(ty);
         let only_start = |reg| if default.contains(reg) { self.add([reg]) } else { EMPTY_SET };
         info.in_default = machine.registers().iter().map(only_start).collect();
-        info.is_usual = !info.is_wide && info.default != EMPTY_SET;
+        info.usual = (!info.is_wide && info.default != EMPTY_SET).then_some(ty);
         self.types[ty.index()] = info;
     }
 

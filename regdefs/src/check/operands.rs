@@ -150,7 +150,7 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
                     true
                 }
                 Constraint::Default => run.is_default || self.function.is_copy(inst),
-                Constraint::Class(class) if class.index() < machine.class_count() => {
+                Constraint::Class(class) if machine.owns_class(class) => {
                     self.lies_in(&touched, machine.members(class))
                 }
                 _ => false,

@@ -191,7 +191,7 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
             }
             Edit::Store { from, .. } => target.store_cost(ty, from),
             Edit::Remat { value, to: reg } => {
-                let class = self.function.constant(value).filter(|it| it.index() < machine.class_count());
+                let class = self.function.constant(value).filter(|&it| machine.owns_class(it));
                 let within = class.is_some_and(|class| self.lies_in(&to, machine.members(class)));
                 require!(within, site, "{value} is not a constant that can be made in {}", machine.name(reg));
                 Some(0)
@@ -217,7 +217,7 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
     /// Checks that a type fits a place, and lists the pieces that it has there.
     pub fn place(&mut self, ty: Type, place: Place, site: Site) -> Result<Span, CheckError> {
         let (target, machine) = (self.target, self.target.machine());
-        require!(ty.index() < machine.type_count(), site, "type {} is out of range", ty.index());
+        require!(machine.owns_type(ty), site, "type {} is not this machine's", ty.index());
         let cell = match place {
             Place::Reg(start) => return Ok(self.checked_run(ty, start, site)?.pieces),
             Place::Slot(Slot::Spill(slot)) => {
@@ -282,13 +282,11 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
             return Ok(());
         }
         let exists = (value.index as usize) < self.function.value_count()
-            && value.ty.index() < self.target.machine().type_count();
-        require!(exists, site, "{value} or its type is out of range");
-        require!(
-            grown_to(&mut self.types, value.index).replace(value.ty).is_none(),
-            site,
-            "{value} has two types"
-        );
+            && self.target.machine().owns_type(value.ty);
+        require!(exists, site, "{value} is out of range, or its type is not this machine's");
+        // A type made by `from_index` is unequal to the constant for the same type.
+        let known = grown_to(&mut self.types, value.index).replace(value.ty);
+        require!(known.is_none_or(|ty| ty.index() == value.ty.index()), site, "{value} has two types");
         *grown_to(&mut self.program.is_constant, value.index) = self.function.constant(value).is_some();
         Ok(())
     }

@@ -2,8 +2,10 @@
 
 mod abi_op;
 mod builder;
+mod doubt;
 mod operand;
 mod stack;
+pub(crate) mod validate;
 
 use core::fmt;
 

@@ -4,6 +4,7 @@
 //! outputs and destroys its clobbers. Operands that hold registers at the same moment never overlap,
 //! except that plain reads of one value may have the very same place.
 
+use super::doubt::{Doubt, Misuse};
 use crate::{Class, Kind, Reg, RegSet, Target, Value};
 
 /// What an instruction does with an operand.
@@ -36,7 +37,8 @@ pub enum Constraint {
 }
 
 /// An operand. Start from [`read`](Self::read), [`write`](Self::write), [`modify`](Self::modify) or
-/// [`fixed`](Self::fixed), and refine it with the other methods.
+/// [`fixed`](Self::fixed), and refine it with the other methods. A refinement that does not suit the
+/// operand, or contradicts an earlier one, makes the allocator return an error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Operand {
@@ -60,6 +62,7 @@ pub struct Operand {
     pub fresh: bool,
     /// The position of another use with which this one may trade values.
     pub commutes_with: Option<u16>,
+    pub(crate) doubt: Doubt,
 }
 
 impl Operand {
@@ -75,111 +78,154 @@ impl Operand {
             part_span: 1,
             fresh: false,
             commutes_with: None,
+            doubt: Doubt::None,
         }
     }
 
     /// A use, read before any output is written.
+    #[inline]
     pub const fn read(value: Value) -> Self {
         Self::new(Some(value), Access::Use)
     }
 
     /// A def, written after every input is read.
+    #[inline]
     pub const fn write(value: Value) -> Self {
         Self::new(Some(value), Access::Def)
     }
 
     /// A use and a def in one place.
+    #[inline]
     pub const fn modify(value: Value) -> Self {
         Self::new(Some(value), Access::Modify)
     }
 
     /// A register that is not allocatable, such as the stack pointer, with no value.
+    #[inline]
     pub const fn fixed<K: Kind>(access: Access, reg: Reg<K>) -> Self {
         Self::new(None, access).at(reg)
     }
 
+    /// The first misuse stays, whatever follows it.
+    #[inline]
+    const fn doubting(mut self, doubt: Doubt) -> Self {
+        if !matches!(self.doubt, Doubt::Misuse(_)) {
+            self.doubt = doubt;
+        }
+        self
+    }
+
+    #[inline]
+    const fn requiring(self, holds: bool, misuse: Misuse) -> Self {
+        if holds { self } else { self.doubting(Doubt::Misuse(misuse)) }
+    }
+
+    #[inline]
     const fn constrained(mut self, constraint: Constraint) -> Self {
+        self = self.requiring(matches!(self.constraint, Constraint::Default), Misuse::TwoConstraints);
         self.constraint = constraint;
         self
     }
 
     /// In this class.
+    #[inline]
     pub const fn within(self, class: Class) -> Self {
-        self.constrained(Constraint::Class(class))
+        self.constrained(Constraint::Class(class)).doubting(Doubt::Machine(class.fingerprint()))
     }
 
-    /// Starting in this register, or in the first register of this view. A value lies at the low end of
-    /// its register, so `ah` means the same as `al`.
+    /// Starting in this register, or in the first register of this view. No value starts at an
+    /// [upper](crate::Machine::is_upper) view such as `ah`, so that is an error.
+    #[inline]
     pub const fn at<K: Kind>(self, reg: Reg<K>) -> Self {
-        self.constrained(Constraint::Reg(Reg::from_index(reg.index())))
+        let doubt = match K::IN_MACHINE {
+            Some((catalog, _)) if reg.is_view() && catalog.upper.at(catalog.item(reg)) != 0 => {
+                Doubt::Misuse(Misuse::UpperView)
+            }
+            Some((catalog, _)) => Doubt::Machine(catalog.fingerprint),
+            None if reg.is_view() => Doubt::View(reg.view() as u16),
+            None => Doubt::None,
+        };
+        self.constrained(Constraint::Reg(Reg::from_index(reg.index()))).doubting(doubt)
     }
 
     /// In a slot of the allocator's.
+    #[inline]
     pub const fn in_memory(self) -> Self {
         self.constrained(Constraint::Memory)
     }
 
     /// In the client's slot of this number.
+    #[inline]
     pub const fn in_client_slot(self, slot: u32) -> Self {
         self.constrained(Constraint::ClientSlot(slot))
     }
 
     /// For a def: in the place of the use at this position.
+    #[inline]
     pub const fn tied(self, operand: u16) -> Self {
         self.constrained(Constraint::Tied(operand))
     }
 
     /// For a use: still read while outputs are written, so it shares with no def and survives the clobbers.
+    #[inline]
     pub const fn late(mut self) -> Self {
-        self.throughout |= matches!(self.access, Access::Use);
-        self
+        self.throughout |= !self.writes();
+        self.requiring(!self.writes(), Misuse::LateWrite)
     }
 
     /// For a def or modify: written while inputs are still read, so it shares with no other operand.
+    #[inline]
     pub const fn early(mut self) -> Self {
-        self.throughout |= !matches!(self.access, Access::Use);
-        self
+        self.throughout |= self.writes();
+        self.requiring(self.writes(), Misuse::EarlyUse)
     }
 
     /// Or in a slot, if that is cheaper. A tied def follows its use.
+    #[inline]
     pub const fn or_memory(mut self) -> Self {
         self.or_memory = true;
-        self
+        self.requiring(self.value.is_some(), Misuse::NoValue)
     }
 
     /// For a use: or nowhere, if the value is a [constant](crate::Function::constant).
+    #[inline]
     pub const fn or_constant(mut self) -> Self {
         self.or_constant = true;
-        self
+        self.requiring(self.value.is_some(), Misuse::NoValue)
+            .requiring(!self.writes(), Misuse::WrittenImmediate)
     }
 
     /// Only the register at this offset in the value's run: the constraint and the place are that
     /// register's. The whole run is held, and writing the part keeps the rest. A part is never in
     /// memory, tied or commuted.
+    #[inline]
     pub const fn part(self, offset: u8) -> Self {
         self.parts(offset, 1)
     }
 
     /// A [part](Self::part) of `count` registers from this offset, such as a `d` of a `q`. The place is
     /// the first of them, as is a register that the constraint names. A class must have them all.
+    #[inline]
     pub const fn parts(mut self, offset: u8, count: u8) -> Self {
-        self.part = Some(offset);
+        let is_first = self.part.replace(offset).is_none();
         self.part_span = count;
-        self
+        self.requiring(self.value.is_some(), Misuse::NoValue).requiring(is_first, Misuse::TwoParts)
     }
 
     /// For a def of a part: the rest of the value is not needed.
+    #[inline]
     pub const fn fresh(mut self) -> Self {
         self.fresh = true;
-        self
+        self.requiring(matches!(self.access, Access::Def), Misuse::FreshRead)
     }
 
     /// For a use: it may trade values with the use at this position, which has the same type. One pair
     /// per instruction may. Each place then holds the other operand's value, and still meets its own
     /// operand's constraint, so the client emits the instruction as usual.
+    #[inline]
     pub const fn commutes_with(mut self, operand: u16) -> Self {
-        self.commutes_with = Some(operand);
-        self
+        let is_first = self.commutes_with.replace(operand).is_none();
+        self.requiring(is_first, Misuse::TwoPartners)
     }
 
     /// The registers that its constraint names: for a part, the whole run. Needs: it has been allocated.
@@ -191,11 +237,13 @@ impl Operand {
     }
 
     /// Whether the value from before the instruction is needed.
+    #[inline]
     pub const fn reads(&self) -> bool {
         !matches!(self.access, Access::Def) || (self.part.is_some() && !self.fresh)
     }
 
     /// Whether the instruction changes the value. Several writes of one value get the same place.
+    #[inline]
     pub const fn writes(&self) -> bool {
         !matches!(self.access, Access::Use)
     }

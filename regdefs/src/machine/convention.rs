@@ -3,7 +3,7 @@
 //! A target holds its own copy of these, so that code can change any of them without a heap.
 
 use super::tables::{Column, Places};
-use crate::{Convention, Machine, Mode, Reg, RegSet, Target};
+use crate::{Convention, Kind, Machine, Mode, Reg, RegSet, Target};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Rules<const W: usize> {
@@ -25,6 +25,7 @@ pub(crate) struct Rules<const W: usize> {
 
 impl<const W: usize> Rules<W> {
     pub(crate) const fn new(machine: Machine<W>, mode: Mode, convention: Convention) -> Self {
+        let convention = machine.convention_at(convention.index()).expect("the convention is out of range");
         let data = &machine.0.modes[mode.index()].conventions[convention.index()];
         let (order, inverse) = machine.0.orders[data.order];
         let mut rules = Self {
@@ -68,7 +69,8 @@ impl<const W: usize> Target<W> {
     /// Whether the machine has this convention in this mode.
     pub const fn supports(&self, convention: Convention) -> bool {
         let all = self.machine.0.conventions;
-        convention.index() < all.len() && all[convention.index()].modes >> self.mode.index() & 1 != 0
+        self.machine.owns_convention(convention)
+            && all[convention.index()].modes >> self.mode.index() & 1 != 0
     }
 
     /// This target with a callee's convention. Features, reservations and globals stay; other
@@ -106,7 +108,7 @@ impl<const W: usize> Target<W> {
 
     /// How many low bits of a register or view survive a call, were every feature on. See [`saved_bits`](Self::saved_bits).
     #[inline]
-    pub const fn kept_bits<K>(&self, reg: Reg<K>) -> u32 {
+    pub const fn kept_bits<K: Kind>(&self, reg: Reg<K>) -> u32 {
         let mut kept = 0;
         each!(index in reg.index()..reg.index() + reg.count() => {
             if self.rules.call_used.has(index) || self.global.has(index) {
@@ -163,13 +165,15 @@ impl<const W: usize> Target<W> {
 
     /// Lets calls destroy a register. GCC's `-fcall-used-REG`, except that a fixed one stays fixed.
     #[must_use]
-    pub const fn make_call_used<K>(self, reg: Reg<K>) -> Self {
+    pub const fn make_call_used<K: Kind>(self, reg: Reg<K>) -> Self {
+        self.machine.0.catalog.expect_own::<K>();
         self.with_call_used(self.rules.call_used.with(reg))
     }
 
     /// Makes calls keep all of a register. GCC's `-fcall-saved-REG`, except that a fixed one stays fixed.
     #[must_use]
-    pub const fn make_callee_saved<K>(mut self, reg: Reg<K>) -> Self {
+    pub const fn make_callee_saved<K: Kind>(mut self, reg: Reg<K>) -> Self {
+        self.machine.0.catalog.expect_own::<K>();
         self.rules.call_used.remove(reg);
         self.rules.keep(RegSet::EMPTY.with(reg), 0);
         self
@@ -177,7 +181,7 @@ impl<const W: usize> Target<W> {
 
     /// Makes calls keep only the low `bits` of a register, or of each register of a view.
     #[must_use]
-    pub const fn keep_low_bits<K>(mut self, reg: Reg<K>, bits: u32) -> Self {
+    pub const fn keep_low_bits<K: Kind>(mut self, reg: Reg<K>, bits: u32) -> Self {
         if bits == 0 {
             return self.make_call_used(reg);
         }

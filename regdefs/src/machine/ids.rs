@@ -1,30 +1,62 @@
 //! Small handles for the things that a description names. Each means something only to its own machine.
+//!
+//! A handle holds its machine's fingerprint beside its position, so that no other machine takes it.
+
+use core::{fmt, num::NonZeroU32};
+
+/// Stands for the fingerprint in a handle made by `from_index`. No machine has it.
+const ANY_MACHINE: u16 = u16::MAX;
 
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident)*) => {$(
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(pub(crate) u16);
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name {
+            /// The fingerprint above the position, so that one comparison tests both.
+            packed: NonZeroU32,
+        }
 
         impl $name {
-            /// The one at this position in its machine's list.
+            /// The one at this position in the list of whichever machine it is given to.
+            ///
+            /// It belongs to no machine, so it does not equal a machine's constant or match it as a pattern.
+            /// For one that does, see [`Machine::type_at`](crate::Machine::type_at) and its like.
             #[inline]
             pub const fn from_index(index: usize) -> Self {
                 // Saturating keeps an index that is out of range out of range.
-                Self(if index > u16::MAX as usize { u16::MAX } else { index as u16 })
+                Self::in_machine(ANY_MACHINE, if index > u16::MAX as usize { u16::MAX } else { index as u16 })
+            }
+
+            /// For generated code.
+            #[doc(hidden)]
+            #[inline]
+            pub const fn in_machine(fingerprint: u16, index: u16) -> Self {
+                let packed = NonZeroU32::new((fingerprint as u32) << 16 | index as u32);
+                Self { packed: packed.expect("a fingerprint is never zero") }
             }
 
             /// Its position in its machine's list.
             #[inline]
             pub const fn index(self) -> usize {
-                self.0 as usize
+                self.packed.get() as u16 as usize
             }
 
-            pub(crate) const fn from_option(index: Option<u16>) -> Option<Self> {
-                match index {
-                    Some(index) => Some(Self(index)),
-                    None => None,
-                }
+            /// Whether it belongs to a machine other than the one with this fingerprint.
+            #[inline]
+            pub(crate) const fn is_foreign_to(self, fingerprint: u16) -> bool {
+                self.fingerprint() != fingerprint && self.fingerprint() != ANY_MACHINE
+            }
+
+            #[inline]
+            pub(crate) const fn fingerprint(self) -> u16 {
+                (self.packed.get() >> 16) as u16
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                let maker = if self.fingerprint() == ANY_MACHINE { "::from_index" } else { "" };
+                write!(f, "{}{maker}({})", stringify!($name), self.index())
             }
         }
     )*};

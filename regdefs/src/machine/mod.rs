@@ -3,9 +3,12 @@
 use core::fmt;
 
 pub(crate) mod arguments;
+#[doc(hidden)]
+mod catalog;
 mod convention;
 mod dump;
 pub(crate) mod ids;
+mod move_sets;
 pub(crate) mod reg;
 mod saves;
 pub(crate) mod set;
@@ -14,9 +17,10 @@ pub(crate) mod stack;
 pub mod tables;
 pub(crate) mod target;
 pub(crate) mod types;
+mod views;
 
 use self::tables::{Column, Tables};
-use crate::{Class, Convention, Feature, Mode, Reg, RegSet, Target, Type};
+use crate::{Class, Convention, Feature, Kind, Mode, Reg, RegSet, Target, Type};
 
 /// A compiled description: the `MACHINE` of a module made by [`machine!`](crate::machine).
 ///
@@ -27,16 +31,38 @@ pub struct Machine<const W: usize>(pub(crate) &'static Tables<W>);
 
 macro_rules! named {
     ($($id:ident $what:literal in $names:ident, $($list:ident).+ $([$first:literal].$field:ident)?:
-       $find:ident, $name:ident, $count:ident, $all:ident;)*) => {
+       $find:ident, $name:ident, $count:ident, $all:ident, $at:ident, $owns:ident, $position:ident;)*) => {
         impl<const W: usize> Machine<W> {$(
             #[doc = concat!("The ", $what, " of this name.")]
             pub const fn $find(self, name: &str) -> Option<$id> {
-                $id::from_option(self.0.$names.find(name))
+                match self.0.$names.find(name) {
+                    Some(index) => self.$at(index as usize),
+                    None => None,
+                }
+            }
+
+            #[doc = concat!("The ", $what, " at this position, equal to its constant.")]
+            #[inline]
+            pub const fn $at(self, index: usize) -> Option<$id> {
+                if index < self.$count() { Some($id::in_machine(self.fingerprint(), index as u16)) } else { None }
+            }
+
+            #[doc = concat!("Whether the ", $what, " is this machine's: in range, and not made by another.")]
+            #[inline]
+            pub const fn $owns(self, id: $id) -> bool {
+                id.index() < self.$count() && !id.is_foreign_to(self.fingerprint())
+            }
+
+            /// Where its rows are in the tables.
+            #[inline]
+            pub(crate) const fn $position(self, id: $id) -> usize {
+                assert!(!id.is_foreign_to(self.fingerprint()), concat!("this ", $what, " belongs to another machine"));
+                id.index()
             }
 
             #[doc = concat!("The name of a ", $what, " in the description.")]
             pub const fn $name(self, id: $id) -> &'static str {
-                self.0.$names.text[id.index()]
+                self.0.$names.text[self.$position(id)]
             }
 
             #[doc = concat!("One more than the highest index of a ", $what, ".")]
@@ -46,7 +72,7 @@ macro_rules! named {
 
             #[doc = concat!("Every ", $what, ", in order.")]
             pub fn $all(self) -> impl DoubleEndedIterator<Item = $id> + ExactSizeIterator + Clone {
-                (0..self.$count()).map($id::from_index)
+                (0..self.$count()).map(move |index| $id::in_machine(self.fingerprint(), index as u16))
             }
         )*}
     };
@@ -68,18 +94,20 @@ impl<const W: usize> Machine<W> {
     }
 
     /// The name of a register or view in the description.
-    pub const fn name<K>(self, reg: Reg<K>) -> &'static str {
+    pub const fn name<K: Kind>(self, reg: Reg<K>) -> &'static str {
         self.0.catalog.name(reg)
     }
 
     /// The printed name of a register or view, such as `%st(1)`.
-    pub const fn printed<K>(self, reg: Reg<K>) -> &'static str {
+    pub const fn printed<K: Kind>(self, reg: Reg<K>) -> &'static str {
         self.0.catalog.printed(reg)
     }
 
     /// Whether two registers, or the registers of two views, are in one bank.
     #[inline]
-    pub const fn same_bank<A, B>(self, a: Reg<A>, b: Reg<B>) -> bool {
+    pub const fn same_bank<A: Kind, B: Kind>(self, a: Reg<A>, b: Reg<B>) -> bool {
+        self.0.catalog.expect_own::<A>();
+        self.0.catalog.expect_own::<B>();
         self.0.catalog.kind.at(a.index()) == self.0.catalog.kind.at(b.index())
     }
 
@@ -105,7 +133,7 @@ impl<const W: usize> Machine<W> {
     /// The registers of a class. GCC's `reg_class_contents`.
     #[inline]
     pub const fn members(self, class: Class) -> RegSet<W> {
-        RegSet::from_words(self.0.classes[class.index()])
+        RegSet::from_words(self.0.classes[self.class_position(class)])
     }
 
     /// Whether every register of `a` is in `b`. GCC's `reg_class_subclasses`.
@@ -115,32 +143,50 @@ impl<const W: usize> Machine<W> {
 
     /// The largest class within the union of two; the first, on a tie. GCC's `reg_class_subunion`.
     pub const fn subunion(self, a: Class, b: Class) -> Class {
-        related(self.0.subunion, a, b).expect("the empty class is within every set")
+        self.related(self.0.subunion, a, b).expect("the empty class is within every set")
     }
 
     /// The largest class within both of two; the first, on a tie.
     pub const fn intersection(self, a: Class, b: Class) -> Class {
-        related(self.0.intersection, a, b).expect("the empty class is within every set")
+        self.related(self.0.intersection, a, b).expect("the empty class is within every set")
     }
 
     /// The smallest class around the union of two; the first, on a tie. GCC's `reg_class_superunion`.
     pub const fn superunion(self, a: Class, b: Class) -> Option<Class> {
-        related(self.0.superunion, a, b)
+        self.related(self.0.superunion, a, b)
+    }
+
+    const fn related(self, triangle: Column, a: Class, b: Class) -> Option<Class> {
+        let (a, b) = (self.class_position(a), self.class_position(b));
+        let (row, column) = if a < b { (b, a) } else { (a, b) };
+        self.listed_class(triangle.get(row * (row + 1) / 2 + column))
+    }
+
+    /// The class that an entry of the tables names, if any.
+    pub(crate) const fn listed_class(self, entry: Option<u16>) -> Option<Class> {
+        match entry {
+            Some(index) => self.class_at(index as usize),
+            None => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) const fn fingerprint(self) -> u16 {
+        self.0.catalog.fingerprint
     }
 }
 
 named! {
-    Class "class" in class_names, classes: class, class_name, class_count, classes;
-    Type "type" in type_names, modes[0].types: value_type, type_name, type_count, types;
+    Class "class" in class_names, classes:
+        class, class_name, class_count, classes, class_at, owns_class, class_position;
+    Type "type" in type_names, modes[0].types:
+        value_type, type_name, type_count, types, type_at, owns_type, type_position;
     Convention "convention" in convention_names, conventions:
-        convention, convention_name, convention_count, conventions;
-    Mode "mode" in mode_names, modes: mode, mode_name, mode_count, modes;
-    Feature "feature" in feature_names, features: feature, feature_name, feature_count, features;
-}
-
-const fn related(triangle: Column, a: Class, b: Class) -> Option<Class> {
-    let (row, column) = if a.0 < b.0 { (b.index(), a.index()) } else { (a.index(), b.index()) };
-    Class::from_option(triangle.get(row * (row + 1) / 2 + column))
+        convention, convention_name, convention_count, conventions, convention_at, owns_convention, convention_position;
+    Mode "mode" in mode_names, modes:
+        mode, mode_name, mode_count, modes, mode_at, owns_mode, mode_position;
+    Feature "feature" in feature_names, features:
+        feature, feature_name, feature_count, features, feature_at, owns_feature, feature_position;
 }
 
 /// Two machines are equal when they come from the same use of the macro.

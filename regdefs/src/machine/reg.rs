@@ -5,7 +5,7 @@
 
 use core::{cmp::Ordering, fmt, hash, marker::PhantomData, num::NonZeroU32, str::FromStr};
 
-use super::tables::{Catalog, KindData};
+use super::catalog::{Catalog, KindData};
 
 /// The kind that all machines share. Each machine's module has its own `kind` module too.
 pub mod kind {
@@ -100,19 +100,29 @@ impl<K> Reg<K> {
     pub const fn any(self) -> Reg {
         Reg { packed: self.packed, kind: PhantomData }
     }
+}
 
+impl<K: Kind> Reg<K> {
     /// The `To` that starts where this does, if any: `ax` gives `al`, and `al` gives `ax`.
     ///
-    /// One that already is a `To` stays itself. Otherwise, of several, the first declared wins.
+    /// One that already is a `To` stays itself. Otherwise, of several, the first declared wins, but `al`
+    /// wins over `ah`. The answer is the same in every mode; [`Target::view_as`](crate::Target::view_as) gives
+    /// only what its mode has.
+    ///
+    /// A typed register of another machine gives `None`.
     #[inline]
     pub const fn to<To: Kind>(self) -> Option<Reg<To>> {
         let same = Some(Reg { packed: self.packed, kind: PhantomData });
         let Some((catalog, kind)) = To::IN_MACHINE else { return same };
-        let item = catalog.item(self);
-        if self.index() >= catalog.register_count || item >= catalog.kind.len() {
+        if let Some((own, _)) = K::IN_MACHINE
+            && own.fingerprint != catalog.fingerprint
+        {
             return None;
         }
-        if catalog.kind.at(item) == kind {
+        if !catalog.has(self.any()) {
+            return None;
+        }
+        if catalog.kind.at(catalog.item(self.any())) == kind {
             return same;
         }
         match catalog.kinds[kind].starting_at.get(self.index()) {
@@ -175,6 +185,52 @@ impl<K: MachineKind> Reg<K> {
             Some(item) => Some(K::CATALOG.reg(item)),
             None => None,
         }
+    }
+}
+
+impl Catalog {
+    #[inline]
+    pub(crate) const fn expect_own<K: Kind>(&self) {
+        if let Some((catalog, _)) = K::IN_MACHINE {
+            assert!(catalog.fingerprint == self.fingerprint, "this register belongs to another machine");
+        }
+    }
+
+    /// Whether it is one of this machine's, as far as the numbers in a plain `Reg` tell.
+    #[inline]
+    pub(crate) const fn has(&self, reg: Reg) -> bool {
+        let item = self.item(reg);
+        match reg.view() {
+            0 => item < self.register_count,
+            _ => {
+                item < self.first.len()
+                    && self.first.at(item) == reg.index()
+                    && self.count.at(item) == reg.count()
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) const fn item<K: Kind>(&self, reg: Reg<K>) -> usize {
+        self.expect_own::<K>();
+        match reg.view() {
+            0 => reg.index(),
+            view => self.register_count + view - 1,
+        }
+    }
+
+    #[inline]
+    pub(crate) const fn reg<K>(&self, item: usize) -> Reg<K> {
+        let view = (item + 1).saturating_sub(self.register_count);
+        Reg::pack(self.first.at(item), self.count.at(item), view)
+    }
+
+    pub(crate) const fn name<K: Kind>(&self, reg: Reg<K>) -> &'static str {
+        self.names.text[self.item(reg)]
+    }
+
+    pub(crate) const fn printed<K: Kind>(&self, reg: Reg<K>) -> &'static str {
+        self.names.text[self.printed.at(self.item(reg))]
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a function must give back to its caller, and at what width.
 
-use crate::{Convention, Reg, RegSet, Target};
+use crate::{Convention, Kind, Reg, RegSet, Target};
 
 impl<const W: usize> Target<W> {
     /// How many low bits of a register a function must save if it destroys it. 0 if it need not.
@@ -8,7 +8,7 @@ impl<const W: usize> Target<W> {
     /// That is as much of it as exists and a call keeps, or all of the [return address](Self::return_address).
     /// Fixed registers count too, except for the stack pointer, the virtual pointers, and those that are
     /// constant, global or [never saved](Self::never_saved).
-    pub const fn saved_bits<K>(&self, reg: Reg<K>) -> u32 {
+    pub const fn saved_bits<K: Kind>(&self, reg: Reg<K>) -> u32 {
         let is_exempt = covers(self.stack_pointer(), reg)
             || covers(self.arg_pointer(), reg)
             || covers(self.virtual_frame_pointer(), reg)
@@ -25,7 +25,7 @@ impl<const W: usize> Target<W> {
     }
 
     /// Whether [`saved_bits`](Self::saved_bits) is only the least width of a save that grows with the register.
-    pub const fn is_save_scalable<K>(&self, reg: Reg<K>) -> bool {
+    pub const fn is_save_scalable<K: Kind>(&self, reg: Reg<K>) -> bool {
         self.grows(reg) && !self.partly_kept().has(reg.index())
     }
 
@@ -55,7 +55,7 @@ impl<const W: usize> Target<W> {
 
     /// How many bits of a register or view exist with these features: 128 of `zmm0` without AVX, and 0 of
     /// one that is absent.
-    pub const fn present_bits<K>(&self, reg: Reg<K>) -> u32 {
+    pub const fn present_bits<K: Kind>(&self, reg: Reg<K>) -> u32 {
         if !self.exists(reg) {
             return 0;
         }
@@ -72,7 +72,7 @@ impl<const W: usize> Target<W> {
     }
 
     /// Whether a register is scalable with these features.
-    pub(crate) const fn grows<K>(&self, reg: Reg<K>) -> bool {
+    pub(crate) const fn grows<K: Kind>(&self, reg: Reg<K>) -> bool {
         self.is_scalable(reg) && self.narrowed(reg.index()).is_none()
     }
 
@@ -90,6 +90,6 @@ impl<const W: usize> Target<W> {
     }
 }
 
-const fn covers<K>(pointer: Option<Reg>, reg: Reg<K>) -> bool {
+const fn covers<K: Kind>(pointer: Option<Reg>, reg: Reg<K>) -> bool {
     matches!(pointer, Some(run) if run.index() <= reg.index() && reg.index() < run.index() + run.count())
 }

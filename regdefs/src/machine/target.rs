@@ -6,7 +6,7 @@
 
 use super::convention::Rules;
 use super::tables::{ModeData, Requires};
-use crate::{Class, Convention, Feature, Machine, Mode, Reg, RegSet};
+use crate::{Class, Convention, Feature, Kind, Machine, Mode, Reg, RegSet};
 
 /// A [`Machine`] with a mode, convention, features and reservations chosen.
 ///
@@ -37,7 +37,8 @@ pub enum Anchor {
 
 impl<const W: usize> Target<W> {
     pub(crate) const fn new(machine: Machine<W>, mode: Mode, convention: Convention) -> Option<Self> {
-        let requires = machine.0.conventions[convention.index()];
+        let mode = machine.mode_at(machine.mode_position(mode)).expect("the mode is out of range");
+        let requires = machine.0.conventions[machine.convention_position(convention)];
         let rules = Rules::new(machine, mode, convention);
         if requires.modes >> mode.index() & 1 == 0 {
             return None;
@@ -50,7 +51,7 @@ impl<const W: usize> Target<W> {
     /// Turns on a feature, and those that it implies.
     #[must_use]
     pub const fn with(self, feature: Feature) -> Self {
-        self.with_features(self.machine.0.features[feature.index()])
+        self.with_features(self.machine.0.features[self.machine.feature_position(feature)])
     }
 
     const fn with_features(mut self, features: u64) -> Self {
@@ -64,7 +65,8 @@ impl<const W: usize> Target<W> {
 
     /// Makes a register fixed, so that it is never allocated. GCC's `-ffixed-REG`.
     #[must_use]
-    pub const fn reserve<K>(self, reg: Reg<K>) -> Self {
+    pub const fn reserve<K: Kind>(self, reg: Reg<K>) -> Self {
+        self.machine.0.catalog.expect_own::<K>();
         self.reserve_all(RegSet::EMPTY.with(reg))
     }
 
@@ -78,7 +80,7 @@ impl<const W: usize> Target<W> {
     /// Gives a register to a global variable: it becomes fixed, call-used and global, under every
     /// convention, and is never saved or restored.
     #[must_use]
-    pub const fn make_global<K>(mut self, reg: Reg<K>) -> Self {
+    pub const fn make_global<K: Kind>(mut self, reg: Reg<K>) -> Self {
         self.global.insert(reg);
         self.reserve(reg)
     }
@@ -96,11 +98,11 @@ impl<const W: usize> Target<W> {
 
     /// Whether a feature is on.
     pub const fn has_feature(&self, feature: Feature) -> bool {
-        self.has_features(self.machine.0.features[feature.index()])
+        self.has_features(self.machine.0.features[self.machine.feature_position(feature)])
     }
 
     /// Whether a register or view exists in this mode with these features.
-    pub const fn exists<K>(&self, reg: Reg<K>) -> bool {
+    pub const fn exists<K: Kind>(&self, reg: Reg<K>) -> bool {
         self.meets(self.machine.0.groups[self.machine.0.catalog.group.at(self.item(reg))].0)
     }
 
@@ -130,28 +132,28 @@ impl<const W: usize> Target<W> {
 
     /// The width of a register or view; the least width, if it [is scalable](Self::is_scalable).
     #[inline]
-    pub const fn bits<K>(&self, reg: Reg<K>) -> u32 {
+    pub const fn bits<K: Kind>(&self, reg: Reg<K>) -> u32 {
         self.data().bits.at(self.item(reg)) as u32
     }
 
     /// The bit of its register at which a view begins.
-    pub const fn offset<K>(&self, reg: Reg<K>) -> u32 {
+    pub const fn offset<K: Kind>(&self, reg: Reg<K>) -> u32 {
         self.data().offset.at(self.item(reg)) as u32
     }
 
     /// Whether its width is known only at run time.
-    pub const fn is_scalable<K>(&self, reg: Reg<K>) -> bool {
+    pub const fn is_scalable<K: Kind>(&self, reg: Reg<K>) -> bool {
         self.machine.0.catalog.scalable.at(self.item(reg)) != 0
     }
 
     /// Its number in machine code in this mode.
     #[inline]
-    pub const fn encoding<K>(&self, reg: Reg<K>) -> Option<u16> {
+    pub const fn encoding<K: Kind>(&self, reg: Reg<K>) -> Option<u16> {
         self.data().encoding.get(self.item(reg))
     }
 
     /// Its number in debug information in this mode.
-    pub const fn dwarf<K>(&self, reg: Reg<K>) -> Option<u16> {
+    pub const fn dwarf<K: Kind>(&self, reg: Reg<K>) -> Option<u16> {
         self.data().dwarf.get(self.item(reg))
     }
 
@@ -164,7 +166,8 @@ impl<const W: usize> Target<W> {
     }
 
     /// The value that a constant register always reads as. Such a register is fixed.
-    pub const fn constant<K>(&self, reg: Reg<K>) -> Option<i64> {
+    pub const fn constant<K: Kind>(&self, reg: Reg<K>) -> Option<i64> {
+        self.machine.0.catalog.expect_own::<K>();
         let constants = self.machine.0.constants;
         each!(at in 0..constants.len() => if constants[at].0 == reg.index() && reg.count() == 1 {
             return Some(constants[at].1);
@@ -223,7 +226,7 @@ impl<const W: usize> Target<W> {
     }
 
     #[inline]
-    const fn item<K>(&self, reg: Reg<K>) -> usize {
+    const fn item<K: Kind>(&self, reg: Reg<K>) -> usize {
         self.machine.0.catalog.item(reg)
     }
 

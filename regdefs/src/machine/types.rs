@@ -2,8 +2,8 @@
 //!
 //! A value lies in a run of consecutive registers, and is named by the run's *start*.
 
-use super::tables::{Placement, TypeData};
-use crate::{Class, Reg, RegSet, Target, Type};
+use super::tables::{MoveRule, Placement, TypeData};
+use crate::{Class, Kind, Reg, RegSet, Target, Type};
 
 const MOVE_COST: u32 = 2;
 const MOVE_BETWEEN_BANKS_COST: u32 = 4;
@@ -75,7 +75,8 @@ impl<const W: usize> Target<W> {
 
     /// How many registers a value takes when it starts at `start`; 0 if it does not [fit](Self::fits) there.
     #[inline]
-    pub const fn span<K>(&self, ty: Type, start: Reg<K>) -> usize {
+    pub const fn span<K: Kind>(&self, ty: Type, start: Reg<K>) -> usize {
+        self.machine.0.catalog.expect_own::<K>();
         match self.placement(ty, start.index()) {
             Some(placement) => placement.span,
             None => 0,
@@ -83,7 +84,7 @@ impl<const W: usize> Target<W> {
     }
 
     /// The registers that a value takes when it starts at `start`; none if it does not [fit](Self::fits) there.
-    pub fn run<K>(&self, ty: Type, start: Reg<K>) -> RegSet<W> {
+    pub fn run<K: Kind>(&self, ty: Type, start: Reg<K>) -> RegSet<W> {
         (start.index()..start.index() + self.span(ty, start)).map(Reg::from_index).collect()
     }
 
@@ -91,7 +92,7 @@ impl<const W: usize> Target<W> {
     pub const fn default_class(&self, ty: Type) -> Class {
         match self.narrow_default_class(ty) {
             Some(class) => class,
-            None => Class(self.machine.0.all_class),
+            None => Class::in_machine(self.machine.fingerprint(), self.machine.0.all_class),
         }
     }
 
@@ -129,42 +130,39 @@ impl<const W: usize> Target<W> {
     }
 
     /// The cost of copying a value between two of its starts. `None` if no one instruction does it.
-    pub const fn move_cost<A, B>(&self, ty: Type, from: Reg<A>, to: Reg<B>) -> Option<u32> {
+    pub const fn move_cost<A: Kind, B: Kind>(&self, ty: Type, from: Reg<A>, to: Reg<B>) -> Option<u32> {
         let usual = if self.machine.same_bank(from, to) { MOVE_COST } else { MOVE_BETWEEN_BANKS_COST };
         self.cost(ty, Some(from.index()), Some(to.index()), usual)
     }
 
     /// The cost of loading a value into one of its starts. `None` if no one instruction does it.
-    pub const fn load_cost<K>(&self, ty: Type, to: Reg<K>) -> Option<u32> {
+    pub const fn load_cost<K: Kind>(&self, ty: Type, to: Reg<K>) -> Option<u32> {
+        self.machine.0.catalog.expect_own::<K>();
         self.cost(ty, None, Some(to.index()), MEMORY_COST)
     }
 
     /// The cost of storing a value from one of its starts. `None` if no one instruction does it.
-    pub const fn store_cost<K>(&self, ty: Type, from: Reg<K>) -> Option<u32> {
+    pub const fn store_cost<K: Kind>(&self, ty: Type, from: Reg<K>) -> Option<u32> {
+        self.machine.0.catalog.expect_own::<K>();
         self.cost(ty, Some(from.index()), None, MEMORY_COST)
     }
 
     /// An end of `None` is memory.
     const fn cost(&self, ty: Type, from: Option<usize>, to: Option<usize>, usual: u32) -> Option<u32> {
-        const fn covers<const W: usize>(side: &Option<RegSet<W>>, end: Option<usize>) -> bool {
-            match (side, end) {
-                (Some(regs), Some(index)) => regs.has(index),
-                (side, end) => side.is_none() && end.is_none(),
-            }
-        }
         let mut rules = self.data().moves;
         while let [earlier @ .., rule] = rules {
-            let for_type = rule.types[ty.index() / 64] >> (ty.index() % 64) & 1 != 0;
-            if for_type
-                && self.has_features(rule.features)
-                && covers(&rule.from, from)
-                && covers(&rule.to, to)
-            {
+            if self.applies(rule, ty) && covers(&rule.from, from) && covers(&rule.to, to) {
                 return rule.cost;
             }
             rules = earlier;
         }
         Some(usual)
+    }
+
+    #[inline]
+    pub(super) const fn applies(&self, rule: &MoveRule<W>, ty: Type) -> bool {
+        let ty = self.machine.type_position(ty);
+        rule.types[ty / 64] >> (ty % 64) & 1 != 0 && self.has_features(rule.features)
     }
 
     const fn ordinary_starts(&self, ty: Type) -> RegSet<W> {
@@ -182,7 +180,7 @@ impl<const W: usize> Target<W> {
 
     const fn narrow_default_class(&self, ty: Type) -> Option<Class> {
         let candidates = [self.own_class(ty), self.machine.0.general_class];
-        each!(at in 0..candidates.len() => if let Some(class) = Class::from_option(candidates[at])
+        each!(at in 0..candidates.len() => if let Some(class) = self.machine.listed_class(candidates[at])
             && !self.starts(class, ty).is_empty()
         {
             return Some(class);
@@ -232,6 +230,14 @@ impl<const W: usize> Target<W> {
 
     #[inline]
     const fn type_data(&self, ty: Type) -> &'static TypeData<W> {
-        &self.data().types[ty.index()]
+        &self.data().types[self.machine.type_position(ty)]
+    }
+}
+
+/// Whether one side of a rule takes in this end of an edit. On both, `None` is memory.
+pub(super) const fn covers<const W: usize>(side: &Option<RegSet<W>>, end: Option<usize>) -> bool {
+    match (side, end) {
+        (Some(regs), Some(index)) => regs.has(index),
+        (side, end) => side.is_none() && end.is_none(),
     }
 }

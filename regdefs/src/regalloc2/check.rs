@@ -7,7 +7,7 @@ use peer::{InstPosition, MachineEnv, OperandConstraint, Output, PRegSet, RegClas
 
 use super::input::{self, Adapter, machine};
 use crate::check::{Leeway, check_code, require};
-use crate::{Allocation, AllocationParts, CheckError, Edit, Inst, InstParts, Place, Site, Slot, Type};
+use crate::{Allocation, AllocationParts, CheckError, Edit, Inst, InstParts, Place, Site, Slot};
 
 /// Checks the output of any allocator that has regalloc2's interface, as [`check`](crate::check) does.
 ///
@@ -90,7 +90,7 @@ pub fn read(
         let site = Site::Inst(Inst(point.inst().0));
         require!(point.inst().0 < insts.len() as u32, site, "it has an edit, but does not exist");
         let class = to.as_reg().or(from.as_reg()).map_or(RegClass::Int, |preg| preg.class());
-        let ty = Type::from_index(class as usize);
+        let ty = input::TYPES[class as usize];
         let edit = match (place(from, class, site)?, place(to, class, site)?) {
             (Place::Reg(from), Place::Reg(to)) => Edit::Move { ty, from, to },
             (Place::Slot(from), Place::Reg(to)) => Edit::Load { ty, from, to },

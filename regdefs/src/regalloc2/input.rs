@@ -6,10 +6,13 @@ use core::cell::Cell;
 use ::regalloc2 as peer;
 use peer::{MachineEnv, OperandConstraint, OperandKind, OperandPos, PReg, PRegSet, RegClass, VReg};
 
-use self::machine::{classes, conventions, modes};
+use self::machine::{classes, conventions, modes, types};
 use crate::{Access, Block, Class, Constraint, Function, Inst, Operand, Reg, Type, Value};
 
 crate::machine!(pub mod machine = "machine.toml");
+
+/// By `RegClass`.
+pub const TYPES: [Type; 3] = [types::INT, types::FLOAT, types::VECTOR];
 
 const LIMITS: [Class; 6] = [
     classes::LIMIT_1,
@@ -43,7 +46,7 @@ pub fn reg(preg: PReg) -> Reg {
 
 #[inline(always)]
 pub fn value(vreg: VReg) -> Value {
-    Value::new(vreg.vreg() as u32, Type::from_index(vreg.class() as usize))
+    Value::new(vreg.vreg() as u32, TYPES[vreg.class() as usize])
 }
 
 /// `Operand::vreg` compiles to a jump on the class, which is hard to predict. Comparing with the bits of
@@ -55,8 +58,11 @@ fn value_of(operand: peer::Operand) -> Value {
     let [float, vector] = [RegClass::Float, RegClass::Vector].map(|class| field(0, class));
     let (index, class) =
         (field(VReg::MAX, RegClass::Int), (operand.bits() ^ bits(0, RegClass::Int)) & (float | vector));
-    let ty = usize::from(class == float) + 2 * usize::from(class == vector);
-    Value::new(((operand.bits() & index) >> index.trailing_zeros()) as u32, Type::from_index(ty))
+    let ty = u16::from(class == float) + 2 * u16::from(class == vector);
+    Value::new(
+        ((operand.bits() & index) >> index.trailing_zeros()) as u32,
+        Type::in_machine(types::INT.fingerprint(), ty),
+    )
 }
 
 /// The instruction that a guarded [`Adapter`] may put at the start of a block.

@@ -161,7 +161,7 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
             out.write_str(" !entry")?;
         }
         if let Some(other) = call.filter(|_| !is_own_call) {
-            let name = (other.index() < machine.convention_count()).then(|| machine.convention_name(other));
+            let name = (machine.owns_convention(other)).then(|| machine.convention_name(other));
             write!(out, " !call({})", named(name, other.index(), &[]))?;
         }
         let words = function.clobbers(inst);
@@ -252,7 +252,7 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
             if index >= machine.register_count() {
                 return write!(out, "?{index}");
             }
-            let ty = ty.filter(|ty| ty.index() < machine.type_count());
+            let ty = ty.filter(|&ty| machine.owns_type(ty));
             let span = ty.map(|ty| self.target.span(ty, reg)).filter(|&span| span > 1);
             let view =
                 span.and_then(|span| machine.views().find(|it| (it.index(), it.count()) == (index, span)));
@@ -285,12 +285,12 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
 
     fn ty(&self, ty: Type) -> impl Display {
         let machine = self.target.machine();
-        named((ty.index() < machine.type_count()).then(|| machine.type_name(ty)), ty.index(), &[])
+        named((machine.owns_type(ty)).then(|| machine.type_name(ty)), ty.index(), &[])
     }
 
     fn class(&self, class: Class) -> impl Display {
         let machine = self.target.machine();
-        let name = (class.index() < machine.class_count()).then(|| machine.class_name(class));
+        let name = (machine.owns_class(class)).then(|| machine.class_name(class));
         named(name, class.index(), &["memory", "client#"])
     }
 }

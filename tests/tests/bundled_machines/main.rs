@@ -3,6 +3,7 @@
 mod abi;
 mod env;
 mod gcc;
+mod move_sets;
 mod pages;
 mod scenarios;
 

@@ -371,8 +371,13 @@ impl<'a, const W: usize> Generator<'a, W> {
             return operand;
         }
         if self.rng.one_in(self.odds.memory) {
-            operand = if self.rng.one_in(3) { operand.in_memory() } else { operand.or_memory() };
+            if self.rng.one_in(3) {
+                operand.constraint = Constraint::Memory;
+            } else {
+                operand.or_memory = true;
+            }
         } else if self.rng.one_in(self.odds.borrowed) {
+            operand.constraint = Constraint::Default;
             let is_open = |&start: &Reg| {
                 let run = target.run(value.ty, start);
                 let constants = run.iter().filter(|&reg| target.constant(reg).is_some()).count();

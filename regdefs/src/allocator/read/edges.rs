@@ -95,7 +95,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
                 within(Site::Block(block), "arguments", self.program.args.len() + 1, MAX_ITEMS)?;
                 self.program.values[number as usize].flags |= ValueData::GLOBAL;
                 self.program.args.push(number);
-                self.buffers.arg_types.push(arg.ty);
+                self.buffers.arg_types.push(self.program.values[number as usize].ty);
             }
         }
         Ok(())

@@ -15,7 +15,10 @@ use self::cfg::bounded;
 use crate::allocation::InstRecord;
 use crate::allocator::file::{EMPTY_SET, File};
 use crate::allocator::program::{Clobber, NONE, Op, Program, Step, ValueData, refill};
-use crate::{Allocation, Block, Convention, Error, Function, Inst, Place, Reg, Site, Target, Type, Value};
+use crate::function::validate;
+use crate::{
+    Allocation, Block, Constraint, Convention, Error, Function, Inst, Place, Reg, Site, Target, Type, Value,
+};
 
 const MAX_BLOCKS: usize = 1 << 24;
 const MAX_INSTS: usize = 1 << 24;
@@ -110,6 +113,13 @@ pub fn require(holds: bool, site: Site, reason: &'static str) -> Result<(), Erro
     if holds { Ok(()) } else { fail(Error::Malformed { site, reason }) }
 }
 
+#[cold]
+#[inline(never)]
+fn same_type<const M: usize>(target: &Target<M>, known: Type, given: Type, site: Site) -> Result<(), Error> {
+    let ty = validate::value_type(target.machine(), given, site)?;
+    require(ty == known, site, "the value has another type elsewhere")
+}
+
 impl<F: Function, const M: usize> Reader<'_, F, M> {
     #[inline(never)]
     fn function(&mut self, edge_starts: &mut Vec<u32>) -> Result<(), Error> {
@@ -147,7 +157,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             value.flags |= ValueData::GLOBAL;
             value.seen = self.block_start + 1;
             self.program.params.push(number);
-            self.buffers.param_types.push(param.ty);
+            self.buffers.param_types.push(value.ty);
         }
         let (mut first_inst, mut has_ended) = (NONE, false);
         for inst in self.function.insts(block) {
@@ -217,12 +227,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let by_rank = self.file.ranked::<M>(words);
         let call = match call {
             Some(convention) => {
-                in_range(site, "convention", convention.index(), self.target.machine().convention_count())?;
-                require(
-                    self.target.supports(convention),
-                    site,
-                    "the convention does not exist in this mode",
-                )?;
+                validate::call(self.target, convention, site)?;
                 let call = self.file.call(self.target, convention);
                 self.program
                     .destroyed
@@ -251,16 +256,13 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         };
         if let Some(known) = self.program.values.get_mut(number as usize) {
             if known.ty != value.ty {
-                return fail(Error::Malformed {
-                    site: site(),
-                    reason: "the value has another type elsewhere",
-                });
+                same_type(self.target, known.ty, value.ty, site())?;
             }
             known.flags |= if known.last == self.epoch { 0 } else { ValueData::GLOBAL };
             return Ok(number);
         }
         let info = match self.file.types.get(value.ty.index()) {
-            Some(info) if info.is_usual => info,
+            Some(info) if info.usual == Some(value.ty) => info,
             _ => return self.number_unusual(value, site()),
         };
         if self.function.constant(value).is_some() {
@@ -273,7 +275,8 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
     #[cold]
     #[inline(never)]
     fn number_unusual(&mut self, value: Value, site: Site) -> Result<u32, Error> {
-        in_range(site, "type", value.ty.index(), self.file.types.len())?;
+        let given = value;
+        let value = Value::new(value.index, validate::value_type(self.target.machine(), value.ty, site)?);
         if self.file.types[value.ty.index()].shape.is_none() {
             self.file.prepare(self.target, value.ty);
         }
@@ -286,12 +289,13 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             EMPTY_SET => ValueData::new(value, info.starts, ValueData::NO_DEFAULT),
             default => ValueData::new(value, default, 0),
         };
-        if let Some(class) = self.function.constant(value) {
-            in_range(site, "class", class.index(), self.file.class_count)?;
+        let mut constraint = Constraint::Default;
+        if let Some(class) = self.function.constant(given) {
+            constraint = Constraint::Class(validate::class(self.target.machine(), class, site)?);
             (data.alternate, data.flags) = (info.by_class[class.index()], data.flags | ValueData::CONSTANT);
         }
         if data.alternate == EMPTY_SET {
-            return Err(Error::DoesNotFit { site, value });
+            return Err(validate::does_not_fit(self.target, site, value, constraint, None));
         }
         Ok(self.add_value(data))
     }

@@ -4,7 +4,8 @@ use super::{Reader, fail, in_range, require, within};
 use crate::allocator::file::{Bound, EMPTY_SET, SetId};
 use crate::allocator::mask::NO_RANK;
 use crate::allocator::program::{NONE, Op, Outside, Step, ValueData};
-use crate::{Access, Class, Constraint, Convention, Error, Function, Inst, Operand, Reg, Site, Value};
+use crate::function::validate;
+use crate::{Access, Class, Constraint, Error, Function, Inst, Operand, Reg, Site, Value};
 
 const MAX_OPERANDS: usize = u16::MAX as usize;
 
@@ -23,6 +24,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         for operand in self.function.operands(Inst(step.inst)) {
             let site = || Site::Operand(Inst(step.inst), count.into());
             within(Site::Inst(Inst(step.inst)), "operands", usize::from(count) + 1, MAX_OPERANDS)?;
+            validate::operand(self.target.machine(), &operand, site)?;
             if let Some(other) = operand.commutes_with {
                 let pair = [other.min(count), other.max(count)];
                 require(
@@ -132,10 +134,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let value = self.program.values[number as usize].client();
         let bound = match constraint {
             Constraint::Default => Bound::Default,
-            Constraint::Class(class) => {
-                in_range(site, "class", class.index(), self.file.class_count)?;
-                Bound::Class(class)
-            }
+            Constraint::Class(class) => Bound::Class(validate::class(self.target.machine(), class, site)?),
             Constraint::Reg(reg) => {
                 in_range(site, "register", reg.index(), self.file.ranks.len())?;
                 flags |= Op::FIXED;
@@ -166,7 +165,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             _ => file.part_starts(self.target, value.ty, bound, part.unwrap_or((0, 1))),
         };
         if set == EMPTY_SET && flags & (Op::OR_MEMORY | Op::OR_CONSTANT) == 0 {
-            return Err(Error::DoesNotFit { site, value });
+            return Err(validate::does_not_fit(self.target, site, value, constraint, part));
         }
         if set != default {
             self.program.values[number as usize].flags |= ValueData::MIXED;
@@ -200,9 +199,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
     fn destroys_outside(&self, value: Value, inst: Inst) -> bool {
         let Some(&Outside::Reg(run)) = self.program.outsides.last() else { return false };
         let (target, clobbers) = (self.target, self.function.clobbers(inst));
-        let is_known =
-            |&call: &Convention| call.index() < target.machine().convention_count() && target.supports(call);
-        let call = self.function.call(inst).filter(is_known);
+        let call = self.function.call(inst).filter(|&call| target.supports(call));
         call.is_some_and(|call| target.under(call).clobbered(value.ty).contains(run.start))
             || clobbers.as_ref().iter().zip(target.run(value.ty, run.start).words()).any(|(a, b)| a & b != 0)
     }

@@ -193,7 +193,7 @@ impl<'a, const W: usize> Parser<'a, W> {
             return self.line.number("a register").map(Reg::from_index);
         }
         let reg = self.named("register", Machine::register)?;
-        if self.target.offset(reg) > 0 {
+        if self.machine.is_upper(reg) {
             return mistake(at, "a value lies at the low end of its register, and this view does not");
         }
         Ok(Reg::from_index(reg.index()))
