@@ -88,7 +88,7 @@ pub use regdefs_macro::expand as __expand;
 
 /// Checks a description and expands it into a module of const tables, typed registers and documentation.
 ///
-/// The path is found as `include_str!` would find it, and editing the file rebuilds the crate:
+/// The path is relative to the file in which it is written, and editing the file rebuilds the crate:
 /// `regdefs::machine!(pub mod toy = "toy.toml");`. After `inline` comes the description itself.
 ///
 /// ```

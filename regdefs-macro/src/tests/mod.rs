@@ -4,6 +4,7 @@ mod frame;
 mod mistakes;
 mod mutation;
 mod restrictions;
+mod search;
 mod spelling;
 
 use crate::diagnostics::Origin;

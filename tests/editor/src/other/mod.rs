@@ -1,0 +1,3 @@
+regdefs::machine!(pub mod coprocessor = "cpu.toml");
+
+wrapper!(wrapped);
