@@ -162,6 +162,12 @@ impl<const W: usize> Machine<W> {
         self.listed_class(triangle.get(row * (row + 1) / 2 + column))
     }
 
+    /// The type that an entry of the tables names.
+    #[inline]
+    pub(crate) const fn listed_type(self, entry: usize) -> Type {
+        Type::in_machine(self.fingerprint(), entry as u16)
+    }
+
     /// The class that an entry of the tables names, if any.
     pub(crate) const fn listed_class(self, entry: Option<u16>) -> Option<Class> {
         match entry {

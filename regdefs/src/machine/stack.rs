@@ -3,7 +3,7 @@
 use core::ops;
 
 use super::tables::{Reach, StackRules};
-use crate::{Reg, Target, Type};
+use crate::{Kind, Reg, Target, Type};
 
 /// A distance of `bytes + scalable * n`, where the scalable registers have `n` times their least width.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,7 +26,7 @@ pub struct Address {
 impl<const W: usize> Target<W> {
     /// Whether a value that starts at `start` can be loaded from or stored to an address without an address
     /// register. Each register of its run must be in reach.
-    pub fn reaches<K>(&self, ty: Type, start: Reg<K>, address: Address) -> bool {
+    pub fn reaches<K: Kind>(&self, ty: Type, start: Reg<K>, address: Address) -> bool {
         let (shape, span) = (self.slot_shape(ty), self.span(ty, start).max(1) as u32);
         let last = address.offset + Offset::sized(shape.bytes - shape.bytes / span, shape.scalable);
         let fits = |form: &Reach<W>| {

@@ -46,7 +46,7 @@ impl<const W: usize> Target<W> {
     /// The type of an address.
     #[inline]
     pub const fn pointer_type(&self) -> Type {
-        Type::from_index(self.passing_data().pointer)
+        self.machine.listed_type(self.passing_data().pointer)
     }
 
     #[inline]

@@ -248,7 +248,7 @@ impl<'a, const W: usize> Placer<'a, W> {
     /// A value at the positions from `first` on. Those past the end of the list are the start of the stack.
     #[inline]
     fn in_block(&self, rule: &'static PassRule, ty: Type, first: usize, context: Context<'_>) -> Argument {
-        let (count, length) = (rule.regs.len(), rule.lengths.at(ty.index()));
+        let (count, length) = (rule.regs.len(), rule.lengths.at(self.target.machine.type_position(ty)));
         if first >= count {
             let skipped = ((first - count) as u32).saturating_mul(rule.reg_bytes.into());
             return Argument::whole(ty, ArgPlace::Stack(self.stack_start.saturating_add(skipped)));
@@ -262,7 +262,7 @@ impl<'a, const W: usize> Placer<'a, W> {
         let Some(part) = rule.parts.get(ty.index()) else { return argument };
         let is_run = (first..end).all(|at| rule.regs.at(at) == start.index() + at - first);
         if !(is_run && end == first + length && self.target.span(ty, start) == length) {
-            argument.first.ty = Type::from_index(part.into());
+            argument.first.ty = self.target.machine.listed_type(part.into());
             argument.rest = Rest {
                 regs: rule.regs.rows(first + 1, end),
                 on_stack: (first + length - end) as u16,
@@ -311,7 +311,7 @@ impl<'a, const W: usize> Placer<'a, W> {
         let (rule, (reg, ty)) = self.rules.iter().find_map(|rule| Some((rule, rule.count_in?)))?;
         let taken = self.target.present - self.free;
         let count = (0..rule.regs.len()).filter(|&at| taken.has(rule.regs.at(at))).count();
-        let (ty, place) = (Type::from_index(ty), ArgPlace::Reg(Reg::from_index(reg)));
+        let (ty, place) = (self.target.machine.listed_type(ty), ArgPlace::Reg(Reg::from_index(reg)));
         Some((ArgPart { ty, place }, count as u32))
     }
 
