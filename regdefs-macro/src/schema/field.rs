@@ -1,26 +1,38 @@
-//! The wrappers that the schema is made of. `Reader` knows `Field`, `Required` and `ByMode` by name.
+//! The wrappers that the schema is made of.
 
 use std::{collections::BTreeMap, ops::Deref, slice};
 
-use serde::{Deserialize, Deserializer};
+use toml::de::DeValue;
 
+use super::reader::{FromToml, Reader};
 use crate::diagnostics::Span;
 
 /// A value and its place. Fields sort by place, so a `Table` keeps the order in which it is written.
-#[derive(Clone, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-#[serde(bound = "T: Deserialize<'de>")]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Field<T> {
     pub span: Span,
     /// The key that messages call it by.
     pub key: String,
     pub given: bool,
     /// `None` if it is not given, or has the wrong shape.
-    #[serde(deserialize_with = "unless_reported")]
     pub value: Option<T>,
 }
 
-fn unless_reported<'de, D: Deserializer<'de>, T: Deserialize<'de>>(value: D) -> Result<Option<T>, D::Error> {
-    Ok(T::deserialize(value).ok())
+impl<T: FromToml> Field<T> {
+    fn new(reader: Reader<'_>) -> Self {
+        Self {
+            span: reader.span,
+            key: reader.key.into(),
+            given: reader.value.is_some(),
+            value: T::read(reader),
+        }
+    }
+}
+
+impl<T: FromToml> FromToml for Field<T> {
+    fn read(reader: Reader<'_>) -> Option<Self> {
+        Some(Self::new(reader))
+    }
 }
 
 impl<T> Default for Field<T> {
@@ -30,8 +42,15 @@ impl<T> Default for Field<T> {
 }
 
 /// A field whose absence is reported.
-#[derive(Deserialize)]
 pub struct Required<T>(Field<T>);
+
+impl<T: FromToml> FromToml for Required<T> {
+    const REQUIRED: bool = true;
+
+    fn read(reader: Reader<'_>) -> Option<Self> {
+        Some(Self(Field::new(reader)))
+    }
+}
 
 impl<T> Deref for Required<T> {
     type Target = Field<T>;
@@ -44,19 +63,63 @@ impl<T> Deref for Required<T> {
 /// A table whose keys the author chooses.
 pub type Table<T> = BTreeMap<Field<String>, Field<T>>;
 
+impl<T: FromToml> FromToml for Table<T> {
+    fn read(reader: Reader<'_>) -> Option<Self> {
+        Some(reader.entries()?.map(|(name, span, value)| entry(name, span, value)).collect())
+    }
+}
+
+fn entry<T: FromToml>(name: &str, span: Span, value: Reader<'_>) -> (Field<String>, Field<T>) {
+    (Field { span, key: value.key.into(), given: true, value: Some(name.into()) }, Field::new(value))
+}
+
 pub type Keyed<T> = Field<ByMode<T>>;
 
 /// A table keyed by mode, or one value for all.
-#[derive(Deserialize)]
 pub enum ByMode<T> {
     Table(Table<T>),
     Other(Field<T>),
 }
 
-#[derive(Deserialize)]
+impl<T: FromToml> FromToml for ByMode<T> {
+    fn read(reader: Reader<'_>) -> Option<Self> {
+        if !reader.value?.is_table() {
+            return Some(Self::Other(Field::new(reader)));
+        }
+        // Messages call each value by the table's key, not by its mode.
+        let entries =
+            reader.entries()?.map(|(mode, span, value)| entry(mode, span, value.called(reader.key)));
+        Some(Self::Table(entries.collect()))
+    }
+}
+
 pub enum OneOrMore<T> {
     List(Vec<Field<T>>),
     Other(Field<T>),
+}
+
+impl<T: FromToml> FromToml for OneOrMore<T> {
+    fn read(reader: Reader<'_>) -> Option<Self> {
+        match reader.value? {
+            DeValue::Array(_) => Vec::read(reader).map(Self::List),
+            _ => Some(Self::Other(Field::new(reader))),
+        }
+    }
+}
+
+/// A table of details, or a shorter form.
+pub enum TableOr<T, U> {
+    Table(T),
+    Other(Field<U>),
+}
+
+impl<T: FromToml, U: FromToml> FromToml for TableOr<T, U> {
+    fn read(reader: Reader<'_>) -> Option<Self> {
+        match reader.value? {
+            DeValue::Table(_) => T::read(reader).map(Self::Table),
+            _ => Some(Self::Other(Field::new(reader))),
+        }
+    }
 }
 
 /// A string or key, and where it is written.

@@ -7,57 +7,55 @@ mod field;
 mod reader;
 mod syntax;
 
-use serde::Deserialize;
+use toml::de::DeValue;
 
 use crate::diagnostics::Mistakes;
-pub use field::{ByMode, Field, Keyed, OneOrMore, Required, Table, Text};
+pub use field::{ByMode, Field, Keyed, OneOrMore, Required, Table, TableOr, Text};
+use reader::{FromToml, Reader, table};
 
 /// `None` if the text is not TOML.
 pub fn read(text: &str, mistakes: &Mistakes) -> Option<Description> {
     let document = syntax::parse(text, mistakes)?;
-    Description::deserialize(reader::Reader::new(document.get_ref(), mistakes)).ok()
+    Description::read(Reader::new(document.get_ref(), mistakes))
 }
 
 pub type Names = Vec<Field<String>>;
 /// `false` is `None`.
 pub type NumberOrFalse = Option<i64>;
 
-#[derive(Deserialize)]
-pub struct Description {
-    pub doc: Field<String>,
-    pub modes: Field<Declared<Mode>>,
-    pub features: Field<Declared<Feature>>,
-    pub registers: Required<OneOrMore<Registers>>,
-    pub views: Field<OneOrMore<Views>>,
-    pub aliases: Field<Table<OneOrMore<String>>>,
-    pub docs: Field<Table<String>>,
-    pub constants: Field<Table<i64>>,
-    pub classes: Field<Table<TableOr<Class, Names>>>,
-    pub types: Field<Table<OneOrMore<TypeEntry>>>,
-    pub allocation: Allocation,
-    pub frame: Frame,
-    pub moves: Field<OneOrMore<Move>>,
-    pub conventions: Field<Table<Convention>>,
+table! {
+    pub struct Description {
+        pub doc: Field<String>,
+        pub modes: Field<Declared<Mode>>,
+        pub features: Field<Declared<Feature>>,
+        pub registers: Required<OneOrMore<Registers>>,
+        pub views: Field<OneOrMore<Views>>,
+        pub aliases: Field<Table<OneOrMore<String>>>,
+        pub docs: Field<Table<String>>,
+        pub constants: Field<Table<i64>>,
+        pub classes: Field<Table<TableOr<Class, Names>>>,
+        pub types: Field<Table<OneOrMore<TypeEntry>>>,
+        pub allocation: Allocation,
+        pub frame: Frame,
+        pub moves: Field<OneOrMore<Move>>,
+        pub conventions: Field<Table<Convention>>,
+    }
 }
 
 /// A table from each name to its details or prose, or just a list of names.
 pub type Declared<T> = TableOr<Table<TableOr<T, String>>, Names>;
 
-#[derive(Deserialize)]
-pub enum TableOr<T, U> {
-    Table(T),
-    Other(Field<U>),
+table! {
+    pub struct Mode {
+        pub doc: Field<String>,
+    }
 }
 
-#[derive(Deserialize)]
-pub struct Mode {
-    pub doc: Field<String>,
-}
-
-#[derive(Deserialize)]
-pub struct Feature {
-    pub doc: Field<String>,
-    pub implies: Field<Names>,
+table! {
+    pub struct Feature {
+        pub doc: Field<String>,
+        pub implies: Field<Names>,
+    }
 }
 
 /// The keys that `[[registers]]` and `[[views]]` share.
@@ -72,20 +70,21 @@ pub struct ItemKeys<'a> {
     pub doc: &'a Field<String>,
 }
 
-/// Adds the shared keys to a struct. serde's `flatten` would lose their places.
+/// Adds the shared keys to a struct.
 macro_rules! with_item_keys {
     (pub struct $name:ident { $($own:tt)* }) => {
-        #[derive(Deserialize)]
-        pub struct $name {
-            $($own)*
-            names: Required<Names>,
-            encoding: Keyed<OneOrMore<NumberOrFalse>>,
-            dwarf: Keyed<OneOrMore<NumberOrFalse>>,
-            printed: Field<OneOrMore<String>>,
-            shares_encoding: Field<bool>,
-            hidden: Field<bool>,
-            doc: Field<String>,
-            pub requires: Field<Names>,
+        table! {
+            pub struct $name {
+                $($own)*
+                names: Required<Names>,
+                encoding: Keyed<OneOrMore<NumberOrFalse>>,
+                dwarf: Keyed<OneOrMore<NumberOrFalse>>,
+                printed: Field<OneOrMore<String>>,
+                shares_encoding: Field<bool>,
+                hidden: Field<bool>,
+                doc: Field<String>,
+                pub requires: Field<Names>,
+            }
         }
 
         impl $name {
@@ -115,142 +114,160 @@ with_item_keys! {
     }
 }
 
-#[derive(Deserialize)]
-pub struct Class {
-    pub regs: Required<Names>,
-    pub doc: Field<String>,
+table! {
+    pub struct Class {
+        pub regs: Required<Names>,
+        pub doc: Field<String>,
+    }
 }
 
-#[derive(Deserialize)]
-pub struct TypeEntry {
-    pub bits: Required<ByMode<i64>>,
-    #[serde(rename = "in")]
-    pub starts: Required<ByMode<Names>>,
-    pub align: Keyed<i64>,
-    pub span: Keyed<i64>,
-    pub named_only: Field<bool>,
-    pub requires: Field<Names>,
-    // The rest describe the whole type, and may stand in any one of its entries.
-    pub doc: Field<String>,
-    pub scalable: Field<bool>,
-    pub class: Keyed<String>,
-    pub slot_bytes: Keyed<i64>,
-    pub slot_align: Keyed<i64>,
+table! {
+    pub struct TypeEntry {
+        pub bits: Required<ByMode<i64>>,
+        pub starts as "in": Required<ByMode<Names>>,
+        pub align: Keyed<i64>,
+        pub span: Keyed<i64>,
+        pub named_only: Field<bool>,
+        pub requires: Field<Names>,
+        // The rest describe the whole type, and may stand in any one of its entries.
+        pub doc: Field<String>,
+        pub scalable: Field<bool>,
+        pub class: Keyed<String>,
+        pub slot_bytes: Keyed<i64>,
+        pub slot_align: Keyed<i64>,
+    }
 }
 
-#[derive(Deserialize)]
-pub struct Allocation {
-    pub fixed: Keyed<Names>,
-    pub on_request: Keyed<Names>,
-    pub never_saved: Keyed<Names>,
-    pub order: Keyed<Names>,
-    pub strict_order: Keyed<bool>,
+table! {
+    pub struct Allocation {
+        pub fixed: Keyed<Names>,
+        pub on_request: Keyed<Names>,
+        pub never_saved: Keyed<Names>,
+        pub order: Keyed<Names>,
+        pub strict_order: Keyed<bool>,
+    }
 }
 
-#[derive(Deserialize)]
-pub struct Frame {
-    pub stack_pointer: Keyed<String>,
-    pub frame_pointer: Keyed<String>,
-    pub arg_pointer: Keyed<String>,
-    pub virtual_frame_pointer: Keyed<String>,
-    pub return_address: Keyed<String>,
-    pub stack_align: Keyed<i64>,
-    pub stack_bias: Keyed<i64>,
-    pub return_address_bytes: Keyed<i64>,
-    pub anchor: Keyed<String>,
-    pub eliminations: Keyed<Vec<Field<Names>>>,
-    pub reach: Field<OneOrMore<Reach>>,
-    pub address_registers: Keyed<Names>,
-    pub pushed: Keyed<Names>,
-    pub saved_together: Keyed<Names>,
+table! {
+    pub struct Frame {
+        pub stack_pointer: Keyed<String>,
+        pub frame_pointer: Keyed<String>,
+        pub arg_pointer: Keyed<String>,
+        pub virtual_frame_pointer: Keyed<String>,
+        pub return_address: Keyed<String>,
+        pub stack_align: Keyed<i64>,
+        pub stack_bias: Keyed<i64>,
+        pub return_address_bytes: Keyed<i64>,
+        pub anchor: Keyed<String>,
+        pub eliminations: Keyed<Vec<Field<Names>>>,
+        pub reach: Field<OneOrMore<Reach>>,
+        pub address_registers: Keyed<Names>,
+        pub pushed: Keyed<Names>,
+        pub saved_together: Keyed<Names>,
+    }
 }
 
-#[derive(Deserialize)]
-pub struct Reach {
-    pub offsets: Required<Vec<Field<i64>>>,
-    pub step: Field<i64>,
-    pub scalable: Field<bool>,
-    pub types: Field<Names>,
-    pub regs: Field<Names>,
-    pub base: Field<Names>,
-    pub requires: Field<Names>,
+table! {
+    pub struct Reach {
+        pub offsets: Required<Vec<Field<i64>>>,
+        pub step: Field<i64>,
+        pub scalable: Field<bool>,
+        pub types: Field<Names>,
+        pub regs: Field<Names>,
+        pub base: Field<Names>,
+        pub requires: Field<Names>,
+    }
 }
 
-#[derive(Deserialize)]
-pub struct Move {
-    pub from: Required<ByMode<End>>,
-    pub to: Required<ByMode<End>>,
-    pub cost: Required<ByMode<NumberOrFalse>>,
-    pub both_ways: Field<bool>,
-    pub types: Field<Names>,
-    pub requires: Field<Names>,
+table! {
+    pub struct Move {
+        pub from: Required<ByMode<End>>,
+        pub to: Required<ByMode<End>>,
+        pub cost: Required<ByMode<NumberOrFalse>>,
+        pub both_ways: Field<bool>,
+        pub types: Field<Names>,
+        pub requires: Field<Names>,
+    }
 }
 
 /// `"memory"`, or registers.
-#[derive(Deserialize)]
 pub enum End {
     Text(String),
     Other(Field<Names>),
 }
 
-#[derive(Default, Deserialize)]
-pub struct Convention {
-    pub doc: Field<String>,
-    pub requires: Field<Names>,
-    pub extends: Field<String>,
-    pub call_used: Keyed<Names>,
-    pub keeps: Keyed<OneOrMore<Keep>>,
-    pub args: Keyed<Places>,
-    pub returns: Keyed<Places>,
-    pub fixed: Keyed<Names>,
-    pub order: Keyed<Names>,
-    pub strict_order: Keyed<bool>,
-    pub stack_align: Keyed<i64>,
-    pub home_bytes: Keyed<i64>,
-    pub red_zone_bytes: Keyed<i64>,
-    pub probe_bytes: Keyed<i64>,
-    pub frame_pointer_within: Keyed<i64>,
-    pub prologue_first: Keyed<bool>,
-    pub stack_slot: Keyed<i64>,
-    pub pointer: Keyed<String>,
-    pub result_pointer: Field<ResultPointer>,
-    pub callee_pops: Field<TableOr<CalleePops, bool>>,
+impl FromToml for End {
+    fn read(reader: Reader<'_>) -> Option<Self> {
+        match reader.value? {
+            DeValue::String(_) => String::read(reader).map(Self::Text),
+            _ => Field::read(reader).map(Self::Other),
+        }
+    }
 }
 
-#[derive(Deserialize)]
-pub struct Keep {
-    pub regs: Required<ByMode<Names>>,
-    pub bits: Required<ByMode<i64>>,
+table! {
+    #[derive(Default)]
+    pub struct Convention {
+        pub doc: Field<String>,
+        pub requires: Field<Names>,
+        pub extends: Field<String>,
+        pub call_used: Keyed<Names>,
+        pub keeps: Keyed<OneOrMore<Keep>>,
+        pub args: Keyed<Places>,
+        pub returns: Keyed<Places>,
+        pub fixed: Keyed<Names>,
+        pub order: Keyed<Names>,
+        pub strict_order: Keyed<bool>,
+        pub stack_align: Keyed<i64>,
+        pub home_bytes: Keyed<i64>,
+        pub red_zone_bytes: Keyed<i64>,
+        pub probe_bytes: Keyed<i64>,
+        pub frame_pointer_within: Keyed<i64>,
+        pub prologue_first: Keyed<bool>,
+        pub stack_slot: Keyed<i64>,
+        pub pointer: Keyed<String>,
+        pub result_pointer: Field<ResultPointer>,
+        pub callee_pops: Field<TableOr<CalleePops, bool>>,
+    }
+}
+
+table! {
+    pub struct Keep {
+        pub regs: Required<ByMode<Names>>,
+        pub bits: Required<ByMode<i64>>,
+    }
 }
 
 /// Names of registers, or else rules.
 pub type Places = Vec<Field<TableOr<PassRule, String>>>;
 
-#[derive(Deserialize)]
-pub struct PassRule {
-    pub types: Field<Names>,
-    pub only: Field<String>,
-    pub after: Field<Names>,
-    pub regs: Field<Names>,
-    pub fill: Field<String>,
-    pub align: Field<i64>,
-    pub overflow: Field<String>,
-    pub by_reference: Field<bool>,
-    pub stack_slot: Field<i64>,
-    pub stack_align: Field<i64>,
-    pub copy_in: Field<Names>,
-    pub count_in: Field<String>,
+table! {
+    pub struct PassRule {
+        pub types: Field<Names>,
+        pub only: Field<String>,
+        pub after: Field<Names>,
+        pub regs: Field<Names>,
+        pub fill: Field<String>,
+        pub align: Field<i64>,
+        pub overflow: Field<String>,
+        pub by_reference: Field<bool>,
+        pub stack_slot: Field<i64>,
+        pub stack_align: Field<i64>,
+        pub copy_in: Field<Names>,
+        pub count_in: Field<String>,
+    }
 }
 
-#[derive(Deserialize)]
-pub struct ResultPointer {
-    #[serde(rename = "in")]
-    pub place: Field<String>,
-    pub returned: Field<bool>,
-    pub popped: Field<bool>,
+table! {
+    pub struct ResultPointer {
+        pub place as "in": Field<String>,
+        pub returned: Field<bool>,
+        pub popped: Field<bool>,
+    }
 }
 
-#[derive(Deserialize)]
-pub struct CalleePops {
-    pub result_bits: Required<i64>,
+table! {
+    pub struct CalleePops {
+        pub result_bits: Required<i64>,
+    }
 }

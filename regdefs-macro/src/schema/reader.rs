@@ -1,29 +1,35 @@
-//! A serde `Deserializer` over parsed TOML that reports mistakes and reads on. toml's own stops at the first.
+//! Reads parsed TOML into the schema, reporting each mistake and reading on. serde stops at the first.
 //!
-//! A struct is given every one of its keys, written or not, and never fails. An enum takes the variant named
-//! after the value's shape (`Table`, `List` or `Text`), else `Other`. `false` reads as `None`.
+//! This file knows TOML's own shapes. The wrappers in `field` and the tables in `mod` build on them.
 
-use std::{cell::RefCell, iter};
-
-use serde::de::value::{Error, MapAccessDeserializer, MapDeserializer, SeqDeserializer};
-use serde::de::{DeserializeSeed, Error as _, IntoDeserializer, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
 use toml::{Spanned, de::DeValue};
 
 use crate::diagnostics::{Mistakes, Span, quoted};
 use crate::limits;
 
+/// A type of the schema.
+pub trait FromToml: Sized {
+    /// Whether a table must have a key of this type.
+    const REQUIRED: bool = false;
+
+    /// `None` if the value is not written, or has the wrong shape, which is then reported.
+    fn read(reader: Reader<'_>) -> Option<Self>;
+}
+
+/// A key that a table may have.
+pub struct Key {
+    pub name: &'static str,
+    pub is_required: bool,
+}
+
+/// One value of the description, or the lack of one.
 #[derive(Clone, Copy)]
 pub struct Reader<'a> {
     /// `None` for a key that is not written.
-    value: Option<&'a DeValue<'a>>,
-    span: Span,
+    pub value: Option<&'a DeValue<'a>>,
+    pub span: Span,
     /// The key that messages call it by; empty for the whole description.
-    key: &'a str,
-    /// Whether a table's values go by its own key, rather than by theirs.
-    by_mode: bool,
-    /// Where to note that a required key is not written.
-    missing: Option<&'a RefCell<Vec<String>>>,
+    pub key: &'a str,
     modes: Option<&'a DeValue<'a>>,
     mistakes: &'a Mistakes,
 }
@@ -31,12 +37,57 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn new(root: &'a DeValue<'a>, mistakes: &'a Mistakes) -> Self {
         let (span, modes) = (Span::default(), root.get("modes").map(Spanned::get_ref));
-        Self { value: Some(root), span, key: "", by_mode: false, missing: None, modes, mistakes }
+        Self { value: Some(root), span, key: "", modes, mistakes }
+    }
+
+    /// A reader for each of these keys of a table, written or not. A misspelt key is reported, then read as
+    /// the one that was meant.
+    pub fn keys<const N: usize>(self, keys: [Key; N]) -> [Self; N] {
+        let names = keys.each_ref().map(|key| key.name);
+        let table = self.value.and_then(DeValue::as_table).filter(|_| self.mode_key(&names).is_none());
+        let Some(table) = table.or_else(|| self.expected_table()) else {
+            return names.map(|name| self.child(name, None));
+        };
+        let mut readers = names.map(|name| self.child(name, table.get(name)));
+        for (key, value) in table.iter().filter(|(key, _)| !names.contains(&&**key.get_ref())) {
+            let meant = self.mistakes.unknown(key.span().into(), "key", key.get_ref(), names);
+            if let Some(unwritten) = readers.iter_mut().find(|it| Some(it.key) == meant && it.value.is_none())
+            {
+                *unwritten = self.child(unwritten.key, Some(value));
+            }
+        }
+        let missing =
+            keys.iter().zip(&readers).filter(|(key, reader)| key.is_required && reader.value.is_none());
+        let missing = quoted(missing.map(|(key, _)| key.name));
+        if !missing.is_empty() {
+            self.mistakes.add(
+                self.span,
+                format!("{} lacks {missing}", self.subject()),
+                format!("add {missing}"),
+            );
+        }
+        readers
+    }
+
+    /// Each key of a table whose keys the author chooses, with its place and a reader for its value.
+    pub fn entries(self) -> Option<impl Iterator<Item = (&'a str, Span, Self)>> {
+        let table = self.value.and_then(DeValue::as_table).or_else(|| self.expected_table())?;
+        Some(table.iter().map(move |(key, value)| {
+            let name: &str = key.get_ref();
+            // Each element of a list gets a copy, and a longer name is refused later.
+            let end = name.char_indices().nth(limits::NAME_CHARS).map_or(name.len(), |(end, _)| end);
+            (name, key.span().into(), self.child(&name[..end], Some(value)))
+        }))
+    }
+
+    /// The same value, which messages call by another key.
+    pub fn called(self, key: &'a str) -> Self {
+        Self { key, ..self }
     }
 
     fn child(self, key: &'a str, value: Option<&'a Spanned<DeValue<'a>>>) -> Self {
         let span = value.map_or(Span::default(), |value| value.span().into());
-        Self { value: value.map(Spanned::get_ref), span, key, by_mode: false, ..self }
+        Self { value: value.map(Spanned::get_ref), span, key, ..self }
     }
 
     /// Where this table has a key that names a mode, and is not one of `known`.
@@ -52,8 +103,8 @@ impl<'a> Reader<'a> {
         if self.key.is_empty() { "the description".into() } else { format!("`{}`", self.key) }
     }
 
-    /// Reports a value of the wrong shape. The error only empties the field around it.
-    fn expected(self, shape: &str, help: &str) -> Error {
+    /// Reports a value of the wrong shape. That only empties the field around it.
+    fn expected<T>(self, shape: &str, help: &str) -> Option<T> {
         if let Some(at) = self.mode_key(&[]) {
             let help = "write one value for all modes; a list may name registers that some modes lack";
             self.mistakes.add(at, format!("{} cannot depend on the mode", self.subject()), help);
@@ -69,172 +120,88 @@ impl<'a> Reader<'a> {
                 help,
             );
         }
-        Error::custom("wrong or not given")
+        None
     }
 
-    fn expected_table(self) -> Error {
+    fn expected_table<T>(self) -> Option<T> {
         self.expected("a table", "write `{ key = value }`, or a `[header]` with keys below it")
     }
+}
 
-    /// A misspelt key is reported, then read as the one that was meant.
-    fn keys<'de, V: Visitor<'de>>(self, known: &[&'static str], visitor: V) -> Result<V::Value, Error> {
-        let table = self.value.and_then(DeValue::as_table).filter(|_| self.mode_key(known).is_none());
-        let table = table.ok_or_else(|| self.expected_table()).ok();
+impl FromToml for String {
+    fn read(reader: Reader<'_>) -> Option<Self> {
+        match reader.value {
+            Some(DeValue::String(text)) => Some(text.to_string()),
+            _ => reader.expected("a string", "write it in double quotes"),
+        }
+    }
+}
 
-        let mut values: Vec<_> =
-            known.iter().map(|&key| (key, table.and_then(|table| table.get(key)))).collect();
-        for (key, value) in table.into_iter().flatten().filter(|(key, _)| !known.contains(&&**key.get_ref()))
-        {
-            let meant = self.mistakes.unknown(key.span().into(), "key", key.get_ref(), known.iter().copied());
-            if let Some((_, slot @ None)) = values.iter_mut().find(|(key, _)| Some(*key) == meant) {
-                *slot = Some(value);
+impl FromToml for bool {
+    fn read(reader: Reader<'_>) -> Option<Self> {
+        match reader.value {
+            Some(&DeValue::Boolean(flag)) => Some(flag),
+            _ => reader.expected("a boolean", "write `true` or `false`, unquoted"),
+        }
+    }
+}
+
+impl FromToml for i64 {
+    fn read(reader: Reader<'_>) -> Option<Self> {
+        let Some(DeValue::Integer(number)) = reader.value else {
+            return reader.expected("a whole number", "write one without quotes or brackets, like `8`");
+        };
+        i64::from_str_radix(number.as_str(), number.radix()).ok().or_else(|| {
+            let help = "write a number that fits in 64 bits, with its sign";
+            reader.mistakes.report(reader.span, format!("`{}` is out of range", reader.key), help)
+        })
+    }
+}
+
+/// `false` reads as `None`.
+impl<T: FromToml> FromToml for Option<T> {
+    fn read(reader: Reader<'_>) -> Option<Self> {
+        match reader.value {
+            Some(DeValue::Boolean(false)) => Some(None),
+            _ => T::read(reader).map(Some),
+        }
+    }
+}
+
+impl<T: FromToml> FromToml for Vec<T> {
+    fn read(reader: Reader<'_>) -> Option<Self> {
+        let Some(DeValue::Array(list)) = reader.value else {
+            return reader.expected("a list", "write it in square brackets, like `[\"a\", \"b\"]`");
+        };
+        list.iter().map(|value| T::read(reader.child(reader.key, Some(value)))).collect()
+    }
+}
+
+/// Declares a struct with a field for each key of a TOML table. `field as "key"` serves a key that is a Rust
+/// keyword. Such a struct always reads, with its fields empty if the table is missing or no table.
+macro_rules! table {
+    (
+        $(#[$attribute:meta])*
+        pub struct $name:ident {
+            $($(#[$field_attribute:meta])* $visibility:vis $field:ident $(as $key:literal)?: $ty:ty,)*
+        }
+    ) => {
+        $(#[$attribute])*
+        pub struct $name {
+            $($(#[$field_attribute])* $visibility $field: $ty,)*
+        }
+
+        impl $crate::schema::reader::FromToml for $name {
+            fn read(reader: $crate::schema::reader::Reader<'_>) -> Option<Self> {
+                use $crate::schema::reader::{FromToml, Key};
+                let [$($field),*] = reader.keys([$(Key {
+                    name: [$($key,)? stringify!($field)][0],
+                    is_required: <$ty as FromToml>::REQUIRED,
+                }),*]);
+                Some(Self { $($field: FromToml::read($field)?),* })
             }
         }
-        let missing = RefCell::default();
-        let parent = Reader { missing: Some(&missing), ..self };
-        let fields = values.into_iter().map(|(key, value)| (key, parent.child(key, value)));
-        let read = visitor.visit_map(MapDeserializer::new(fields));
-        let missing = quoted(missing.borrow().iter().map(String::as_str));
-        if table.is_some() && !missing.is_empty() {
-            self.mistakes.add(
-                self.span,
-                format!("{} lacks {missing}", self.subject()),
-                format!("add {missing}"),
-            );
-        }
-        read
-    }
+    };
 }
 
-impl<'de> Deserializer<'de> for Reader<'_> {
-    type Error = Error;
-
-    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.value {
-            Some(DeValue::String(text)) => visitor.visit_str(text),
-            _ => Err(self.expected("a string", "write it in double quotes")),
-        }
-    }
-
-    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.value {
-            Some(&DeValue::Boolean(flag)) => visitor.visit_bool(flag),
-            _ => Err(self.expected("a boolean", "write `true` or `false`, unquoted")),
-        }
-    }
-
-    fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let Some(number @ DeValue::Integer(_)) = self.value else {
-            return Err(self.expected("a whole number", "write one without quotes or brackets, like `8`"));
-        };
-        let number = i64::deserialize(Spanned::new(0..0, number.clone()).into_deserializer());
-        visitor.visit_i64(number.map_err(|error| {
-            let help = "write a number that fits in 64 bits, with its sign";
-            self.mistakes.add(self.span, format!("`{}` is out of range", self.key), help);
-            Error::custom(error)
-        })?)
-    }
-
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.value {
-            Some(DeValue::Boolean(false)) => visitor.visit_none(),
-            _ => visitor.visit_some(self),
-        }
-    }
-
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let Some(DeValue::Array(list)) = self.value else {
-            return Err(self.expected("a list", "write it in square brackets, like `[\"a\", \"b\"]`"));
-        };
-        visitor.visit_seq(SeqDeserializer::new(list.iter().map(|value| self.child(self.key, Some(value)))))
-    }
-
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let Some(DeValue::Table(table)) = self.value else { return Err(self.expected_table()) };
-        let as_value =
-            |key: &Spanned<_>| Spanned::new(key.span(), DeValue::String(Clone::clone(key.get_ref())));
-        let keys: Vec<_> = table.keys().map(as_value).collect();
-        visitor.visit_map(MapDeserializer::new(keys.iter().zip(table).map(|(key, (name, value))| {
-            // Each element of a list gets a copy, and a longer name is refused later.
-            let end = name.get_ref().char_indices().nth(limits::NAME_CHARS).map(|(end, _)| end);
-            let name =
-                if self.by_mode { self.key } else { &name.get_ref()[..end.unwrap_or(name.get_ref().len())] };
-            (self.child(name, Some(key)), self.child(name, Some(value)))
-        })))
-    }
-
-    fn deserialize_struct<V: Visitor<'de>>(
-        self,
-        name: &'static str,
-        keys: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, Error> {
-        match name {
-            "Field" => visitor.visit_seq(FieldParts { reader: self, taken: 0 }),
-            _ => self.keys(keys, visitor),
-        }
-    }
-
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value, Error> {
-        if let ("Required", None, Some(missing)) = (name, self.value, self.missing) {
-            missing.borrow_mut().push(self.key.into());
-        }
-        visitor.visit_newtype_struct(self)
-    }
-
-    fn deserialize_enum<V: Visitor<'de>>(
-        self,
-        name: &str,
-        variants: &[&str],
-        visitor: V,
-    ) -> Result<V::Value, Error> {
-        let shape = match self.value.ok_or_else(|| Error::custom("not given"))? {
-            DeValue::Table(_) => "Table",
-            DeValue::Array(_) => "List",
-            DeValue::String(_) => "Text",
-            _ => "Other",
-        };
-        let variant = if variants.contains(&shape) { shape } else { "Other" };
-        let content = iter::once((variant, Reader { by_mode: name == "ByMode", ..self }));
-        visitor.visit_enum(MapAccessDeserializer::new(MapDeserializer::new(content)))
-    }
-
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Error> {
-        unreachable!("the schema has no other types")
-    }
-
-    forward_to_deserialize_any! {
-        i8 i16 i32 u8 u16 u32 u64 f32 f64 char str bytes byte_buf unit unit_struct tuple tuple_struct
-        identifier ignored_any
-    }
-}
-
-impl IntoDeserializer<'_, Error> for Reader<'_> {
-    type Deserializer = Self;
-
-    fn into_deserializer(self) -> Self {
-        self
-    }
-}
-
-/// The members of a `Field`, in order.
-struct FieldParts<'a> {
-    reader: Reader<'a>,
-    taken: usize,
-}
-
-impl<'de> SeqAccess<'de> for FieldParts<'_> {
-    type Error = Error;
-
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
-        let Reader { span, key, value, .. } = self.reader;
-        self.taken += 1;
-        let part = match self.taken {
-            1 => seed.deserialize(SeqDeserializer::new([span.start, span.end].into_iter())),
-            2 => seed.deserialize(key.into_deserializer()),
-            3 => seed.deserialize(value.is_some().into_deserializer()),
-            _ => seed.deserialize(self.reader),
-        };
-        part.map(Some)
-    }
-}
+pub(super) use table;
