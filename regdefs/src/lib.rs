@@ -32,13 +32,13 @@ pub use machine::arguments::{
     ArgPart, ArgPlace, ArgTotals, Argument, Arguments, BadGroup, Passing, Results, Signature,
 };
 pub use machine::ids::{Class, Convention, Feature, Mode, Type};
+pub use machine::layout::{Anchor, SlotShape};
 pub use machine::reg::{Kind, MachineKind, Reg, UnknownName, kind};
 pub use machine::set::{RegSet, Regs};
 pub use machine::stack::{Address, Offset};
 #[doc(hidden)]
 pub use machine::tables;
-pub use machine::target::{Anchor, Target};
-pub use machine::types::SlotShape;
+pub use machine::target::Target;
 
 #[cfg(feature = "alloc")]
 extern crate alloc;

@@ -1,8 +1,7 @@
 //! The pages of classes, the register-by-class matrix, and the picture of how classes nest.
 
-use super::Page;
 use super::html::{Parts, Writer, facts};
-use crate::model::Model;
+use super::page::Page;
 use crate::set::Set;
 
 const MATRIX_STYLE: &str = "<style>\
@@ -22,28 +21,6 @@ const CHARACTER: usize = 7;
 const ROW: usize = 28;
 const BOX_HEIGHT: usize = 20;
 const GAP: usize = 32;
-
-/// Which classes lie within which, as sets of classes. Empty ones are left out, and of two equal
-/// ones the earlier counts as the inner. So an inner class always has the lower number.
-pub struct Nesting {
-    within: Vec<Set>,
-    /// Those with no class in between.
-    directly_within: Vec<Set>,
-}
-
-impl Nesting {
-    pub fn new(model: &Model) -> Self {
-        let mut nesting = Self { within: Vec::new(), directly_within: Vec::new() };
-        for (at, outer) in model.classes.iter().enumerate() {
-            let inside = |inner: &Set| !inner.is_empty() && inner.is_subset(&outer.members);
-            let within: Set = (0..at).filter(|&inner| inside(&model.classes[inner].members)).collect();
-            let direct = within.iter().fold(within, |rest, inner| rest - nesting.within[inner]);
-            nesting.directly_within.push(direct);
-            nesting.within.push(within);
-        }
-        nesting
-    }
-}
 
 impl Writer<'_> {
     pub fn class(&self, at: usize) -> Parts {

@@ -1,7 +1,7 @@
 //! The pages of conventions and types: what a call does to each register, and where values go.
 
-use super::Page;
 use super::html::{Parts, Writer, bytes, facts, or_none, table};
+use super::page::Page;
 use crate::model::{Layout, Rules};
 use crate::set::Set;
 

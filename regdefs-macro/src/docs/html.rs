@@ -1,6 +1,7 @@
 //! The pieces that pages are made of: escaped text, links, lists and tables.
 
-use super::{Page, Relatives};
+use super::page::Page;
+use super::relatives::Relatives;
 use crate::diagnostics::is_unprintable;
 use crate::model::{Model, Requires, positions};
 use crate::set::Set;

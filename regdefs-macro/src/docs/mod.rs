@@ -8,82 +8,27 @@ mod classes;
 mod conventions;
 mod frame;
 mod html;
+mod page;
 mod passing;
 mod registers;
-
-use std::collections::HashMap;
+mod relatives;
 
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use crate::model::{Aliased, Label, Model};
+use crate::model::Model;
 use html::{Writer, prose, section};
-
-/// A generated item. A number is a position in the model's list of that name.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Page {
-    Overview,
-    /// The type alias, such as `Gpr`.
-    Kind(usize),
-    /// A register or a view.
-    Item(usize),
-    Alias(usize),
-    Class(usize),
-    Type(usize),
-    Convention(usize),
-    Mode(usize),
-    Feature(usize),
-}
-
-impl Page {
-    /// The folder of its page, and its label. The overview has neither.
-    pub fn locate(self, model: &Model) -> Option<(&'static str, &Label)> {
-        Some(match self {
-            Page::Overview => return None,
-            Page::Kind(at) => ("", &model.kinds[at]),
-            Page::Item(at) => ("registers", &model.items[at].label),
-            Page::Alias(at) => (Page::from(model.aliases[at].of).locate(model)?.0, &model.aliases[at].label),
-            Page::Class(at) => ("classes", &model.classes[at].label),
-            Page::Type(at) => ("types", &model.types[at].label),
-            Page::Convention(at) => ("conventions", &model.conventions[at].label),
-            Page::Mode(at) => ("modes", &model.modes[at]),
-            Page::Feature(at) => ("features", &model.features[at].label),
-        })
-    }
-}
-
-impl From<Aliased> for Page {
-    fn from(of: Aliased) -> Self {
-        match of {
-            Aliased::Item(item) => Page::Item(item),
-            Aliased::Class(class) => Page::Class(class),
-        }
-    }
-}
+pub use page::Page;
+use relatives::Relatives;
 
 pub struct Docs<'m> {
     model: &'m Model,
     relatives: Option<Relatives>,
 }
 
-/// What many pages look up, found once.
-struct Relatives {
-    aliases: HashMap<Page, Vec<usize>>,
-    /// Per register, the public views over it.
-    views: Vec<Vec<usize>>,
-    nesting: classes::Nesting,
-}
-
 impl<'m> Docs<'m> {
     pub fn new(model: &'m Model, for_rustdoc: bool) -> Self {
-        let relatives = || {
-            let mut aliases = HashMap::<_, Vec<_>>::new();
-            for (at, alias) in model.aliases.iter().enumerate() {
-                aliases.entry(alias.of.into()).or_default().push(at);
-            }
-            Relatives { aliases, views: registers::views(model), nesting: classes::Nesting::new(model) }
-        };
-        Self { model, relatives: for_rustdoc.then(relatives) }
+        Self { model, relatives: for_rustdoc.then(|| Relatives::new(model)) }
     }
 
     pub fn attributes(&self, page: Page) -> TokenStream {

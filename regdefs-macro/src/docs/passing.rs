@@ -1,7 +1,7 @@
 //! The part of a convention's page that says how values of each type are passed.
 
-use super::Page;
 use super::html::{Writer, bytes, table};
+use super::page::Page;
 use crate::model::{Fill, Only, Overflow, PassRule, Passing, Places, ResultPointer};
 
 impl Writer<'_> {

@@ -1,18 +1,9 @@
 //! The pages of registers, views and their kinds, and of the modes and features that bring them.
 
-use super::Page;
 use super::html::{Parts, Writer, escape, facts, or_none, prose, table};
-use crate::model::{Item, Model};
+use super::page::Page;
+use crate::model::Item;
 use crate::set::Set;
-
-/// Per register, the public views over it.
-pub fn views(model: &Model) -> Vec<Vec<usize>> {
-    let mut views = vec![Vec::new(); model.register_count];
-    for (at, view) in model.items.iter().enumerate().skip(model.register_count) {
-        view.registers().filter(|_| !view.hidden).for_each(|register| views[register].push(at));
-    }
-    views
-}
 
 impl Writer<'_> {
     pub fn item(&self, at: usize) -> Parts {

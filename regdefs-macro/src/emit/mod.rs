@@ -3,9 +3,10 @@
 mod frame;
 mod tables;
 
-use proc_macro2::{Ident, Literal, Span, TokenStream, TokenTree};
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::quote;
 
+use self::tables::number;
 use crate::docs::{Docs, Page};
 use crate::model::{Aliased, Label, Model};
 
@@ -55,7 +56,7 @@ pub fn items(model: &Model, docs: &Docs<'_>, runtime: &TokenTree) -> TokenStream
         /// The number of 64-bit words in this machine's sets.
         pub const WORDS: usize = #words;
         /// The tables that hold in every mode.
-        pub const MACHINE: #runtime::Machine<#words> = #runtime::tables::machine(&data::TABLES);
+        pub const MACHINE: #runtime::Machine<#words> = #runtime::Machine::from_tables(&data::TABLES);
         /// This machine with a mode, convention, features and reservations chosen. [`target`] makes one.
         pub type Target = #runtime::Target<#words>;
         /// A set of this machine's registers.
@@ -107,8 +108,4 @@ pub fn items(model: &Model, docs: &Docs<'_>, runtime: &TokenTree) -> TokenStream
 
 fn ident(label: &Label) -> Ident {
     Ident::new(&label.ident, Span::call_site())
-}
-
-fn number(number: usize) -> Literal {
-    Literal::usize_unsuffixed(number)
 }

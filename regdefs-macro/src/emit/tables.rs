@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use proc_macro2::{Literal, TokenStream};
 use quote::{ToTokens, quote};
 
-use super::number;
 use crate::model::{Aliased, Item, Label, Layout, Model, MoveRule, Placement, Requires, Rules};
 use crate::model::{PassRule, Passing, Places, ResultPointer};
 use crate::relations;
@@ -74,6 +73,10 @@ pub fn reg(model: &Model, item: usize) -> TokenStream {
     let Item { first, count, .. } = model.items[item];
     let [first, count, view] = [first, count, (item + 1).saturating_sub(model.register_count)].map(number);
     quote!(reg(#first, #count, #view))
+}
+
+pub fn number(number: usize) -> Literal {
+    Literal::usize_unsuffixed(number)
 }
 
 struct Writer<'m> {

@@ -3,8 +3,8 @@
 //! Any of the three may use any other, wherever it is written, so each is defined only after all
 //! that it uses. What uses itself is a mistake.
 
-use super::Resolver;
 use super::lists::{Term, Views};
+use super::resolver::Resolver;
 use super::scope::Symbol;
 use super::views::ViewEntry;
 use crate::diagnostics::Span;

@@ -1,8 +1,8 @@
 //! `[allocation]` and `[conventions]`, folded into one set of rules per convention and mode.
 
-use super::Resolver;
 use super::lists::Views;
 use super::passing::{self, Resolved, Sequence};
+use super::resolver::Resolver;
 use crate::diagnostics::Span;
 use crate::limits;
 use crate::model::{Convention, Label, PerMode, Requires, Rules, positions};

@@ -1,7 +1,7 @@
 //! Registers with a special job: `[frame]` and `[constants]`.
 
-use super::Resolver;
 use super::lists::Views;
+use super::resolver::Resolver;
 use super::scope::Symbol;
 use crate::diagnostics::Span;
 use crate::limits;

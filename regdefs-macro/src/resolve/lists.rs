@@ -1,6 +1,6 @@
 //! Lists of names, read left to right into a set or a sequence of registers.
 
-use super::Resolver;
+use super::resolver::Resolver;
 use super::scope::Symbol;
 use crate::diagnostics::Span;
 use crate::schema::{Field, Names, Text};

@@ -8,23 +8,24 @@ mod classes;
 mod conventions;
 mod frame;
 mod lists;
+mod lookup;
 mod modes;
 mod moves;
 mod numbers;
 mod passing;
 mod reach;
 mod registers;
+mod resolver;
 mod restrictions;
 mod scope;
 mod types;
 mod views;
 
-use std::{cell::Cell, ops::RangeInclusive};
-
+use self::resolver::Resolver;
 use crate::diagnostics::{Mistakes, Origin, Span};
 use crate::limits;
 use crate::model::Model;
-use crate::schema::{self, Field};
+use crate::schema;
 
 /// The model, or a message for each mistake.
 pub fn compile(text: &str, origin: &Origin) -> Result<Model, Vec<String>> {
@@ -46,7 +47,7 @@ fn resolve(text: &str, mistakes: &Mistakes) -> Option<Model> {
     // Without registers, every name would be unknown.
     root.registers.value.as_ref()?;
     let model = Model { doc: root.doc.prose(), ..Model::default() };
-    let mut resolver = Resolver { mistakes, model, scope: scope::Scope::new(), work: Cell::new(0) };
+    let mut resolver = Resolver::new(mistakes, model);
 
     resolver.modes_and_features(&root)?;
     resolver.registers(&root.registers)?;
@@ -60,44 +61,4 @@ fn resolve(text: &str, mistakes: &Mistakes) -> Option<Model> {
     resolver.restrictions(&root);
     resolver.moves(&root.moves)?;
     Some(resolver.model)
-}
-
-struct Resolver<'a> {
-    mistakes: &'a Mistakes,
-    model: Model,
-    scope: scope::Scope,
-    work: Cell<usize>,
-}
-
-impl Resolver<'_> {
-    fn within_limit(&self, count: usize, limit: usize, what: &str, at: Span) -> Option<()> {
-        if count <= limit {
-            return Some(());
-        }
-        self.mistakes.report(at, format!("too many {what}"), format!("use at most {limit}"))
-    }
-
-    /// Takes an `i64`, or a `NumberOrFalse` that is not `false`.
-    fn number<N: Copy + Into<Option<i64>>, T: TryFrom<i64>>(
-        &self,
-        field: &Field<N>,
-        range: RangeInclusive<i64>,
-    ) -> Option<T> {
-        let number = field.value?.into()?;
-        if !range.contains(&number) {
-            let help = format!("write a number from {} to {}", range.start(), range.end());
-            return self.mistakes.report(field.span, format!("`{}` is out of range", field.key), help);
-        }
-        number.try_into().ok()
-    }
-
-    /// Counts steps of checking against their limit, which is reported only where it is crossed.
-    fn spend(&self, steps: usize, at: Span) -> Option<()> {
-        let before = self.work.replace(self.work.get().saturating_add(steps));
-        if before <= limits::WORK && self.work.get() > limits::WORK {
-            let help = "name long lists once, as classes, and use fewer modes, features and entries";
-            self.mistakes.add(at, "the description is too large to check", help);
-        }
-        (self.work.get() <= limits::WORK).then_some(())
-    }
 }

@@ -1,6 +1,6 @@
 //! Modes and features, `requires`, and values keyed by mode.
 
-use super::Resolver;
+use super::resolver::Resolver;
 use crate::diagnostics::{Span, quoted};
 use crate::limits;
 use crate::model::{Feature, Label, PerMode, Requires, positions};

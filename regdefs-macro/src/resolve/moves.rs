@@ -4,8 +4,8 @@
 //! and come back, directly or by moves through allocatable starts of that type that need no request.
 //! Whatever those hold can do so too without waiting on it, so no two values can each need the other's registers.
 
-use super::Resolver;
 use super::lists::Views;
+use super::resolver::Resolver;
 use crate::diagnostics::{Span, quoted};
 use crate::limits;
 use crate::model::{MoveRule, Placement, Requires, positions};

@@ -1,23 +1,11 @@
 //! Encodings and DWARF numbers, and the check that no two registers have the same one.
 
-use std::collections::HashMap;
-
-use super::Resolver;
 use super::registers::Entry;
+use super::resolver::Resolver;
+use super::scope::Holder;
 use crate::diagnostics::Span;
 use crate::limits;
 use crate::schema::{Field, NumberOrFalse, OneOrMore};
-
-/// Who has each number in each mode: an encoding within a kind, or (with no kind) a DWARF number.
-pub type Numbers = HashMap<(usize, Option<usize>, u16), Holder>;
-
-#[derive(Clone, Copy)]
-pub struct Holder {
-    item: usize,
-    span: Span,
-    inherited: bool,
-    shares: bool,
-}
 
 /// Per name of an entry, a number or none, and where that is written.
 type Given = Vec<(Option<u16>, Span)>;

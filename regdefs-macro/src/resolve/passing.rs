@@ -2,8 +2,8 @@
 //!
 //! Promises: wherever a rule may put a value, either the value fits whole or the rule has a type for its parts.
 
-use super::Resolver;
 use super::lists::Views;
+use super::resolver::Resolver;
 use crate::diagnostics::{Span, quoted};
 use crate::limits;
 use crate::model::{Carried, Fill, Only, Overflow, PassRule, Passing, PerMode, Places, ResultPointer};

@@ -2,8 +2,8 @@
 //!
 //! Promises: in a mode that has any form, every start of every type has one.
 
-use super::Resolver;
 use super::lists::Views;
+use super::resolver::Resolver;
 use crate::diagnostics::Span;
 use crate::limits;
 use crate::model::{PerMode, Reach, Requires, positions};

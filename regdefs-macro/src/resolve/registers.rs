@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Resolver;
+use super::resolver::Resolver;
 use super::scope::Symbol;
 use crate::diagnostics::{Span, is_unprintable};
 use crate::limits;

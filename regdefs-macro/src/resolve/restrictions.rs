@@ -1,7 +1,7 @@
 //! What narrows the use of a register that exists: `on_request`, `never_saved` and `bits_without`.
 
-use super::Resolver;
 use super::lists::Views;
+use super::resolver::Resolver;
 use crate::limits;
 use crate::model::{Narrowing, Type, positions};
 use crate::schema::{Description, Field, Text};

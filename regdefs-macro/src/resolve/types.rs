@@ -1,7 +1,7 @@
 //! `[types]`: turns each entry into sets of starts, one set for each span.
 
-use super::Resolver;
 use super::lists::Views;
+use super::resolver::Resolver;
 use super::scope::Symbol;
 use crate::diagnostics::Span;
 use crate::limits;

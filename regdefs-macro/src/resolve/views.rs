@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use super::Resolver;
 use super::lists::{Repeats, Term, Views};
 use super::registers::Entry;
+use super::resolver::Resolver;
 use crate::diagnostics::Span;
 use crate::limits;
 use crate::model::{Item, PerMode};

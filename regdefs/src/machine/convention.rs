@@ -1,63 +1,8 @@
 //! What a call destroys and keeps, where arguments go, and the allocation order.
-//!
-//! A target holds its own copy of these, so that code can change any of them without a heap.
 
-use super::tables::{Column, Places};
-use crate::{Convention, Kind, Machine, Mode, Reg, RegSet, Target};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Rules<const W: usize> {
-    convention: Convention,
-    pub(crate) fixed: RegSet<W>,
-    call_used: RegSet<W>,
-    partly_kept: RegSet<W>,
-    /// Per register, the low bits that survive if it is partly kept, else 0.
-    kept_bits: [[u16; 64]; W],
-    order: Order<W>,
-    strict_order: bool,
-    args: List<W>,
-    returns: List<W>,
-    pub(super) arg_places: Places<W>,
-    pub(super) return_places: Places<W>,
-    stack_align: u32,
-    home_bytes: u32,
-}
-
-impl<const W: usize> Rules<W> {
-    pub(crate) const fn new(machine: Machine<W>, mode: Mode, convention: Convention) -> Self {
-        let convention = machine.convention_at(convention.index()).expect("the convention is out of range");
-        let data = &machine.0.modes[mode.index()].conventions[convention.index()];
-        let (order, inverse) = machine.0.orders[data.order];
-        let mut rules = Self {
-            convention,
-            fixed: data.fixed,
-            call_used: data.call_used,
-            partly_kept: RegSet::EMPTY,
-            kept_bits: [[0; 64]; W],
-            order: Order { regs: List::from_column(order), inverse: [[0; 64]; W] },
-            strict_order: data.strict_order,
-            args: List::from_column(data.args),
-            returns: List::from_column(data.returns),
-            arg_places: data.passing.args,
-            return_places: data.passing.returns,
-            stack_align: data.stack_align,
-            home_bytes: data.home_bytes,
-        };
-        each!(reg in 0..inverse.len() => rules.order.inverse[reg / 64][reg % 64] = inverse.at(reg) as u16);
-        each!(at in 0..data.keeps.len() => rules.keep(data.keeps[at].0, data.keeps[at].1));
-        rules
-    }
-
-    /// With `bits` of 0, the registers stop being partly kept.
-    const fn keep(&mut self, mut regs: RegSet<W>, bits: u16) {
-        let partly_kept = self.partly_kept;
-        self.partly_kept = if bits == 0 { partly_kept.difference(regs) } else { partly_kept.union(regs) };
-        while let Some(reg) = regs.first() {
-            self.kept_bits.as_flattened_mut()[reg.index()] = bits;
-            regs.remove(reg);
-        }
-    }
-}
+use super::rules::{List, Order, Rules};
+use super::tables::Places;
+use crate::{Convention, Kind, Reg, RegSet, Target};
 
 impl<const W: usize> Target<W> {
     /// The convention in force, whatever has been changed since it was chosen.
@@ -245,72 +190,5 @@ impl<const W: usize> Target<W> {
     pub const fn with_strict_order(mut self, strict: bool) -> Self {
         self.rules.strict_order = strict;
         self
-    }
-}
-
-#[derive(Clone, Copy, Eq)]
-struct Order<const W: usize> {
-    regs: List<W>,
-    inverse: [[u16; 64]; W],
-}
-
-impl<const W: usize> Order<W> {
-    const fn extend(&mut self, regs: &[Reg], unplaced: &mut RegSet<W>) {
-        each!(at in 0..regs.len() => each!(index in regs[at].index()..regs[at].index() + regs[at].count() => {
-            if unplaced.has(index) {
-                unplaced.remove(Reg::from_index(index));
-                self.inverse.as_flattened_mut()[index] = self.regs.len as u16;
-                self.regs.push(index);
-            }
-        }));
-    }
-}
-
-impl<const W: usize> PartialEq for Order<W> {
-    /// The inverse says it all, and compares as plain bytes.
-    #[inline]
-    fn eq(&self, other: &Self) -> bool {
-        self.inverse == other.inverse
-    }
-}
-
-/// Up to `64 * W` registers; stable Rust cannot write that as one array length.
-#[derive(Clone, Copy, Eq)]
-struct List<const W: usize> {
-    regs: [[Reg; 64]; W],
-    len: usize,
-}
-
-impl<const W: usize> List<W> {
-    const EMPTY: Self = Self { regs: [[Reg::from_index(0); 64]; W], len: 0 };
-
-    const fn from_column(column: Column) -> Self {
-        let mut list = Self::EMPTY;
-        each!(row in 0..column.len() => list.push(column.at(row)));
-        list
-    }
-
-    const fn from_starts(regs: &[Reg]) -> Self {
-        let mut list = Self::EMPTY;
-        each!(at in 0..regs.len() => list.push(regs[at].index()));
-        list
-    }
-
-    #[inline]
-    const fn push(&mut self, index: usize) {
-        self.regs[self.len / 64][self.len % 64] = Reg::from_index(index);
-        self.len += 1;
-    }
-
-    #[inline]
-    const fn as_slice(&self) -> &[Reg] {
-        self.regs.as_flattened().split_at(self.len).0
-    }
-}
-
-impl<const W: usize> PartialEq for List<W> {
-    #[inline]
-    fn eq(&self, other: &Self) -> bool {
-        self.as_slice() == other.as_slice()
     }
 }

@@ -8,8 +8,10 @@ mod catalog;
 mod convention;
 mod dump;
 pub(crate) mod ids;
+pub(crate) mod layout;
 mod move_sets;
 pub(crate) mod reg;
+mod rules;
 mod saves;
 pub(crate) mod set;
 pub(crate) mod stack;
@@ -20,7 +22,7 @@ pub(crate) mod types;
 mod views;
 
 use self::tables::{Column, Tables};
-use crate::{Class, Convention, Feature, Kind, Mode, Reg, RegSet, Target, Type};
+use crate::{Class, Convention, Feature, Kind, Mode, Reg, RegSet, Type};
 
 /// A compiled description: the `MACHINE` of a module made by [`machine!`](crate::machine).
 ///
@@ -79,10 +81,10 @@ macro_rules! named {
 }
 
 impl<const W: usize> Machine<W> {
-    /// This machine in `mode` under `convention`, with just the features that the convention
-    /// requires. `None` if the convention does not exist in that mode.
-    pub const fn target(self, mode: Mode, convention: Convention) -> Option<Target<W>> {
-        Target::new(self, mode, convention)
+    /// For generated code.
+    #[doc(hidden)]
+    pub const fn from_tables(tables: &'static Tables<W>) -> Self {
+        Self(tables)
     }
 
     /// The register or view with this name, alias or unambiguous printed name.

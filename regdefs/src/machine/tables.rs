@@ -227,7 +227,3 @@ pub struct MoveRule<const W: usize> {
 pub const fn reg<K>(first: usize, count: usize, view: usize) -> Reg<K> {
     Reg::pack(first, count, view)
 }
-
-pub const fn machine<const W: usize>(tables: &'static Tables<W>) -> crate::Machine<W> {
-    crate::Machine(tables)
-}

@@ -4,9 +4,9 @@
 //! run time. This file says which registers exist and may be used; `convention` and `types` add
 //! calls, types and costs.
 
-use super::convention::Rules;
+use super::rules::Rules;
 use super::tables::{ModeData, Requires};
-use crate::{Class, Convention, Feature, Kind, Machine, Mode, Reg, RegSet};
+use crate::{Anchor, Class, Convention, Feature, Kind, Machine, Mode, Reg, RegSet};
 
 /// A [`Machine`] with a mode, convention, features and reservations chosen.
 ///
@@ -24,15 +24,12 @@ pub struct Target<const W: usize> {
     pub(crate) rules: Rules<W>,
 }
 
-/// Where the frame pointer points.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Anchor {
-    /// At its saved self, just below the return address.
-    Record,
-    /// At the incoming arguments, as on RISC-V.
-    Top,
-    /// Where the prologue leaves the stack pointer, before any realignment, as on AVR.
-    Bottom,
+impl<const W: usize> Machine<W> {
+    /// This machine in `mode` under `convention`, with just the features that the convention
+    /// requires. `None` if the convention does not exist in that mode.
+    pub const fn target(self, mode: Mode, convention: Convention) -> Option<Target<W>> {
+        Target::new(self, mode, convention)
+    }
 }
 
 impl<const W: usize> Target<W> {

@@ -3,22 +3,11 @@
 //! A value lies in a run of consecutive registers, and is named by the run's *start*.
 
 use super::tables::{MoveRule, Placement, TypeData};
-use crate::{Class, Kind, Reg, RegSet, Target, Type};
+use crate::{Class, Kind, Reg, RegSet, SlotShape, Target, Type};
 
 const MOVE_COST: u32 = 2;
 const MOVE_BETWEEN_BANKS_COST: u32 = 4;
 const MEMORY_COST: u32 = 6;
-
-/// The room that a value takes in memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct SlotShape {
-    /// Its size; the least size, if it is scalable.
-    pub bytes: u32,
-    /// Its alignment in bytes, a power of two.
-    pub align: u32,
-    /// Whether the size grows with the width of the scalable registers.
-    pub scalable: bool,
-}
 
 impl<const W: usize> Target<W> {
     /// The size of a type in this mode; the least size, if it is scalable.
