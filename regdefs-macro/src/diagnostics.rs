@@ -98,7 +98,7 @@ impl Mistakes {
     /// Gives up on a search that would take too long, since a guess is only a courtesy.
     fn closest<'k>(&self, name: &str, known: &[&'k str]) -> Option<&'k str> {
         let length = name.chars().count();
-        let (name, most) = (name.to_lowercase(), length.div_ceil(3).min(4));
+        let (name, most) = (folded(name), length.div_ceil(3).min(4));
         let near: Vec<_> =
             known.iter().filter(|other| other.chars().count().abs_diff(length) <= most).collect();
         let cost = near.len().saturating_mul(length.saturating_mul(length + most));
@@ -106,7 +106,7 @@ impl Mistakes {
             return None;
         }
         self.guessing.set(self.guessing.get() + cost);
-        let scored = near.iter().map(|&&other| (strsim::osa_distance(&name, &other.to_lowercase()), other));
+        let scored = near.iter().map(|&&other| (strsim::osa_distance(&name, &folded(other)), other));
         let best =
             scored.min_by_key(|&(distance, other)| (distance, other.len().abs_diff(name.len()), other));
         best.filter(|&(distance, _)| distance <= most && distance < length).map(|(_, other)| other)
@@ -152,6 +152,15 @@ pub fn printable(text: &str) -> String {
         c => c,
     };
     text.chars().take(1000).map(show).collect()
+}
+
+/// In lower case, with ASCII for the full-width forms that an East Asian keyboard types.
+fn folded(name: &str) -> String {
+    let narrow = |c| match c {
+        '！'..='～' => char::from(b'!' + (c as u32 - '！' as u32) as u8),
+        c => c,
+    };
+    name.chars().map(narrow).collect::<String>().to_lowercase()
 }
 
 fn excerpt(text: &str, origin: &Origin, at: Span) -> String {

@@ -53,6 +53,7 @@ fn syntax_help(message: &str, rest: &str) -> String {
     let is_lookalike = |c: &char| !c.is_ascii() && !c.is_alphanumeric();
     match rest.chars().next().filter(is_lookalike) {
         Some(c) => format!("this is the character U+{:04X}; type a plain space, quote or sign", c as u32),
+        None if rest.starts_with("```") => "remove this Markdown fence; the file holds only TOML".into(),
         None if message.contains("carriage return") => "save the file with LF or CRLF line ends".into(),
         None if message.contains("quote") => "put a name in straight quotes, or remove this text".into(),
         None => "check the quotes, commas and brackets here and just before".into(),

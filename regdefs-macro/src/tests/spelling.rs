@@ -59,3 +59,12 @@ fn what_toml_forbids_is_refused_by_name() {
         assert!(messages[0].contains(help), "{}", messages[0]);
     }
 }
+
+#[test]
+fn pasted_text_is_refused_with_its_cause() {
+    let fenced = compile(&format!("```toml\n{TOY}```\n")).unwrap_err();
+    assert!(fenced[0].contains("Markdown fence"), "{}", fenced[0]);
+    let full_width =
+        compile("registers = { bank = 'gpr', names = ['r0'], bits = 8 }\nclasses.A = ['ｇｐｒ']");
+    assert!(full_width.unwrap_err()[0].ends_with("did you mean `gpr`?"));
+}
