@@ -82,7 +82,7 @@ impl<'a, C: Calls + ?Sized, const W: usize> Lowering<'a, C, W> {
 
     #[inline]
     pub fn pass(&mut self, place: Argument, value: Value) {
-        if place.parts().all(|part| part.ty == value.ty) {
+        if place.parts().all(|part| part.ty.index() == value.ty.index()) {
             self.place(Operand::read(value), place.start());
             self.operands.extend(place.copy().map(|reg| Operand::read(value).at(reg)));
         } else {
@@ -134,7 +134,9 @@ impl<'a, C: Calls + ?Sized, const W: usize> Lowering<'a, C, W> {
             let pointer = self.target.pointer_type();
             match (place.by_reference(), &parts[..]) {
                 (None, _) => self.join(value, &parts),
-                (Some(_), &[address]) if address.ty == pointer => self.load(value, address, place),
+                (Some(_), &[address]) if address.ty.index() == pointer.index() => {
+                    self.load(value, address, place)
+                }
                 (Some(_), _) => {
                     let address = self.code.new_value(pointer);
                     self.join(address, &parts);

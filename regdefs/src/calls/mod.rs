@@ -3,6 +3,7 @@
 mod lowering;
 
 use self::lowering::Lowering;
+use crate::function::validate;
 use crate::{
     AbiOp, ArgTotals, Builder, ClientSlot, Error, FrameOptions, Inst, Operand, Passing, Signature, Site,
 };
@@ -57,7 +58,8 @@ pub trait Calls {
     ) -> Result<Inst, Error> {
         let mut address = None;
         if signature.has_result_in_memory() {
-            let first = arguments.split_off_first().filter(|first| first.ty == callee.pointer_type());
+            let first =
+                arguments.split_off_first().filter(|first| first.ty.index() == callee.pointer_type().index());
             address = Some(*first.ok_or(malformed("the first argument is not the address of the result"))?);
         }
         check_types(arguments, signature.arguments(), "the values differ from the signature's arguments")?;
@@ -210,9 +212,8 @@ fn checked_passing<'a, const W: usize>(
     target: &'a Target<W>,
     signature: Signature<'a>,
 ) -> Result<Passing<'a, W>, Error> {
-    let count = target.machine().type_count();
-    if let Some(ty) = signature.arguments().iter().chain(signature.results()).find(|ty| ty.index() >= count) {
-        return Err(Error::OutOfRange { site: Site::Function, what: "type", index: ty.index(), count });
+    for &ty in signature.arguments().iter().chain(signature.results()) {
+        validate::value_type(target.machine(), ty, Site::Function)?;
     }
     let passing = target.passing(signature);
     if signature.results().len() > 1 && passing.result_memory().is_some_and(|shape| shape.scalable) {

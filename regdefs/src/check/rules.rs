@@ -281,8 +281,8 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
         if self.types.get(value.index as usize) == Some(&Some(value.ty)) {
             return Ok(());
         }
-        let exists = (value.index as usize) < self.function.value_count()
-            && self.target.machine().owns_type(value.ty);
+        let exists =
+            (value.index as usize) < self.function.value_count() && self.target.machine().owns_type(value.ty);
         require!(exists, site, "{value} is out of range, or its type is not this machine's");
         // A type made by `from_index` is unequal to the constant for the same type.
         let known = grown_to(&mut self.types, value.index).replace(value.ty);

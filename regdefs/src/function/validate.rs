@@ -47,6 +47,7 @@ fn fault<const W: usize>(machine: Machine<W>, doubt: Doubt, constraint: Constrai
 const FOREIGN_CLASS: &str = "the class belongs to another machine";
 
 /// The machine's own handle for a type, which differs from the one given if `from_index` made that.
+#[inline]
 pub(crate) fn value_type<const W: usize>(machine: Machine<W>, ty: Type, site: Site) -> Result<Type, Error> {
     if ty.is_foreign_to(machine.fingerprint()) {
         return Err(Error::Malformed { site, reason: "the value's type belongs to another machine" });
