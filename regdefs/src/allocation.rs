@@ -177,13 +177,13 @@ impl Allocation {
     /// The edits that precede an instruction.
     #[inline]
     pub fn before(&self, inst: Inst) -> &[Edit] {
-        self.list(((inst.0 as usize) < self.insts.len()).then(|| 2 * inst.0 as usize))
+        self.list(((inst.0 as usize) < self.insts.len()).then(|| Self::before_list(inst)))
     }
 
     /// The edits that follow an instruction. A terminator has none.
     #[inline]
     pub fn after(&self, inst: Inst) -> &[Edit] {
-        self.list(((inst.0 as usize) < self.insts.len()).then(|| 2 * inst.0 as usize + 1))
+        self.list(((inst.0 as usize) < self.insts.len()).then(|| Self::after_list(inst)))
     }
 
     /// The edits that run between a block's terminator and its `successor`th successor.
@@ -235,6 +235,31 @@ impl Allocation {
     /// The allocatable registers that hold a value at some point, in order of declaration.
     pub fn used(&self) -> &[Reg] {
         &self.used
+    }
+
+    /// The edits before and after a range of instructions, in order, each with its instruction and whether it follows that.
+    #[cfg(feature = "regalloc2")]
+    #[inline]
+    pub(crate) fn edits_around(&self, first: Inst, last: Inst) -> impl Iterator<Item = (Inst, bool, Edit)> {
+        let [start, end] = [Self::before_list(first), Self::after_list(last) + 1]
+            .map(|list| self.edit_starts[list] as usize);
+        let edits = self.edits[start..end].iter().zip(&self.edit_lists[start..end]);
+        edits.map(|(&edit, &list)| (Inst(list / 2), list % 2 == 1, edit))
+    }
+
+    #[inline]
+    pub(crate) fn before_list(inst: Inst) -> usize {
+        2 * inst.0 as usize
+    }
+
+    #[inline]
+    pub(crate) fn after_list(inst: Inst) -> usize {
+        2 * inst.0 as usize + 1
+    }
+
+    /// How many lists of edits there are.
+    pub(crate) fn list_count(&self) -> usize {
+        2 * self.insts.len() + self.edge_starts.last().map_or(0, |&edges| edges as usize)
     }
 
     #[inline]

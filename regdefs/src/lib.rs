@@ -71,7 +71,7 @@ pub mod text;
 #[cfg(feature = "alloc")]
 pub use {
     allocation::{Allocation, AllocationParts, Edit, InstParts, Place, Save, Slot, Step},
-    allocator::{Allocator, Strategy, Usage},
+    allocator::{Allocator, Candidate, Decision, Reason, Strategy, Usage, Verdict, Wish},
     calls::{Calls, Entry},
     check::{CheckError, Locations, Stay, check},
     error::{Error, Site},

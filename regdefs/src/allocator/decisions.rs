@@ -1,95 +1,141 @@
-//! Reads back what the latest run decided, from what the phases left behind.
+//! The log of decisions, which the phases write as they make them. It costs one test per decision when it is off.
 
 use alloc::vec::Vec;
 
-pub use super::plan::SAVE_PRICE;
-use super::program::{NONE, Op, ValueData};
-use super::usage::segments;
-use super::{Allocator, Phases};
-use crate::{Block, Class, Inst, Reg, RegSet, Target, Value};
+use crate::{Block, Class, Inst, Reg, Value};
 
-pub struct Decisions<const W: usize> {
-    /// The preferred and the alternate class, each with its starts, which need not be any class's.
-    pub classes: [(Option<Class>, RegSet<W>); 2],
-    /// The starts among which the plan chose: those that one value of the web prefers.
-    pub planned: RegSet<W>,
-    /// The values that share its home and slot, itself included.
-    pub web: Vec<Value>,
-    /// The calls and clobbers that the web must survive, each with its frequency.
-    pub crosses: Vec<(Inst, f32)>,
-    /// Its web's position in [`Allocator::plan_order`] and the frequency of its mentions, if it had a turn.
-    pub turn: Option<(usize, f32)>,
-    pub home: Option<Reg>,
-    pub entry_frequency: f32,
-    /// What the plan had given to other values by then, each with whether it lives beside the web.
-    pub earlier: Vec<(Value, RegSet<W>, bool)>,
+/// One thing that the allocator decided. [`Allocator::decisions`](crate::Allocator::decisions) lists them in the
+/// order in which they were made. Costs are in the units of the description's `[[moves]]`, times frequency.
+///
+/// The plan decides for a whole *web*, the values that can share one place, and names one value of it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant describes its fields")]
+pub enum Decision {
+    /// A value's preferred class, and the wider one that it takes before memory. Either is `None` if no class has
+    /// just those registers.
+    Classes { value: Value, preferred: Option<Class>, alternate: Option<Class> },
+    /// These values were coalesced into one web.
+    Web { values: Vec<Value> },
+    /// The plan's decisions up to the next `Region` are for the loop with this header, or else for the whole
+    /// function. A loop is crowded if the values that its hot path uses do not all fit in registers.
+    Region { header: Option<Block>, is_crowded: bool },
+    /// In a crowded loop, keeping a web in a register would save `benefit`, and giving that register up wherever
+    /// it is needed more would cost `cost`. The web is kept if that is less.
+    Weighed { value: Value, benefit: f32, cost: f32 },
+    /// [`Strategy::Coloring`](crate::Strategy::Coloring) set a web aside, to choose after all that are pushed later.
+    Pushed { value: Value, may_spill: bool },
+    /// A web chose its home among the free registers, by its `wishes`, the heaviest first. Without a home it would
+    /// cost `benefit`. Only the subject of the log has `candidates`.
+    Home { value: Value, benefit: f32, candidates: Vec<Candidate>, wishes: Vec<Wish>, home: Option<Reg> },
+    /// An instruction defined a value in a register, or had it brought there. Only the subject has `candidates`.
+    Placed { inst: Inst, value: Value, reg: Reg, reason: Reason, candidates: Vec<Candidate> },
+    /// A value had to leave its register, for another or for memory. Without a `taker`, the instruction destroys it.
+    Evicted { inst: Inst, value: Value, from: Reg, to: Option<Reg>, taker: Option<Value> },
+    /// A value is stored wherever it is defined, since that runs less often than where it is evicted.
+    StoredAtDefs { value: Value },
+    /// The prologue can wait until this block.
+    SaveBlock { block: Block },
 }
 
-impl Allocator {
-    /// One value of each web, in the order in which the webs chose. Under a colouring that is the order
-    /// of the pops, the reverse of the pushes, and each comes with whether its push was trivial.
-    pub(crate) fn plan_order(&self) -> impl Iterator<Item = (Value, Option<bool>)> {
-        let Phases { program, plan, .. } = &self.phases;
-        let value = |&root: &u32| program.values[program.globals[root as usize].value as usize].client();
-        let pushes = plan.coloring.was_trivial.iter().rev().copied().map(Some);
-        plan.order.iter().map(value).zip(pushes.chain(core::iter::repeat(None)))
+/// How one register stood when a value chose.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Candidate {
+    /// The register, or the first of a run.
+    pub reg: Reg,
+    /// What spoke for or against it.
+    pub verdict: Verdict,
+}
+
+/// What spoke for or against a register.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant describes its fields")]
+pub enum Verdict {
+    /// It was free. The cost is that of the wishes that it does not meet.
+    Free { cost: f32 },
+    /// The value would not survive this instruction there, and perhaps others. The cost is that of going round them.
+    Destroyed { by: Inst, cost: f32 },
+    /// Its save would cost this, which is more than the value would gain.
+    NotWorthASave { cost: f32 },
+    /// Another value has it.
+    HeldBy(Value),
+    /// This instruction's operand rules it out.
+    NotAllowed { by: Inst },
+}
+
+/// Registers that a web would like, and what it costs to have another.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Wish {
+    /// Why it would.
+    pub reason: Reason,
+    /// Those of the free registers that meet the wish.
+    pub met_by: Vec<Reg>,
+    /// The cost of any other.
+    pub cost: f32,
+}
+
+/// Why some registers were preferred to others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reason {
+    /// An operand asks for the value there.
+    Operand,
+    /// A value that it is copied to or from is there.
+    Copy,
+    /// It is the web's home, or was in the code around the loop.
+    Home,
+    /// It survives the calls and clobbers that the value crosses.
+    Survives,
+    /// It needs no further save.
+    NoSave,
+    /// Other values want the rest.
+    Unwanted,
+    /// It breaks up no free run that a wider value could use.
+    KeepsRuns,
+    /// The value there could be spared most cheaply.
+    Eviction,
+    /// It comes first in the allocation order.
+    Order,
+}
+
+#[derive(Default)]
+pub struct Journal {
+    /// Present while the log is on.
+    entries: Option<Vec<Decision>>,
+    subject: Option<Value>,
+}
+
+impl Journal {
+    /// A log that is on. Details that would be too many for every value are kept for `subject`.
+    pub fn on(subject: Option<Value>) -> Self {
+        Self { entries: Some(Vec::new()), subject }
     }
 
-    /// The frequency of each block that is more than a jump, the entry first.
-    pub(crate) fn frequencies(&self) -> impl Iterator<Item = (Block, f32)> {
-        let program = &self.phases.program;
-        program.blocks[..program.block_count()].iter().map(|block| (Block(block.client), block.frequency))
+    #[inline(always)]
+    pub fn is_on(&self) -> bool {
+        self.entries.is_some()
     }
 
-    /// Needs: the latest run succeeded, on this target. None if the value was propagated away.
-    pub(crate) fn decisions<const W: usize>(&self, target: &Target<W>, value: Value) -> Option<Decisions<W>> {
-        let (file, Phases { program, ranges, webs, plan, .. }) = (&self.files.first()?.1, &self.phases);
-        let number = *self.read.numbers.get(value.index as usize)?;
-        let data = program.values.get(number as usize).filter(|it| it.global != NONE || it.seen != 0)?;
-        let class = |set| {
-            let has_set = |class: &Class| file.types[data.ty.index()].by_class[class.index()] == set;
-            let mut classes = [target.default_class(data.ty)].into_iter().chain(target.machine().classes());
-            (classes.find(has_set), file.machine_set(set))
-        };
-        let alternate = if data.is(ValueData::CONSTANT) { data.preferred } else { data.alternate };
+    pub fn subject(&self) -> Option<Value> {
+        self.subject
+    }
 
-        let of = |value: u32| &program.values[value as usize];
-        let root = |value| if of(value).global == NONE { NONE } else { of(value).follows };
-        let home = |value| file.regs.get(webs.all.get(root(value) as usize)?.home as usize).copied();
-        let is_member =
-            |&other: &u32| other == number || (root(number) != NONE && root(other) == root(number));
-        let mut own: Vec<_> = segments(program, ranges).filter(|(other, _)| is_member(other)).collect();
-        own.sort_unstable_by_key(|(_, segment)| segment.start);
-        let meets = |start, end| {
-            let before_end = &own[..own.partition_point(|(_, segment)| segment.start < end)];
-            before_end.last().is_some_and(|(_, segment)| segment.end > start)
-        };
-        let crossed = program.clobbers.iter().filter(|clobber| meets(clobber.point, clobber.point + 1));
+    #[inline(always)]
+    pub fn record(&mut self, decision: impl FnOnce() -> Decision) {
+        #[cold]
+        #[inline(never)]
+        fn push(entries: &mut Vec<Decision>, decision: impl FnOnce() -> Decision) {
+            entries.push(decision());
+        }
+        if let Some(entries) = &mut self.entries {
+            push(entries, decision);
+        }
+    }
 
-        let turn = plan.order.iter().position(|&other| other == root(number));
-        let mut is_earlier = alloc::vec![false; webs.all.len()];
-        plan.order[..turn.unwrap_or(0)].iter().for_each(|&root| is_earlier[root as usize] = true);
-        let earlier = segments(program, ranges).filter_map(|(other, segment)| {
-            let home = home(other).filter(|_| is_earlier[root(other) as usize])?;
-            Some((of(other).client(), target.run(of(other).ty, home), meets(segment.start, segment.end)))
-        });
-        let pinned = program.pins.iter().filter(|_| turn.is_some()).filter_map(|&(point, rank)| {
-            let op = &program.ops[point as usize];
-            let (other, end) = (of(op.value), of(op.value).last.max(point + 1));
-            let is_rival = if op.is(Op::DEF) { meets(point, end) } else { meets(point - 1, point) };
-            let reg = *file.regs.get(rank as usize).filter(|_| other.global == NONE)?;
-            Some((other.client(), RegSet::of(&[reg]), is_rival))
-        });
-        Some(Decisions {
-            classes: [data.preferred, alternate].map(class),
-            planned: file
-                .machine_set(webs.all.get(root(number) as usize).map_or(data.preferred, |web| web.class)),
-            web: (0..program.values.len() as u32).filter(is_member).map(|it| of(it).client()).collect(),
-            crosses: crossed.map(|it| (Inst(program.step_at(it.point).inst), it.frequency)).collect(),
-            turn: turn.map(|turn| (turn, webs.all[root(number) as usize].weight)),
-            home: home(number),
-            entry_frequency: self.frequencies().next()?.1,
-            earlier: earlier.chain(pinned).collect(),
-        })
+    pub fn into_decisions(self) -> Vec<Decision> {
+        self.entries.unwrap_or_default()
     }
 }

@@ -1,68 +1,122 @@
 //! Completes the [`Allocation`]: sorts the edits into their lists, numbers the slots and lists the saves.
 
-use super::edits::{Draft, Edits};
-use super::file::File;
-use super::mask::{Mask, bits};
-use super::program::{NONE, Program, refill, running_totals};
-use crate::{Allocation, Block, Edit, Place, Reg, Save, Slot};
+use super::analysis::Facts;
+use super::assign::Assignment;
+use super::lir::{BlockId, Outside};
+use super::moves::{Anchor, Purpose, SlotId, held, written};
+use super::regfile::{MAX_WORDS, Mask, bits};
+use super::spill::SlotSharing;
+use super::table::{EntityRef, Table, refill, running_totals};
+use crate::{Allocation, Edit, Place, Reg, Slot};
 
-/// The edits from `walked` on go first in their lists.
-pub fn edits(edits: &Edits, walked: usize, slot_numbers: &[u32], allocation: &mut Allocation) {
+pub fn edits<const W: usize>(assignment: &Assignment<W>, sharing: &SlotSharing, allocation: &mut Allocation) {
     let renumber = |slot: &mut Slot| {
         if let Slot::Spill(number) = slot {
-            *number = slot_numbers[*number as usize];
+            *number = sharing.number(SlotId::from_u32(*number));
         }
     };
-    for &index in &edits.memory_places {
-        if let Place::Slot(slot) = &mut allocation.places[index as usize] {
+    for index in assignment.places_in_slots.iter().map(|place| place.index()) {
+        if let Place::Slot(slot) = &mut allocation.places[index] {
             renumber(slot);
         }
     }
-    let lists = allocation.edge_list(Block(allocation.edge_starts.len() as u32 - 1), 0);
+    let entries = assignment.edits.log.entries();
+    let (mut starts, lists) = (core::mem::take(&mut allocation.edit_starts), allocation.list_count());
     // Each list is counted one place up, so that filling it leaves there the start of the next.
-    refill(&mut allocation.edit_starts, lists + 2, 0);
-    let starts = &mut allocation.edit_starts[1..];
+    refill(&mut starts, lists + 2, 0);
     allocation.edits.clear();
-    let Some(any) = edits.list.first() else { return };
-    edits.list.iter().filter(|draft| draft.list != NONE).for_each(|draft| starts[draft.list as usize] += 1);
-    running_totals(starts);
-    allocation.edits.resize(starts[lists] as usize, any.edit);
-    refill(&mut allocation.edit_lists, starts[lists] as usize, 0);
-    let (sorted, sorted_lists) = (&mut allocation.edits[..], &mut allocation.edit_lists[..]);
-    for part in [&edits.list[walked..], &edits.list[..walked]] {
-        for &Draft { mut edit, list, .. } in part.iter().filter(|draft| draft.list != NONE) {
+    allocation.edit_lists.clear();
+    if let Some(any) = entries.first() {
+        entries.iter().for_each(|entry| starts[list(allocation, entry.anchor) + 1] += 1);
+        running_totals(&mut starts);
+        allocation.edits.resize(entries.len(), any.edit);
+        allocation.edit_lists.resize(entries.len(), 0);
+        // The stores at defs were added last, but go first.
+        let (walked, stores) =
+            entries.split_at(entries.partition_point(|entry| entry.purpose != Purpose::StoreAtDef));
+        for entry in stores.iter().chain(walked) {
+            let (mut edit, list) = (entry.edit, list(allocation, entry.anchor));
             if let Edit::Load { from: slot, .. } | Edit::Store { to: slot, .. } = &mut edit {
                 renumber(slot);
             }
-            let position = &mut starts[list as usize];
-            (sorted[*position as usize], sorted_lists[*position as usize]) = (edit, list);
-            *position += 1;
+            let position = starts[list + 1] as usize;
+            (allocation.edits[position], allocation.edit_lists[position]) = (edit, list as u32);
+            starts[list + 1] += 1;
         }
+    }
+    allocation.edit_starts = starts;
+}
+
+#[inline(always)]
+fn list(allocation: &Allocation, anchor: Anchor) -> usize {
+    match anchor {
+        Anchor::Before(inst) => Allocation::before_list(inst),
+        Anchor::After(inst) => Allocation::after_list(inst),
+        Anchor::Edge(block, successor) => allocation.edge_list(block, successor as usize),
     }
 }
 
-/// Lists the registers that are written, and those that must be saved.
-pub fn registers<const W: usize>(
-    file: &File,
-    written: Mask<W>,
-    program: &Program,
-    edits: &Edits,
-    allocation: &mut Allocation,
-) {
-    let mut used = [0; 16];
-    for index in written.into_iter().map(|rank| file.regs[rank as usize].index()) {
-        used[index / 64] |= 1 << (index % 64);
+/// Lists the registers that hold a value, and those that must be saved.
+pub fn registers<const W: usize>(facts: &Facts<'_>, assignment: &Assignment<W>, allocation: &mut Allocation) {
+    let (file, edits) = (facts.file, assignment.edits.log.entries().iter());
+    let written = edits.fold(assignment.written, |all, entry| all | written(file, entry.edit));
+    let (mut used, mut destroyed) = ([0; MAX_WORDS], facts.lir.destroyed);
+    let mark = |set: &mut [u64; MAX_WORDS], index: usize| set[index / 64] |= 1 << (index % 64);
+    (written | assignment.received).into_iter().for_each(|rank| mark(&mut used, file.reg(rank).index()));
+    written.into_iter().for_each(|rank| mark(&mut destroyed, file.reg(rank).index()));
+    for &outside in &assignment.borrowed {
+        if let Outside::Reg(run) = facts.lir.outsides[outside].1 {
+            (run.start.index()..).take(run.span.into()).for_each(|index| mark(&mut destroyed, index));
+        }
     }
-    let mut destroyed = program.destroyed;
-    for index in edits.borrowed.iter().flat_map(|run| (run.start.index()..).take(run.span.into())) {
-        destroyed[index / 64] |= 1 << (index % 64);
-    }
+    let words = used[..file.machine_registers().div_ceil(64)].iter().enumerate();
     allocation.used.clear();
+    allocation
+        .used
+        .extend(words.flat_map(|(word, &set)| bits(set).map(move |bit| Reg::from_index(word * 64 + bit))));
     allocation.saves.clear();
-    for (index, must_save) in file.must_save.iter().enumerate() {
-        let registers = |word| bits(word).map(|bit| Reg::from_index(index * 64 + bit));
-        allocation.used.extend(registers(used[index]));
-        let saved = registers((used[index] | destroyed[index]) & must_save);
-        allocation.saves.extend(saved.map(|reg| Save { reg, bits: file.save_bits[reg.index()] }));
+    allocation.saves.extend(
+        file.saves()
+            .iter()
+            .filter(|save| destroyed[save.reg.index() / 64] >> (save.reg.index() % 64) & 1 != 0),
+    );
+}
+
+/// Marks the blocks whose operands or edits name a spill slot or a saved register. An edge's edits count for its source.
+pub fn mark_frame_users<const W: usize>(
+    facts: &Facts<'_>,
+    assignment: &Assignment<W>,
+    allocation: &Allocation,
+    users: &mut Table<BlockId, bool>,
+) {
+    let (file, lir) = (facts.file, facts.lir);
+    let saved =
+        allocation.saves.iter().filter_map(|save| file.rank(save.reg)).filter(|rank| rank.index() < W * 64);
+    let saved = saved.fold(Mask::<W>::EMPTY, |all, rank| all | Mask::of(rank));
+    let needs_frame =
+        |ty, place| matches!(place, Place::Slot(Slot::Spill(_))) || held(file, ty, place).meets(saved);
+    for entry in assignment.edits.log.entries() {
+        let (ty, from, to) = entry.edit.ends();
+        users[facts.uses.at(entry.point).block] |= needs_frame(ty, from) || needs_frame(ty, to);
+    }
+    if saved.is_empty() && assignment.places_in_slots.is_empty() {
+        return;
+    }
+    for block in lir.all_blocks().iter() {
+        let ops = lir
+            .insts_of(block)
+            .iter()
+            .flat_map(|inst| lir.ops[inst.points()].iter().map(move |op| (inst, op)));
+        users[block] = users[block]
+            || ops.filter(|(_, op)| !op.is_gap()).any(|(inst, op)| {
+                let place = match allocation.places[inst.place_of(op).index()] {
+                    Place::Reg(reg) => Place::Reg(Reg::from_index(reg.index() - op.part_offset())),
+                    other => other,
+                };
+                needs_frame(facts.type_of(op.value).ty, place)
+            });
+        if users[BlockId::ENTRY] {
+            return;
+        }
     }
 }

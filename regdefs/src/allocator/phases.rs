@@ -1,128 +1,167 @@
-//! The phases that follow reading, in order. They need nothing but the register file.
+//! The phases that follow reading, in order. Each takes what it reads by shared reference, and fills in one result.
 
 use alloc::vec::Vec;
-use core::mem::take;
 
-use super::edits::{Edits, MEMORY_PRICE};
-use super::file::File;
-use super::liveness::Liveness;
-use super::mask::Mask;
-use super::plan::{Plan, SAVE_PRICE};
-use super::program::{Program, ValueData};
-use super::ranges::Ranges;
-use super::scan::{self, Tie};
-use super::slots::Slots;
-use super::walk::{self, Walk};
-use super::webs::Webs;
-use super::{Strategy, emit, stores};
+use super::analysis::{Classes, Facts, Liveness, Uses, Webs};
+use super::assign::{Assigner, Assignment};
+use super::decisions::{Decision, Journal};
+use super::lir::{BlockId, Lir, Outside, Point, ValueFlags};
+use super::plan::{Order, Plan, Planner};
+use super::prologue::Framing;
+use super::regfile::{RegisterFile, SetId};
+use super::spill::{SlotSharing, StorePlacer, Walked};
+use super::table::Table;
+use super::{Options, Strategy, emit};
 use crate::{Allocation, Error};
 
-/// What each phase produces, and the buffers that it works in.
+/// The analyses of one function.
 #[derive(Default)]
-pub struct Phases {
-    pub program: Program,
-    ties: Vec<Tie>,
+pub struct Analyses {
+    classes: Classes,
     liveness: Liveness,
-    pub ranges: Ranges,
-    pub webs: Webs,
-    pub plan: Plan,
-    edits: Edits,
-    stores: stores::Buffers,
-    slots: Slots,
-    pub allocation: Allocation,
-    /// The values as they were before any walk.
-    unwalked: Vec<ValueData>,
+    pub uses: Uses,
+    webs: Webs,
 }
 
-/// What one plan and its walk came to.
-struct Attempt<const W: usize> {
-    /// The registers that defs and edits write.
-    written: Mask<W>,
-    /// How many of the edits came from the walk.
-    walked: usize,
+/// The results and buffers of the other phases, for sets of `W` words.
+#[derive(Default)]
+pub struct Phases<const W: usize> {
+    planner: Planner<W>,
+    plan: Plan<W>,
+    assigner: Assigner<W>,
+    assignment: Assignment<W>,
+    stores: StorePlacer,
+    framing: Framing,
+    frame_users: Table<BlockId, bool>,
 }
 
-impl Phases {
-    pub fn analyse(&mut self, file: &File) -> Result<(), Error> {
-        scan::scan(file, &mut self.program, &mut self.liveness, &mut self.ties)?;
-        self.liveness.solve(&mut self.program, &mut self.ranges);
-        Ok(())
+/// What a run reads.
+pub struct Job<'a> {
+    pub file: &'a RegisterFile,
+    pub lir: &'a Lir,
+    pub strategy: Strategy,
+    pub options: &'a Options<'a>,
+}
+
+impl Analyses {
+    pub fn find_live_ranges<const W: usize>(&mut self, file: &RegisterFile, lir: &Lir) -> Result<(), Error> {
+        self.liveness.solve(lir);
+        self.uses.sweep::<W>(file, lir, &self.liveness)
     }
 
-    pub fn run<const W: usize, const RUNS: bool>(
-        &mut self,
-        strategy: Strategy,
-        file: &File,
-        buffers: &mut walk::Buffers<W>,
-    ) -> Result<(), Error> {
-        self.analyse(file)?;
-        self.webs.build(&mut self.program, &mut self.ranges, &self.ties);
-        let Attempt { written, walked } = match strategy {
-            Strategy::Coloring => self.better_attempt::<W, RUNS>(file, buffers)?,
-            _ => self.attempt::<W, RUNS>(strategy, file, buffers)?,
-        };
-        self.slots.share(file, &self.edits.slots, &mut self.allocation.slots);
-        emit::edits(&self.edits, walked, &self.slots.numbers, &mut self.allocation);
-        emit::registers(file, written, &self.program, &self.edits, &mut self.allocation);
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn attempt<const W: usize, const RUNS: bool>(
-        &mut self,
-        strategy: Strategy,
-        file: &File,
-        buffers: &mut walk::Buffers<W>,
-    ) -> Result<Attempt<W>, Error> {
-        let Self { program, liveness, ranges, webs, plan, edits, stores, allocation, .. } = self;
-        plan.make::<W>(strategy, file, program, ranges, webs);
-        edits.clear();
-        let (plan, mut places, state) =
-            (&plan.occupancy, take(&mut allocation.places), walk::State::default());
-        let mut walk = Walk::<W, RUNS> {
-            file,
-            program: take(program),
-            liveness,
-            ranges,
-            webs,
-            plan,
-            edits,
-            allocation,
-            places: &mut places,
-            buffers,
-            state,
-        };
-        let written = walk.run();
-        (*program, allocation.places) = (walk.program, places);
-        let written = written?;
-        let walked = stores::place::<W>(file, program, webs, allocation, edits, stores);
-        if liveness.is_rough() {
-            edits.drop_blind_loads(&allocation.places);
+    fn run<'a, const W: usize>(
+        &'a mut self,
+        &Job { file, lir, strategy, .. }: &Job<'a>,
+    ) -> Result<Facts<'a>, Error> {
+        self.classes.choose::<W>(file, lir);
+        self.find_live_ranges::<W>(file, lir)?;
+        self.webs.separate(lir, &self.liveness, &self.uses);
+        if strategy != Strategy::Fast {
+            self.webs.coalesce(lir, &self.liveness, &self.uses);
         }
-        Ok(Attempt { written: written | edits.written(file), walked })
+        Ok(Facts {
+            file,
+            lir,
+            classes: &self.classes,
+            liveness: &self.liveness,
+            uses: &self.uses,
+            webs: &self.webs,
+        })
+    }
+}
+
+impl<const W: usize> Phases<W> {
+    pub fn run(
+        &mut self,
+        job: &Job<'_>,
+        analyses: &mut Analyses,
+        sharing: &mut SlotSharing,
+        allocation: &mut Allocation,
+        journal: &mut Journal,
+    ) -> Result<(), Error> {
+        let facts = &analyses.run::<W>(job)?;
+        let lir = facts.lir;
+        if journal.is_on() {
+            record_analyses(facts, journal);
+        }
+        let can_wait = self.mark_known_frame_users(facts, job.options);
+        self.framing.reset();
+        if can_wait {
+            self.framing.find(lir, |block| self.frame_users[block] || lir.blocks[block].within.is_some());
+        }
+        let saves = self.framing.frequency(lir);
+        match job.strategy {
+            Strategy::Fast => self.plan.clear(),
+            Strategy::Priority => self.planner.plan(facts, Order::Priority, saves, &mut self.plan, journal),
+            Strategy::Coloring => self.planner.plan(facts, Order::Coloring, saves, &mut self.plan, journal),
+        }
+        self.assigner.walk((facts, &self.plan, &self.framing), &mut self.assignment, allocation, journal)?;
+
+        let Assignment { edits, backing, dirty_params, .. } = &mut self.assignment;
+        let allows_store = &|block| self.framing.is_framed(block) && !self.plan.keeps_clean(lir, block);
+        self.stores.place::<W>(
+            facts,
+            &Walked { places: &allocation.places, backing, dirty_params, allows_store },
+            edits,
+            journal,
+        );
+        emit::registers(facts, &self.assignment, allocation);
+        allocation.late_save_block = None;
+        if can_wait {
+            emit::mark_frame_users(facts, &self.assignment, allocation, &mut self.frame_users);
+            self.framing.find(lir, |block| self.frame_users[block]);
+            let late = Some(self.framing.save_block()).filter(|&block| block != BlockId::ENTRY);
+            allocation.late_save_block = late.map(|block| lir.blocks[block].client);
+        }
+        journal.record(|| Decision::SaveBlock { block: allocation.save_block() });
+        sharing.share(
+            facts.file,
+            &self.assignment.edits.slots,
+            job.options.mixes_slots,
+            &mut allocation.slots,
+        );
+        emit::edits(&self.assignment, sharing, allocation);
+        Ok(())
     }
 
-    /// A colouring counts spilled webs, but what they cost shows only in the walk, which often finds
-    /// them a register anyway. So the colouring is kept unless the order of priority walks cheaper.
-    fn better_attempt<const W: usize, const RUNS: bool>(
-        &mut self,
-        file: &File,
-        buffers: &mut walk::Buffers<W>,
-    ) -> Result<Attempt<W>, Error> {
-        self.unwalked.clone_from(&self.program.values);
-        let mut attempt = |phases: &mut Self, strategy| {
-            phases.program.values.copy_from_slice(&phases.unwalked);
-            phases.webs.forget_registers();
-            let attempt = phases.attempt::<W, RUNS>(strategy, file, buffers)?;
-            let saves = (attempt.written & file.set(file.costly)).len() as f32;
-            Ok((
-                phases.edits.cost()
-                    + MEMORY_PRICE * f64::from(SAVE_PRICE * saves * phases.program.blocks[0].frequency),
-                attempt,
-            ))
-        };
-        let (by_priority, _) = attempt(self, Strategy::Priority)?;
-        let (by_coloring, colored) = attempt(self, Strategy::Coloring)?;
-        if by_coloring <= by_priority { Ok(colored) } else { Ok(attempt(self, Strategy::Priority)?.1) }
+    /// Marks the blocks that need the frame whatever the walk does. Returns whether the prologue might wait.
+    fn mark_known_frame_users(&mut self, facts: &Facts<'_>, options: &Options<'_>) -> bool {
+        let lir = facts.lir;
+        if !options.shrink_wraps || lir.blocks[BlockId::ENTRY].needs_frame || lir.all_blocks().len() == 1 {
+            return false;
+        }
+        self.frame_users.clear();
+        self.frame_users.extend(lir.blocks.iter().map(|block| block.needs_frame));
+        for &(place, outside) in lir.outsides.iter() {
+            let is_incoming = matches!(outside, Outside::ClientSlot(slot) if (options.is_incoming)(slot));
+            self.frame_users[facts.uses.at(place).block] |= !is_incoming;
+        }
+        true
+    }
+}
+
+#[cold]
+fn record_analyses(facts: &Facts<'_>, journal: &mut Journal) {
+    let (file, lir) = (facts.file, facts.lir);
+    let mut webs = Vec::new();
+    for (value, info) in lir.values.entries() {
+        webs.extend(facts.webs.of(value).map(|web| (web, facts.client(value))));
+        let has_place = facts.uses.of(value).first != Point::NEVER || facts.webs.of(value).is_some();
+        if has_place && (info.is(ValueFlags::MIXED) || journal.subject() == Some(facts.client(value))) {
+            let (ty, choice) = (file.ty(info.ty), facts.classes.of(file, lir, value));
+            let class = |set: SetId| {
+                (set == ty.default).then_some(ty.default_class).or(ty
+                    .classes
+                    .iter()
+                    .find(|it| it.0 == set)
+                    .map(|it| it.1))
+            };
+            let (preferred, alternate) = (class(choice.preferred), class(choice.alternate));
+            journal.record(|| Decision::Classes { value: facts.client(value), preferred, alternate });
+        }
+    }
+    webs.sort_unstable();
+    for web in webs.chunk_by(|a, b| a.0 == b.0).filter(|web| web.len() > 1) {
+        journal.record(|| Decision::Web { values: web.iter().map(|member| member.1).collect() });
     }
 }

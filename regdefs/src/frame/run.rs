@@ -6,6 +6,9 @@ use super::needs::Needs;
 use super::options::FrameOptions;
 use super::pointers::{Area, Pointers, fault};
 use super::slots::Traffic;
+
+use crate::ClientSlot;
+use crate::allocator::Options;
 use crate::{Address, Allocation, Allocator, Error, Function, Offset, Reg, RegSet, Target};
 
 const NO_ADDRESS_REGISTER: &str =
@@ -109,8 +112,15 @@ impl Allocator {
         &mut self,
         target: &Target<W>,
         function: &impl Function,
-        _options: &FrameOptions<'_>,
+        options: &FrameOptions<'_>,
     ) -> Result<(), Error> {
-        self.run(target, function).map(drop)
+        let is_incoming =
+            &|slot| matches!(options.client_slots.get(slot as usize), Some(ClientSlot::Incoming(_)));
+        self.run_with(
+            target,
+            function,
+            &Options { shrink_wraps: !options.dynamic, is_incoming, ..Options::default() },
+        )
+        .map(drop)
     }
 }

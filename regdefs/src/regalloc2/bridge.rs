@@ -8,6 +8,7 @@ use peer::{MachineEnv, Output, PRegSet, RegAllocError};
 use super::input::{self, Adapter, machine};
 use super::output::{self, Written};
 use super::{labels, shape};
+use crate::allocator::Options;
 use crate::{Error, Site, Strategy};
 
 /// Takes the place of `regalloc2::run_with_ctx` and its `Ctx`.
@@ -55,17 +56,16 @@ impl Allocator {
         let registers = [env.preferred_regs_by_class, env.non_preferred_regs_by_class];
         self.target.take_if(|(known, _)| *known != registers);
         let (_, target) = self.target.get_or_insert_with(|| (registers, input::target(env)));
-        self.allocator.run(target, adapter)?;
+        // regalloc2 has no late prologue, and its client decides how large each class's slots are.
+        self.allocator.run_with(
+            target,
+            adapter,
+            &Options { shrink_wraps: false, mixes_slots: false, ..Options::default() },
+        )?;
         if let Some((inst, operand)) = adapter.clash.get() {
             return Err(Error::Unplaceable { inst, operands: [operand].into() });
         }
-        output::write(
-            function,
-            self.allocator.allocation(),
-            self.allocator.cfg(),
-            &mut self.buffers,
-            &mut self.output,
-        )
+        output::write(function, &self.allocator, &mut self.buffers, &mut self.output)
     }
 
     /// Takes the latest output, as one would take `Ctx::output`.

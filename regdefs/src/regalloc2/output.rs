@@ -1,22 +1,19 @@
 //! Writes an [`Allocation`] as a regalloc2 `Output`, which has slots by offset and no edits on edges.
 
 use alloc::vec::Vec;
-use core::ops::Range;
 
 use ::regalloc2 as peer;
 use peer::{InstPosition, Output, PReg, PRegSet, ProgPoint, RegClass, SpillSlot};
 
-use super::input::guard;
-use crate::allocator::{Cfg, refill};
-use crate::{Allocation, Block, Edit, Error, Inst, Place, Site, Slot};
-
-const NO_EDGE: usize = usize::MAX;
+use super::input::{TYPES, guard};
+use crate::allocator::refill;
+use crate::{Allocation, Allocator, Block, Edit, Error, Inst, Place, Site, Slot};
 
 #[derive(Default)]
 pub struct Buffers {
     pub slots: Slots,
-    /// For each block, the list of the edge whose edits it starts with.
-    entries: Vec<usize>,
+    /// For each block that only one edge leads to, that edge's source and position.
+    entries: Vec<Option<(Block, u32)>>,
 }
 
 /// How writing ended.
@@ -33,13 +30,13 @@ pub struct Slots(Vec<peer::Allocation>);
 
 impl Slots {
     /// Returns how many of regalloc2's slots they take.
-    fn lay_out(&mut self, function: &impl peer::Function, allocation: &Allocation) -> Result<usize, Error> {
+    fn lay_out(&mut self, function: &impl peer::Function, allocator: &Allocator) -> Result<usize, Error> {
         let mut count = 0_usize;
         self.0.clear();
-        self.0.resize(allocation.slots().len(), peer::Allocation::none());
-        for (class, bytes) in [(RegClass::Vector, 32), (RegClass::Float, 16), (RegClass::Int, 8)] {
+        self.0.resize(allocator.allocation().slots().len(), peer::Allocation::none());
+        for class in [RegClass::Vector, RegClass::Float, RegClass::Int] {
             for (name, _) in
-                self.0.iter_mut().zip(allocation.slots()).filter(|(_, shape)| shape.bytes == bytes)
+                self.0.iter_mut().zip(allocator.slot_types()).filter(|(_, ty)| *ty == TYPES[class as usize])
             {
                 // Cranelift panics if asked about a class that it does not use.
                 let size = function.spillslot_size(class).clamp(1, SpillSlot::MAX);
@@ -70,27 +67,17 @@ impl Slots {
         }
     }
 
-    /// Adds the edits of these lists, at one point or at their own instructions.
     #[inline(always)]
-    fn add(&self, allocation: &Allocation, lists: Range<usize>, at: Option<ProgPoint>, output: &mut Output) {
-        let range = allocation.edit_starts[lists.start] as usize..allocation.edit_starts[lists.end] as usize;
-        if range.is_empty() {
-            return;
+    fn edit(&self, edit: Edit) -> peer::Edit {
+        let (_, from, to) = edit.ends();
+        peer::Edit::Move { from: self.place(from), to: self.place(to) }
+    }
+
+    #[inline(always)]
+    fn add_before(&self, inst: peer::Inst, edits: &[Edit], output: &mut Output) {
+        if !edits.is_empty() {
+            output.edits.extend(edits.iter().map(|&edit| (ProgPoint::before(inst), self.edit(edit))));
         }
-        let edits = allocation.edits[range.clone()].iter().zip(&allocation.edit_lists[range]);
-        output.edits.extend(edits.map(|(&edit, &list)| {
-            let (from, to) = match edit {
-                Edit::Move { from, to, .. } => (self.place(Place::Reg(from)), self.place(Place::Reg(to))),
-                Edit::Load { from, to, .. } => (self.place(Place::Slot(from)), self.place(Place::Reg(to))),
-                Edit::Store { from, to, .. } => (self.place(Place::Reg(from)), self.place(Place::Slot(to))),
-                Edit::Remat { .. } => unreachable!("regalloc2 has no constants"),
-            };
-            let own = ProgPoint::new(
-                peer::Inst(list / 2),
-                if list % 2 == 0 { InstPosition::Before } else { InstPosition::After },
-            );
-            (at.unwrap_or(own), peer::Edit::Move { from, to })
-        }));
     }
 }
 
@@ -115,41 +102,43 @@ fn write_places(allocation: &Allocation, inst_count: usize, slots: &Slots, outpu
 #[inline(never)]
 pub fn write(
     function: &impl peer::Function,
-    allocation: &Allocation,
-    cfg: &Cfg,
+    allocator: &Allocator,
     buffers: &mut Buffers,
     output: &mut Output,
 ) -> Result<Written, Error> {
-    let Buffers { slots, entries } = buffers;
+    let (allocation, Buffers { slots, entries }) = (allocator.allocation(), buffers);
     let (has_guards, mut written) = (allocation.insts.len() > function.num_insts(), Written::Whole);
-    let guard_lists = |block| 2 * guard(function, Block(block)).0 as usize;
-    output.num_spillslots = slots.lay_out(function, allocation)?;
+    output.num_spillslots = slots.lay_out(function, allocator)?;
     output.edits.clear();
     output.debug_locations.clear();
     write_places(allocation, function.num_insts(), slots, output);
-    find_entries(function, allocation, cfg, entries)?;
-    for (block, &entry) in (0..).zip(&*entries) {
-        let insts = function.block_insns(peer::Block(block));
-        if entry != NO_EDGE {
-            slots.add(allocation, entry..entry + 1, Some(ProgPoint::before(insts.first())), output);
+    find_entries(function, allocator, entries)?;
+    for (block, &entry) in (0..).map(Block).zip(&*entries) {
+        let insts = function.block_insns(peer::Block(block.0));
+        let (first, last) = (insts.first(), insts.last());
+        if let Some((source, successor)) = entry {
+            slots.add_before(first, allocation.on_edge(source, successor as usize), output);
         }
         if has_guards {
             // At a join, the edits before the guard have run already.
-            let lists = guard_lists(block) + usize::from(entry == NO_EDGE)..guard_lists(block) + 2;
-            slots.add(allocation, lists, Some(ProgPoint::before(insts.first())), output);
+            let own = guard(function, block);
+            slots.add_before(first, if entry.is_some() { allocation.before(own) } else { &[] }, output);
+            slots.add_before(first, allocation.after(own), output);
         }
-        slots.add(allocation, 2 * insts.first().index()..2 * insts.last().index() + 2, None, output);
-        let Some((target, _)) = cfg.successors(block).next() else { continue };
-        if entries[target as usize] == NO_EDGE {
-            let (exit, jump) = (allocation.edge_list(Block(block), 0), insts.last());
-            if allocation.insts[jump.index()].place_count > 0 {
-                return Err(Error::JumpOperands { inst: Inst(jump.0) });
+        for (inst, follows, edit) in allocation.edits_around(Inst(first.0), Inst(last.0)) {
+            let position = if follows { InstPosition::After } else { InstPosition::Before };
+            output.edits.push((ProgPoint::new(peer::Inst(inst.0), position), slots.edit(edit)));
+        }
+        let Some((target, _)) = allocator.successors(block).next() else { continue };
+        if entries[target.0 as usize].is_none() {
+            if !allocation.places(Inst(last.0)).is_empty() {
+                return Err(Error::JumpOperands { inst: Inst(last.0) });
             }
-            let (count, before_jump) = (output.edits.len(), Some(ProgPoint::before(jump)));
-            slots.add(allocation, exit..exit + 1, before_jump, output);
+            let on_edge = allocation.on_edge(block, 0);
+            slots.add_before(last, on_edge, output);
             if has_guards {
-                slots.add(allocation, guard_lists(target)..guard_lists(target) + 1, before_jump, output);
-            } else if output.edits.len() > count && function.inst_clobbers(jump) != PRegSet::empty() {
+                slots.add_before(last, allocation.before(guard(function, target)), output);
+            } else if !on_edge.is_empty() && function.inst_clobbers(last) != PRegSet::empty() {
                 written = Written::EditsBeforeClobbers;
             }
         }
@@ -164,19 +153,18 @@ pub fn write(
 /// An edge's edits go at the start of a block that it alone leads to, and else before its bare jump.
 fn find_entries(
     function: &impl peer::Function,
-    allocation: &Allocation,
-    cfg: &Cfg,
-    entries: &mut Vec<usize>,
+    allocator: &Allocator,
+    entries: &mut Vec<Option<(Block, u32)>>,
 ) -> Result<(), Error> {
-    refill(entries, function.num_blocks(), NO_EDGE);
+    refill(entries, function.num_blocks(), None);
     for block in (0..function.num_blocks() as u32).map(Block) {
-        let successors = cfg.successors(block.0);
+        let successors = allocator.successors(block);
         let is_fork = successors.len() > 1;
-        for (successor, (target, pred_count)) in successors.enumerate() {
-            if pred_count == 1 && target != function.entry_block().0 {
-                entries[target as usize] = allocation.edge_list(block, successor);
+        for (successor, (target, pred_count)) in (0..).zip(successors) {
+            if pred_count == 1 && target.0 != function.entry_block().0 {
+                entries[target.0 as usize] = Some((block, successor));
             } else if is_fork {
-                return Err(Error::CriticalEdge { from: block, to: Block(target) });
+                return Err(Error::CriticalEdge { from: block, to: target });
             }
         }
     }

@@ -1,172 +1,204 @@
-//! IRA's order: push webs that are sure to find a register, else the cheapest to spill; then pop.
+//! The order of IRA's optimistic colouring: push pieces that are sure to find a register, else the cheapest to
+//! spill; then pop.
 //!
-//! The graph only decides the order. Homes come from the occupancy, which is exact, so it is enough to
-//! find the edges where a value is first defined. A web is trivially colourable if its neighbours cannot
-//! block all of its starts, where a wide neighbour may block several, and one in another class none.
+//! The interference graph only decides the order. Homes come from the occupancy, which is exact, so it is enough to
+//! find the edges where a value is defined. A piece is trivially colourable if its neighbours cannot block all of
+//! its starts, where a wide neighbour may block several, and one in another class none.
 
 use alloc::{collections::BinaryHeap, vec::Vec};
 use core::cmp::Reverse;
 
-use super::{Planner, root_value};
-use crate::allocator::program::{NONE, refill, running_totals};
+use super::choice::HomeChooser;
+use super::pieces::{PieceId, Pieces};
+use crate::allocator::analysis::Facts;
+use crate::allocator::decisions::{Decision, Journal};
+use crate::allocator::lir::Point;
+use crate::allocator::regfile::{Mask, TypeId};
+use crate::allocator::table::{EntityRef, PackedOption, Span, Table, indices, refill, running_totals};
 
-/// Pairs that may be compared for each point of the program, and regardless.
+/// Pairs that may be compared for each point of the region, and regardless.
 const PAIRS_PER_POINT: usize = 32;
-const FREE_PAIRS: usize = 1 << 16;
+const FREE_PAIRS: usize = 1 << 12;
+
+indices! {
+    /// A piece, by its position in the order of priority.
+    NodeId = "node";
+}
 
 #[derive(Default)]
-pub struct Buffers {
-    /// For each web in the order of its push, whether it was trivially colourable.
-    pub was_trivial: Vec<bool>,
-    /// Each segment's start, doubled and made odd if it is a value's first, then its end and its node.
-    sweep: Vec<[u32; 3]>,
-    active: Vec<(u32, u32)>,
-    /// The nodes that are live at a def, and for each def its node and where those end.
-    edges: Vec<u32>,
-    defs: Vec<(u32, u32)>,
-    first_neighbour: Vec<u32>,
-    neighbours: Vec<u32>,
-    node_of: Vec<u32>,
-    nodes: Vec<Node>,
-    trivial: BinaryHeap<u32>,
-    spills: BinaryHeap<Reverse<(u32, u32)>>,
+pub struct Coloring<const W: usize> {
+    nodes: Table<NodeId, Node<W>>,
+    /// Each segment, with whether it starts with a def.
+    sweep: Vec<(Span<Point>, bool, NodeId)>,
+    active: Vec<(Point, NodeId)>,
+    edges: Vec<[NodeId; 2]>,
+    first_neighbours: Vec<u32>,
+    /// A neighbour that is listed twice is struck out.
+    neighbours: Vec<PackedOption<NodeId>>,
+    trivial: BinaryHeap<NodeId>,
+    spills: BinaryHeap<Reverse<(u32, NodeId)>>,
 }
 
 #[derive(Clone, Copy)]
-struct Node {
-    root: u32,
-    /// Its starts, less those that the neighbours not yet pushed could block.
-    slack: i32,
-    starts: i32,
+struct Node<const W: usize> {
+    piece: PieceId,
+    ty: TypeId,
+    benefit: f32,
+    /// The starts that survive what it crosses, or its whole class if none does.
+    starts: Mask<W>,
+    /// How many of those the neighbours not yet pushed could block.
+    blocked: u32,
     is_queued: bool,
-    /// The node whose neighbours were last compared with it.
-    seen_by: u32,
+    /// The latest node among whose neighbours it was found.
+    seen_by: PackedOption<NodeId>,
 }
 
-/// Turns `order` from that of priority to that of the pops. Leaves it if the graph would be too large.
-pub fn reorder<const W: usize>(planner: &Planner<'_, W>, order: &mut Vec<u32>, buffers: &mut Buffers) {
-    let starts = |root| planner.best_starts(root).len() as i32;
-    buffers.nodes.clear();
-    buffers.nodes.extend(order.iter().map(|&root| Node {
-        root,
-        slack: starts(root),
-        starts: starts(root),
-        is_queued: false,
-        seen_by: NONE,
-    }));
-    if !find_edges(planner, buffers) {
-        return;
+impl<const W: usize> Node<W> {
+    fn is_trivial(&self) -> bool {
+        self.blocked < self.starts.len()
     }
-    link(buffers);
-    let Buffers { nodes, first_neighbour, neighbours, trivial, spills, was_trivial, .. } = buffers;
-    let around = |node: usize| first_neighbour[node] as usize..first_neighbour[node + 1] as usize;
-    for node in 0..nodes.len() {
-        for index in around(node) {
-            let other = neighbours[index] as usize;
-            if core::mem::replace(&mut nodes[other].seen_by, node as u32) == node as u32 {
-                neighbours[index] = NONE;
+
+    fn spill_key(&self) -> u32 {
+        (self.benefit / (self.blocked + 1) as f32).to_bits()
+    }
+
+    /// The most of its starts that a neighbour can take from it.
+    fn blocked_by(&self, facts: &Facts<'_>, other: &Self) -> u32 {
+        let file = facts.file;
+        if !Mask::<W>::HAS_RUNS {
+            return self.starts.meets(other.starts).into();
+        }
+        let [own, theirs] = [self.ty, other.ty].map(|ty| u32::from(file.ty(ty).default_span));
+        let overlap = (file.cover(self.ty, self.starts) & file.cover(other.ty, other.starts)).len();
+        overlap.min(theirs).div_ceil(own)
+    }
+}
+
+impl<const W: usize> Coloring<W> {
+    /// Turns `order` from that of priority to that of the pops. Leaves it if the graph would be too large.
+    pub fn reorder(
+        &mut self,
+        facts: &Facts<'_>,
+        (pieces, points): (&Pieces, usize),
+        chooser: &HomeChooser<W>,
+        order: &mut Vec<PieceId>,
+        journal: &mut Journal,
+    ) {
+        self.nodes.clear();
+        self.nodes.extend(order.iter().map(|&id| {
+            let piece = &pieces.all()[id];
+            let starts = facts.acceptable(piece.value).prefer(chooser.crossing(facts, pieces, id).surviving);
+            let ty = facts.lir.values[piece.value].ty;
+            Node {
+                piece: id,
+                ty,
+                benefit: piece.benefit(),
+                starts,
+                blocked: 0,
+                is_queued: false,
+                seen_by: None.into(),
+            }
+        }));
+        if !self.find_edges(facts, pieces, FREE_PAIRS + PAIRS_PER_POINT * points) {
+            return;
+        }
+        self.link(facts);
+        self.spills.clear();
+        for id in self.nodes.keys().iter() {
+            let node = &mut self.nodes[id];
+            node.is_queued = node.is_trivial();
+            if node.is_queued {
+                self.trivial.push(id)
             } else {
-                nodes[node].slack -= blocked(planner, nodes[node].root, nodes[other].root);
+                self.spills.push(Reverse((node.spill_key(), id)))
             }
         }
-    }
-    let spill_key =
-        |node: &Node| (planner.worth(node.root) / ((node.starts - node.slack + 1) as f32)).to_bits();
-    spills.clear();
-    for (index, node) in (0..).zip(nodes.iter_mut()) {
-        node.is_queued = node.slack > 0;
-        if node.is_queued { trivial.push(index) } else { spills.push(Reverse((spill_key(node), index))) }
-    }
-    order.clear();
-    while order.len() < nodes.len() {
+        order.clear();
         // Nodes are numbered by priority, so among the trivial ones the hottest is pushed last.
-        let (index, is_trivial) = match trivial.pop() {
-            Some(index) => (index, true),
-            None => {
-                let Some(Reverse((key, index))) = spills.pop() else { break };
-                let node = &mut nodes[index as usize];
-                if !node.is_queued && key != spill_key(node) {
-                    spills.push(Reverse((spill_key(node), index)));
-                    continue;
+        while let Some((id, may_spill)) =
+            self.trivial.pop().map(|id| (id, false)).or_else(|| Some((self.cheapest()?, true)))
+        {
+            let node = self.nodes[id];
+            order.push(node.piece);
+            journal.record(|| Decision::Pushed {
+                value: facts.client(pieces.all()[node.piece].value),
+                may_spill,
+            });
+            for other in self.neighbours[self.around(id)].iter().filter_map(|other| other.expand()) {
+                let neighbour = &mut self.nodes[other];
+                if !neighbour.is_queued {
+                    neighbour.blocked -= neighbour.blocked_by(facts, &node);
+                    neighbour.is_queued = neighbour.is_trivial();
+                    self.trivial.extend(neighbour.is_queued.then_some(other));
                 }
-                if core::mem::replace(&mut node.is_queued, true) {
-                    continue;
-                }
-                (index, false)
-            }
-        };
-        let root = nodes[index as usize].root;
-        order.push(root);
-        was_trivial.push(is_trivial);
-        for &other in &neighbours[around(index as usize)] {
-            if let Some(node) = nodes.get_mut(other as usize).filter(|node| !node.is_queued) {
-                node.slack += blocked(planner, node.root, root);
-                node.is_queued = node.slack > 0;
-                trivial.extend(node.is_queued.then_some(other));
             }
         }
+        order.reverse();
     }
-    order.reverse();
-}
 
-/// The most of a web's starts that a neighbour can take from it.
-fn blocked<const W: usize>(planner: &Planner<'_, W>, root: u32, neighbour: u32) -> i32 {
-    let (file, starts) = (planner.file, planner.best_starts(root));
-    let [own, other] = [root, neighbour].map(|root| root_value(planner.program, root));
-    let theirs = file.set::<W>(planner.webs.all[neighbour as usize].class);
-    if planner.program.wide_types.is_empty() {
-        return starts.meets(theirs).into();
-    }
-    let lost = |start| (starts - file.fitting(own.ty, starts, !file.run::<W>(other.ty, start))).len();
-    // Runs repeat, so the first few starts that touch the web's registers show the worst case.
-    let near = theirs - file.fitting(other.ty, theirs, !file.cover(own.ty, starts));
-    near.into_iter().take(4).map(lost).max().unwrap_or(0) as i32
-}
-
-fn find_edges<const W: usize>(planner: &Planner<'_, W>, buffers: &mut Buffers) -> bool {
-    let Buffers { sweep, active, edges, defs, node_of, nodes, .. } = buffers;
-    refill(node_of, planner.webs.all.len(), NONE);
-    (0..).zip(&*nodes).for_each(|(index, node)| node_of[node.root as usize] = index);
-    sweep.clear();
-    for (web, range) in planner.webs.all.iter().zip(&planner.ranges.of) {
-        let (node, segments) = (node_of[web.parent as usize], planner.ranges.get(range).iter().enumerate());
-        sweep.extend(
-            segments
-                .filter(|_| node != NONE)
-                .map(|(index, segment)| [2 * segment.start + u32::from(index == 0), segment.end, node]),
-        );
-    }
-    sweep.sort_unstable_by_key(|&[key, ..]| key);
-    active.clear();
-    edges.clear();
-    refill(defs, 1, (NONE, 0));
-    let limit = FREE_PAIRS + PAIRS_PER_POINT * planner.program.ops.len();
-    for &[key, end, node] in &*sweep {
-        if key % 2 == 1 {
-            active.retain(|&(end, _)| end > key / 2);
-            edges.extend(active.iter().map(|&(_, other)| other));
-            defs.push((node, edges.len() as u32));
-        }
-        active.push((end, node));
-        if edges.len() > limit {
-            return false;
+    fn cheapest(&mut self) -> Option<NodeId> {
+        loop {
+            let Reverse((key, id)) = self.spills.pop()?;
+            let node = &mut self.nodes[id];
+            if !node.is_queued && key != node.spill_key() {
+                self.spills.push(Reverse((node.spill_key(), id)));
+            } else if !core::mem::replace(&mut node.is_queued, true) {
+                return Some(id);
+            }
         }
     }
-    true
-}
 
-fn link(Buffers { edges, defs, first_neighbour, neighbours, nodes, .. }: &mut Buffers) {
-    let met = |pair: &[(u32, u32)]| (pair[1].0, &edges[pair[0].1 as usize..pair[1].1 as usize]);
-    let both_ways = || {
-        defs.windows(2).map(met).flat_map(|(a, others)| others.iter().flat_map(move |&b| [(a, b), (b, a)]))
-    };
-    refill(first_neighbour, nodes.len() + 2, 0);
-    both_ways().for_each(|(node, _)| first_neighbour[node as usize + 1] += 1);
-    running_totals(first_neighbour);
-    refill(neighbours, 2 * edges.len(), NONE);
-    both_ways().for_each(|(node, other)| {
-        let next = &mut first_neighbour[node as usize + 1];
-        neighbours[*next as usize] = other;
-        *next += 1;
-    });
+    fn around(&self, node: NodeId) -> core::ops::Range<usize> {
+        self.first_neighbours[node.index()] as usize..self.first_neighbours[node.index() + 1] as usize
+    }
+
+    /// Returns whether the edges are within the limit.
+    fn find_edges(&mut self, facts: &Facts<'_>, pieces: &Pieces, limit: usize) -> bool {
+        self.sweep.clear();
+        for (id, node) in self.nodes.entries() {
+            let segments = pieces.segments(node.piece).iter().enumerate();
+            self.sweep.extend(
+                segments
+                    .map(|(index, it)| (it.points(), index == 0 || !facts.lir.ops[it.start].is_gap(), id)),
+            );
+        }
+        self.sweep.sort_unstable_by_key(|&(points, is_def, id)| (points.start, is_def, id));
+        self.active.clear();
+        self.edges.clear();
+        for &(points, is_def, id) in &self.sweep {
+            if is_def {
+                self.active.retain(|&(end, _)| end > points.start);
+                self.edges.extend(self.active.iter().map(|&(_, other)| [id, other]));
+            }
+            self.active.push((points.end, id));
+            if self.edges.len() > limit {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn link(&mut self, facts: &Facts<'_>) {
+        let both_ways = || self.edges.iter().flat_map(|&[a, b]| [(a, b), (b, a)]);
+        // Each list is counted one place up, so that filling it leaves there the start of the next.
+        refill(&mut self.first_neighbours, self.nodes.len() + 2, 0);
+        both_ways().for_each(|(node, _)| self.first_neighbours[node.index() + 1] += 1);
+        running_totals(&mut self.first_neighbours);
+        refill(&mut self.neighbours, 2 * self.edges.len(), None.into());
+        both_ways().for_each(|(node, other)| {
+            let next = &mut self.first_neighbours[node.index() + 1];
+            self.neighbours[*next as usize] = other.into();
+            *next += 1;
+        });
+        for id in self.nodes.keys().iter() {
+            for index in self.around(id) {
+                let Some(other) = self.neighbours[index].expand() else { continue };
+                if core::mem::replace(&mut self.nodes[other].seen_by, id.into()) == id.into() {
+                    self.neighbours[index] = None.into();
+                } else {
+                    self.nodes[id].blocked += self.nodes[id].blocked_by(facts, &self.nodes[other]);
+                }
+            }
+        }
+    }
 }

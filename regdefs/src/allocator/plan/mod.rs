@@ -1,250 +1,468 @@
-//! Gives each web a home register, or none.
+//! Gives each web a *home* register in each region, or none.
 //!
-//! The plan is advice: the walk leans towards homes, but alone answers for correctness. So a strategy
-//! is only an order in which webs choose, and running out of budget only leaves some webs homeless.
+//! The regions are the whole function and the hot path of each loop, planned from the outside in, as in GCC's IRA.
+//! Within a region the webs that it uses compete by what they would cost *there*, and prefer the home that they have
+//! outside. A web that a loop does not use gets only what is left. A loop whose values fit, and are content with
+//! their homes, keeps the plan that it inherits.
+//!
+//! The plan is advice: the walk leans towards homes, but answers for correctness whatever they are. So a budget
+//! that runs out only leaves the longest webs without a home.
 
+mod choice;
 mod coloring;
+mod homes;
 mod occupancy;
+mod pieces;
+mod pressure;
 
 use alloc::vec::Vec;
 
-pub use occupancy::Occupancy;
+use self::choice::{HomeChooser, Region, Scene};
+use self::coloring::Coloring;
+pub use self::homes::{Home, Homes, Tenant};
+pub use self::occupancy::Occupancy;
+use self::pieces::{PieceId, Pieces, Wanted};
+pub use self::pressure::{Load, Pools};
+use self::pressure::{POOLS, Pressure};
+use super::analysis::{Facts, WebId};
+use super::decisions::{Decision, Journal};
+use super::lir::{BlockId, Lir, LoopId, MAX_LOOP_HEIGHT};
+use super::regfile::{Mask, Rank};
+use super::table::{EntityRef, Position, Span, Table, heaviest_first, index_in, indices};
 
-use super::Strategy;
-use super::file::File;
-use super::mask::{Mask, NO_RANK, Rank};
-use super::program::{NONE, Op, Program, ValueData, refill};
-use super::ranges::{Ranges, Segment};
-use super::webs::Webs;
-
-/// The price of saving and restoring a register, or a value around a call, in mentions of a spilled value.
-pub const SAVE_PRICE: f32 = 2.0;
-/// Keeps very short webs from outranking hot, longer ones.
+/// Keeps very short pieces from outranking hot, longer ones.
 const LENGTH_BIAS: f32 = 2000.0;
-const WORK_PER_POINT: usize = 16;
+/// Words of 64 points that the pieces may look at: for each point of the function, and regardless.
+const WORK_PER_POINT: usize = 32;
 const FREE_WORK: usize = 1 << 16;
+/// A piece of no more words than this always has its turn.
+const SHORT_PIECE: usize = 16;
+
+indices! { TenantId = "tenant"; }
+
+/// The order in which pieces choose.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Order {
+    Priority,
+    Coloring,
+}
 
 #[derive(Default)]
-pub struct Plan {
-    pub occupancy: Occupancy,
-    /// The webs in the order in which they chose.
-    pub order: Vec<u32>,
-    pub coloring: coloring::Buffers,
+pub struct Plan<const W: usize> {
+    /// The homes outside all loops.
+    homes: Table<WebId, Home>,
+    loops: Table<LoopId, LoopPlan<W>>,
+    tenants: Table<TenantId, Tenant>,
+    /// At each point, by the plan of the innermost region.
+    occupancy: Occupancy<W>,
+    /// The registers that some web has.
+    paid: Mask<W>,
+    pools: Pools<W>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct LoopPlan<const W: usize> {
+    pub treatment: Treatment,
+    tenants: Span<TenantId>,
+    /// The registers that are no use to a value that only passes through.
+    pub taken: Mask<W>,
+    /// How many registers of each pool such values may have.
+    pub headroom: Load,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Treatment {
+    #[default]
+    Unplanned,
+    /// The values that its hot path uses fit in registers.
+    Fits,
+    /// It lies on the hot path of a loop that fits, and follows that loop's plan.
+    Enclosed,
+    Crowded,
+}
+
+impl<const W: usize> Plan<W> {
+    /// Makes it the plan that says nothing.
+    pub fn clear(&mut self) {
+        self.homes.clear();
+        self.loops.clear();
+        self.tenants.clear();
+        self.occupancy.reset(0, 0);
+        self.paid = Mask::EMPTY;
+    }
+
+    pub fn homes(&self) -> &[Home] {
+        &self.homes
+    }
+
+    #[inline(always)]
+    pub fn of_loop(&self, id: LoopId) -> LoopPlan<W> {
+        self.loops.get(id).copied().unwrap_or_default()
+    }
+
+    pub fn tenants(&self, id: LoopId) -> &[Tenant] {
+        &self.tenants[self.of_loop(id).tenants]
+    }
+
+    /// Whether a block lies on a hot path that must stay free of loads and stores.
+    #[inline(always)]
+    pub fn keeps_clean(&self, lir: &Lir, block: BlockId) -> bool {
+        lir.blocks[block].within.expand().is_some_and(|id| {
+            matches!(self.of_loop(id).treatment, Treatment::Fits | Treatment::Enclosed) && is_hot(lir, id)
+        })
+    }
+
+    #[inline(always)]
+    pub fn occupancy(&self) -> &Occupancy<W> {
+        &self.occupancy
+    }
+
+    pub fn paid(&self) -> Mask<W> {
+        self.paid
+    }
+
+    pub fn pools(&self) -> &Pools<W> {
+        &self.pools
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.homes.is_empty()
+    }
+}
+
+/// Whether a loop runs often enough for any save to be worth it.
+#[inline(always)]
+fn is_hot(lir: &Lir, id: LoopId) -> bool {
+    lir.blocks[lir.loops[id].blocks.start].frequency > lir.blocks[BlockId::ENTRY].frequency
+}
+
+/// The buffers of planning.
+#[derive(Default)]
+pub struct Planner<const W: usize> {
+    pieces: Pieces,
+    pressure: Pressure,
+    chooser: HomeChooser<W>,
+    coloring: Coloring<W>,
+    /// The homes in the code around the region in hand.
+    outer_homes: Homes,
     keys: Vec<u64>,
-    tables: Tables,
+    queue: Vec<PieceId>,
+    work_left: usize,
 }
 
-#[derive(Default)]
-struct Tables {
-    /// For each point, how many clobbers precede it.
-    clobbers_before: Vec<u32>,
-    /// For each clobber, the summed frequency of those before it.
-    weight_before: Vec<f64>,
-    /// By root: what the web crosses. The masks are the starts that survive it.
-    crossed: Vec<f32>,
-    surviving: Vec<u64>,
-    /// By root, the first of the links to webs that it could not join; and for each end of a link, the next.
-    first_link: Vec<u32>,
-    next_link: Vec<u32>,
+/// What stays the same for a whole function.
+struct Task<'a> {
+    facts: &'a Facts<'a>,
+    order: Order,
+    /// How often the prologue is expected to run.
+    saves: f32,
 }
 
-struct Planner<'a, const W: usize> {
-    file: &'a File,
-    program: &'a Program,
-    ranges: &'a Ranges,
-    webs: &'a mut Webs,
-    tables: &'a mut Tables,
-    budget: isize,
-}
-
-impl Plan {
-    pub fn make<const W: usize>(
+impl<const W: usize> Planner<W> {
+    pub fn plan(
         &mut self,
-        strategy: Strategy,
-        file: &File,
-        program: &Program,
-        ranges: &Ranges,
-        webs: &mut Webs,
+        facts: &Facts<'_>,
+        order: Order,
+        saves: f32,
+        plan: &mut Plan<W>,
+        journal: &mut Journal,
     ) {
-        self.order.clear();
-        self.coloring.was_trivial.clear();
-        if strategy == Strategy::Fast || webs.all.is_empty() {
-            return self.occupancy.reset::<W>(0, 0);
+        let (lir, task) = (facts.lir, Task { facts, order, saves });
+        plan.clear();
+        if facts.webs.count() == 0 {
+            return;
         }
-        self.occupancy.reset::<W>(program.ops.len(), file.regs.len().min(W * 64));
-        let budget = (FREE_WORK + WORK_PER_POINT * program.ops.len()) as isize;
-        let mut planner = Planner::<W> { file, program, ranges, webs, tables: &mut self.tables, budget };
-        planner.tabulate();
+        plan.occupancy.reset(lir.ops.len(), facts.file.len().min(W * 64));
+        plan.pools.find(facts);
+        self.work_left = FREE_WORK + WORK_PER_POINT * lir.ops.len();
+        self.chooser.prepare(facts);
+        self.plan_function(&task, plan, journal);
+        if lir.loops.is_empty() {
+            return;
+        }
+        self.outer_homes.reset(&plan.homes);
+        for (id, own) in lir.loops.entries() {
+            self.outer_homes.advance_to(lir, own.blocks.start);
+            let around =
+                own.parent.expand().map_or(Treatment::Unplanned, |parent| plan.loops[parent].treatment);
+            let planned = match around {
+                Treatment::Fits | Treatment::Enclosed => {
+                    LoopPlan { treatment: Treatment::Enclosed, ..LoopPlan::default() }
+                }
+                _ if own.height > MAX_LOOP_HEIGHT => LoopPlan::default(),
+                _ => self.plan_loop(&task, id, plan, journal),
+            };
+            plan.loops.push(planned);
+            self.outer_homes.enter(id, &plan.tenants[planned.tenants]);
+        }
+    }
+
+    fn plan_function(&mut self, task: &Task<'_>, plan: &mut Plan<W>, journal: &mut Journal) {
+        let (lir, blocks) = (task.facts.lir, task.facts.lir.all_blocks());
+        journal.record(|| Decision::Region { header: None, is_crowded: false });
+        self.outer_homes.reset(&[]);
+        self.pieces.collect(task.facts, blocks, false);
+        let entries = lir.blocks[BlockId::ENTRY].frequency;
+        let region = Region {
+            points: lir.points_in(blocks),
+            entries,
+            saves: task.saves,
+            is_promised: false,
+            held_outside: Mask::EMPTY,
+        };
+        self.give_homes(task, &region, plan, journal);
+        // Without a count of pressure, a register that some type needs for its work is no place to wait.
+        let working = plan.pools.registers().iter().fold(Mask::EMPTY, |all, &pool| all | pool);
+        self.give_spare_homes(task, &region, plan, &mut |_| !working);
+        plan.homes.refill(task.facts.webs.count(), Home::default());
+        for piece in self.pieces.all().iter() {
+            plan.homes[piece.web] = Home { reg: piece.home, crossings: piece.crossings, ..Home::default() };
+        }
+    }
+
+    fn plan_loop(
+        &mut self,
+        task: &Task<'_>,
+        id: LoopId,
+        plan: &mut Plan<W>,
+        journal: &mut Journal,
+    ) -> LoopPlan<W> {
+        let (facts, lir, blocks) = (task.facts, task.facts.lir, task.facts.lir.loops[id].blocks);
+        self.pieces.collect(facts, blocks, true);
+        let mut headroom = self.pressure.measure(facts, &plan.pools, id, &self.pieces);
+        let (is_crowded, crowded_pools) =
+            (headroom.iter().any(|&left| left < 0), headroom.map(|left| left < 0));
+        journal.record(|| Decision::Region { header: Some(lir.blocks[blocks.start].client), is_crowded });
+        for pool in (0..POOLS).filter(|&pool| crowded_pools[pool]) {
+            self.pressure.relieve(facts, &plan.pools, (id, pool), &mut self.pieces, journal);
+        }
+        let points = lir.points_in(blocks);
+        if is_crowded || !self.inherit(facts) {
+            let all = !Mask::EMPTY;
+            let held_outside = all - plan.occupancy.free(all, Span::new(points.start, points.start.plus(1)));
+            let is_promised = !is_crowded && is_hot(lir, id);
+            let region = Region {
+                points,
+                entries: lir.entry_frequency(id),
+                saves: task.saves,
+                is_promised,
+                held_outside,
+            };
+            plan.occupancy.release(all, points);
+            self.give_homes(task, &region, plan, journal);
+            let pools: [Mask<W>; POOLS] =
+                core::array::from_fn(|pool| plan.pools.registers().get(pool).copied().unwrap_or_default());
+            self.give_spare_homes(task, &region, plan, &mut |taken| {
+                let mut open = !Mask::EMPTY;
+                for (left, &pool) in headroom.iter_mut().zip(&pools) {
+                    *left -= (taken & pool).len() as i16;
+                    open -= if *left > 1 { Mask::EMPTY } else { pool };
+                }
+                open
+            });
+        }
+
+        let (first, mut taken) = (plan.tenants.next_key(), self.chooser.demanded(facts, points));
+        for (piece_id, piece) in self.pieces.all().entries() {
+            let first_segment =
+                self.pieces.segments(piece_id).first().filter(|segment| segment.start == points.start);
+            let at_header = first_segment.filter(|_| piece.is_resident).map(|segment| segment.value);
+            let first_visit =
+                self.pieces.visits(piece_id).next().map_or(points.end, |visit| visit.core.start);
+            let next_trip = at_header.map(|_| first_visit).into();
+            let home = Home {
+                reg: piece.home,
+                region: id.into(),
+                next_trip,
+                crossings: piece.crossings,
+                is_cut: piece.is_cut,
+            };
+            let is_crowded = crowded_pools[plan.pools.need(facts, piece.value).0];
+            plan.tenants.push(Tenant {
+                web: piece.web,
+                home,
+                at_header: at_header.into(),
+                changes: piece.changes,
+                is_crowded,
+            });
+            taken |= piece.home.expand().map_or(Mask::EMPTY, |home| facts.run(piece.value, home));
+        }
+        let treatment = if is_crowded { Treatment::Crowded } else { Treatment::Fits };
+        // One register stays free, since a cycle of moves needs one.
+        LoopPlan {
+            treatment,
+            tenants: Span::new(first, plan.tenants.next_key()),
+            taken,
+            headroom: headroom.map(|left| left - 1),
+        }
+    }
+
+    /// Gives the pieces the homes that they have outside the loop, if each has one that it is content with.
+    fn inherit(&mut self, facts: &Facts<'_>) -> bool {
+        let (pieces, outer) = (&self.pieces, |id: PieceId| self.outer_homes.of(self.pieces.all()[id].web));
+        let is_content = |id: PieceId| {
+            let Some(home) = facts.acceptable::<W>(pieces.all()[id].value).member(outer(id).reg) else {
+                return false;
+            };
+            let crossing = self.chooser.crossing(facts, pieces, id);
+            let is_met = |wanted| match wanted {
+                // An argument of a call need not be where it waits during the call.
+                Wanted::Starts(starts) => {
+                    facts.file.set::<W>(starts).has(home) || !facts.file.set(starts).meets(crossing.surviving)
+                }
+                Wanted::Beside(other) => outer(other).reg == home.into(),
+            };
+            !outer(id).is_cut
+                && crossing.surviving.has(home)
+                && pieces.demands(id).all(|demand| is_met(demand.wanted))
+        };
+        if !pieces.all().keys().iter().all(is_content) {
+            return false;
+        }
+        for id in self.pieces.all().keys().iter() {
+            let piece = self.pieces.get_mut(id);
+            (piece.home, piece.crossings) =
+                (self.outer_homes.of(piece.web).reg, self.outer_homes.of(piece.web).crossings);
+        }
+        true
+    }
+
+    fn give_homes(&mut self, task: &Task<'_>, region: &Region<W>, plan: &mut Plan<W>, journal: &mut Journal) {
+        let facts = task.facts;
+        self.list_by_priority(facts);
+        if task.order == Order::Coloring {
+            self.coloring.reorder(
+                facts,
+                (&self.pieces, region.points.len()),
+                &self.chooser,
+                &mut self.queue,
+                journal,
+            );
+        }
+        for index in 0..self.queue.len() {
+            self.take_turn(facts, region, self.queue[index], plan, journal);
+        }
+    }
+
+    /// GCC's priority is `log2(references) * frequency * size / length`. Ours is the square of benefit and size,
+    /// over the length with a bias: the benefit is already a sum of frequencies, and a plain quotient lets the
+    /// shortest pieces crowd out the hottest.
+    fn list_by_priority(&mut self, facts: &Facts<'_>) {
         self.keys.clear();
-        for root in 0..planner.webs.all.len() as u32 {
-            if let Some(priority) = planner.measure(root) {
-                self.keys.push(u64::from(!priority.to_bits()) << 32 | u64::from(root));
+        for (id, piece) in self.pieces.all().entries() {
+            let (segments, is_conservative) = (self.pieces.segments(id), facts.is_conservative(piece.value));
+            if !piece.is_resident || piece.benefit() == 0.0 || is_conservative {
+                continue;
+            }
+            let length: usize = segments.iter().map(|segment| segment.points().len()).sum();
+            let worth = piece.benefit() * f32::from(facts.type_of(piece.value).default_span);
+            self.keys.push(heaviest_first(worth / (length as f32 + LENGTH_BIAS) * worth, id.index()));
+            self.chooser.claim(facts, &self.pieces, id);
+        }
+        self.keys.sort_unstable();
+        self.queue.clear();
+        self.queue.extend(self.keys.iter().map(|&key| PieceId::new(index_in(key))));
+    }
+
+    fn take_turn(
+        &mut self,
+        facts: &Facts<'_>,
+        region: &Region<W>,
+        id: PieceId,
+        plan: &mut Plan<W>,
+        journal: &mut Journal,
+    ) {
+        if !self.can_afford(id) {
+            return;
+        }
+        let crossing = self.chooser.crossing(facts, &self.pieces, id);
+        let scene = scene(facts, region, &self.pieces, &self.outer_homes, plan);
+        let home = self.chooser.choose(&scene, id, crossing);
+        let is_subject =
+            journal.subject().is_some_and(|subject| facts.web_has(self.pieces.all()[id].web, subject));
+        journal.record(|| self.chooser.decision(&scene, id, home, is_subject));
+        if let Some(home) = home {
+            self.settle(
+                facts,
+                id,
+                home,
+                if crossing.surviving.has(home) { crossing.frequency } else { 0.0 },
+                plan,
+            );
+        }
+    }
+
+    /// Lets the pieces that have no home wait in spare registers. `open` is told which registers the latest one has
+    /// taken, and says which may be taken still.
+    fn give_spare_homes(
+        &mut self,
+        task: &Task<'_>,
+        region: &Region<W>,
+        plan: &mut Plan<W>,
+        open: &mut dyn FnMut(Mask<W>) -> Mask<W>,
+    ) {
+        let (facts, mut still_open) = (task.facts, open(Mask::EMPTY));
+        self.keys.clear();
+        for (id, piece) in self.pieces.all().entries().filter(|(_, piece)| piece.home.is_none()) {
+            if facts.file.set(facts.type_of(piece.value).spare).meets(still_open)
+                && !facts.is_conservative(piece.value)
+            {
+                self.keys.push(heaviest_first(piece.benefit(), id.index()));
             }
         }
         self.keys.sort_unstable();
-        self.order.extend(self.keys.iter().map(|&key| key as u32));
-        if strategy == Strategy::Coloring {
-            coloring::reorder(&planner, &mut self.order, &mut self.coloring);
-        }
-        planner.pin(&mut self.occupancy);
-        for &root in &self.order {
-            if let Some(home) = planner.choose(root, &self.occupancy) {
-                let (run, web) =
-                    (file.run::<W>(root_value(program, root).ty, home), &mut planner.webs.all[root as usize]);
-                ranges.get(&web.segments).iter().for_each(|&segment| self.occupancy.take(run, segment));
-                web.home = home;
+        for index in 0..self.keys.len() {
+            let id = PieceId::new(index_in(self.keys[index]));
+            let is_needed = region.is_promised && self.pieces.all()[id].is_resident;
+            if is_needed || !self.can_afford(id) {
+                continue;
+            }
+            let crossing = self.chooser.crossing(facts, &self.pieces, id);
+            let scene = scene(facts, region, &self.pieces, &self.outer_homes, plan);
+            if let Some(home) = self.chooser.choose_spare(&scene, id, crossing, still_open) {
+                self.settle(facts, id, home, crossing.frequency, plan);
+                self.pieces.get_mut(id).is_resident = true;
+                still_open = open(facts.run(self.pieces.all()[id].value, home));
             }
         }
+    }
+
+    #[inline(always)]
+    fn can_afford(&mut self, id: PieceId) -> bool {
+        let segments = self.pieces.segments(id);
+        let hull = segments
+            .first()
+            .zip(segments.last())
+            .map_or(0, |(first, last)| Span::new(first.start, last.end).len());
+        let left = self.work_left.checked_sub(hull / 64);
+        self.work_left = left.unwrap_or(self.work_left);
+        left.is_some() || hull / 64 <= SHORT_PIECE
+    }
+
+    #[inline(always)]
+    fn settle(&mut self, facts: &Facts<'_>, id: PieceId, home: Rank, crossings: f32, plan: &mut Plan<W>) {
+        let piece = self.pieces.get_mut(id);
+        (piece.home, piece.crossings) = (home.into(), crossings);
+        let run = facts.run(piece.value, home);
+        self.pieces.segments(id).iter().for_each(|segment| plan.occupancy.take(run, segment.points()));
+        plan.paid |= run;
     }
 }
 
-impl<const W: usize> Planner<'_, W> {
-    fn tabulate(&mut self) {
-        let Tables { clobbers_before, weight_before, crossed, surviving, first_link, next_link } =
-            self.tables;
-        clobbers_before.clear();
-        refill(weight_before, 1, 0.0);
-        for (index, clobber) in self.program.clobbers.iter().enumerate() {
-            clobbers_before.resize(clobber.point as usize + 1, index as u32);
-            weight_before.push(weight_before[index] + f64::from(clobber.frequency));
-        }
-        clobbers_before.resize(self.program.ops.len() + 1, self.program.clobbers.len() as u32);
-        let webs = &self.webs.all;
-        refill(crossed, webs.len(), 0.0);
-        refill(surviving, webs.len() * W, 0);
-        refill(first_link, webs.len(), NONE);
-        next_link.clear();
-        for end in self.webs.apart.iter().flat_map(|link| [link.input, link.output]) {
-            let earlier = core::mem::replace(
-                &mut first_link[webs[end as usize].parent as usize],
-                next_link.len() as u32,
-            );
-            next_link.push(earlier);
-        }
+#[inline(always)]
+fn scene<'a, const W: usize>(
+    facts: &'a Facts<'a>,
+    region: &'a Region<W>,
+    pieces: &'a Pieces,
+    outer_homes: &'a Homes,
+    plan: &'a Plan<W>,
+) -> Scene<'a, W> {
+    Scene {
+        facts,
+        region,
+        pieces,
+        outer_homes,
+        occupancy: &plan.occupancy,
+        unpaid: facts.file.costly() - plan.paid,
     }
-
-    /// Notes what a web crosses, and returns its priority if it is worth a home. As in GCC, that grows
-    /// with references, frequency and size, and falls with length.
-    fn measure(&mut self, root: u32) -> Option<f32> {
-        let web = &self.webs.all[root as usize];
-        if web.parent != root || web.weight == 0.0 {
-            return None;
-        }
-        let (value, tables) = (root_value(self.program, root), &mut *self.tables);
-        let (mut length, mut crossed, mut surviving) = (0, 0.0, self.file.set::<W>(web.class));
-        for segment in self.ranges.get(&web.segments) {
-            length += segment.end - segment.start;
-            let [first, end] =
-                [segment.start, segment.end].map(|point| tables.clobbers_before[point as usize] as usize);
-            if first < end {
-                crossed += (tables.weight_before[end] - tables.weight_before[first]) as f32;
-                // Calls are mostly alike, so the two at the ends stand for those between.
-                surviving = self.program.surviving(self.file, first, value.ty, surviving);
-                surviving = self.program.surviving(self.file, end - 1, value.ty, surviving);
-            }
-        }
-        tables.crossed[root as usize] = crossed;
-        tables.surviving.as_chunks_mut::<W>().0[root as usize] = surviving.0;
-        // The square of worth over the root of length, which sorts alike.
-        let worth = self.worth(root) * f32::from(self.file.types[value.ty.index()].span);
-        Some(worth / (length as f32 + LENGTH_BIAS) * worth)
-    }
-
-    fn worth(&self, root: u32) -> f32 {
-        // A constant needs no store, and is cheaper to make than to load.
-        self.webs.all[root as usize].weight
-            * if root_value(self.program, root).is(ValueData::CONSTANT) { 0.25 } else { 1.0 }
-    }
-
-    /// The loads and stores that a home saves: one at each def, and one for each use or after each call.
-    fn gain(&self, root: u32) -> f32 {
-        let (web, crossed) = (&self.webs.all[root as usize], self.tables.crossed[root as usize]);
-        let uses = web.weight - web.def_weight;
-        web.def_weight + if crossed > 0.0 { uses.min(crossed) } else { uses }
-    }
-
-    /// Sets aside the fixed registers of values that stay in their block, and notes those that webs want.
-    fn pin(&self, occupancy: &mut Occupancy) {
-        // Any number of values may want one register at once, so this has a budget of its own.
-        let mut budget = self.budget;
-        let mut affords = |segment: &Segment| {
-            budget -= (segment.end - segment.start) as isize / 64;
-            budget >= 0
-        };
-        for &(point, reg) in self.program.pins.iter().filter(|pin| pin.1 != NO_RANK) {
-            let op = &self.program.ops[point as usize];
-            let value = &self.program.values[op.value as usize];
-            if value.global == NONE {
-                let (start, end) =
-                    if op.is(Op::DEF) { (point, value.last.max(point + 1)) } else { (point - 1, point) };
-                if affords(&Segment { start, end }) {
-                    occupancy.take::<W>(Mask::of(reg), Segment { start, end });
-                }
-            }
-        }
-        for (root, (web, &crossed)) in (0..).zip(self.webs.all.iter().zip(&self.tables.crossed)) {
-            let reg = if web.born_in == NO_RANK { web.hint } else { web.born_in };
-            if reg != NO_RANK && web.parent == root && crossed == 0.0 {
-                let segments = self.ranges.get(&web.segments).iter().copied().filter(&mut affords);
-                segments.for_each(|segment| occupancy.claim::<W>(reg, segment));
-            }
-        }
-    }
-
-    /// The starts that survive what the web crosses, or its whole class if none does.
-    fn best_starts(&self, root: u32) -> Mask<W> {
-        let starts = self.file.set::<W>(self.webs.all[root as usize].class);
-        starts.prefer(Mask(self.tables.surviving.as_chunks::<W>().0[root as usize]))
-    }
-
-    /// The cheapest start that is free throughout the web: by calls crossed, the homes of linked webs,
-    /// its hint, the price of a first callee-saved use, and rank.
-    fn choose(&mut self, root: u32, occupancy: &Occupancy) -> Option<Rank> {
-        let (file, web, value) = (self.file, &self.webs.all[root as usize], root_value(self.program, root));
-        let surviving = Mask(self.tables.surviving.as_chunks::<W>().0[root as usize]);
-        let crossed = self.tables.crossed[root as usize];
-        let starts = if crossed * SAVE_PRICE <= web.weight { file.set::<W>(web.class) } else { surviving };
-        let (mut room, unpaid) = (file.cover(value.ty, starts), file.set(file.costly) - occupancy.paid());
-        if self.gain(root) <= SAVE_PRICE * self.program.blocks[0].frequency {
-            room -= unpaid;
-        }
-        let mut claimed = Mask::EMPTY;
-        for &segment in self.ranges.get(&web.segments) {
-            if room.is_empty() || self.budget < 0 {
-                return None;
-            }
-            room = occupancy.free(room, segment);
-            if crossed == 0.0 {
-                claimed |= occupancy.claimed(segment);
-            }
-            self.budget -= 1 + (segment.end - segment.start) as isize / 64;
-        }
-        let free = file.fitting(value.ty, starts, room).prefer(surviving);
-        let hint = [web.born_in, web.hint].into_iter().find(|&hint| free.has(hint));
-        hint.or(self.liked(root, free)).or_else(|| free.prefer(!unpaid).prefer(!claimed).first())
-    }
-
-    /// The free home of the web to which this one has its hottest link. A linked web that has yet to
-    /// choose passes on its hint.
-    fn liked(&self, root: u32, free: Mask<W>) -> Option<Rank> {
-        let (mut end, mut best) = (self.tables.first_link[root as usize], (0.0, None));
-        while let Some(link) = self.webs.apart.get(end as usize / 2) {
-            let other = &self.webs.all
-                [self.webs.all[if end % 2 == 0 { link.output } else { link.input } as usize].parent as usize];
-            let (weight, start) = if other.home == NO_RANK {
-                (link.frequency / 2.0, other.hint.min(other.born_in))
-            } else {
-                (link.frequency, other.home)
-            };
-            if weight > best.0 && free.has(start) {
-                best = (weight, Some(start));
-            }
-            end = self.tables.next_link[end as usize];
-        }
-        best.1
-    }
-}
-
-fn root_value(program: &Program, root: u32) -> &ValueData {
-    &program.values[program.globals[root as usize].value as usize]
 }

@@ -1,0 +1,376 @@
+//! Which global values are live into and out of each block, by backward dataflow over words of 64 values.
+//!
+//! Each word is solved by itself and visits only the blocks in which it is not zero, so the work follows the size
+//! of the answer. That can be quadratic, so there is a budget. Past it, values that reach far are *conservative*:
+//! they count as live wherever they are not about to be defined. Values that stay near keep their exact answer, so
+//! a budget that runs out hurts only the values that used it up.
+
+use alloc::vec::Vec;
+
+use crate::allocator::lir::{BlockId, Lir, OpFlags, ValueFlags, ValueId};
+use crate::allocator::regfile::bits;
+use crate::allocator::table::{EntityRef, PackedOption, Table, indices};
+
+/// Visits of a word to an edge that all words share: for each point of the function, and regardless.
+const WORK_PER_POINT: usize = 8;
+const FREE_WORK: usize = 1 << 16;
+/// Further visits that a word has to itself, for each block in which it occurs.
+const WORK_PER_EVENT: usize = 64;
+
+indices! {
+    /// A value that may be live across an edge or a clobber. Numbering by first occurrence puts values that are
+    /// live together in the same words.
+    GlobalId = "g";
+    WordId = "word";
+    EventId = "event";
+    EntryId = "entry";
+}
+
+#[derive(Default)]
+pub struct Liveness {
+    global_of: Table<ValueId, PackedOption<GlobalId>>,
+    values: Table<GlobalId, ValueId>,
+    /// The conservative values of each word.
+    conservative: Table<WordId, u64>,
+    first_entries: Table<BlockId, PackedOption<EntryId>>,
+    entries: Table<EntryId, Entry>,
+    solver: Solver,
+}
+
+/// One word of one block's answer. In a block that has no entry for a word, just the conservative values are live.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub word: WordId,
+    next: PackedOption<EntryId>,
+    /// A parameter is not live into its own block.
+    pub live_in: u64,
+    pub live_out: u64,
+}
+
+/// The buffers of the dataflow.
+#[derive(Default)]
+struct Solver {
+    latest_events: Table<WordId, PackedOption<EventId>>,
+    events: Table<EventId, Event>,
+    /// For the word in hand. Empty between words, as are the two sets.
+    transfers: Table<BlockId, Transfer>,
+    touched: BlockSet,
+    pending: BlockSet,
+}
+
+/// One word's occurrences in one block.
+#[derive(Clone, Copy)]
+struct Event {
+    block: BlockId,
+    earlier: PackedOption<EventId>,
+    transfer: Transfer,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Transfer {
+    /// Read before the block defines it.
+    exposed: u64,
+    /// Defined by an instruction, or as a parameter.
+    defined: u64,
+    live_out: u64,
+}
+
+impl Transfer {
+    #[inline(always)]
+    fn live_in(&self) -> u64 {
+        self.exposed | self.live_out & !self.defined
+    }
+}
+
+impl GlobalId {
+    #[inline(always)]
+    fn word(self) -> WordId {
+        WordId::new(self.index() / 64)
+    }
+
+    #[inline(always)]
+    fn bit(self) -> u64 {
+        1 << (self.index() % 64)
+    }
+}
+
+impl Liveness {
+    pub fn solve(&mut self, lir: &Lir) {
+        self.collect_events(lir);
+        let blocks = lir.all_blocks().len();
+        self.solver.transfers.grow(blocks, Transfer::default());
+        self.solver.touched.fit(blocks);
+        self.solver.pending.fit(blocks);
+        self.first_entries.refill(blocks, None.into());
+        self.entries.clear();
+        self.conservative.clear();
+        let mut shared_work = FREE_WORK + WORK_PER_POINT * lir.ops.len();
+        for word in self.solver.latest_events.keys().iter() {
+            let conservative = self.solver.solve_word(lir, word, &mut shared_work);
+            self.conservative.push(conservative);
+            self.solver.drain(|block, transfer| {
+                let transfer = Transfer { live_out: transfer.live_out | conservative, ..transfer };
+                let (live_in, live_out) = (transfer.live_in(), transfer.live_out);
+                if live_in != conservative || live_out != conservative {
+                    let entry = Entry { word, next: self.first_entries[block], live_in, live_out };
+                    self.first_entries[block] = self.entries.push(entry).into();
+                }
+            });
+        }
+    }
+
+    fn collect_events(&mut self, lir: &Lir) {
+        self.global_of.refill(lir.values.len(), None.into());
+        self.values.clear();
+        self.solver.latest_events.clear();
+        self.solver.events.clear();
+        for block in lir.all_blocks().iter() {
+            for &param in &lir.params[lir.params_of(block)] {
+                let (transfer, bit) = self.event(param, block);
+                transfer.defined |= bit;
+            }
+            for op in &lir.ops[lir.points_of(block)] {
+                if lir.values.get(op.value).is_some_and(|value| value.is(ValueFlags::GLOBAL)) {
+                    let (transfer, bit) = self.event(op.value, block);
+                    let defined = if op.is(OpFlags::DEF) { bit } else { 0 };
+                    transfer.defined |= defined;
+                    transfer.exposed |= bit & !transfer.defined;
+                }
+            }
+            for &arg in lir.args_of(block) {
+                let (transfer, bit) = self.event(arg, block);
+                transfer.live_out |= bit;
+            }
+        }
+    }
+
+    /// What the block does to the value's word so far, and the value's bit in it.
+    #[inline(always)]
+    fn event(&mut self, value: ValueId, block: BlockId) -> (&mut Transfer, u64) {
+        let Solver { latest_events, events, .. } = &mut self.solver;
+        let global = self.global_of[value].expand().unwrap_or_else(|| {
+            let global = self.values.push(value);
+            self.global_of[value] = global.into();
+            if global.index() % 64 == 0 {
+                latest_events.push(None.into());
+            }
+            global
+        });
+        let latest = &mut latest_events[global.word()];
+        let event = latest.expand().filter(|&event| events[event].block == block).unwrap_or_else(|| {
+            let event = events.push(Event { block, earlier: *latest, transfer: Transfer::default() });
+            *latest = event.into();
+            event
+        });
+        (&mut events[event].transfer, global.bit())
+    }
+
+    #[inline(always)]
+    pub fn global(&self, value: ValueId) -> Option<GlobalId> {
+        self.global_of[value].expand()
+    }
+
+    /// The value of each global.
+    #[inline(always)]
+    pub fn globals(&self) -> &Table<GlobalId, ValueId> {
+        &self.values
+    }
+
+    /// The values of these bits of a word.
+    #[inline(always)]
+    pub fn values_in(&self, word: WordId, set: u64) -> impl Iterator<Item = ValueId> {
+        bits(set).map(move |bit| self.values[GlobalId::new(word.index() * 64 + bit)])
+    }
+
+    /// The conservative values of each word.
+    #[inline(always)]
+    pub fn conservative(&self) -> &Table<WordId, u64> {
+        &self.conservative
+    }
+
+    #[inline(always)]
+    pub fn is_conservative(&self, global: GlobalId) -> bool {
+        self.conservative[global.word()] & global.bit() != 0
+    }
+
+    #[inline(always)]
+    pub fn entries(&self, block: BlockId) -> impl Iterator<Item = &Entry> {
+        let mut next = self.first_entries[block];
+        core::iter::from_fn(move || {
+            let entry = &self.entries[next.expand()?];
+            next = entry.next;
+            Some(entry)
+        })
+    }
+}
+
+impl Solver {
+    /// Leaves the word's answer in `transfers`, and returns the values that it does not cover.
+    fn solve_word(&mut self, lir: &Lir, word: WordId, shared_work: &mut usize) -> u64 {
+        let own_work = WORK_PER_EVENT * self.load(word, 0);
+        if let Some(left) = self.flow(lir, !0, own_work + *shared_work) {
+            *shared_work = left.min(*shared_work);
+            return 0;
+        }
+        *shared_work = 0;
+        self.drain(|_, _| {});
+        let far = self.far_reaching(word);
+        self.load(word, far);
+        if self.flow(lir, !far, own_work).is_some() {
+            return far;
+        }
+        self.drain(|_, _| {});
+        self.load(word, !0);
+        !0
+    }
+
+    fn events(&self, word: WordId) -> impl Iterator<Item = &Event> {
+        let first = self.latest_events[word].expand();
+        core::iter::successors(first, |&event| self.events[event].earlier.expand())
+            .map(|event| &self.events[event])
+    }
+
+    /// Returns the number of events.
+    #[inline(always)]
+    fn load(&mut self, word: WordId, conservative: u64) -> usize {
+        let (mut next, mut count) = (self.latest_events[word], 0);
+        while let Some(Event { block, earlier, transfer }) = next.expand().map(|event| self.events[event]) {
+            self.transfers[block] = Transfer { live_out: transfer.live_out & !conservative, ..transfer };
+            self.touched.insert(block);
+            (next, count) = (earlier, count + 1);
+        }
+        count
+    }
+
+    /// The values whose occurrences lie farther apart than a word can afford by itself, or that have no def.
+    #[cold]
+    fn far_reaching(&self, word: WordId) -> u64 {
+        let (mut latest, mut seen, mut far, mut defined) = ([BlockId::ENTRY; 64], 0, 0, 0);
+        for Event { block, transfer, .. } in self.events(word) {
+            let occurring = transfer.exposed | transfer.defined | transfer.live_out;
+            for bit in bits(occurring) {
+                let is_far = seen >> bit & 1 != 0 && latest[bit].index() - block.index() > WORK_PER_EVENT / 4;
+                far |= u64::from(is_far) << bit;
+                latest[bit] = *block;
+            }
+            (seen, defined) = (seen | occurring, defined | transfer.defined);
+        }
+        far | (seen & !defined)
+    }
+
+    /// Sweeps from the last block to the first until none of `values` changes. Returns the work that is left.
+    fn flow(&mut self, lir: &Lir, values: u64, mut work: usize) -> Option<usize> {
+        self.pending.copy_from(&self.touched);
+        while self.pending.low <= self.pending.high {
+            let (mut floor, mut index) = (self.pending.low, self.pending.high);
+            (self.pending.low, self.pending.high) = (usize::MAX, 0);
+            loop {
+                while let Some(bit) = self.pending.words[index].checked_ilog2() {
+                    self.pending.words[index] ^= 1 << bit;
+                    let block = BlockId::new(index * 64 + bit as usize);
+                    let live_in = self.transfers[block].live_in() & values;
+                    let preds = if live_in == 0 { &[] } else { lir.preds_of(block) };
+                    let Some(left) = work.checked_sub(preds.len()) else {
+                        self.pending.words[self.touched.low..=self.touched.high].fill(0);
+                        (self.pending.low, self.pending.high) = (usize::MAX, 0);
+                        return None;
+                    };
+                    work = left;
+                    for pred in preds {
+                        let live_out = &mut self.transfers[pred.block].live_out;
+                        if live_in & !*live_out != 0 {
+                            *live_out |= live_in;
+                            self.touched.insert(pred.block);
+                            let word = pred.block.index() / 64;
+                            if word > index {
+                                self.pending.insert(pred.block);
+                            } else {
+                                self.pending.words[word] |= 1 << (pred.block.index() % 64);
+                                floor = floor.min(word);
+                            }
+                        }
+                    }
+                }
+                if index == floor {
+                    break;
+                }
+                index -= 1;
+            }
+        }
+        Some(work)
+    }
+
+    #[inline(always)]
+    fn drain(&mut self, mut visit: impl FnMut(BlockId, Transfer)) {
+        for index in self.touched.low..=self.touched.high {
+            for bit in bits(core::mem::take(&mut self.touched.words[index])) {
+                let block = BlockId::new(index * 64 + bit);
+                visit(block, core::mem::take(&mut self.transfers[block]));
+            }
+        }
+        (self.touched.low, self.touched.high) = (usize::MAX, 0);
+    }
+}
+
+/// A set of blocks that knows between which words its members lie.
+#[derive(Default)]
+struct BlockSet {
+    words: Vec<u64>,
+    low: usize,
+    high: usize,
+}
+
+impl BlockSet {
+    fn fit(&mut self, blocks: usize) {
+        self.words.resize(self.words.len().max(blocks.div_ceil(64)), 0);
+        (self.low, self.high) = (usize::MAX, 0);
+    }
+
+    #[inline(always)]
+    fn insert(&mut self, block: BlockId) {
+        let word = block.index() / 64;
+        self.words[word] |= 1 << (block.index() % 64);
+        (self.low, self.high) = (self.low.min(word), self.high.max(word));
+    }
+
+    fn copy_from(&mut self, other: &Self) {
+        (self.low, self.high) = (other.low, other.high);
+        self.words[self.low..=self.high].copy_from_slice(&other.words[self.low..=self.high]);
+    }
+}
+
+/// The values that are live into one block, spread out so that each can be tested at once.
+#[derive(Default)]
+pub struct LiveIn {
+    words: Table<WordId, u64>,
+    block: PackedOption<BlockId>,
+}
+
+impl LiveIn {
+    pub fn reset(&mut self, liveness: &Liveness) {
+        self.words.clear();
+        self.words.extend(liveness.conservative.iter().copied());
+        self.block = None.into();
+    }
+
+    /// Makes it answer for this block.
+    #[inline]
+    pub fn focus(&mut self, liveness: &Liveness, block: BlockId) {
+        if let Some(previous) = self.block.expand() {
+            if previous == block {
+                return;
+            }
+            liveness
+                .entries(previous)
+                .for_each(|entry| self.words[entry.word] = liveness.conservative[entry.word]);
+        }
+        liveness.entries(block).for_each(|entry| self.words[entry.word] = entry.live_in);
+        self.block = block.into();
+    }
+
+    /// Whether a value comes into the block as itself, rather than as a parameter.
+    #[inline(always)]
+    pub fn contains(&self, liveness: &Liveness, value: ValueId) -> bool {
+        liveness.global(value).is_some_and(|global| self.words[global.word()] & global.bit() != 0)
+    }
+}

@@ -1,0 +1,210 @@
+//! Coalescing: joins parameters with their arguments, and the ends of ties and copies, into *webs* that can share
+//! one place.
+//!
+//! Promises: the values of a web have one type and do not interfere. The walk relies on that when it gives a web
+//! one slot. The hottest links are tried first. Past a work budget, only short ranges are still joined.
+
+use alloc::vec::Vec;
+
+use super::liveness::{GlobalId, Liveness};
+use super::ranges::{LiveRanges, Segment};
+use super::uses::Uses;
+use crate::allocator::lir::{EdgeId, Lir, Point, ValueId};
+use crate::allocator::table::{
+    EntityRef, PackedOption, Position, Table, find_root, heaviest_first, index_in, indices,
+};
+
+/// Segments that may be compared or shifted: for each one that the function has, and regardless.
+const WORK_PER_SEGMENT: usize = 64;
+const FREE_WORK: usize = 1 << 16;
+/// A range of no more segments than this costs nothing to join.
+const SHORT_RANGE: usize = 8;
+
+indices! {
+    /// A web has the number of one of its globals, so some numbers go unused.
+    WebId = "w";
+}
+
+#[derive(Default)]
+pub struct Webs {
+    of_value: Table<ValueId, Membership>,
+    ranges: LiveRanges<WebId>,
+    /// The links between globals that could not be joined, in the order of their points.
+    links: Vec<Link>,
+    /// A union-find forest.
+    parents: Table<WebId, WebId>,
+    /// By root: a web that it was found to interfere with.
+    known_rivals: Table<WebId, PackedOption<WebId>>,
+    /// For a local, the global whose place it takes over through ties.
+    origins: Table<ValueId, PackedOption<ValueId>>,
+    /// Edges and ties by descending frequency.
+    queue: Vec<u64>,
+    work_left: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Membership {
+    web: PackedOption<WebId>,
+    /// Its own web, or for a local the one that it flows into through ties.
+    bound_for: PackedOption<WebId>,
+}
+
+/// Two values that an edge or an instruction would like in one place.
+#[derive(Clone, Copy)]
+pub struct Link {
+    pub input: ValueId,
+    pub output: ValueId,
+    /// Where the one is read and the other defined.
+    pub points: [Point; 2],
+    pub frequency: f32,
+}
+
+impl Webs {
+    /// One more than the highest number of a web.
+    pub fn count(&self) -> usize {
+        self.parents.len()
+    }
+
+    /// The web of a global.
+    #[inline(always)]
+    pub fn of(&self, value: ValueId) -> Option<WebId> {
+        self.of_value.get(value)?.web.expand()
+    }
+
+    /// The web whose home a value would like: its own, or one that it flows into.
+    #[inline(always)]
+    pub fn bound_for(&self, value: ValueId) -> Option<WebId> {
+        self.of_value[value].bound_for.expand()
+    }
+
+    /// Whether two values share their slot.
+    #[inline(always)]
+    pub fn are_joined(&self, a: ValueId, b: ValueId) -> bool {
+        a == b || self.of(a).is_some_and(|web| self.of(b) == Some(web))
+    }
+
+    /// The value that stands for all those which share this one's slot.
+    #[inline(always)]
+    pub fn leader(&self, liveness: &Liveness, value: ValueId) -> ValueId {
+        self.of(value).map_or(value, |web| liveness.globals()[GlobalId::new(web.index())])
+    }
+
+    #[inline(always)]
+    pub fn range(&self, web: WebId) -> &[Segment] {
+        self.ranges.get(web)
+    }
+
+    pub fn links(&self) -> &[Link] {
+        &self.links
+    }
+
+    /// Makes each global a web of its own.
+    pub fn separate(&mut self, lir: &Lir, liveness: &Liveness, uses: &Uses) {
+        self.of_value.refill(lir.values.len(), Membership::default());
+        self.parents.clear();
+        self.parents.extend(liveness.globals().entries().map(|(global, &value)| {
+            let web = WebId::new(global.index());
+            self.of_value[value] = Membership { web: web.into(), bound_for: web.into() };
+            web
+        }));
+        self.ranges
+            .fill(self.parents.len(), uses.segments(), |segment| self.of_value[segment.value].web.unwrap());
+        self.links.clear();
+    }
+
+    /// Needs: separate webs.
+    pub fn coalesce(&mut self, lir: &Lir, liveness: &Liveness, uses: &Uses) {
+        self.known_rivals.refill(self.count(), None.into());
+        self.work_left = FREE_WORK + WORK_PER_SEGMENT * uses.segments().len();
+        self.list_by_frequency(lir, uses);
+        for index in 0..self.queue.len() {
+            let index = index_in(self.queue[index]);
+            if let Some(edge) = lir.edges.get(EdgeId::new(index)) {
+                let points = [lir.points_of(edge.from).end.minus(1), lir.blocks[edge.to].start];
+                for (output, input) in uses.passed(lir, edge) {
+                    self.join(lir, Link { input, output, points, frequency: edge.frequency });
+                }
+            } else {
+                let points = lir.ties[index - lir.edges.len()];
+                let [input, output] = points.map(|point| lir.ops[point].value);
+                let (input, frequency) =
+                    (self.origin(input).unwrap_or(input), lir.blocks[uses.at(points[0]).block].frequency);
+                self.join(lir, Link { input, output, points, frequency });
+            }
+        }
+        self.links.sort_unstable_by_key(|link| (link.points, link.output));
+        for (global, &value) in liveness.globals().entries() {
+            let web = find_root(&mut self.parents, WebId::new(global.index())).into();
+            self.of_value[value] = Membership { web, bound_for: web };
+        }
+        for [input, output] in ties(lir).rev().map(|(_, values)| values) {
+            if self.of_value[input].bound_for.is_none() {
+                self.of_value[input].bound_for = self.of_value[output].bound_for;
+            }
+        }
+    }
+
+    fn list_by_frequency(&mut self, lir: &Lir, uses: &Uses) {
+        self.queue.clear();
+        let with_params = lir.edges.entries().filter(|(_, edge)| !lir.params_of(edge.to).is_empty());
+        self.queue.extend(with_params.map(|(id, edge)| heaviest_first(edge.frequency, id.index())));
+        if !lir.ties.is_empty() {
+            self.origins.refill(lir.values.len(), None.into());
+        }
+        for (index, [input, output]) in ties(lir) {
+            let origin = self.origin(input);
+            if self.of(output).is_none() {
+                self.origins[output] = origin.into();
+            } else if origin.is_some_and(|origin| origin != output) {
+                let frequency = lir.blocks[uses.at(lir.ties[index][0]).block].frequency;
+                self.queue.push(heaviest_first(frequency, lir.edges.len() + index));
+            }
+        }
+        self.queue.sort_unstable();
+    }
+
+    /// The global that a value is, or is tied to.
+    #[inline(always)]
+    fn origin(&self, value: ValueId) -> Option<ValueId> {
+        if self.of(value).is_some() { Some(value) } else { self.origins[value].expand() }
+    }
+
+    #[inline(always)]
+    fn join(&mut self, lir: &Lir, link: Link) {
+        let (Some(input), Some(output)) = (self.of(link.input), self.of(link.output)) else { return };
+        let [a, b] = [input, output].map(|web| find_root(&mut self.parents, web));
+        let is_alike = || {
+            lir.values[link.input].ty == lir.values[link.output].ty
+                && !lir.is_constant(link.input)
+                && !lir.is_constant(link.output)
+        };
+        if a != b && !(is_alike() && self.merge(a, b)) {
+            self.links.push(link);
+        }
+    }
+
+    fn merge(&mut self, a: WebId, b: WebId) -> bool {
+        let (shorter, longer) = if self.range(a).len() < self.range(b).len() { (a, b) } else { (b, a) };
+        let length = self.range(shorter).len();
+        let is_affordable = self.work_left > 0
+            || (length <= SHORT_RANGE && self.range(longer).len() <= SHORT_RANGE * SHORT_RANGE);
+        if self.known_rivals[a] == b.into() || self.known_rivals[b] == a.into() || !is_affordable {
+            return false;
+        }
+        self.work_left = self.work_left.saturating_sub(length);
+        if self.ranges.interfere(shorter, longer) {
+            self.known_rivals[shorter] = longer.into();
+            return false;
+        }
+        // Shifting is a block copy, and far cheaper than comparing.
+        self.work_left = self.work_left.saturating_sub(self.ranges.add(shorter, longer) / 32);
+        self.parents[shorter] = longer;
+        true
+    }
+}
+
+/// The position, input and output of each tie but those of copies that have been propagated.
+fn ties(lir: &Lir) -> impl DoubleEndedIterator<Item = (usize, [ValueId; 2])> {
+    let standing = lir.ties.iter().enumerate().filter(|(_, points)| !lir.ops[points[0]].is_gap());
+    standing.map(|(index, points)| (index, points.map(|point| lir.ops[point].value)))
+}

@@ -1,0 +1,391 @@
+//! The walk's policies: which free register a value gets, which value gives way when none is free, and where that
+//! one goes. They read the state and change nothing, and no answer of theirs can make the code wrong.
+
+use super::State;
+use crate::allocator::analysis::Facts;
+use crate::allocator::decisions::{Candidate, Decision, Reason, Verdict};
+use crate::allocator::lir::{ClobberId, Op, OpFlags, Point, ValueId};
+use crate::allocator::plan::{Home, Plan};
+use crate::allocator::regfile::{Mask, Rank};
+use crate::allocator::table::{PackedOption, Position, Span};
+use crate::{Inst, Value};
+
+/// How many points ahead a value looks for registers that the plan has promised to others.
+const LOOKAHEAD: usize = 128;
+/// How many fixed registers ahead it looks.
+const PINS_AHEAD: usize = 8;
+/// The next-use distance added for leaving the loop, or for having no next use in sight.
+const FAR: f32 = 4096.0;
+/// How soon after an edge a value that is passed along it is taken to be used.
+const BEYOND_EDGE: usize = 16;
+/// A bank that has work of its own lends a register for waiting only while it has this many free.
+const PLENTY: u32 = 4;
+
+#[derive(Clone, Copy)]
+pub struct Chooser<'a, const W: usize> {
+    pub facts: &'a Facts<'a>,
+    pub plan: &'a Plan<W>,
+    pub state: &'a State<W>,
+}
+
+/// A value that has lost its register.
+#[derive(Clone, Copy)]
+pub struct Displaced {
+    pub value: ValueId,
+    pub from: Rank,
+    pub is_dirty: bool,
+}
+
+impl<const W: usize> Chooser<'_, W> {
+    /// What the plan says of the web that the value belongs to or flows into.
+    #[inline(always)]
+    pub fn home(&self, value: ValueId) -> Home {
+        self.facts.webs.bound_for(value).map_or(Home::default(), |web| self.state.homes.of(web))
+    }
+
+    /// The registers that must be left alone until the prologue has run.
+    #[inline(always)]
+    pub fn barred(&self) -> Mask<W> {
+        if self.state.cursor.block().is_framed { Mask::EMPTY } else { self.facts.file.needing_save() }
+    }
+
+    /// The registers whose use would cost a further save.
+    #[inline(always)]
+    pub fn unpaid(&self) -> Mask<W> {
+        (self.facts.file.costly() - self.plan.paid() - self.state.registers.ever_used()) | self.barred()
+    }
+
+    /// The op that next asks for particular registers for a value, unless a clobber comes first.
+    #[inline(always)]
+    fn near_goal(&self, goal: PackedOption<Point>) -> Option<Point> {
+        goal.expand().filter(|&goal| goal < self.state.cursor.clobber_point())
+    }
+
+    /// The goal of a value between two of its occurrences.
+    #[inline(always)]
+    pub fn next_goal(&self, value: ValueId) -> PackedOption<Point> {
+        let next = self.state.cursor.next(value);
+        let is_use = self.facts.lir.ops.get(next).is_some_and(|op| !op.is(OpFlags::DEF));
+        if is_use { self.facts.uses.at(next).goal } else { None.into() }
+    }
+
+    /// The one start at which a value would best be, if there is one: its home, or a fixed register that it heads for.
+    #[inline(always)]
+    pub fn wish(&self, value: ValueId, goal: PackedOption<Point>) -> Option<Rank> {
+        (!self.barred()).member(self.home(value).reg).or_else(|| {
+            let starts = self.facts.file.set::<W>(self.facts.lir.ops[self.near_goal(goal)?].starts);
+            starts.first().filter(|_| starts.len() == 1)
+        })
+    }
+
+    /// The best of these free starts for a value from `now` on.
+    #[inline(always)]
+    pub fn choose(
+        &self,
+        value: ValueId,
+        goal: PackedOption<Point>,
+        mut free: Mask<W>,
+        now: Point,
+    ) -> Option<(Rank, Reason)> {
+        let (facts, cursor, web) = (self.facts, &self.state.cursor, self.facts.webs.bound_for(value));
+        if let Some(home) = web.and_then(|web| (free - self.barred()).member(self.state.homes.of(web).reg)) {
+            return Some((home, Reason::Home));
+        }
+        let (goal, life_end) = (self.near_goal(goal), facts.uses.of(value).end);
+        let ahead = Span::new(now, life_end.max(goal.unwrap_or(now).plus(1)).min(now.plus(LOOKAHEAD)));
+        let mut reason = Reason::Order;
+        let mut narrow = |free: &mut Mask<W>, wanted: Mask<W>, why| {
+            let narrowed = free.prefer(wanted);
+            reason = if reason == Reason::Order && narrowed.first() != free.first() { why } else { reason };
+            *free = narrowed;
+        };
+        let unpinned = self.unpinned(value, goal, free, ahead);
+        let unpaid = self.unpaid();
+        if let Some(goal) = goal {
+            let wanted = facts.file.set(facts.lir.ops[goal].starts) & free;
+            let is_only = wanted.len() == 1 && facts.lir.ops[goal].is(OpFlags::FIXED);
+            narrow(
+                &mut free,
+                if is_only { wanted & unpinned } else { facts.fitting(value, wanted, !unpaid) },
+                Reason::Operand,
+            );
+        }
+        if let Some(web) = web {
+            if life_end > cursor.clobber_point()
+                && facts.webs.of(value).is_some()
+                && !facts.lir.is_constant(value)
+            {
+                let lasting =
+                    facts.lir.surviving(facts.file, cursor.next_clobber(), facts.lir.values[value].ty, free);
+                let lasting = facts.fitting(
+                    value,
+                    lasting,
+                    self.plan.occupancy().free(!self.overpriced(value, true), ahead),
+                );
+                narrow(&mut free, lasting, Reason::Survives);
+            }
+            if let Some(recent) =
+                (free & unpinned).member(self.state.recent[web]).filter(|&it| !self.barred().has(it))
+            {
+                return Some((recent, Reason::Copy));
+            }
+        }
+        let paid = facts.fitting(value, free, !unpaid);
+        narrow(&mut free, paid, Reason::NoSave);
+        if facts.lir.has_mixed {
+            narrow(&mut free, facts.acceptable(value), Reason::Operand);
+            narrow(&mut free, facts.preferred(value), Reason::Operand);
+        }
+        narrow(&mut free, unpinned, Reason::Unwanted);
+        if Mask::<W>::HAS_RUNS {
+            let room = self.plan.occupancy().free(!self.state.registers.occupied(), ahead);
+            let unpromised = facts.fitting(value, free, room);
+            narrow(&mut free, unpromised, Reason::Unwanted);
+            let sparing = facts.file.sparing_runs(&facts.lir.types, facts.lir.values[value].ty, free, room);
+            narrow(&mut free, sparing, Reason::KeepsRuns);
+        }
+        let fresh = free - self.state.registers.copies();
+        let unpromised = |starts| self.plan.occupancy().first_free(starts, ahead);
+        let start = unpromised(fresh).or_else(|| unpromised(free - fresh)).or(free.prefer(fresh).first())?;
+        Some((
+            start,
+            if reason == Reason::Order && Some(start) != free.first() { Reason::Unwanted } else { reason },
+        ))
+    }
+
+    /// Those of these starts that no other value's operand names while this one lives.
+    #[inline(always)]
+    fn unpinned(&self, value: ValueId, goal: Option<Point>, starts: Mask<W>, ahead: Span<Point>) -> Mask<W> {
+        let Some(first) = self.state.cursor.pin_before(ahead.end) else { return starts };
+        let (facts, mut pinned) = (self.facts, Mask::EMPTY);
+        for pin in facts.uses.pins()[first..].iter().take(PINS_AHEAD).take_while(|pin| pin.point < ahead.end)
+        {
+            let owner = facts.lir.ops[pin.op].value;
+            if owner != value && Some(pin.op) != goal {
+                pinned |= facts.run(owner, pin.start);
+            }
+        }
+        facts.fitting(value, starts, !pinned)
+    }
+
+    /// The registers whose save would cost more than a trip through memory here.
+    #[inline(always)]
+    pub fn overpriced(&self, value: ValueId, is_dirty: bool) -> Mask<W> {
+        let (block, prices) = (self.state.cursor.block(), self.facts.prices(value));
+        // A plan has paid for the registers of the webs that are worth one. Without it, a long life must tell.
+        let is_long_lived = || {
+            self.plan.is_empty()
+                && self.facts.uses.of(value).end > self.state.cursor.clobber_point().max(block.end)
+        };
+        let trip = block.frequency * (prices.load + if is_dirty { prices.store } else { 0.0 });
+        let is_worth_it =
+            block.is_kept_clean || trip > self.state.save_frequency * prices.save() || is_long_lived();
+        if is_worth_it { self.barred() } else { self.unpaid() }
+    }
+
+    /// Whether taking this start would cost a save that is worth less than an eviction in this rare block.
+    #[inline(always)]
+    pub fn is_wasteful(&self, value: ValueId, start: Rank) -> bool {
+        let block = self.state.cursor.block();
+        block.frequency * 4.0 < self.state.save_frequency
+            && !block.is_kept_clean
+            && self.facts.run(value, start).meets(self.unpaid())
+    }
+
+    /// A free start that the value is bound to move to before it dies, if there is one: a home that it needs, or the
+    /// fixed register of its last use.
+    pub fn destination(&self, value: ValueId, room: Mask<W>) -> Option<Rank> {
+        let (facts, home, next) = (self.facts, self.home(value), self.state.cursor.next(value));
+        let is_last = |op: &&_| {
+            facts.uses.at(next).dies
+                && next < self.state.cursor.block().end.min(self.state.cursor.clobber_point())
+                && is_fixed_use(op)
+        };
+        let starts = match facts.lir.ops.get(next).filter(is_last) {
+            Some(op) => self.unpinned(value, Some(next), facts.file.set(op.starts), Span::new(next, next)),
+            None if home.crossings > 0.0 || home.next_trip.is_some() => {
+                home.reg.expand().map_or(Mask::EMPTY, Mask::of)
+            }
+            None => Mask::EMPTY,
+        };
+        facts.fitting(value, starts, room - self.barred()).first()
+    }
+
+    /// What it would cost to evict a value, over its next-use distance. This is Belady's rule, with weights.
+    #[inline(always)]
+    pub fn urgency(&self, value: ValueId, is_dirty: bool, now: Point) -> f32 {
+        let (distance, chance) = self.next_use(value, now);
+        let store = if is_dirty { self.facts.prices(value).store } else { 0.0 };
+        (self.facts.reload_price(value) * chance + store) / distance
+    }
+
+    /// How far off the value's next use is, and how likely to be reached. Leaving the loop counts as far, and a
+    /// value that the loop keeps at its header is needed on the next trip.
+    #[inline(always)]
+    pub fn next_use(&self, value: ValueId, now: Point) -> (f32, f32) {
+        let (facts, block, next) = (self.facts, self.state.cursor.block(), self.state.cursor.next(value));
+        let until = |point: Point| Span::new(now, point).len() as f32 + 1.0;
+        if next < block.end {
+            return (until(next), 1.0);
+        }
+        let (home, life_end) = (self.home(value), facts.uses.of(value).end);
+        let chance = || (facts.lir.blocks[facts.uses.at(next).block].frequency / block.frequency).min(1.0);
+        match (block.around, home.next_trip.expand()) {
+            (Some((id, trip)), Some(first)) if home.region == id.into() => (
+                if next < trip.end {
+                    until(next)
+                } else {
+                    until(trip.end) + Span::new(trip.start, first).len() as f32
+                },
+                1.0,
+            ),
+            (Some((_, trip)), _) if next >= trip.end && life_end >= trip.end => {
+                (FAR + until(next.min(life_end)), 0.125)
+            }
+            _ if next == Point::NEVER => (until(life_end.plus(BEYOND_EDGE)), 0.5),
+            _ => (until(next), chance()),
+        }
+    }
+
+    /// The open start whose occupants are the cheapest to evict, and what that would cost. `occupant` names the
+    /// value that has one of the `kept` registers.
+    #[inline(always)]
+    pub fn victim(
+        &self,
+        value: ValueId,
+        open: Mask<W>,
+        kept: Mask<W>,
+        now: Point,
+        occupant: impl Fn(Rank) -> ValueId,
+    ) -> Option<(Rank, f32)> {
+        let (facts, registers, mut best) = (self.facts, &self.state.registers, None);
+        let clobber = Some(self.state.cursor.next_clobber())
+            .filter(|_| self.state.cursor.clobber_point() < self.state.cursor.block().end);
+        for start in open.prefer(facts.acceptable(value)) {
+            let (mut cost, mut latest) = (0.0, None);
+            for other in (facts.run(value, start) & kept).into_iter().map(&occupant) {
+                if latest.replace(other) != Some(other) {
+                    let is_doomed = clobber.is_some_and(|clobber| self.is_doomed(other, clobber));
+                    cost += self.urgency(other, registers.holds_dirty(other), now)
+                        * if is_doomed { 0.25 } else { 1.0 };
+                }
+            }
+            if best.is_none_or(|(_, lowest)| cost < lowest) {
+                best = Some((start, cost));
+            }
+        }
+        best
+    }
+
+    /// Whether a clobber will take the value's register before its next use anyway.
+    #[inline(always)]
+    fn is_doomed(&self, value: ValueId, clobber: ClobberId) -> bool {
+        let (lir, here) = (
+            self.facts.lir,
+            self.state.registers.location(value).expand().map_or(Mask::<W>::EMPTY, Mask::of),
+        );
+        self.state.cursor.next(value) > lir.clobbers[clobber].point
+            && lir.surviving(self.facts.file, clobber, lir.values[value].ty, here).is_empty()
+    }
+
+    /// The log's entry for a value that gets `start` among the `allowed`, while the `kept` registers stay as they are.
+    pub fn placed(
+        &self,
+        inst: Inst,
+        value: ValueId,
+        (start, reason): (Rank, Reason),
+        [allowed, kept]: [Mask<W>; 2],
+        subject: Option<Value>,
+    ) -> Decision {
+        let (facts, registers) = (self.facts, &self.state.registers);
+        let verdict = |other: Rank| match (facts.run(value, other) & kept & registers.occupied()).first() {
+            _ if !allowed.has(other) => Verdict::NotAllowed { by: inst },
+            Some(held) => Verdict::HeldBy(facts.client(registers.holder(held))),
+            None if facts.run(value, other).meets(self.unpaid()) => {
+                Verdict::Free { cost: self.state.save_frequency * facts.prices(value).save() }
+            }
+            None => Verdict::Free { cost: 0.0 },
+        };
+        let considered = if subject == Some(facts.client(value)) {
+            allowed | facts.acceptable(value)
+        } else {
+            Mask::EMPTY
+        };
+        let candidates = considered
+            .into_iter()
+            .map(|other| Candidate { reg: facts.file.reg(other), verdict: verdict(other) });
+        Decision::Placed {
+            inst,
+            value: facts.client(value),
+            reg: facts.file.reg(start),
+            reason,
+            candidates: candidates.collect(),
+        }
+    }
+
+    /// Another register for a displaced value, within `room`, unless it would do better in memory.
+    pub fn refuge(
+        &self,
+        displaced: Displaced,
+        room: Mask<W>,
+        clobber: Option<ClobberId>,
+        now: Point,
+    ) -> Option<Rank> {
+        let (facts, cursor, Displaced { value, from, is_dirty }) =
+            (self.facts, &self.state.cursor, displaced);
+        let (ty, block) = (facts.lir.values[value].ty, cursor.block());
+        let mut free = facts.fitting(value, facts.unasked(value), room);
+        if let Some(clobber) = clobber {
+            free = facts.lir.surviving(facts.file, clobber, ty, free);
+        }
+        if free.is_empty() {
+            return None;
+        }
+        if let Some(copy) = self.state.registers.copy_among(value, free) {
+            return Some(copy);
+        }
+        let direct = free & facts.file.moves_from(ty, from);
+        let working = direct & (facts.acceptable(value) | facts.file.set(facts.file.ty(ty).default));
+        let choose = |starts| self.choose(value, self.next_goal(value), starts, now).map(|(start, _)| start);
+        if block.is_kept_clean {
+            return choose(working);
+        }
+        if facts.lir.is_constant(value) {
+            return None;
+        }
+        if let Some(home) = (direct - self.barred()).member(self.home(value).reg) {
+            return Some(home);
+        }
+        let next = cursor.next(value);
+        // A value that memory has, and that meets a call before its next use, loses nothing by waiting there.
+        if !is_dirty && (next > cursor.clobber_point() || self.next_use(value, now).1 < 0.4) {
+            return None;
+        }
+        let until_use =
+            Span::new(now, next.min(facts.uses.of(value).end).min(now.plus(LOOKAHEAD)).max(now.plus(1)));
+        let affordable = !self.overpriced(value, is_dirty);
+        let unpromised = self.plan.occupancy().free(facts.file.cover(ty, direct) & affordable, until_use);
+        let working = facts.fitting(value, working, if clobber.is_some() { unpromised } else { affordable });
+        if !working.is_empty() {
+            return choose(working);
+        }
+        // A value that would leave a spare register again before its next use had better go straight to memory.
+        let spare = facts.fitting(
+            value,
+            direct & facts.file.set(facts.file.ty(ty).spare),
+            unpromised - self.unpaid(),
+        );
+        let is_idle_bank = || {
+            facts.lir.types.iter().all(|&other| !spare.meets(facts.file.set(facts.file.ty(other).default)))
+        };
+        spare.last().filter(|_| {
+            is_dirty
+                && next < block.end.min(cursor.clobber_point())
+                && (spare.len() >= PLENTY || is_idle_bank())
+        })
+    }
+}
+
+fn is_fixed_use(op: &Op) -> bool {
+    op.flags & (OpFlags::FIXED | OpFlags::DEF | OpFlags::OUTSIDE) == OpFlags::FIXED
+}

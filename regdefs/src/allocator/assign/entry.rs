@@ -1,0 +1,366 @@
+//! Decides what the registers hold where a block starts: its *entry state*.
+//!
+//! Only the edges that have been walked have a say, and those are the hot ones, since cold blocks come later. A join
+//! keeps what its edges bring, weighed by their frequencies. A loop's header takes the plan's state: every value that
+//! its hot path keeps in a register, and then as many of those that only pass through as there is room for.
+//!
+//! Any state is correct, since the edges are made to meet it.
+
+use alloc::vec::Vec;
+
+use super::State;
+use super::choice::Chooser;
+use super::edges::{Arrival, Edges};
+use crate::allocator::analysis::Facts;
+use crate::allocator::lir::{BlockId, LoopId, Point, ValueFlags, ValueId};
+use crate::allocator::plan::{Plan, Treatment};
+use crate::allocator::regfile::{Mask, Rank};
+use crate::allocator::table::{PackedOption, Table, indices};
+
+/// An unplanned loop keeps values that only pass through if it has no call, and no more points than this.
+const SMALL_LOOP: usize = 48;
+
+indices! { BallotId = "ballot"; }
+
+/// What the edges that have been walked bring of each value.
+#[derive(Default)]
+pub struct Ballots {
+    all: Table<BallotId, Ballot>,
+    /// A value's ballot, if that ballot names it too.
+    of_value: Table<ValueId, BallotId>,
+    /// The summed frequency of the edges.
+    total: f32,
+    /// The ballots that are still to be seated.
+    queue: Vec<Ballot>,
+}
+
+#[derive(Clone, Copy)]
+struct Ballot {
+    value: ValueId,
+    /// The register of the majority, if there is one, and by how much it leads.
+    reg: PackedOption<Rank>,
+    lead: f32,
+    /// The frequency of the edges on which a register for the value adds no load.
+    present: f32,
+    /// The frequency of those on which its slot is not up to date.
+    dirty: f32,
+}
+
+impl Ballots {
+    #[inline(always)]
+    fn count<const W: usize>(&mut self, facts: &Facts<'_>, edges: &Edges<W>, block: BlockId) {
+        self.all.clear();
+        self.queue.clear();
+        self.total = 0.0;
+        self.of_value.grow(facts.lir.values.len(), BallotId::default());
+        for pred in facts.lir.preds_of(block).iter().take_while(|pred| pred.block < block) {
+            let frequency = facts.lir.edges[pred.edge].frequency;
+            self.total += frequency;
+            for &Arrival { value, reg, is_dirty, .. } in edges.arrivals(pred.edge) {
+                let (dirty, id) = (if is_dirty { frequency } else { 0.0 }, &mut self.of_value[value]);
+                let Some(ballot) = self.all.get_mut(*id).filter(|ballot| ballot.value == value) else {
+                    let lead = if reg.is_some() { frequency } else { 0.0 };
+                    *id = self.all.push(Ballot { value, reg, lead, present: frequency, dirty });
+                    continue;
+                };
+                (ballot.present, ballot.dirty) = (ballot.present + frequency, ballot.dirty + dirty);
+                // Boyer and Moore's vote, with weights.
+                if reg.is_some() {
+                    ballot.lead += if reg == ballot.reg { frequency } else { -frequency };
+                    if ballot.lead < 0.0 {
+                        (ballot.reg, ballot.lead) = (reg, -ballot.lead);
+                    }
+                }
+            }
+        }
+    }
+
+    fn of(&self, value: ValueId) -> Option<&Ballot> {
+        self.all.get(self.of_value[value]).filter(|ballot| ballot.value == value)
+    }
+}
+
+/// Fills empty registers with one block's entry state.
+pub struct Seating<'a, const W: usize> {
+    facts: &'a Facts<'a>,
+    plan: &'a Plan<W>,
+    state: &'a mut State<W>,
+    block: BlockId,
+    now: Point,
+    /// Whether some edge into the block has yet to be walked.
+    has_later_edges: bool,
+}
+
+impl<'a, const W: usize> Seating<'a, W> {
+    /// Needs: empty registers, and a cursor that has entered the block.
+    pub fn run(
+        facts: &'a Facts<'a>,
+        plan: &'a Plan<W>,
+        state: &'a mut State<W>,
+        edges: &Edges<W>,
+        ballots: &mut Ballots,
+    ) {
+        let block = state.cursor.block().id;
+        let has_later_edges = facts.lir.preds_of(block).last().is_some_and(|pred| pred.block >= block);
+        ballots.count(facts, edges, block);
+        let mut seating =
+            Self { facts, plan, state, block, now: facts.lir.blocks[block].start, has_later_edges };
+        // The entry block has no edge on which to load anything.
+        match facts.lir.headed_by(block).filter(|_| block != BlockId::ENTRY) {
+            None => seating.join(ballots),
+            Some(id) => match plan.of_loop(id).treatment {
+                Treatment::Fits | Treatment::Crowded => {
+                    seating.tenants(id, ballots);
+                    seating.passers_by(id, ballots);
+                }
+                Treatment::Enclosed => seating.enclosed_header(ballots),
+                Treatment::Unplanned => seating.unplanned_header(id, ballots),
+            },
+        }
+    }
+
+    #[inline(always)]
+    fn chooser(&self) -> Chooser<'_, W> {
+        Chooser { facts: self.facts, plan: self.plan, state: self.state }
+    }
+
+    /// Seats a value at this start if it is free and allowed, and returns whether the value has a seat.
+    #[inline(always)]
+    fn try_seat(&mut self, value: ValueId, start: Option<Rank>, is_dirty: bool) -> bool {
+        if self.state.registers.location(value).is_some() {
+            return true;
+        }
+        let Some(start) = start else { return false };
+        let run = self.facts.run(value, start);
+        if run.meets(self.state.registers.occupied() | self.chooser().barred())
+            || !self.facts.unasked::<W>(value).has(start)
+        {
+            return false;
+        }
+        self.state.registers.occupy(value, start, run, is_dirty && !self.facts.lir.is_constant(value));
+        if let Some(web) = self.facts.webs.of(value) {
+            self.state.recent[web] = start.into();
+        }
+        true
+    }
+
+    /// Seats a value anywhere in `room` that its class allows.
+    fn seat_anywhere(&mut self, value: ValueId, room: Mask<W>, is_dirty: bool) -> bool {
+        let (facts, chooser) = (self.facts, self.chooser());
+        let starts = facts.acceptable(value) | facts.file.set(facts.type_of(value).default);
+        let free = facts.fitting(value, starts, room - self.state.registers.occupied() - chooser.barred());
+        let start = chooser.choose(value, chooser.next_goal(value), free, self.now).map(|(start, _)| start);
+        self.try_seat(value, start, is_dirty)
+    }
+
+    #[inline(always)]
+    fn join(&mut self, ballots: &mut Ballots) {
+        let (facts, barred) = (self.facts, self.chooser().barred());
+        for &ballot in ballots.all.iter() {
+            let Ballot { value, reg, lead, dirty, .. } = ballot;
+            let is_conservative = facts.is_conservative(value);
+            if let Some(start) = reg.expand().filter(|_| lead >= ballots.total)
+                && !facts.run(value, start).meets(self.state.registers.occupied() | barred)
+                && (!self.has_later_edges || (!is_conservative && facts.unasked::<W>(value).has(start)))
+            {
+                self.state.registers.occupy(
+                    value,
+                    start,
+                    facts.run(value, start),
+                    dirty > 0.0 && !facts.lir.is_constant(value),
+                );
+            } else if !is_conservative && self.is_worth_seating(&ballot, ballots.total) {
+                // A conservative value may be dead, and so have been stored on no path.
+                ballots.queue.push(ballot);
+            }
+        }
+        if ballots.queue.is_empty() {
+            return;
+        }
+        ballots.queue.sort_unstable_by(|a, b| b.present.total_cmp(&a.present).then(a.value.cmp(&b.value)));
+        // A value that must go home sooner or later moves least if it goes there now.
+        for &Ballot { value, reg, dirty, lead, .. } in &ballots.queue {
+            let home = self.chooser().home(value);
+            let needs_home = home.next_trip.is_some()
+                || lead == 0.0
+                || (home.crossings > 0.0 && facts.uses.of(value).end > self.state.cursor.clobber_point());
+            self.try_seat(
+                value,
+                home.reg.expand().filter(|&start| needs_home || reg == start.into()),
+                dirty > 0.0,
+            );
+        }
+        for &Ballot { value, reg, dirty, .. } in &ballots.queue {
+            self.try_seat(value, reg.expand(), dirty > 0.0);
+        }
+        for &Ballot { value, dirty, .. } in &ballots.queue {
+            let room = !self.chooser().overpriced(value, dirty > 0.0);
+            if self.state.registers.location(value).is_none() {
+                self.seat_anywhere(value, room, dirty > 0.0);
+            }
+        }
+    }
+
+    /// Weighs the loads on the edges that lack a value against the load that its next use would need, and the stores.
+    #[inline(always)]
+    fn is_worth_seating(&self, ballot: &Ballot, total: f32) -> bool {
+        let (cursor, chooser, missing) = (&self.state.cursor, self.chooser(), total - ballot.present);
+        if missing <= 0.0 || (!cursor.block().is_framed && !self.facts.lir.is_constant(ballot.value)) {
+            return true;
+        }
+        let (home, (_, mut chance)) = (chooser.home(ballot.value), chooser.next_use(ballot.value, self.now));
+        let next =
+            cursor.next(ballot.value).min(cursor.block().around.map_or(Point::NEVER, |(_, trip)| trip.end));
+        if cursor.clobber_point() < next && home.crossings == 0.0 {
+            let clobber = self.facts.lir.clobbers[cursor.next_clobber()];
+            chance *= 1.0 - (clobber.frequency / cursor.block().frequency).min(1.0);
+        }
+        if home.reg.is_none()
+            && next >= cursor.block().end
+            && !self.plan.is_empty()
+            && !self.facts.lir.is_constant(ballot.value)
+        {
+            chance *= 0.5;
+        }
+        missing < chance * (cursor.block().frequency.min(total) + ballot.dirty * 0.5) * 0.75
+    }
+
+    fn tenants(&mut self, id: LoopId, ballots: &Ballots) {
+        let (facts, plan) = (self.facts, self.plan);
+        let residents = || {
+            let listed =
+                plan.tenants(id).iter().filter_map(|tenant| Some((tenant, tenant.at_header.expand()?)));
+            listed.filter(|&(_, value)| !facts.is_conservative(value)).map(|(tenant, value)| {
+                // What the hot path may evict is stored on the way in, so that it need not be on each trip.
+                let arrives_dirty = ballots.of(value).is_some_and(|ballot| ballot.dirty > 0.0);
+                (value, tenant.home.reg.expand(), tenant.changes || (arrives_dirty && !tenant.is_crowded))
+            })
+        };
+        let mut all_seated = true;
+        for (value, home, is_dirty) in residents() {
+            all_seated &= self.try_seat(value, home, is_dirty);
+        }
+        if all_seated {
+            return;
+        }
+        let (lir, clobbers) = (facts.lir, facts.lir.clobbers_in(facts.lir.loops[id].blocks));
+        for (value, _, is_dirty) in residents() {
+            let ty = lir.values[value].ty;
+            let lasting = clobbers
+                .iter()
+                .take(1)
+                .fold(facts.unasked(value), |starts, clobber| lir.surviving(facts.file, clobber, ty, starts));
+            if self.state.registers.location(value).is_none()
+                && !self.seat_anywhere(value, facts.file.cover(ty, lasting), is_dirty)
+            {
+                let is_used_first = self.state.cursor.next(value) < self.state.cursor.clobber_point();
+                self.seat_anywhere(
+                    value,
+                    if is_used_first || self.state.cursor.block().is_kept_clean {
+                        !Mask::EMPTY
+                    } else {
+                        Mask::EMPTY
+                    },
+                    is_dirty,
+                );
+            }
+        }
+    }
+
+    /// Keeps values that the loop does not use, the soonest needed first, while they are in nothing's way.
+    fn passers_by(&mut self, id: LoopId, ballots: &mut Ballots) {
+        let (facts, lir, mut planned) = (self.facts, self.facts.lir, self.plan.of_loop(id));
+        let is_passing = |ballot: &&Ballot| {
+            self.chooser().home(ballot.value).region != id.into()
+                && ballot.present >= ballots.total
+                && !facts.is_conservative(ballot.value)
+        };
+        ballots.queue.extend(ballots.all.iter().filter(is_passing));
+        ballots.queue.sort_unstable_by_key(|it| {
+            (lir.is_constant(it.value), self.state.cursor.next(it.value), it.value)
+        });
+        let clobbers = lir.clobbers_in(lir.loops[id].blocks);
+        let mut lasting = None;
+        for stays_put in [true, false] {
+            for &Ballot { value, reg, dirty, .. } in &ballots.queue {
+                let (ty, (pool, span)) = (lir.values[value].ty, self.plan.pools().need(facts, value));
+                if planned.headroom[pool] < span
+                    || self.state.registers.location(value).is_some()
+                    || reg.is_none()
+                {
+                    continue;
+                }
+                if lasting.is_none_or(|(known, _)| known != ty) {
+                    let starts =
+                        facts.file.fitting(ty, facts.file.set(facts.file.ty(ty).starts), !planned.taken);
+                    lasting = Some((
+                        ty,
+                        clobbers
+                            .iter()
+                            .fold(starts, |starts, clobber| lir.surviving(facts.file, clobber, ty, starts)),
+                    ));
+                }
+                let (starts, home) =
+                    (lasting.map_or(Mask::EMPTY, |(_, starts)| starts), self.chooser().home(value));
+                let is_seated = if stays_put {
+                    let start = starts
+                        .member(home.reg)
+                        .filter(|_| home.crossings > 0.0 || home.next_trip.is_some())
+                        .or(starts.member(reg));
+                    self.try_seat(
+                        value,
+                        start.filter(|&start| facts.acceptable::<W>(value).has(start)),
+                        dirty > 0.0,
+                    )
+                } else {
+                    let is_needed = dirty > 0.0
+                        || self.state.cursor.next(value)
+                            < lir.clobbers.get(clobbers.end).map_or(Point::NEVER, |it| it.point);
+                    let room = facts.file.cover(ty, starts) - self.chooser().unpaid();
+                    is_needed && !lir.is_constant(value) && self.seat_anywhere(value, room, dirty > 0.0)
+                };
+                planned.headroom[pool] -= if is_seated { span } else { 0 };
+            }
+        }
+    }
+
+    /// The loop around this one has made room for everything that arrives.
+    fn enclosed_header(&mut self, ballots: &Ballots) {
+        let (facts, lir) = (self.facts, self.facts.lir);
+        let arriving = || ballots.all.iter().filter(|ballot| !facts.is_conservative(ballot.value));
+        let mut around = core::iter::successors(lir.blocks[self.block].within.expand(), |&inner| {
+            lir.loops[inner].parent.expand()
+        });
+        let planned = around.find(|&outer| self.plan.of_loop(outer).treatment == Treatment::Fits).into();
+        // Those that only pass through keep out of the way of the homes where they are.
+        for &Ballot { value, reg, dirty, .. } in arriving() {
+            let home = self.chooser().home(value);
+            self.try_seat(value, if home.region == planned { home.reg } else { reg }.expand(), dirty > 0.0);
+        }
+        for &Ballot { value, reg, dirty, .. } in arriving() {
+            if !self.try_seat(value, reg.expand(), dirty > 0.0) {
+                self.seat_anywhere(value, !Mask::EMPTY, dirty > 0.0);
+            }
+        }
+    }
+
+    /// Without a plan, a header keeps what arrives and will be used.
+    fn unplanned_header(&mut self, id: LoopId, ballots: &Ballots) {
+        let (facts, lir) = (self.facts, self.facts.lir);
+        let points = lir.points_in(lir.loops[id].blocks);
+        let is_small = points.len() <= SMALL_LOOP && self.state.cursor.clobber_point() >= points.end;
+        for &Ballot { value, reg, dirty, .. } in
+            ballots.all.iter().filter(|ballot| !facts.is_conservative(ballot.value))
+        {
+            let life = facts.uses.of(value);
+            // A value that no op has yet had is a parameter.
+            let changes = life.first >= self.now || lir.values[value].is(ValueFlags::REDEFINED);
+            let is_dirty = changes || (dirty > 0.0 && is_small);
+            if (self.state.cursor.next(value) < points.end || is_small)
+                && !self.try_seat(value, reg.expand(), is_dirty)
+            {
+                self.seat_anywhere(value, !self.chooser().unpaid(), is_dirty);
+            }
+        }
+    }
+}

@@ -1,0 +1,359 @@
+//! Walks one instruction: makes its placement true with one parallel move before it, reports the places, and
+//! leaves the state as it is afterwards.
+//!
+//! A value that is in the way and still needed stays in a copy that the instruction reads, or else moves to a free
+//! register, or else goes to memory.
+
+use alloc::vec::Vec;
+
+use super::Walk;
+use super::choice::Displaced;
+use super::solver::{End, Item, ItemId, Items, Placement, Solver, Spot, prefers_swap};
+use crate::allocator::decisions::{Decision, Reason};
+use crate::allocator::lir::{ClobberId, InstFlags, Instruction, OpFlags, ValueId};
+use crate::allocator::moves::{Anchor, Location, Moment, Move, Purpose};
+use crate::allocator::regfile::{Mask, Rank};
+use crate::allocator::table::{EntityRef, Position, Table};
+use crate::{Error, Place, Site};
+
+/// With more items than this, a def in memory does not look for others that share its slot.
+const MAX_COMPARED: usize = 64;
+
+/// The buffers for one instruction.
+#[derive(Default)]
+pub struct Scratch<const W: usize> {
+    solver: Solver<W>,
+    locations: Table<ItemId, Location>,
+    displaced: Vec<Displaced>,
+}
+
+/// What an instruction's items do to the registers.
+#[derive(Clone, Copy, Default)]
+struct Footprint<const W: usize> {
+    /// The starts at which an input is already.
+    in_place: Mask<W>,
+    /// The starts at which an input will be that it does not occupy.
+    filled: Mask<W>,
+    /// The registers that edits write, and those that the instruction writes.
+    overwritten: Mask<W>,
+    outputs: Mask<W>,
+}
+
+impl<const W: usize> Walk<'_, W> {
+    #[inline(always)]
+    pub(super) fn instruction(&mut self, inst: &Instruction, scratch: &mut Scratch<W>) -> Result<(), Error> {
+        self.state.cursor.pass_pins(&self.facts, inst.first_op);
+        let is_simple = !inst.is(InstFlags::CLOBBERS | InstFlags::INTRICATE | InstFlags::COMMUTES)
+            || (!inst.is(InstFlags::CLOBBERS | InstFlags::INTRICATE) && !prefers_swap(&self.chooser(), inst));
+        if is_simple && self.try_without_edits(inst).is_some() {
+            Ok(())
+        } else {
+            self.solve_and_commit(inst, scratch)
+        }
+    }
+
+    /// Most instructions find their inputs in allowed registers, and a free one for their result. This only skips
+    /// the solver for those: it makes no edit and no choice of its own.
+    #[inline(always)]
+    fn try_without_edits(&mut self, inst: &Instruction) -> Option<()> {
+        let (facts, uses) = (self.facts, inst.uses());
+        let (mut dying, mut freed) = (Mask::<W>::EMPTY, Mask::EMPTY);
+        for (point, op) in uses.iter().zip(&facts.lir.ops[uses]) {
+            let start = facts.file.set::<W>(op.starts).member(self.state.registers.location(op.value))?;
+            let occurrence = facts.uses.at(point);
+            self.state.cursor.pass(op.value, occurrence.next);
+            self.places[inst.place_of(op).index()] = Place::Reg(facts.file.reg(start));
+            if occurrence.dies {
+                (dying, freed) = (dying | Mask::of(start), freed | self.state.registers.run_at(start));
+            }
+        }
+        if inst.defs().is_empty() {
+            self.state.registers.release_all(dying);
+            return Some(());
+        }
+        let (point, chooser) = (uses.end, self.chooser());
+        let (op, occurrence, registers) =
+            (&facts.lir.ops[point], facts.uses.at(point), &self.state.registers);
+        let (start, reason) = if op.is(OpFlags::TIED) {
+            let input = facts.lir.ops[point.minus(op.tie_distance.into())].value;
+            (dying.member(registers.location(input))?, Reason::Copy)
+        } else {
+            let (starts, kept) = (facts.file.set::<W>(op.starts), registers.occupied() - freed);
+            let wish = (starts & kept).member(chooser.wish(op.value, occurrence.goal).into());
+            if wish.is_some_and(|wish| {
+                chooser.destination(registers.holder(wish), !registers.occupied()).is_some()
+            }) {
+                return None;
+            }
+            let chosen =
+                chooser.choose(op.value, occurrence.goal, facts.fitting(op.value, starts, !kept), point);
+            chosen.filter(|&(start, _)| !chooser.is_wasteful(op.value, start))?
+        };
+        if self.journal.is_on() {
+            let masks = [facts.file.set(op.starts), registers.occupied() - freed];
+            let decision =
+                chooser.placed(inst.client, op.value, (start, reason), masks, self.journal.subject());
+            self.journal.record(|| decision);
+        }
+        self.state.registers.release_all(dying);
+        self.places[inst.place_of(op).index()] = Place::Reg(facts.file.reg(start));
+        self.state.cursor.pass(op.value, occurrence.next);
+        self.written |= facts.run(op.value, start);
+        self.define(op.value, start, occurrence.dies);
+        Some(())
+    }
+
+    #[inline(never)]
+    fn solve_and_commit(&mut self, inst: &Instruction, scratch: &mut Scratch<W>) -> Result<(), Error> {
+        let facts = self.facts;
+        for point in inst.uses().iter() {
+            self.state.cursor.pass(facts.lir.ops[point].value, facts.uses.at(point).next);
+        }
+        let clobber = inst.is(InstFlags::CLOBBERS).then(|| self.state.cursor.pass_clobber(&facts));
+        let chooser = super::Chooser { facts: &facts, plan: self.plan, state: &self.state };
+        let Placement { items, is_swapped } = scratch.solver.solve(&chooser, inst, clobber, self.journal)?;
+        let moment = Moment {
+            anchor: Anchor::Before(inst.client),
+            points: inst.points(),
+            frequency: self.state.cursor.block().frequency,
+        };
+
+        let footprint = self.deliver_inputs(items, &moment, &mut scratch.locations);
+        self.displace(items, &footprint, clobber, &mut scratch.displaced);
+        self.keep_copies(items, &footprint, clobber, &scratch.displaced);
+        let staying = (self.state.registers.starts() - footprint.filled) | footprint.in_place;
+        let staying = staying | self.rehouse(inst, items, clobber, &mut scratch.displaced);
+        let no_route = |value| Error::NoRoute { site: Site::Inst(inst.client), value: facts.client(value) };
+        self.flush(moment, staying).map_err(no_route)?;
+
+        self.report(inst, items, &scratch.locations, is_swapped);
+        self.take_results(inst, items, &scratch.locations);
+        if !inst.is(InstFlags::TERMINATOR) && !self.fetches.is_empty() {
+            self.fetch(Moment { anchor: Anchor::After(inst.client), ..moment }).map_err(no_route)?;
+            self.fetches.clear();
+        }
+        Ok(())
+    }
+
+    /// Requests the moves that bring each input to its spot, and lists where each item is.
+    #[inline(always)]
+    fn deliver_inputs(
+        &mut self,
+        items: &Items<W>,
+        moment: &Moment,
+        locations: &mut Table<ItemId, Location>,
+    ) -> Footprint<W> {
+        let mut footprint = Footprint::default();
+        locations.clear();
+        for (id, item) in items.all().entries() {
+            let Spot::Reg(start) = item.spot else {
+                locations.push(self.deliver_elsewhere(items, id, moment));
+                continue;
+            };
+            locations.push(Location::Reg(start));
+            if let Some(output) = item.output {
+                footprint.outputs |= self.facts.run(output.value, start);
+            }
+            let Some(End { value, .. }) = item.input.filter(|_| !footprint.filled.has(start)) else {
+                continue;
+            };
+            let registers = &self.state.registers;
+            if registers.location(value) == start.into() {
+                footprint.in_place |= Mask::of(start);
+                continue;
+            }
+            footprint.filled |= Mask::of(start);
+            if registers.copy_among(value, Mask::of(start)).is_some() {
+                footprint.in_place |= Mask::of(start);
+            } else {
+                let from = self.location(value, registers.location(value));
+                self.mover.request(Move::new(value, from, Location::Reg(start)));
+                footprint.overwritten |= self.facts.run(value, start);
+            }
+        }
+        footprint
+    }
+
+    /// Finds the place of an item that is not in an allocatable register, and brings its input there.
+    fn deliver_elsewhere(&mut self, items: &Items<W>, id: ItemId, moment: &Moment) -> Location {
+        let (item, values) = (&items.all()[id], &self.facts.lir.values);
+        let location = match item.spot {
+            Spot::Immediate => return Location::Constant,
+            Spot::Outside(outside) => {
+                self.borrowed.push(outside);
+                Location::Outside(outside)
+            }
+            _ if self.facts.lir.is_constant(item.owner())
+                || (item.output.is_some() && self.is_slot_contested(items, id)) =>
+            {
+                let types = [item.owner(), item.input.map_or(item.owner(), |input| input.value)]
+                    .map(|value| values[value].ty);
+                Location::Slot(self.edits.slots.add(types, moment.points))
+            }
+            _ => self.location(item.owner(), None.into()),
+        };
+        if let Location::Slot(slot) = location {
+            self.edits.slots.need(slot, moment.points);
+        }
+        if let Some(End { value, .. }) = item.input {
+            let start = self.state.registers.location(value);
+            if !self.backing.is_own_slot(&self.facts, value, location) {
+                let from = self.location(value, start);
+                self.mover.request(Move::new(value, from, location));
+            } else if let Some(start) = start.expand().filter(|&start| self.state.registers.is_dirty(start)) {
+                self.spill(value, start);
+                self.state.registers.mark_clean(start);
+            }
+        }
+        location
+    }
+
+    /// Whether a def cannot use its own slot, because its input has another type or another operand needs that slot.
+    fn is_slot_contested(&self, items: &Items<W>, id: ItemId) -> bool {
+        let (item, values) = (&items.all()[id], &self.facts.lir.values);
+        let is_apart = |other: &Item<W>| {
+            other.output.is_none() && !other.reads_late() && item.input.is_none() && !item.writes_early()
+        };
+        let is_rival = |other: &Item<W>| {
+            other.spot == Spot::Memory
+                && self.facts.webs.are_joined(other.owner(), item.owner())
+                && !is_apart(other)
+        };
+        item.input.is_some_and(|input| values[input.value].ty != values[item.owner()].ty)
+            || items.all().len() > MAX_COMPARED
+            || items.all().entries().any(|(other_id, other)| other_id != id && is_rival(other))
+    }
+
+    /// Releases the inputs that die, and sets aside the other values that would not survive where they are.
+    #[inline(always)]
+    fn displace(
+        &mut self,
+        items: &Items<W>,
+        footprint: &Footprint<W>,
+        clobber: Option<ClobberId>,
+        displaced: &mut Vec<Displaced>,
+    ) {
+        let (facts, lost) = (self.facts, footprint.overwritten | footprint.outputs);
+        let dying = items.all().iter().filter_map(|item| item.input).filter(|input| input.dies);
+        dying.for_each(|input| self.state.registers.release(input.value));
+        let certain = lost | clobber.map_or(Mask::EMPTY, |clobber| facts.lir.clobbered(facts.file, clobber));
+        let call = clobber.and_then(|clobber| facts.lir.clobbers[clobber].call.expand());
+        let suspects =
+            certain | call.map_or(Mask::EMPTY, |call| facts.file.set(facts.file.call(call).touched));
+        self.state.registers.forget_copies(suspects);
+        displaced.clear();
+        for reg in suspects & self.state.registers.occupied() {
+            let value = self.state.registers.holder(reg);
+            if let Some(from) = self.state.registers.location(value).expand()
+                && (certain.has(reg) || !self.survives(value, from, lost, clobber))
+            {
+                displaced.push(Displaced { value, from, is_dirty: self.state.registers.is_dirty(from) });
+                self.state.registers.release(value);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn survives(&self, value: ValueId, start: Rank, lost: Mask<W>, clobber: Option<ClobberId>) -> bool {
+        let (lir, here) = (self.facts.lir, Mask::<W>::of(start));
+        !self.facts.run(value, start).meets(lost)
+            && clobber.is_none_or(|clobber| {
+                !lir.surviving(self.facts.file, clobber, lir.values[value].ty, here).is_empty()
+            })
+    }
+
+    /// An input that is brought to a register and is needed later stays there. If it has another register, the
+    /// better of the two is its place and the other a copy.
+    #[inline(always)]
+    fn keep_copies(
+        &mut self,
+        items: &Items<W>,
+        footprint: &Footprint<W>,
+        clobber: Option<ClobberId>,
+        displaced: &[Displaced],
+    ) {
+        if footprint.filled.is_empty() {
+            return;
+        }
+        for item in items.all().iter() {
+            let (Spot::Reg(start), Some(End { value, dies: false, .. })) = (item.spot, item.input) else {
+                continue;
+            };
+            if !footprint.filled.has(start) || !self.survives(value, start, footprint.outputs, clobber) {
+                continue;
+            }
+            let run = self.facts.run(value, start);
+            let Some(old) = self.state.registers.location(value).expand() else {
+                let is_dirty = displaced.iter().any(|other| other.value == value && other.is_dirty);
+                self.state.registers.occupy(value, start, run, is_dirty);
+                continue;
+            };
+            let home = self.chooser().home(value).reg;
+            let is_better =
+                home == start.into() || (home != old.into() && !self.facts.acceptable::<W>(value).has(old));
+            if old != start && is_better {
+                self.shift(value, start);
+            } else if old != start {
+                self.state.registers.note_copy(value, start, run);
+            }
+        }
+    }
+
+    /// Finds the displaced values another register, the most urgent first, or else spills them. Returns the
+    /// starts of those that went back to a copy, and so need no move.
+    #[inline(always)]
+    fn rehouse(
+        &mut self,
+        inst: &Instruction,
+        items: &Items<W>,
+        clobber: Option<ClobberId>,
+        displaced: &mut [Displaced],
+    ) -> Mask<W> {
+        let mut revived = Mask::EMPTY;
+        let (facts, now, taken) = (self.facts, inst.first_op, items.taken().early | items.taken().late);
+        if displaced.len() > 1 {
+            let chooser = self.chooser();
+            // Those with a home go first, so that no other takes it.
+            let key = |it: &Displaced| {
+                (
+                    chooser.home(it.value).crossings == 0.0,
+                    !chooser.urgency(it.value, it.is_dirty, now).to_bits(),
+                    it.from,
+                )
+            };
+            displaced.sort_unstable_by_key(key);
+        }
+        for &lost in &*displaced {
+            let Displaced { value, from, is_dirty } = lost;
+            if self.state.registers.location(value).is_some() {
+                continue;
+            }
+            let refuge =
+                self.chooser().refuge(lost, !(self.state.registers.occupied() | taken), clobber, now);
+            self.journal.record(|| {
+                let takes_it = |item: &&Item<W>| matches!(item.spot, Spot::Reg(start) if facts.run::<W>(item.owner(), start).meets(facts.run(value, from)));
+                let taker = items.all().iter().filter(takes_it).map(Item::owner).find(|&owner| owner != value).map(|it| facts.client(it));
+                let (from, to) = (facts.file.reg(from), refuge.map(|start| facts.file.reg(start)));
+                Decision::Evicted { inst: inst.client, value: facts.client(value), from, to, taker }
+            });
+            if let Some(start) = refuge {
+                if self.state.registers.copy_among(value, Mask::of(start)).is_none() {
+                    self.mover.request(Move::new(value, Location::Reg(from), Location::Reg(start)));
+                } else {
+                    revived |= Mask::of(start);
+                }
+                self.state.registers.occupy(value, start, facts.run(value, start), is_dirty);
+            } else if is_dirty {
+                self.spill(value, from);
+            }
+        }
+        revived
+    }
+
+    /// Requests that the value's own slot be brought up to date.
+    #[inline(always)]
+    pub(super) fn spill(&mut self, value: ValueId, from: Rank) {
+        let to = self.location(value, None.into());
+        self.mover.request(Move { value, from: Location::Reg(from), to, purpose: Purpose::Spill });
+    }
+}

@@ -1,0 +1,232 @@
+//! The walk: one forward pass over the blocks that places every operand, and asks for the edits between them.
+//!
+//! Needs: the analyses, which must be right, and a plan, which need not be. Promises: every operand finds its value
+//! in an allowed place on every path, provided that the moves it asks for are made in parallel and that no two slots
+//! that are needed together are merged. It leans towards the plan's homes, evicts by next-use distance, and never
+//! goes back beyond one instruction. Nothing here asks whether the input is in SSA form.
+//!
+//! | part | alone knows |
+//! |---|---|
+//! | `registers` | Which value each register holds. |
+//! | `cursor` | What comes next. |
+//! | `choice` | Which register is best, and which value gives way. |
+//! | `solver` | Where one instruction's operands go. |
+//! | `entry` | What the registers hold where a block starts. |
+//! | `edges` | What each edge carries. |
+//!
+//! [`Walk`] has no knowledge of its own. It asks those, and carries out their answers.
+
+mod borders;
+mod choice;
+mod cursor;
+mod edges;
+mod entry;
+mod instruction;
+mod registers;
+mod results;
+mod solver;
+
+use alloc::vec::Vec;
+use core::mem::take;
+
+use self::borders::Borders;
+use self::choice::Chooser;
+use self::cursor::{BlockInHand, Cursor};
+use self::instruction::Scratch;
+use self::registers::Registers;
+use super::analysis::{Facts, WebId};
+use super::decisions::Journal;
+use super::lir::{BlockId, OutsideId, Point, ValueId};
+use super::moves::{Edits, Location, Moment, Move, Mover, Router, Staying};
+use super::plan::{Homes, Plan};
+use super::prologue::Framing;
+use super::regfile::{Mask, Rank};
+use super::spill::{Backing, ParamSite};
+use super::table::{EntityRef, PackedOption, Table};
+use crate::allocation::InstRecord;
+use crate::{Allocation, Error, Place};
+
+/// The buffers of the walk.
+#[derive(Default)]
+pub struct Assigner<const W: usize> {
+    state: State<W>,
+    scratch: Scratch<W>,
+    borders: Borders<W>,
+    mover: Mover,
+    fetches: Vec<Move>,
+}
+
+/// What the walk makes, beside the places in the allocation.
+#[derive(Default)]
+pub struct Assignment<const W: usize> {
+    pub edits: Edits,
+    pub backing: Backing,
+    /// The parameters that start their block in a register that their slot does not match.
+    pub dirty_params: Vec<ParamSite>,
+    /// The indices of the places that name a slot.
+    pub places_in_slots: Vec<Point>,
+    /// Where operands are outside the allocatable registers.
+    pub borrowed: Vec<OutsideId>,
+    /// The registers that instructions write, and those in which the function's arguments arrive.
+    pub written: Mask<W>,
+    pub received: Mask<W>,
+}
+
+/// Everything that the walk's choices depend on and that changes as it goes.
+#[derive(Default)]
+struct State<const W: usize> {
+    registers: Registers<W>,
+    cursor: Cursor,
+    homes: Homes,
+    /// Where each web was last defined or seated, so that its next value can go there too.
+    recent: Table<WebId, PackedOption<Rank>>,
+    /// How often the prologue is expected to run.
+    save_frequency: f32,
+}
+
+struct Walk<'a, const W: usize> {
+    facts: Facts<'a>,
+    plan: &'a Plan<W>,
+    state: State<W>,
+    /// The moves that have been requested for the moment in hand.
+    mover: &'a mut Mover,
+    /// The moves that take the latest instruction's results from where they do not stay. A terminator leaves them
+    /// for its edges.
+    fetches: &'a mut Vec<Move>,
+    journal: &'a mut Journal,
+    // The rest is the output.
+    edits: &'a mut Edits,
+    backing: &'a mut Backing,
+    dirty_params: &'a mut Vec<ParamSite>,
+    places_in_slots: &'a mut Vec<Point>,
+    borrowed: &'a mut Vec<OutsideId>,
+    places: &'a mut [Place],
+    records: &'a mut [InstRecord],
+    written: Mask<W>,
+    received: Mask<W>,
+}
+
+impl<const W: usize> Assigner<W> {
+    #[inline(never)]
+    pub fn walk(
+        &mut self,
+        (facts, plan, framing): (&Facts<'_>, &Plan<W>, &Framing),
+        assignment: &mut Assignment<W>,
+        allocation: &mut Allocation,
+        journal: &mut Journal,
+    ) -> Result<(), Error> {
+        let Assignment { edits, backing, dirty_params, places_in_slots, borrowed, .. } = assignment;
+        edits.log.clear();
+        edits.slots.clear();
+        backing.reset(facts);
+        dirty_params.clear();
+        places_in_slots.clear();
+        borrowed.clear();
+        self.mover.clear();
+        self.fetches.clear();
+        self.state.registers.reset(facts.lir.values.len());
+        self.state.cursor.reset(facts);
+        self.state.homes.reset(plan.homes());
+        self.state.recent.refill(facts.webs.count(), None.into());
+        self.state.save_frequency = framing.frequency(facts.lir);
+        let mut walk = Walk {
+            facts: *facts,
+            plan,
+            state: take(&mut self.state),
+            mover: &mut self.mover,
+            fetches: &mut self.fetches,
+            journal,
+            edits,
+            backing,
+            dirty_params,
+            places_in_slots,
+            borrowed,
+            places: &mut allocation.places,
+            records: &mut allocation.insts,
+            written: Mask::EMPTY,
+            received: Mask::EMPTY,
+        };
+        let result = walk.function(framing, &mut self.scratch, &mut self.borders);
+        (self.state, assignment.written, assignment.received) = (walk.state, walk.written, walk.received);
+        facts
+            .lir
+            .repeated_places
+            .iter()
+            .for_each(|&[to, from]| allocation.places[to.index()] = allocation.places[from.index()]);
+        result
+    }
+}
+
+impl<const W: usize> Walk<'_, W> {
+    #[inline(always)]
+    fn function(
+        &mut self,
+        framing: &Framing,
+        scratch: &mut Scratch<W>,
+        borders: &mut Borders<W>,
+    ) -> Result<(), Error> {
+        let (lir, mut is_carried) = (self.facts.lir, false);
+        self.reset_borders(borders);
+        for block in lir.all_blocks().iter() {
+            self.advance_to(block, framing);
+            if !is_carried {
+                self.enter(block, borders)?;
+            }
+            for inst in lir.insts_of(block) {
+                self.instruction(inst, scratch)?;
+            }
+            if cfg!(debug_assertions) {
+                self.state.registers.verify();
+            }
+            is_carried = self.leave(block, borders)?;
+        }
+        self.connect_late_edges(borders)
+    }
+
+    #[inline(always)]
+    fn advance_to(&mut self, id: BlockId, framing: &Framing) {
+        let (lir, block) = (self.facts.lir, &self.facts.lir.blocks[id]);
+        self.state.homes.advance_to(lir, id);
+        if let Some(entered) = lir.headed_by(id) {
+            self.state.homes.enter(entered, self.plan.tenants(entered));
+        }
+        self.state.cursor.enter(BlockInHand {
+            id,
+            end: lir.points_of(id).end,
+            frequency: block.frequency,
+            around: block.within.expand().map(|within| (within, lir.points_in(lir.loops[within].blocks))),
+            is_kept_clean: self.plan.keeps_clean(lir, id),
+            is_framed: framing.is_framed(id),
+        });
+    }
+
+    #[inline(always)]
+    fn chooser(&self) -> Chooser<'_, W> {
+        Chooser { facts: &self.facts, plan: self.plan, state: &self.state }
+    }
+
+    /// This start, or without one where the value waits.
+    #[inline(always)]
+    fn location(&mut self, value: ValueId, start: PackedOption<Rank>) -> Location {
+        start
+            .expand()
+            .map_or_else(|| self.backing.location(&self.facts, &mut self.edits.slots, value), Location::Reg)
+    }
+
+    /// Turns the moves that have been requested into edits. Fails with a value that has no route.
+    #[inline(always)]
+    fn flush(&mut self, moment: Moment, staying: Mask<W>) -> Result<(), ValueId> {
+        if self.mover.is_empty() {
+            return Ok(());
+        }
+        let staying = Staying {
+            starts: staying,
+            holders: self.state.registers.holders(),
+            avoided: self.chooser().unpaid(),
+        };
+        if self.mover.flush(Router { facts: &self.facts, moment, edits: self.edits }, staying)? {
+            self.state.registers.forget_copies(!Mask::EMPTY);
+        }
+        Ok(())
+    }
+}

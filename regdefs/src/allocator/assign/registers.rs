@@ -1,0 +1,269 @@
+//! The register state: which value each register holds, whether memory has it too, and which free registers still
+//! hold a copy.
+//!
+//! Between instructions a live value *occupies* at most one run, and one that occupies none is in memory. So the
+//! state's size follows the machine, not the number of live values.
+
+use alloc::vec::Vec;
+
+use crate::allocator::lir::ValueId;
+use crate::allocator::regfile::{Mask, Rank};
+use crate::allocator::table::{EntityRef, PackedOption, Table};
+
+pub struct Registers<const W: usize> {
+    /// Every register that holds part of a value.
+    occupied: Mask<W>,
+    /// The first register of each value. Kept only if values may take runs.
+    starts: Mask<W>,
+    /// Among the starts, the values that memory does not have.
+    dirty: Mask<W>,
+    /// The starts of free runs that still have the value of their `holders`.
+    copies: Mask<W>,
+    /// Every register that has held a value.
+    ever_used: Mask<W>,
+    /// For an occupied register or the start of a copy, its value.
+    holders: [[ValueId; 64]; W],
+    /// For the start of a value or a copy, its run. Kept only if values may take runs.
+    runs: Vec<Mask<W>>,
+    locations: Table<ValueId, PackedOption<Rank>>,
+}
+
+impl<const W: usize> Default for Registers<W> {
+    fn default() -> Self {
+        let none = Mask::EMPTY;
+        Self {
+            occupied: none,
+            starts: none,
+            dirty: none,
+            copies: none,
+            ever_used: none,
+            holders: [[ValueId::default(); 64]; W],
+            runs: Vec::new(),
+            locations: Table::default(),
+        }
+    }
+}
+
+impl<const W: usize> Registers<W> {
+    pub fn reset(&mut self, values: usize) {
+        [self.occupied, self.starts, self.dirty, self.copies, self.ever_used] = [Mask::EMPTY; 5];
+        self.runs.resize(if Mask::<W>::HAS_RUNS { W * 64 } else { 0 }, Mask::EMPTY);
+        self.locations.refill(values, None.into());
+    }
+
+    #[inline(always)]
+    pub fn occupied(&self) -> Mask<W> {
+        self.occupied
+    }
+
+    #[inline(always)]
+    pub fn starts(&self) -> Mask<W> {
+        if Mask::<W>::HAS_RUNS { self.starts } else { self.occupied }
+    }
+
+    #[inline(always)]
+    pub fn ever_used(&self) -> Mask<W> {
+        self.ever_used
+    }
+
+    /// Where a value starts, if it occupies a run.
+    #[inline(always)]
+    pub fn location(&self, value: ValueId) -> PackedOption<Rank> {
+        self.locations[value]
+    }
+
+    /// The value that occupies a register. It stays on record until another does.
+    #[inline(always)]
+    pub fn holder(&self, reg: Rank) -> ValueId {
+        self.holders[reg.index() / 64 % W][reg.index() % 64]
+    }
+
+    /// Every holder, by rank.
+    pub fn holders(&self) -> &[ValueId] {
+        self.holders.as_flattened()
+    }
+
+    /// The run of the value that occupies this start.
+    #[inline(always)]
+    pub fn run_at(&self, start: Rank) -> Mask<W> {
+        if Mask::<W>::HAS_RUNS { self.runs[start.index()] } else { Mask::of(start) }
+    }
+
+    #[inline(always)]
+    pub fn is_dirty(&self, start: Rank) -> bool {
+        self.dirty.has(start)
+    }
+
+    /// Whether a value occupies a run and memory does not have it.
+    #[inline(always)]
+    pub fn holds_dirty(&self, value: ValueId) -> bool {
+        self.dirty.member(self.locations[value]).is_some()
+    }
+
+    /// The starts of all copies.
+    #[inline(always)]
+    pub fn copies(&self) -> Mask<W> {
+        self.copies
+    }
+
+    /// One of these starts that has a copy of the value.
+    #[inline(always)]
+    pub fn copy_among(&self, value: ValueId, starts: Mask<W>) -> Option<Rank> {
+        (starts & self.copies).into_iter().find(|&start| self.holder(start) == value)
+    }
+
+    /// Needs: the value occupies nothing, and nothing occupies `run`.
+    #[inline(always)]
+    pub fn occupy(&mut self, value: ValueId, start: Rank, run: Mask<W>, is_dirty: bool) {
+        debug_assert!(!self.occupied.meets(run), "a register holds one value");
+        debug_assert!(self.locations[value].is_none(), "a value occupies one run");
+        self.overwrite(run);
+        self.occupied |= run;
+        self.starts |= Mask::of_if(start, Mask::<W>::HAS_RUNS);
+        self.dirty = (self.dirty - Mask::of(start)) | Mask::of_if(start, is_dirty);
+        self.locations[value] = start.into();
+        self.label(value, start, run);
+    }
+
+    /// An instruction has given the value new contents at this start, so its copies are stale.
+    #[inline(always)]
+    pub fn define(&mut self, value: ValueId, start: Rank, run: Mask<W>, is_dirty: bool) {
+        self.forget_copies_of(value);
+        self.occupy(value, start, run, is_dirty);
+    }
+
+    /// Something that is not tracked has been written to these registers.
+    #[inline(always)]
+    pub fn overwrite(&mut self, registers: Mask<W>) {
+        self.ever_used |= registers;
+        self.forget_copies(registers);
+    }
+
+    #[inline(always)]
+    pub fn forget_copies(&mut self, registers: Mask<W>) {
+        self.copies = if Mask::<W>::HAS_RUNS {
+            self.copies.keep(|start| !self.run_at(start).meets(registers))
+        } else {
+            self.copies - registers
+        };
+    }
+
+    #[inline(always)]
+    pub fn forget_copies_of(&mut self, value: ValueId) {
+        self.copies = self.copies.keep(|start| self.holder(start) != value);
+    }
+
+    /// Remembers that a run has the value too, unless some value occupies part of it.
+    #[inline(always)]
+    pub fn note_copy(&mut self, value: ValueId, start: Rank, run: Mask<W>) {
+        if !self.occupied.meets(run) {
+            self.overwrite(run);
+            self.copies |= Mask::of(start);
+            self.label(value, start, run);
+        }
+    }
+
+    #[inline(always)]
+    fn label(&mut self, value: ValueId, start: Rank, run: Mask<W>) {
+        self.holders[start.index() / 64 % W][start.index() % 64] = value;
+        if Mask::<W>::HAS_RUNS {
+            self.runs[start.index()] = run;
+            run.into_iter().for_each(|reg| self.holders[reg.index() / 64 % W][reg.index() % 64] = value);
+        }
+    }
+
+    /// Memory now has the value at this start.
+    pub fn mark_clean(&mut self, start: Rank) {
+        self.dirty -= Mask::of(start);
+    }
+
+    /// The value no longer occupies anything.
+    #[inline(always)]
+    pub fn release(&mut self, value: ValueId) {
+        if let Some(start) = self.locations[value].expand() {
+            self.release_all(Mask::of(start));
+        }
+    }
+
+    /// Releases the values at these starts.
+    #[inline(always)]
+    pub fn release_all(&mut self, starts: Mask<W>) {
+        for start in starts {
+            let value = self.holder(start);
+            self.locations[value] = None.into();
+            if Mask::<W>::HAS_RUNS {
+                self.occupied -= self.run_at(start);
+            }
+        }
+        (self.starts, self.occupied) = (self.starts - starts, self.occupied - starts);
+    }
+
+    /// Empties every register.
+    pub fn clear(&mut self) {
+        self.release_all(self.starts());
+        self.copies = Mask::EMPTY;
+    }
+
+    /// Checks that the fields agree with one another.
+    ///
+    /// # Panics
+    /// If they do not.
+    pub fn verify(&self) {
+        let mut covered = Mask::EMPTY;
+        for start in self.starts() {
+            let (value, run) = (self.holder(start), self.run_at(start));
+            assert_eq!(self.locations[value].expand(), Some(start), "a holder knows where it is");
+            assert!(run.into_iter().all(|reg| self.holder(reg) == value), "a run has one holder");
+            assert!(!covered.meets(run), "runs do not overlap");
+            covered |= run;
+        }
+        assert_eq!(covered, self.occupied, "just the runs of values are occupied");
+        for run in self.copies.into_iter().map(|start| self.run_at(start)) {
+            assert!(!covered.meets(run), "a copy lies in registers that hold nothing else");
+            covered |= run;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pair(start: usize) -> (Rank, Mask<2>) {
+        (Rank::new(start), Mask::of(Rank::new(start)) | Mask::of(Rank::new(start + 1)))
+    }
+
+    fn with_a_copy() -> (Registers<2>, ValueId) {
+        let (mut registers, value) = (Registers::default(), ValueId::new(0));
+        registers.reset(2);
+        registers.occupy(value, pair(0).0, pair(0).1, true);
+        registers.note_copy(value, pair(2).0, pair(2).1);
+        assert_eq!(registers.copy_among(value, !Mask::EMPTY), Some(Rank::new(2)));
+        (registers, value)
+    }
+
+    #[test]
+    fn a_copy_ends_when_any_register_of_its_run_is_taken() {
+        let (mut registers, value) = with_a_copy();
+        registers.occupy(ValueId::new(1), pair(3).0, pair(3).1, false);
+        registers.verify();
+        assert_eq!(registers.copy_among(value, !Mask::EMPTY), None);
+    }
+
+    #[test]
+    fn a_copy_ends_when_its_value_is_defined_again() {
+        let (mut registers, value) = with_a_copy();
+        registers.release(value);
+        registers.define(value, pair(6).0, pair(6).1, true);
+        registers.verify();
+        assert_eq!(registers.copy_among(value, !Mask::EMPTY), None);
+    }
+
+    #[test]
+    #[should_panic = "a holder knows where it is"]
+    fn a_state_that_contradicts_itself_is_caught() {
+        let (mut registers, value) = with_a_copy();
+        registers.locations[value] = Rank::new(4).into();
+        registers.verify();
+    }
+}

@@ -1,0 +1,137 @@
+//! Decides where one instruction's operands go. It reads the register state, and returns a placement.
+//!
+//! Promises: if the operands can be placed with every other value in memory, they are. `greedy` tries first, since
+//! it moves little; `search` backtracks where that fails.
+
+mod greedy;
+mod items;
+mod search;
+
+use alloc::vec::Vec;
+
+use self::greedy::Greedy;
+pub use self::greedy::prefers_swap;
+pub use self::items::{End, Item, ItemId, Items, Spot};
+use self::search::{Failure, Read, Request, Search, Write};
+use super::choice::Chooser;
+use crate::Error;
+use crate::allocator::decisions::Journal;
+use crate::allocator::lir::{ClobberId, InstFlags, Instruction, OpFlags};
+
+#[derive(Default)]
+pub struct Solver<const W: usize> {
+    items: Items<W>,
+    search: Search<W>,
+    requests: Vec<Request<W>>,
+    /// The item of each request.
+    requesters: Vec<ItemId>,
+}
+
+/// A spot for every operand of an instruction.
+pub struct Placement<'a, const W: usize> {
+    pub items: &'a Items<W>,
+    /// Whether the commuting uses have traded values.
+    pub is_swapped: bool,
+}
+
+impl<const W: usize> Solver<W> {
+    /// Needs: the cursor has passed the instruction's uses and its `clobber`, but not its defs.
+    #[inline(always)]
+    pub fn solve(
+        &mut self,
+        chooser: &Chooser<'_, W>,
+        inst: &Instruction,
+        clobber: Option<ClobberId>,
+        journal: &mut Journal,
+    ) -> Result<Placement<'_, W>, Error> {
+        let mut is_swapped = inst.is(InstFlags::COMMUTES) && prefers_swap(chooser, inst);
+        if !(self.items.gather(chooser.facts, inst, clobber, is_swapped)
+            && Greedy::place(chooser, inst, &mut self.items, journal))
+        {
+            is_swapped = self.solve_by_search(chooser, inst, clobber, is_swapped)?;
+        }
+        Ok(Placement { items: &self.items, is_swapped })
+    }
+
+    /// Returns whether the commuting uses have traded values.
+    #[cold]
+    fn solve_by_search(
+        &mut self,
+        chooser: &Chooser<'_, W>,
+        inst: &Instruction,
+        clobber: Option<ClobberId>,
+        first_try: bool,
+    ) -> Result<bool, Error> {
+        let (facts, mut has_given_up, mut is_sound) = (chooser.facts, false, true);
+        for is_swapped in
+            [first_try, !first_try].into_iter().take(if inst.is(InstFlags::COMMUTES) { 2 } else { 1 })
+        {
+            is_sound = self.items.gather(facts, inst, clobber, is_swapped);
+            if !is_sound {
+                continue;
+            }
+            self.list_requests(chooser);
+            match self.search.place(facts.file, &self.requests, chooser.state.registers.occupied()) {
+                Ok(starts) => {
+                    self.requesters
+                        .iter()
+                        .zip(starts)
+                        .for_each(|(&id, &start)| self.items.take(facts, id, start));
+                    return Ok(is_swapped);
+                }
+                Err(failure) => has_given_up |= failure == Failure::GaveUp,
+            }
+        }
+        let mut suspects =
+            if is_sound { self.requesters.clone() } else { self.items.all().keys().iter().collect() };
+        if is_sound && !has_given_up {
+            suspects = self
+                .search
+                .culprits(facts.file, &self.requests)
+                .into_iter()
+                .map(|at| self.requesters[at])
+                .collect();
+        }
+        let guilty = self
+            .items
+            .entries()
+            .iter()
+            .filter(|it| it.item.expand().is_some_and(|item| suspects.binary_search(&item).is_ok()));
+        let mut operands: Vec<usize> = guilty.map(|entry| entry.op.operand.into()).collect();
+        operands.sort_unstable();
+        operands.dedup();
+        let inst = inst.client;
+        Err(if has_given_up {
+            Error::SearchLimit { inst, operands }
+        } else {
+            Error::Unplaceable { inst, operands }
+        })
+    }
+
+    /// Items that may be in memory are put there, and the other open ones become requests.
+    fn list_requests(&mut self, chooser: &Chooser<'_, W>) {
+        let (values, registers) = (&chooser.facts.lir.values, &chooser.state.registers);
+        self.requests.clear();
+        self.requesters.clear();
+        for id in self.items.all().keys().iter() {
+            let item = self.items.all()[id];
+            if item.spot == Spot::Open && item.is(OpFlags::OR_MEMORY) {
+                self.items.leave_in_memory(id);
+            } else if item.spot == Spot::Open {
+                self.requesters.push(id);
+                self.requests.push(Request {
+                    starts: item.starts,
+                    read: item.input.map(|it| Read {
+                        value: it.value.as_u32(),
+                        ty: values[it.value].ty,
+                        is_late: it.is_throughout,
+                    }),
+                    write: item
+                        .output
+                        .map(|it| Write { ty: values[it.value].ty, is_early: it.is_throughout }),
+                    current: item.input.and_then(|input| registers.location(input.value).expand()),
+                });
+            }
+        }
+    }
+}

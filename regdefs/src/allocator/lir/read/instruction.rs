@@ -1,0 +1,227 @@
+//! Reads one instruction: its operands, clobbers, ties and whether it is a copy.
+
+use super::{MAX_ITEMS, PendingDef, Reader, define, fail, in_range, require, within};
+use crate::allocation::InstRecord;
+use crate::allocator::lir::{BlockId, Clobber, InstFlags, Instruction, Op, OpFlags, Point, ValueFlags};
+use crate::allocator::table::{EntityRef, Position};
+use crate::function::validate;
+use crate::{Access, Constraint, Convention, Error, Function, Inst, Site};
+
+const MAX_OPERANDS: usize = u16::MAX as usize;
+const TIE_RULE: &str = "a def can only be tied to a whole, early use that nothing else is tied to";
+
+impl<F: Function, const M: usize> Reader<'_, F, M> {
+    #[inline(always)]
+    pub(super) fn instruction(&mut self, client: Inst, is_terminator: bool) -> Result<(), Error> {
+        let (first_op, site) = (self.lir.ops.next_key(), Site::Inst(client));
+        within(site, "operands", first_op.index(), MAX_ITEMS)?;
+        require(self.records[client.0 as usize].first_place == 0, site, "the instruction is listed twice")?;
+        let flags = if is_terminator { InstFlags::TERMINATOR } else { InstFlags::empty() };
+        let mut inst = Instruction { client, first_op, use_count: 0, def_count: 0, flags, commuting: [0; 2] };
+        let place_count = self.operands(&mut inst)?;
+        let (call, clobbers) = (self.function.call(client), self.function.clobbers(client));
+        if call.is_some() || clobbers.as_ref().iter().any(|&word| word != 0) {
+            inst.flags |= self.clobber(client, call, clobbers.as_ref())?;
+        }
+        self.add_defs(&mut inst)?;
+        if self.function.is_copy(client) {
+            inst.flags = self.copy(inst, place_count)?;
+        }
+        if self.block == BlockId::ENTRY && self.function.is_entry(client) {
+            inst.flags |= InstFlags::RECEIVES | InstFlags::INTRICATE;
+        }
+        let deleted = inst.is(InstFlags::TIED_COPY);
+        self.records[client.0 as usize] =
+            InstRecord { first_place: first_op.as_u32(), place_count, deleted, swapped: false };
+        if self.lir.ops.next_key() > first_op {
+            self.lir.insts.push(inst);
+        }
+        // Places are numbered like ops, so an operand with no value leaves a gap.
+        while self.lir.ops.next_key() < first_op.plus(place_count.into()) {
+            self.lir.ops.push(Op::GAP);
+        }
+        Ok(())
+    }
+
+    /// Adds the uses to the function and sets the defs aside. Returns the number of operands.
+    #[inline(always)]
+    fn operands(&mut self, inst: &mut Instruction) -> Result<u16, Error> {
+        let (client, mut count, mut commuting) = (inst.client, 0_u16, None);
+        for operand in self.function.operands(client) {
+            let site = || Site::Operand(client, count.into());
+            within(Site::Inst(client), "operands", usize::from(count) + 1, MAX_OPERANDS)?;
+            validate::operand(self.target.machine(), &operand, site)?;
+            if let Some(other) = operand.commutes_with {
+                let pair = [other.min(count), other.max(count)];
+                require(
+                    *commuting.get_or_insert(pair) == pair,
+                    site(),
+                    "only one pair of operands may commute",
+                )?;
+            }
+            let place = inst.first_op.plus(count.into());
+            match operand.value {
+                Some(value) => inst.flags |= self.operand(operand, value, client, count, place)?,
+                None => self.bare_register(operand.constraint, operand.access, place, site())?,
+            }
+            count += 1;
+        }
+        inst.use_count = (self.lir.ops.len() - inst.first_op.index()) as u16;
+        if let Some(pair) = commuting {
+            *inst = self.commute(*inst, pair)?;
+        }
+        Ok(count)
+    }
+
+    /// Returns the flags that it gives its instruction.
+    #[inline(never)]
+    fn clobber(&mut self, inst: Inst, call: Option<Convention>, words: &[u64]) -> Result<InstFlags, Error> {
+        if let Some((word, bits)) = words.iter().enumerate().rfind(|(_, bits)| **bits != 0) {
+            let highest = word * 64 + bits.ilog2() as usize;
+            in_range(Site::Inst(inst), "register", highest, self.file.machine_registers())?;
+        }
+        let mut destroy = |words: &[u64]| {
+            self.lir.destroyed[..M].iter_mut().zip(words).for_each(|(all, word)| *all |= word);
+        };
+        destroy(words);
+        let mut prepared = None;
+        if let Some(convention) = call {
+            validate::call(self.target, convention, Site::Inst(inst))?;
+            let id = *prepared.insert(self.file.prepare_call(self.target, convention));
+            destroy(&self.file.call(id).unkept);
+        }
+        let block = &mut self.lir.blocks[self.block];
+        block.needs_frame |= call.is_some() || self.file.is_any_saved(words);
+        let by_rank = self.file.ranked::<M>(words);
+        if call.is_none() && by_rank.iter().all(|&word| word == 0) {
+            return Ok(InstFlags::empty());
+        }
+        self.epoch = self.lir.ops.push(Op { flags: OpFlags::CLOBBER, ..Op::GAP });
+        // The results start after the gap, and so do not cross it.
+        self.buffers.defs.iter().for_each(|def| self.buffers.seen[def.op.value].epoch = self.epoch);
+        self.lir.clobbers.push(Clobber {
+            point: self.epoch,
+            call: prepared.into(),
+            frequency: block.frequency,
+        });
+        self.lir.clobber_masks.extend_from_slice(by_rank);
+        Ok(InstFlags::CLOBBERS)
+    }
+
+    /// The point of the use at this position among the operands.
+    #[inline(always)]
+    fn use_at(&self, inst: &Instruction, position: u16) -> Option<Point> {
+        let offset = self.lir.ops[inst.uses()].binary_search_by_key(&position, |op| op.operand).ok()?;
+        Some(inst.first_op.plus(offset))
+    }
+
+    fn commute(&self, inst: Instruction, pair: [u16; 2]) -> Result<Instruction, Error> {
+        let plain_use = |position| {
+            let point = self.use_at(&inst, position)?;
+            let op = &self.lir.ops[point];
+            let is_plain =
+                !op.is(OpFlags::PART) && self.buffers.defs.iter().all(|def| def.op.operand != position);
+            is_plain.then(|| (point.index() - inst.first_op.index(), self.lir.values[op.value].ty))
+        };
+        match pair.map(plain_use) {
+            // Commuting is a choice, so the allocator may pass it up where the offsets are too large to keep.
+            [Some((a, first)), Some((b, second))] if a != b && first == second => Ok(match u8::try_from(b) {
+                Ok(b) => {
+                    Instruction { commuting: [a as u8, b], flags: inst.flags | InstFlags::COMMUTES, ..inst }
+                }
+                Err(_) => inst,
+            }),
+            _ => Err(Error::Malformed {
+                site: Site::Operand(inst.client, pair[0].into()),
+                reason: "only two whole uses of one type commute",
+            }),
+        }
+    }
+
+    #[inline(always)]
+    fn add_defs(&mut self, inst: &mut Instruction) -> Result<(), Error> {
+        inst.def_count = self.buffers.defs.len() as u16;
+        if inst.def_count > 1 {
+            inst.flags |= InstFlags::INTRICATE;
+        }
+        for index in 0..self.buffers.defs.len() {
+            let PendingDef { mut op, tied_to } = self.buffers.defs[index];
+            if let Some(position) = tied_to {
+                self.tie(inst, &mut op, position)?;
+            }
+            let value = &mut self.lir.values[op.value];
+            if tied_to == Some(op.operand) && !op.is(OpFlags::PART) {
+                // A modify needs some other def to have come first.
+                value.flags |= ValueFlags::REDEFINED;
+            } else {
+                define(value);
+            }
+            self.lir.ops.push(op);
+        }
+        self.buffers.defs.clear();
+        Ok(())
+    }
+
+    /// Ties a def, which is about to be added, to the use at this position among the operands.
+    #[inline(always)]
+    fn tie(&mut self, inst: &mut Instruction, def: &mut Op, position: u16) -> Result<(), Error> {
+        let (site, def_point) = (Site::Operand(inst.client, def.operand.into()), self.lir.ops.next_key());
+        let Some(use_point) = self.use_at(inst, position) else {
+            return fail(Error::Malformed { site, reason: TIE_RULE });
+        };
+        let (input, distance) = (&mut self.lir.ops[use_point], def_point.index() - use_point.index());
+        let is_open = !input.is(OpFlags::TIED | OpFlags::THROUGHOUT);
+        require(is_open && (!input.is(OpFlags::PART) || position == def.operand), site, TIE_RULE)?;
+        within(site, "uses and defs from a use to its tied def", distance, MAX_OPERANDS)?;
+        (input.flags, input.tie_distance) =
+            ((input.flags - OpFlags::OR_CONSTANT - OpFlags::IMMEDIATE) | OpFlags::TIED, distance as u16);
+        let rule = OpFlags::FIXED | OpFlags::OUTSIDE | OpFlags::OR_MEMORY | OpFlags::NARROW;
+        def.flags = (def.flags - rule) | (input.flags & rule) | OpFlags::TIED;
+        (def.starts, def.tie_distance) = (input.starts, input.tie_distance);
+        if self.lir.values[input.value].ty != self.lir.values[def.value].ty {
+            let reason = "a def that is tied to a register that is not allocatable has the type of its use";
+            require(!input.flags.contains(OpFlags::OUTSIDE | OpFlags::FIXED), site, reason)?;
+            inst.flags |= InstFlags::INTRICATE;
+        }
+        self.lir.ties.push([use_point, def_point]);
+        Ok(())
+    }
+
+    /// Returns the instruction's flags. A plain copy becomes a tie that may lie anywhere, so that the walk moves
+    /// the value only if it must.
+    fn copy(&mut self, inst: Instruction, operand_count: u16) -> Result<InstFlags, Error> {
+        let mut operands = self.function.operands(inst.client);
+        let pair = [operands.next(), operands.next()];
+        let has = |access| pair.iter().flatten().any(|operand| operand.access == access);
+        let is_alone = !inst.is(InstFlags::TERMINATOR | InstFlags::CLOBBERS)
+            && self.function.clobbers(inst.client).as_ref().iter().all(|&word| word == 0);
+        let reason = "a copy has one use and one def, and neither destroys registers nor ends its block";
+        let is_sound = operand_count == 2 && has(Access::Use) && has(Access::Def) && is_alone;
+        require(is_sound, Site::Inst(inst.client), reason)?;
+
+        let (input, output) = match &mut self.lir.ops[inst.points()] {
+            [input, output] if !output.is(OpFlags::TIED) || !output.is(OpFlags::PART) => (input, output),
+            [_, _, _] => return Ok(inst.flags | InstFlags::FILLS_PART),
+            // One of its operands is a bare register.
+            _ => return Ok(inst.flags),
+        };
+        let [from, to] = [&*input, output].map(|op| self.file.ty(self.lir.values[op.value].ty));
+        let has_part = input.is(OpFlags::PART) || output.is(OpFlags::PART);
+        if !has_part && !output.is(OpFlags::TIED) {
+            self.lir.ties.push([inst.first_op, inst.first_op.plus(1)]);
+        }
+        self.lir.has_copies = true;
+        let is_free = pair.iter().flatten().all(|it| it.constraint == Constraint::Default && !it.throughout);
+        if has_part || !is_free || from.ty != to.ty {
+            let lie_alike = from.ty == to.ty || (from.is_packed && to.is_packed);
+            return Ok(inst.flags
+                | InstFlags::INTRICATE
+                | if lie_alike { InstFlags::COPY } else { InstFlags::empty() });
+        }
+        for (op, role) in [(input, OpFlags::empty()), (output, OpFlags::DEF)] {
+            (op.starts, op.tie_distance, op.flags) =
+                (from.starts, 1, role | OpFlags::TIED | OpFlags::OR_MEMORY | OpFlags::COPIES);
+        }
+        Ok(InstFlags::TIED_COPY)
+    }
+}

@@ -1,0 +1,382 @@
+//! Validates the client's function and lowers it to a [`Lir`].
+//!
+//! This is the only phase that is generic over [`Function`]. Promises: every index is in range, every value has
+//! one type, and values are numbered densely by first occurrence. It also gives the [`Allocation`] its skeleton:
+//! where each instruction's places and each block's edges will be.
+
+mod instruction;
+mod operand;
+
+use alloc::vec::Vec;
+use core::mem::take;
+
+use super::graph::Graph;
+use super::loops::MAX_FREQUENCY;
+use super::{BlockId, Lir, Op, Point, ValueFlags, ValueId, ValueInfo};
+use crate::allocation::InstRecord;
+use crate::allocator::regfile::{RegisterFile, SetId};
+use crate::allocator::table::{EntityRef, PackedOption, Span, Table, refill};
+use crate::function::validate;
+use crate::{
+    Allocation, Block, Constraint, Error, Function, Inst, Place, Reg, RegSet, Site, Target, Type, Value,
+};
+
+const MAX_BLOCKS: usize = 1 << 24;
+const MAX_INSTS: usize = 1 << 24;
+const MAX_VALUES: usize = 1 << 26;
+/// For each of edges, operands, parameters and arguments, over the whole function.
+const MAX_ITEMS: usize = 1 << 27;
+
+const WRONG_COUNT: &str = "the arguments are not as many as the successor's parameters";
+
+/// The buffers of reading, kept between functions.
+#[derive(Default)]
+pub struct Lowering {
+    graph: Graph,
+    /// By the client's number for a value.
+    ids: Vec<PackedOption<ValueId>>,
+    seen: Table<ValueId, Seen>,
+    /// The defs of the instruction in hand, which go after all its uses.
+    defs: Vec<PendingDef>,
+    /// The operands that have no value, each with the index of its place.
+    bare_places: Vec<(Point, Reg)>,
+}
+
+/// What reading remembers of a value.
+#[derive(Clone, Copy)]
+struct Seen {
+    ty: Type,
+    /// The starts of its type's default class.
+    default: SetId,
+    /// The gap before its first occurrence. A value that also occurs after a later gap is global.
+    epoch: Point,
+    /// The latest block that had it as a parameter.
+    param_of: PackedOption<BlockId>,
+}
+
+#[derive(Clone, Copy)]
+struct PendingDef {
+    op: Op,
+    /// The position among the operands of the use that it is tied to, which for a modify is its own.
+    tied_to: Option<u16>,
+}
+
+struct Reader<'a, F, const M: usize> {
+    function: &'a F,
+    target: &'a Target<M>,
+    file: &'a mut RegisterFile,
+    /// These two are held by value, so that the compiler knows that writing to their vectors leaves the lengths alone.
+    lir: Lir,
+    buffers: Lowering,
+    records: &'a mut [InstRecord],
+    block: BlockId,
+    /// The point of the latest gap.
+    epoch: Point,
+    bare: BareRegisters<M>,
+}
+
+/// What operands with no value do to registers such as the flags.
+#[derive(Default)]
+struct BareRegisters<const M: usize> {
+    written: RegSet<M>,
+    written_in_block: RegSet<M>,
+    /// Those that some block reads before it writes them.
+    live_in: RegSet<M>,
+}
+
+impl Lowering {
+    pub fn read<F: Function, const M: usize>(
+        &mut self,
+        function: &F,
+        target: &Target<M>,
+        file: &mut RegisterFile,
+        lir: &mut Lir,
+        allocation: &mut Allocation,
+    ) -> Result<(), Error> {
+        within(Site::Function, "blocks", function.block_count(), MAX_BLOCKS)?;
+        within(Site::Function, "instructions", function.inst_count(), MAX_INSTS)?;
+        within(Site::Function, "values", function.value_count(), MAX_VALUES)?;
+        refill(&mut allocation.insts, function.inst_count(), InstRecord::default());
+        refill(&mut self.ids, function.value_count(), None.into());
+        self.seen.clear();
+        self.defs.clear();
+        self.bare_places.clear();
+        lir.clear();
+
+        let mut reader = Reader {
+            function,
+            target,
+            file,
+            lir: take(lir),
+            buffers: take(self),
+            records: &mut allocation.insts,
+            block: BlockId::ENTRY,
+            epoch: Point::default(),
+            bare: BareRegisters::default(),
+        };
+        let result = reader.function();
+        (*lir, *self) = (reader.lir, reader.buffers);
+        result?;
+        allocation.entry = function.entry().0;
+        allocation.edge_starts.clear();
+        allocation.edge_starts.extend(self.graph.edge_starts());
+        refill(&mut allocation.places, lir.ops.len(), Place::Nowhere);
+        self.bare_places.iter().for_each(|&(place, reg)| allocation.places[place.index()] = Place::Reg(reg));
+        Ok(())
+    }
+
+    /// The graph of the latest function.
+    #[cfg(feature = "regalloc2")]
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+}
+
+impl Lir {
+    fn clear(&mut self) {
+        self.insts.clear();
+        self.ops.clear();
+        self.params.clear();
+        self.args.clear();
+        self.values.clear();
+        self.clobbers.clear();
+        self.clobber_masks.clear();
+        self.outsides.clear();
+        self.ties.clear();
+        self.types.clear();
+        self.repeated_places.clear();
+        (self.destroyed, self.has_copies, self.has_mixed) = Default::default();
+    }
+}
+
+/// Keeps the checks out of the way of the code that passes them.
+#[inline(always)]
+fn fail<T>(error: Error) -> Result<T, Error> {
+    #[cold]
+    fn rarely() {}
+    rarely();
+    Err(error)
+}
+
+#[inline(always)]
+fn within(site: Site, what: &'static str, count: usize, limit: usize) -> Result<(), Error> {
+    if count <= limit { Ok(()) } else { fail(Error::TooLarge { site, what, limit }) }
+}
+
+#[inline(always)]
+fn in_range(site: Site, what: &'static str, index: usize, count: usize) -> Result<(), Error> {
+    if index < count { Ok(()) } else { fail(Error::OutOfRange { site, what, index, count }) }
+}
+
+#[inline(always)]
+fn require(holds: bool, site: Site, reason: &'static str) -> Result<(), Error> {
+    if holds { Ok(()) } else { fail(Error::Malformed { site, reason }) }
+}
+
+impl<F: Function, const M: usize> Reader<'_, F, M> {
+    #[inline(never)]
+    fn function(&mut self) -> Result<(), Error> {
+        self.graph()?;
+        let blocks = self.lir.all_blocks();
+        for block in blocks.iter() {
+            self.block(block)?;
+        }
+        self.open_block(blocks.end);
+        // A prologue or epilogue may destroy the flags, so none may stand between blocks that pass them on.
+        self.lir.blocks[BlockId::ENTRY].needs_frame |= !self.bare.live_in.is_disjoint(self.bare.written);
+        self.match_args_with_params()
+    }
+
+    #[inline(never)]
+    fn graph(&mut self) -> Result<(), Error> {
+        let (function, graph) = (self.function, &mut self.buffers.graph);
+        let (count, entry) = (function.block_count(), function.entry());
+        in_range(Site::Function, "entry block", entry.0 as usize, count)?;
+        let reason = "the entry block takes no parameters; make arguments defs";
+        require(function.params(entry).next().is_none(), Site::Param(entry, 0), reason)?;
+        graph.reset(count, entry);
+        for block in (0..count as u32).map(Block) {
+            for (successor, target) in function.successors(block).enumerate() {
+                in_range(Site::Edge(block, successor), "block", target.0 as usize, count)?;
+                within(Site::Edge(block, successor), "edges", graph.edge_count() + 1, MAX_ITEMS)?;
+                graph.add_edge(block, target);
+            }
+            let frequency = function.frequency(block);
+            let is_sound = frequency.is_none_or(|given| given >= 0.0);
+            require(is_sound, Site::Block(block), "the frequency is negative or not a number")?;
+            // In this range sums stay finite and meaningful.
+            graph.end_block(block, frequency.map(|given| given.clamp(1.0 / MAX_FREQUENCY, MAX_FREQUENCY)));
+        }
+        for block in (0..count as u32).map(Block) {
+            if block != entry
+                && graph.can_fold(block)
+                && let Some(jump) = lone_jump(function, block)
+                && let Some(record) = self.records.get_mut(jump.0 as usize).filter(|it| it.first_place == 0)
+            {
+                // Any place but the entry's opening gap marks an instruction as listed.
+                record.first_place = 1;
+                graph.fold(block);
+            }
+        }
+        graph.lay_out(entry, &mut self.lir);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn open_block(&mut self, id: BlockId) {
+        let Lir { blocks, ops, insts, params, clobbers, .. } = &mut self.lir;
+        (self.block, self.epoch) = (id, ops.push(Op::GAP));
+        self.bare.written_in_block = RegSet::EMPTY;
+        let block = &mut blocks[id];
+        (block.start, block.first_inst) = (self.epoch, insts.next_key());
+        (block.first_param, block.first_clobber) = (params.next_key(), clobbers.next_key());
+    }
+
+    #[inline(always)]
+    fn block(&mut self, id: BlockId) -> Result<(), Error> {
+        self.open_block(id);
+        let block = self.lir.blocks[id].client;
+        for (position, param) in self.function.params(block).enumerate() {
+            let site = Site::Param(block, position);
+            let value = self.value(param, || site)?;
+            let is_new = self.buffers.seen[value].param_of.expand() != Some(id);
+            require(!self.lir.is_constant(value), site, "a parameter cannot be a constant")?;
+            require(is_new, site, "the block has this parameter twice")?;
+            within(site, "parameters", self.lir.params.len() + 1, MAX_ITEMS)?;
+            self.buffers.seen[value].param_of = id.into();
+            define(&mut self.lir.values[value]);
+            self.lir.values[value].flags |= ValueFlags::GLOBAL;
+            self.lir.params.push(value);
+        }
+        let (mut first, mut last, mut has_ended) = (None, Inst(0), false);
+        for inst in self.function.insts(block) {
+            in_range(Site::Block(block), "instruction", inst.0 as usize, self.records.len())?;
+            require(!has_ended, Site::Inst(inst), "an instruction follows its block's terminator")?;
+            (first, last) = (first.or(Some(inst)), inst);
+            has_ended = self.function.is_terminator(inst);
+            self.instruction(inst, has_ended)?;
+        }
+        require(has_ended, Site::Block(block), "the block does not end in a terminator")?;
+        (self.lir.blocks[id].first, self.lir.blocks[id].last) = (first.unwrap_or(last), last);
+        self.args(id, block)
+    }
+
+    #[inline(always)]
+    fn args(&mut self, from: BlockId, source: Block) -> Result<(), Error> {
+        for (position, edge) in self.lir.edges_of(from).iter().enumerate() {
+            let (block, successor) = self.lir.edges[edge].client;
+            // A folded block has no parameters.
+            let is_bare = block == source || self.function.args(source, position).next().is_none();
+            require(is_bare, Site::Edge(source, position), WRONG_COUNT)?;
+            self.lir.edges[edge].first_arg = self.lir.args.next_key();
+            for arg in self.function.args(block, successor as usize) {
+                let value = self.value(arg, || Site::Edge(block, successor as usize))?;
+                within(Site::Block(block), "arguments", self.lir.args.len() + 1, MAX_ITEMS)?;
+                self.lir.values[value].flags |= ValueFlags::GLOBAL;
+                self.lir.args.push(value);
+            }
+        }
+        Ok(())
+    }
+
+    fn match_args_with_params(&self) -> Result<(), Error> {
+        let (lir, mut end) = (&self.lir, self.lir.args.next_key());
+        for edge in lir.edges.iter().rev() {
+            let (args, params) =
+                (&lir.args[Span::new(edge.first_arg, end)], &lir.params[lir.params_of(edge.to)]);
+            let site = Site::Edge(edge.client.0, edge.client.1 as usize);
+            require(args.len() == params.len(), site, WRONG_COUNT)?;
+            let agree =
+                args.iter().zip(params).all(|(&arg, &param)| lir.values[arg].ty == lir.values[param].ty);
+            require(agree, site, "an argument's type is not its parameter's")?;
+            end = edge.first_arg;
+        }
+        Ok(())
+    }
+
+    /// Our number for a value.
+    #[inline(always)]
+    fn value(&mut self, value: Value, site: impl Fn() -> Site) -> Result<ValueId, Error> {
+        let Some(&id) = self.buffers.ids.get(value.index as usize) else {
+            let (index, count) = (value.index as usize, self.buffers.ids.len());
+            return fail(Error::OutOfRange { site: site(), what: "value", index, count });
+        };
+        if let Some(id) = id.expand() {
+            let seen = self.buffers.seen[id];
+            if seen.ty != value.ty {
+                self.check_same_type(seen.ty, value.ty, site())?;
+            }
+            if seen.epoch != self.epoch {
+                self.lir.values[id].flags |= ValueFlags::GLOBAL;
+            }
+            return Ok(id);
+        }
+        let known = self.file.type_id(value.ty).filter(|&ty| self.file.ty(ty).default != SetId::EMPTY);
+        match known.filter(|ty| self.lir.types.contains(ty) && self.function.constant(value).is_none()) {
+            Some(ty) => {
+                let info =
+                    ValueInfo { client: value.index, ty, remat: SetId::EMPTY, flags: ValueFlags::empty() };
+                Ok(self.add_value(info))
+            }
+            None => self.unusual_value(value, site()),
+        }
+    }
+
+    /// A constant, the first value of its type, or one of a type that may not be usable.
+    #[inline(never)]
+    fn unusual_value(&mut self, given: Value, site: Site) -> Result<ValueId, Error> {
+        let machine = self.target.machine();
+        let value = Value::new(given.index, validate::value_type(machine, given.ty, site)?);
+        let ty = self.file.prepare_type(self.target, value.ty);
+        if !self.lir.types.contains(&ty) {
+            self.lir.types.push(ty);
+        }
+        let mut info = ValueInfo { client: value.index, ty, remat: SetId::EMPTY, flags: ValueFlags::empty() };
+        let (mut constraint, mut starts) = (Constraint::Default, self.file.ty(ty).starts);
+        if let Some(class) = self.function.constant(given) {
+            constraint = Constraint::Class(validate::class(machine, class, site)?);
+            starts = self.file.ty(ty).by_class[class.index()];
+            (info.remat, info.flags) = (starts, ValueFlags::CONSTANT);
+        }
+        if starts == SetId::EMPTY {
+            return Err(validate::does_not_fit(self.target, site, value, constraint, None));
+        }
+        Ok(self.add_value(info))
+    }
+
+    #[inline(always)]
+    fn add_value(&mut self, info: ValueInfo) -> ValueId {
+        let (id, of_type) = (self.lir.values.push(info), self.file.ty(info.ty));
+        let seen =
+            Seen { ty: of_type.ty, default: of_type.default, epoch: self.epoch, param_of: None.into() };
+        self.buffers.seen.push(seen);
+        self.buffers.ids[info.client as usize] = id.into();
+        id
+    }
+
+    /// A type from `Type::from_index` differs from the machine's own handle, yet may mean the same.
+    #[cold]
+    #[inline(never)]
+    fn check_same_type(&self, known: Type, given: Type, site: Site) -> Result<(), Error> {
+        let ty = validate::value_type(self.target.machine(), given, site)?;
+        require(ty == known, site, "the value has another type elsewhere")
+    }
+}
+
+/// The block's only instruction, if that does nothing but jump.
+#[inline(always)]
+fn lone_jump(function: &impl Function, block: Block) -> Option<Inst> {
+    let mut insts = function.insts(block);
+    let (Some(inst), None) = (insts.next(), insts.next()) else { return None };
+    let is_bare = (inst.0 as usize) < function.inst_count()
+        && function.operands(inst).next().is_none()
+        && function.params(block).next().is_none()
+        && (function.is_terminator(inst) && !function.is_copy(inst) && function.call(inst).is_none())
+        && function.clobbers(inst).as_ref().iter().all(|&word| word == 0);
+    is_bare.then_some(inst)
+}
+
+#[inline(always)]
+fn define(value: &mut ValueInfo) {
+    value.flags |= if value.is(ValueFlags::DEFINED) { ValueFlags::REDEFINED } else { ValueFlags::DEFINED };
+}

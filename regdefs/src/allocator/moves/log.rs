@@ -1,0 +1,114 @@
+//! The edits that have been made so far, in the order in which each list runs them.
+//!
+//! Only the router adds edits. After that an edge's edits may be hoisted before its branch, and the store that
+//! brings a slot up to date may be dropped once the value is stored at its defs. Nothing else is taken back.
+
+use alloc::vec::Vec;
+
+use crate::allocator::lir::{Point, ValueId};
+use crate::allocator::regfile::{Mask, RegisterFile};
+use crate::allocator::table::Span;
+use crate::{Block, Edit, Inst, Place};
+
+/// Where in the client's code a list of edits stands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Anchor {
+    Before(Inst),
+    After(Inst),
+    Edge(Block, u32),
+}
+
+/// When a group of edits runs.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub anchor: Anchor,
+    /// The points during which they may touch a slot.
+    pub points: Span<Point>,
+    pub frequency: f32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// It gets a value to where an operand or a block wants it.
+    Deliver,
+    /// It only brings the value's own slot up to date.
+    Spill,
+    /// It stores a value that has just been defined, and so comes first in its list.
+    StoreAtDef,
+}
+
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub edit: Edit,
+    pub anchor: Anchor,
+    /// A point of the block that it belongs to.
+    pub point: Point,
+    pub value: ValueId,
+    pub frequency: f32,
+    pub purpose: Purpose,
+}
+
+#[derive(Default)]
+pub struct EditLog {
+    entries: Vec<Entry>,
+}
+
+impl EditLog {
+    pub fn clear(&mut self) {
+        self.entries.clear();
+    }
+
+    #[inline(always)]
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    #[inline(always)]
+    pub(super) fn push(&mut self, edit: Edit, value: ValueId, purpose: Purpose, moment: &Moment) {
+        let Moment { anchor, points, frequency } = *moment;
+        self.entries.push(Entry { edit, anchor, point: points.start, value, frequency, purpose });
+    }
+
+    /// Takes the latest edit back, if it is at this anchor and `wanted` makes something of it.
+    pub(super) fn pop_map<T>(&mut self, anchor: Anchor, wanted: impl FnOnce(Edit) -> Option<T>) -> Option<T> {
+        let found = wanted(self.entries.last().filter(|last| last.anchor == anchor)?.edit)?;
+        self.entries.pop().map(|_| found)
+    }
+
+    /// Whether the edits from `first` on write no slot but their values' own, and no register in `guarded`.
+    pub fn can_hoist<const W: usize>(&self, file: &RegisterFile, first: usize, guarded: Mask<W>) -> bool {
+        self.entries[first..].iter().all(|entry| match entry.edit.ends().2 {
+            Place::Reg(to) => file.rank(to).is_some() && !written::<W>(file, entry.edit).meets(guarded),
+            _ => entry.purpose == Purpose::Spill,
+        })
+    }
+
+    /// Moves the edits from `first` on to the end of another list.
+    pub fn hoist(&mut self, first: usize, anchor: Anchor, frequency: f32) {
+        self.entries[first..]
+            .iter_mut()
+            .for_each(|entry| (entry.anchor, entry.frequency) = (anchor, frequency));
+    }
+
+    /// Drops the spills of the values whose slots are always up to date.
+    pub fn drop_spills(&mut self, is_needless: impl Fn(ValueId) -> bool) {
+        self.entries.retain(|entry| entry.purpose != Purpose::Spill || !is_needless(entry.value));
+    }
+}
+
+/// The allocatable registers that an edit writes.
+#[inline(always)]
+pub fn written<const W: usize>(file: &RegisterFile, edit: Edit) -> Mask<W> {
+    let (ty, _, to) = edit.ends();
+    held(file, ty, to)
+}
+
+/// The allocatable registers that a value of a prepared type takes at a place.
+#[inline(always)]
+pub fn held<const W: usize>(file: &RegisterFile, ty: crate::Type, place: Place) -> Mask<W> {
+    let Place::Reg(reg) = place else { return Mask::EMPTY };
+    match file.rank(reg) {
+        Some(start) if Mask::<W>::HAS_RUNS => file.type_id(ty).map_or(Mask::EMPTY, |ty| file.run(ty, start)),
+        start => start.map_or(Mask::EMPTY, Mask::of),
+    }
+}

@@ -1,0 +1,18 @@
+//! Turns the moves that the walk asks for into edits that the machine has.
+
+mod log;
+mod parallel;
+mod route;
+mod slots;
+
+pub use self::log::{Anchor, EditLog, Moment, Purpose, held, written};
+pub use self::parallel::{Mover, Staying};
+pub use self::route::{Location, Move, Router};
+pub use self::slots::{SlotId, Slots};
+
+/// What moves write to: the edits, and the slots that those name.
+#[derive(Default)]
+pub struct Edits {
+    pub log: EditLog,
+    pub slots: Slots,
+}

@@ -1,0 +1,110 @@
+//! Shrink-wrapping: finds the coldest block, on no cycle, that dominates every block which needs the frame.
+//!
+//! It is asked twice. Before the plan it is given the calls and the loops, and the walk then keeps slots and saved
+//! registers out of the blocks that the answer does not dominate. After the walk it is given what really needs the
+//! frame, so the *save block* is right even where the walk did not manage that.
+
+use crate::allocator::lir::{BlockId, Lir};
+use crate::allocator::table::{EntityRef, Position, Span, Table};
+
+/// Steps up the dominator tree, for each block.
+const WORK_PER_BLOCK: usize = 16;
+
+/// A save block, and the blocks that it dominates.
+#[derive(Default)]
+pub struct Framing {
+    save_block: BlockId,
+    /// The *chain* is the dominators of the first block that needs the frame. For each block, this is the deepest
+    /// member of the chain that dominates it. Empty if the save block is the entry.
+    anchors: Table<BlockId, BlockId>,
+    /// Up to that first block.
+    dominators: Table<BlockId, BlockId>,
+}
+
+impl Framing {
+    pub fn save_block(&self) -> BlockId {
+        self.save_block
+    }
+
+    pub fn frequency(&self, lir: &Lir) -> f32 {
+        lir.blocks[self.save_block].frequency
+    }
+
+    #[inline(always)]
+    pub fn is_framed(&self, block: BlockId) -> bool {
+        self.anchors.get(block).is_none_or(|&anchor| anchor >= self.save_block)
+    }
+
+    /// Makes the entry the save block.
+    pub fn reset(&mut self) {
+        self.save_block = BlockId::ENTRY;
+        self.anchors.clear();
+    }
+
+    pub fn find(&mut self, lir: &Lir, needs_frame: impl Fn(BlockId) -> bool) {
+        self.reset();
+        let blocks = lir.all_blocks();
+        let Some(first) = blocks.iter().find(|&block| needs_frame(block)) else { return };
+        if first == BlockId::ENTRY || lir.has_unreachable_blocks || self.find_dominators(lir, first).is_none()
+        {
+            return;
+        }
+        self.anchors.refill(blocks.len(), BlockId::ENTRY);
+        let mut member = first;
+        while member != BlockId::ENTRY {
+            (self.anchors[member], member) = (member, self.dominators[member]);
+        }
+        let mut deepest = first;
+        for block in blocks.iter().skip(1) {
+            if self.anchors[block] != block {
+                self.anchors[block] =
+                    earlier_preds(lir, block).map(|pred| self.anchors[pred]).min().unwrap_or_default();
+            }
+            if self.anchors[block] < deepest && needs_frame(block) {
+                deepest = self.anchors[block];
+            }
+        }
+        // Dominance by the forward edges holds unless a retreating edge comes in from the side.
+        for edge in lir.edges.iter().filter(|edge| self.anchors[edge.from] < self.anchors[edge.to]) {
+            deepest = if edge.to <= edge.from { deepest.min(self.anchors[edge.from]) } else { deepest };
+        }
+        let mut cycles_reach = BlockId::ENTRY;
+        for block in Span::new(BlockId::ENTRY, deepest.plus(1)).iter() {
+            let preds = lir.preds_of(block);
+            // Any cycle through a block has an edge from there or later to there or earlier.
+            cycles_reach = preds.last().map_or(cycles_reach, |latest| cycles_reach.max(latest.block));
+            let (frequency, lowest) = (lir.blocks[block].frequency, self.frequency(lir));
+            // One way out of a branch is rarer than the branch, even where the frequencies do not tell.
+            let is_one_way = matches!(preds, [only] if lir.edges_of(only.block).len() > 1);
+            if self.anchors[block] == block
+                && cycles_reach < block
+                && (frequency < lowest || (frequency == lowest && is_one_way))
+            {
+                self.save_block = block;
+            }
+        }
+    }
+
+    /// Cooper, Harvey and Kennedy's method, which needs one pass where every edge goes forward.
+    fn find_dominators(&mut self, lir: &Lir, last: BlockId) -> Option<()> {
+        let mut work_left = WORK_PER_BLOCK * lir.blocks.len();
+        self.dominators.refill(last.index() + 1, BlockId::ENTRY);
+        for block in self.dominators.keys().iter().skip(1) {
+            let mut preds = earlier_preds(lir, block);
+            let mut common = preds.next()?;
+            for mut other in preds {
+                while other != common {
+                    work_left = work_left.checked_sub(1)?;
+                    let later = if other > common { &mut other } else { &mut common };
+                    *later = self.dominators[*later];
+                }
+            }
+            self.dominators[block] = common;
+        }
+        Some(())
+    }
+}
+
+fn earlier_preds(lir: &Lir, block: BlockId) -> impl Iterator<Item = BlockId> {
+    lir.preds_of(block).iter().map(|pred| pred.block).take_while(move |&pred| pred < block)
+}

@@ -1,0 +1,217 @@
+//! Sets of allocatable registers, numbered by rank so that the lowest bit is the first choice.
+
+use core::ops::{BitAnd, BitAndAssign, BitOr, BitOrAssign, Not, Sub, SubAssign};
+
+use cranelift_entity::packed_option::ReservedValue;
+
+use crate::allocator::table::{EntityRef, PackedOption};
+
+/// An allocatable register's position in the order of preference.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank(u16);
+
+impl EntityRef for Rank {
+    #[inline(always)]
+    fn new(index: usize) -> Self {
+        Self(index as u16)
+    }
+
+    #[inline(always)]
+    fn index(self) -> usize {
+        self.0.into()
+    }
+}
+
+impl ReservedValue for Rank {
+    #[inline(always)]
+    fn reserved_value() -> Self {
+        Self(u16::MAX)
+    }
+
+    #[inline(always)]
+    fn is_reserved_value(&self) -> bool {
+        self.0 == u16::MAX
+    }
+}
+
+/// A set of ranks in `W` words.
+///
+/// The phases are compiled for three widths. One word also promises that no value takes more than one
+/// register, so that the commonest functions pay nothing for runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mask<const W: usize>(pub [u64; W]);
+
+impl<const W: usize> Mask<W> {
+    pub const EMPTY: Self = Self([0; W]);
+    /// Whether a value may take several registers.
+    pub const HAS_RUNS: bool = W > 1;
+
+    #[inline(always)]
+    pub fn of(rank: Rank) -> Self {
+        let word = rank.index() / 64 % W;
+        Self(core::array::from_fn(|index| u64::from(index == word) << (rank.index() % 64)))
+    }
+
+    #[inline(always)]
+    pub fn has(&self, rank: Rank) -> bool {
+        self.0.get(rank.index() / 64).is_some_and(|word| word >> (rank.index() % 64) & 1 != 0)
+    }
+
+    /// The rank, if there is one and it is a member.
+    #[inline(always)]
+    pub fn member(&self, rank: PackedOption<Rank>) -> Option<Rank> {
+        rank.expand().filter(|&rank| self.has(rank))
+    }
+
+    /// Just this rank if the condition holds, and else nothing.
+    #[inline(always)]
+    pub fn of_if(rank: Rank, condition: bool) -> Self {
+        if condition { Self::of(rank) } else { Self::EMPTY }
+    }
+
+    /// The first `W` of these words.
+    #[inline(always)]
+    pub fn from_words(words: &[u64]) -> Self {
+        Self(core::array::from_fn(|word| words[word]))
+    }
+
+    pub fn last(self) -> Option<Rank> {
+        (0..W).rev().find_map(|word| Some(Rank::new(word * 64 + self.0[word].checked_ilog2()? as usize)))
+    }
+
+    #[inline(always)]
+    pub fn is_empty(self) -> bool {
+        self.0.iter().fold(0, |all, word| all | word) == 0
+    }
+
+    #[inline(always)]
+    pub fn meets(self, other: Self) -> bool {
+        !(self & other).is_empty()
+    }
+
+    pub fn len(self) -> u32 {
+        self.0.iter().map(|word| word.count_ones()).sum()
+    }
+
+    #[inline(always)]
+    pub fn first(self) -> Option<Rank> {
+        (0..W)
+            .find(|&word| self.0[word] != 0)
+            .map(|word| Rank::new(word * 64 + self.0[word].trailing_zeros() as usize))
+    }
+
+    /// Those also in `wanted`, or all if none is.
+    #[inline(always)]
+    pub fn prefer(self, wanted: Self) -> Self {
+        if self.meets(wanted) { self & wanted } else { self }
+    }
+
+    #[inline(always)]
+    pub fn keep(self, mut wanted: impl FnMut(Rank) -> bool) -> Self {
+        let mut kept = Self::EMPTY;
+        for rank in self {
+            kept |= Self::of_if(rank, wanted(rank));
+        }
+        kept
+    }
+}
+
+impl<const W: usize> Default for Mask<W> {
+    fn default() -> Self {
+        Self::EMPTY
+    }
+}
+
+impl<const W: usize> IntoIterator for Mask<W> {
+    type Item = Rank;
+    type IntoIter = Ranks<W>;
+
+    #[inline(always)]
+    fn into_iter(self) -> Ranks<W> {
+        Ranks(self)
+    }
+}
+
+#[derive(Clone)]
+pub struct Ranks<const W: usize>(Mask<W>);
+
+impl<const W: usize> Iterator for Ranks<W> {
+    type Item = Rank;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Rank> {
+        let rank = self.0.first()?;
+        let mut below = false;
+        for word in &mut self.0.0 {
+            let found = *word != 0;
+            *word &= word.wrapping_sub(u64::from(!below));
+            below |= found;
+        }
+        Some(rank)
+    }
+}
+
+impl<const W: usize> Not for Mask<W> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn not(self) -> Self {
+        Self(self.0.map(|word| !word))
+    }
+}
+
+macro_rules! operator {
+    ($trait:ident $method:ident, $assign_trait:ident $assign:ident, |$a:ident, $b:ident| $word:expr) => {
+        impl<const W: usize> $trait for Mask<W> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                Self(core::array::from_fn(|index| {
+                    let ($a, $b) = (self.0[index], other.0[index]);
+                    $word
+                }))
+            }
+        }
+
+        impl<const W: usize> $assign_trait for Mask<W> {
+            #[inline(always)]
+            fn $assign(&mut self, other: Self) {
+                *self = self.$method(other);
+            }
+        }
+    };
+}
+
+operator!(BitAnd bitand, BitAndAssign bitand_assign, |a, b| a & b);
+operator!(BitOr bitor, BitOrAssign bitor_assign, |a, b| a | b);
+operator!(Sub sub, SubAssign sub_assign, |a, b| a & !b);
+
+/// The positions of a word's set bits, ascending.
+#[inline(always)]
+pub fn bits(word: u64) -> impl Iterator<Item = usize> {
+    Mask([word]).into_iter().map(|bit| bit.index() % 64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn mask(ranks: &[usize]) -> Mask<2> {
+        ranks.iter().fold(Mask::EMPTY, |all, &rank| all | Mask::of(Rank::new(rank)))
+    }
+
+    #[test]
+    fn members_come_in_order_across_words() {
+        let all = mask(&[70, 0, 63, 64]);
+        assert!(all.into_iter().map(Rank::index).eq([0, 63, 64, 70]));
+        assert_eq!([all.first(), all.last()], [0, 70].map(|rank| Some(Rank::new(rank))));
+        assert_eq!(all.member(None.into()), None);
+    }
+
+    #[test]
+    fn a_preference_that_cannot_be_met_changes_nothing() {
+        assert_eq!(mask(&[1, 65]).prefer(mask(&[65, 2])), mask(&[65]));
+        assert_eq!(mask(&[1, 65]).prefer(mask(&[2])), mask(&[1, 65]));
+    }
+}

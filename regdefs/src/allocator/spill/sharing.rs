@@ -1,0 +1,87 @@
+//! Merges slots that are never needed at the same point, by a linear scan.
+//!
+//! A slot takes over one of its own shape if one is free, else the smallest that is larger, else the largest that
+//! is smaller, which then grows.
+
+use alloc::{collections::BinaryHeap, vec::Vec};
+use core::cmp::Reverse;
+
+use crate::SlotShape;
+use crate::allocator::lir::Point;
+use crate::allocator::moves::{SlotId, Slots};
+use crate::allocator::regfile::{RegisterFile, TypeId};
+use crate::allocator::table::Table;
+
+#[derive(Default)]
+pub struct SlotSharing {
+    /// The final number of each slot.
+    numbers: Table<SlotId, u32>,
+    /// For each final slot, the type that it was made for.
+    first_types: Vec<TypeId>,
+    order: Vec<(Point, SlotId)>,
+    /// For each shape, its final slots by the point at which they fall free.
+    pools: Vec<(SlotShape, BinaryHeap<Reverse<(Point, u32)>>)>,
+}
+
+impl SlotSharing {
+    #[inline(always)]
+    pub fn number(&self, slot: SlotId) -> u32 {
+        self.numbers[slot]
+    }
+
+    /// For each final slot, the type that it was made for.
+    #[cfg(feature = "regalloc2")]
+    pub fn first_types(&self) -> &[TypeId] {
+        &self.first_types
+    }
+
+    /// Lists the shapes of the final slots. Slots of different shapes are merged only if `mixes_shapes`.
+    pub fn share(
+        &mut self,
+        file: &RegisterFile,
+        slots: &Slots,
+        mixes_shapes: bool,
+        shapes: &mut Vec<SlotShape>,
+    ) {
+        shapes.clear();
+        self.first_types.clear();
+        if slots.all().is_empty() {
+            return;
+        }
+        self.numbers.refill(slots.all().len(), 0);
+        self.pools.iter_mut().for_each(|pool| pool.1.clear());
+        self.order.clear();
+        self.order.extend(slots.all().entries().map(|(id, needed)| (needed.points.start, id)));
+        self.order.sort_unstable();
+        for &(start, id) in &self.order {
+            let needed = slots.all()[id];
+            let own = enclosing(file.ty(needed.types[0]).shape, file.ty(needed.types[1]).shape);
+            let is_usable =
+                |shape: SlotShape| shape == own || (mixes_shapes && shape.scalable == own.scalable);
+            let free = self.pools.iter_mut().filter(|(shape, pool)| {
+                is_usable(*shape) && pool.peek().is_some_and(|earliest| earliest.0.0 <= start)
+            });
+            let best = free.min_by_key(|(shape, _)| {
+                (enclosing(*shape, own) != *shape, shape.bytes.abs_diff(own.bytes), *shape)
+            });
+            let number = best
+                .and_then(|(_, pool)| pool.pop())
+                .map_or(shapes.len() as u32, |Reverse((_, number))| number);
+            if number as usize == shapes.len() {
+                shapes.push(own);
+                self.first_types.push(needed.types[0]);
+            }
+            let shape = enclosing(shapes[number as usize], own);
+            (shapes[number as usize], self.numbers[id]) = (shape, number);
+            let pool = self.pools.iter().position(|pool| pool.0 == shape).unwrap_or_else(|| {
+                self.pools.push((shape, BinaryHeap::new()));
+                self.pools.len() - 1
+            });
+            self.pools[pool].1.push(Reverse((needed.points.end, number)));
+        }
+    }
+}
+
+fn enclosing(a: SlotShape, b: SlotShape) -> SlotShape {
+    SlotShape { bytes: a.bytes.max(b.bytes), align: a.align.max(b.align), scalable: a.scalable | b.scalable }
+}

@@ -1,0 +1,192 @@
+//! The sentences of an explanation.
+
+use alloc::{collections::BTreeMap, format, string::String, string::ToString, vec::Vec};
+
+use crate::text::Printer;
+use crate::{
+    Candidate, Class, Decision, Function, Inst, Locations, Place, Reason, Reg, Target, Value, Verdict,
+};
+
+pub struct Words<'a, const W: usize, F> {
+    pub target: &'a Target<W>,
+    pub function: &'a F,
+    pub printer: Printer<'a, W, F>,
+    pub subject: Value,
+}
+
+impl<const W: usize, F: Function> Words<'_, W, F> {
+    pub fn classes(&self, preferred: Option<Class>, alternate: Option<Class>) -> String {
+        let name =
+            |class: Option<Class>| class.map_or("any register", |it| self.target.machine().class_name(it));
+        let fallback = match self.function.constant(self.subject) {
+            Some(_) => "to be made again",
+            None if preferred == alternate => "memory",
+            None => name(alternate),
+        };
+        format!(" prefers {}, then {fallback}.\n", name(preferred))
+    }
+
+    /// What one region's plan decided for the subject's web, which is in order.
+    pub fn plan(&self, region: &[Decision], web: &[Value]) -> String {
+        let Some(&Decision::Region { header, .. }) = region.first() else { return String::new() };
+        let place = header.map_or("the function".into(), |header| format!("the loop at {header}"));
+        let (mut text, mut turn) = (String::new(), 0);
+        for decision in region {
+            turn += usize::from(matches!(decision, Decision::Home { .. }));
+            match decision {
+                &Decision::Weighed { value, benefit, cost } if web.binary_search(&value).is_ok() => {
+                    text += &if cost < benefit {
+                        format!(
+                            "In {place}, which is crowded, a register saves it {benefit}, and making way costs it {cost}.\n"
+                        )
+                    } else {
+                        format!(
+                            "In {place}, which is crowded, making way would cost all the {benefit} that a register saves it.\n"
+                        )
+                    };
+                }
+                Decision::Home { value, benefit, candidates, wishes, home }
+                    if web.binary_search(value).is_ok() =>
+                {
+                    let home = home.map_or("no home".into(), |home| self.reg(home));
+                    text += &format!(
+                        "In {place} a home saves it {benefit}. At turn {turn} of the plan it got {home}:\n"
+                    );
+                    text += &self.candidates(candidates);
+                    for wish in wishes {
+                        let regs = joined(wish.met_by.iter().map(|&reg| self.reg(reg)));
+                        text += &format!(
+                            "It wished for {regs} at a cost of {}, as {}.\n",
+                            wish.cost,
+                            because(wish.reason)
+                        );
+                    }
+                }
+                _ => {}
+            }
+        }
+        text
+    }
+
+    /// For a value that had no turn in the plan.
+    pub fn first_place(&self, decisions: &[Decision]) -> String {
+        let first = decisions.iter().find_map(|decision| match decision {
+            Decision::Placed { inst, value, reg, reason, candidates } if *value == self.subject => {
+                let heading =
+                    format!("At {} it got {}, as {}:\n", self.inst(*inst), self.reg(*reg), because(*reason));
+                Some(heading + &self.candidates(candidates))
+            }
+            _ => None,
+        });
+        format!(
+            "It had no turn in the plan. {}",
+            first.as_deref().unwrap_or("No instruction put it in a register.\n")
+        )
+    }
+
+    /// A line for each verdict, the most hopeful first. Registers that the log leaves out were never considered.
+    fn candidates(&self, candidates: &[Candidate]) -> String {
+        let target = self.target;
+        let verdict = |reg: Reg| match candidates.iter().find(|it| it.reg == reg).map(|it| it.verdict) {
+            Some(Verdict::Free { cost }) => (0, cost.to_bits(), format!("free, cost {cost}")),
+            Some(Verdict::Destroyed { by, cost }) => {
+                (1, 0, format!("destroyed by {}, cost {cost}", self.inst(by)))
+            }
+            Some(Verdict::NotWorthASave { cost }) => (2, 0, format!("not worth a save, cost {cost}")),
+            Some(Verdict::HeldBy(holder)) => (3, 0, format!("held by {}", self.name(holder))),
+            Some(Verdict::NotAllowed { by }) => (4, 0, format!("not allowed by {}", self.inst(by))),
+            None if !target.run(self.subject.ty, reg).with(reg).is_disjoint(target.fixed()) => {
+                (7, 0, "fixed".into())
+            }
+            None if target.span(self.subject.ty, reg) == 0 => (6, 0, "the type does not fit".into()),
+            None => (5, 0, "outside its class".into()),
+        };
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for &reg in target.alloc_order().iter().filter(|&&reg| target.exists(reg)) {
+            groups.entry(verdict(reg)).or_default().push(self.reg(reg));
+        }
+        groups.iter().map(|((.., why), regs)| format!("    {why}: {}\n", regs.join(", "))).collect()
+    }
+
+    pub fn stays(&self, locations: &Locations) -> String {
+        let mut stays = Vec::from_iter(locations.ranges_of(self.subject));
+        stays.sort_by_key(|stay| stay.insts.first());
+        let lines = stays.iter().map(|stay| match (self.place(stay.place), stay.insts) {
+            (place, &[first, .., last]) => {
+                format!("It is in {place} from {} to {}.\n", self.inst(first), self.inst(last))
+            }
+            (place, only) => format!("It is in {place} at {}.\n", self.inst(only[0])),
+        });
+        lines.collect()
+    }
+
+    /// The decision, if the subject lost its last register by it or took another value's.
+    pub fn spill(&self, decision: &Decision) -> Option<String> {
+        let &Decision::Evicted { inst, value, to: None, taker, .. } = decision else { return None };
+        (value == self.subject || taker == Some(self.subject)).then(|| match taker {
+            Some(taker) => {
+                format!("{} was spilled for {} at {}.\n", self.name(value), self.name(taker), self.inst(inst))
+            }
+            None => {
+                format!("{} was spilled, as {} destroys its register.\n", self.name(value), self.inst(inst))
+            }
+        })
+    }
+
+    pub fn turns(&self, region: &[Decision]) -> String {
+        let turns = self.names(
+            region
+                .iter()
+                .filter_map(|it| if let Decision::Home { value, .. } = it { Some(*value) } else { None }),
+        );
+        let pushes = joined(region.iter().filter_map(|decision| match *decision {
+            Decision::Pushed { value, may_spill } => {
+                Some(self.name(value) + if may_spill { " (may spill)" } else { "" })
+            }
+            _ => None,
+        }));
+        match (pushes.is_empty(), turns.is_empty()) {
+            (false, _) => format!("Pushed: {pushes}\nPopped: {turns}\n"),
+            (true, false) => format!("Turns: {turns}\n"),
+            (true, true) => turns,
+        }
+    }
+
+    pub fn name(&self, value: Value) -> String {
+        self.printer.value(value).to_string()
+    }
+
+    pub fn names(&self, values: impl Iterator<Item = Value>) -> String {
+        joined(values.map(|value| self.name(value)))
+    }
+
+    fn reg(&self, reg: Reg) -> String {
+        self.place(Place::Reg(reg))
+    }
+
+    fn place(&self, place: Place) -> String {
+        self.printer.place(place, Some(self.subject.ty)).to_string()
+    }
+
+    fn inst(&self, inst: Inst) -> String {
+        format!("{inst} ({})", self.function.inst_name(inst).escape_debug())
+    }
+}
+
+fn because(reason: Reason) -> &'static str {
+    match reason {
+        Reason::Operand => "an operand asks for that",
+        Reason::Copy => "a value that it is copied to or from is there",
+        Reason::Home => "that is its home in the code around",
+        Reason::Survives => "that survives the calls that it crosses",
+        Reason::NoSave => "that needs no further save",
+        Reason::Unwanted => "other values want the rest",
+        Reason::KeepsRuns => "that leaves runs whole for wider values",
+        Reason::Eviction => "the value there could best give way",
+        Reason::Order => "that comes first in the allocation order",
+    }
+}
+
+fn joined(items: impl Iterator<Item = String>) -> String {
+    Vec::from_iter(items).join(", ")
+}
