@@ -214,14 +214,14 @@ impl Solver {
         }
         *shared_work = 0;
         self.drain(|_, _| {});
-        let far = self.far_reaching(word);
+        let [far, all] = self.far_reaching(word);
         self.load(word, far);
         if self.flow(lir, !far, own_work).is_some() {
             return far;
         }
         self.drain(|_, _| {});
-        self.load(word, !0);
-        !0
+        self.load(word, all);
+        all
     }
 
     fn events(&self, word: WordId) -> impl Iterator<Item = &Event> {
@@ -242,9 +242,10 @@ impl Solver {
         count
     }
 
-    /// The values whose occurrences lie farther apart than a word can afford by itself, or that have no def.
+    /// The values whose occurrences lie farther apart than a word can afford by itself, or that have no def;
+    /// and all of the word's values.
     #[cold]
-    fn far_reaching(&self, word: WordId) -> u64 {
+    fn far_reaching(&self, word: WordId) -> [u64; 2] {
         let (mut latest, mut seen, mut far, mut defined) = ([BlockId::ENTRY; 64], 0, 0, 0);
         for Event { block, transfer, .. } in self.events(word) {
             let occurring = transfer.exposed | transfer.defined | transfer.live_out;
@@ -255,7 +256,7 @@ impl Solver {
             }
             (seen, defined) = (seen | occurring, defined | transfer.defined);
         }
-        far | (seen & !defined)
+        [far | (seen & !defined), seen]
     }
 
     /// Sweeps from the last block to the first until none of `values` changes. Returns the work that is left.

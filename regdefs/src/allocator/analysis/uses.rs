@@ -35,7 +35,7 @@ pub struct Occurrence {
     /// The op, here or later, that asks for particular registers for this value or for one that it is tied to.
     pub goal: PackedOption<Point>,
     pub block: BlockId,
-    /// Whether the value is not needed after this op.
+    /// Whether what the op reads or writes is not needed after its instruction.
     pub dies: bool,
 }
 
@@ -183,34 +183,35 @@ impl Uses {
     #[inline(always)]
     fn sweep_block<const W: usize>(&mut self, file: &RegisterFile, lir: &Lir, block: BlockId) {
         let points = lir.points_of(block);
-        let mut insts = lir.insts_in(just(block));
+        let (mut insts, mut next_inst) = (lir.insts_in(just(block)), points.end);
         for (point, op) in points.iter().zip(&lir.ops[points]).rev() {
+            let inst_end = next_inst;
+            next_inst = if op.is(OpFlags::FIRST) { point } else { next_inst };
             let Some(&life) = self.values.get(op.value) else {
                 self.occurrences[point].block = block;
                 continue;
             };
-            let (dies, mut goal) = (life.live_until.is_none(), life.goal);
-            if dies {
-                goal = None.into();
+            let (mut dies, mut live_until) = (life.live_until.is_none(), life.live_until);
+            if !dies && life.first < inst_end {
+                dies = self.occurrences[life.first].dies;
             }
-            let live_until = if op.is(OpFlags::DEF) {
+            let mut goal = if life.live_until.is_none() { None.into() } else { life.goal };
+            if op.is(OpFlags::DEF) {
+                let end = live_until.take().unwrap_or(point.plus(1));
                 if lir.values[op.value].is(ValueFlags::GLOBAL) {
-                    let end = life.live_until.expand().unwrap_or(point.plus(1));
                     self.segments.push(Segment { start: point, end, value: op.value });
                 }
-                None.into()
-            } else if !dies {
-                life.live_until
-            } else if op.is(OpFlags::TIED) {
-                let def = point.plus(op.tie_distance.into());
-                goal = self.occurrences[def].goal;
-                // A value that is modified in place goes on in one segment.
-                let continued =
-                    self.segments.pop_if(|latest| (latest.start, latest.value) == (def, op.value));
-                continued.map_or(point, |segment| segment.end).into()
-            } else {
-                point.into()
-            };
+            } else if dies {
+                live_until = live_until.expand().unwrap_or(point).into();
+                if op.is(OpFlags::TIED | OpFlags::FEEDS) {
+                    let def = point.plus(op.tie_distance.into());
+                    goal = self.occurrences[def].goal;
+                    // A value that is modified in place goes on in one segment.
+                    let continued =
+                        self.segments.pop_if(|latest| (latest.start, latest.value) == (def, op.value));
+                    live_until = continued.map_or(live_until, |segment| segment.end.into());
+                }
+            }
             if op.is(OpFlags::NARROW) {
                 goal = self.narrow::<W>(file, lir, &mut insts, point, op, goal);
             }

@@ -203,8 +203,7 @@ impl Webs {
     }
 }
 
-/// The position, input and output of each tie but those of copies that have been propagated.
+/// The position, input and output of each tie.
 fn ties(lir: &Lir) -> impl DoubleEndedIterator<Item = (usize, [ValueId; 2])> {
-    let standing = lir.ties.iter().enumerate().filter(|(_, points)| !lir.ops[points[0]].is_gap());
-    standing.map(|(index, points)| (index, points.map(|point| lir.ops[point].value)))
+    lir.ties.iter().map(|points| points.map(|point| lir.ops[point].value)).enumerate()
 }

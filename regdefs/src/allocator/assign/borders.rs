@@ -59,7 +59,12 @@ impl<const W: usize> Walk<'_, W> {
             }
             return Ok(());
         }
-        Seating::run(&facts, self.plan, &mut self.state, &borders.edges, &mut borders.ballots);
+        Seating::run(
+            (&facts, self.plan, self.framing),
+            &mut self.state,
+            &borders.edges,
+            &mut borders.ballots,
+        );
         let registers = &self.state.registers;
         for value in facts.uses.params(facts.lir, block).filter(|&param| registers.holds_dirty(param)) {
             self.dirty_params.extend(registers.location(value).expand().map(|start| ParamSite {

@@ -378,7 +378,7 @@ impl<const W: usize> Chooser<'_, W> {
         let is_idle_bank = || {
             facts.lir.types.iter().all(|&other| !spare.meets(facts.file.set(facts.file.ty(other).default)))
         };
-        spare.last().filter(|_| {
+        spare.prefer(!facts.file.needing_save()).last().filter(|_| {
             is_dirty
                 && next < block.end.min(cursor.clobber_point())
                 && (spare.len() >= PLENTY || is_idle_bank())

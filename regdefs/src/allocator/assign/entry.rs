@@ -12,8 +12,9 @@ use super::State;
 use super::choice::Chooser;
 use super::edges::{Arrival, Edges};
 use crate::allocator::analysis::Facts;
-use crate::allocator::lir::{BlockId, LoopId, Point, ValueFlags, ValueId};
+use crate::allocator::lir::{BlockId, InstFlags, LoopId, OpFlags, Point, ValueFlags, ValueId};
 use crate::allocator::plan::{Plan, Treatment};
+use crate::allocator::prologue::Framing;
 use crate::allocator::regfile::{Mask, Rank};
 use crate::allocator::table::{PackedOption, Table, indices};
 
@@ -84,6 +85,7 @@ impl Ballots {
 pub struct Seating<'a, const W: usize> {
     facts: &'a Facts<'a>,
     plan: &'a Plan<W>,
+    framing: &'a Framing,
     state: &'a mut State<W>,
     block: BlockId,
     now: Point,
@@ -94,8 +96,7 @@ pub struct Seating<'a, const W: usize> {
 impl<'a, const W: usize> Seating<'a, W> {
     /// Needs: empty registers, and a cursor that has entered the block.
     pub fn run(
-        facts: &'a Facts<'a>,
-        plan: &'a Plan<W>,
+        (facts, plan, framing): (&'a Facts<'a>, &'a Plan<W>, &'a Framing),
         state: &'a mut State<W>,
         edges: &Edges<W>,
         ballots: &mut Ballots,
@@ -104,7 +105,7 @@ impl<'a, const W: usize> Seating<'a, W> {
         let has_later_edges = facts.lir.preds_of(block).last().is_some_and(|pred| pred.block >= block);
         ballots.count(facts, edges, block);
         let mut seating =
-            Self { facts, plan, state, block, now: facts.lir.blocks[block].start, has_later_edges };
+            Self { facts, plan, framing, state, block, now: facts.lir.blocks[block].start, has_later_edges };
         // The entry block has no edge on which to load anything.
         match facts.lir.headed_by(block).filter(|_| block != BlockId::ENTRY) {
             None => seating.join(ballots),
@@ -226,14 +227,16 @@ impl<'a, const W: usize> Seating<'a, W> {
     }
 
     fn tenants(&mut self, id: LoopId, ballots: &Ballots) {
-        let (facts, plan) = (self.facts, self.plan);
+        let (facts, plan, framing) = (self.facts, self.plan, self.framing);
         let residents = || {
             let listed =
                 plan.tenants(id).iter().filter_map(|tenant| Some((tenant, tenant.at_header.expand()?)));
             listed.filter(|&(_, value)| !facts.is_conservative(value)).map(|(tenant, value)| {
-                // What the hot path may evict is stored on the way in, so that it need not be on each trip.
                 let arrives_dirty = ballots.of(value).is_some_and(|ballot| ballot.dirty > 0.0);
-                (value, tenant.home.reg.expand(), tenant.changes || (arrives_dirty && !tenant.is_crowded))
+                let stays_dirty = arrives_dirty
+                    && (!tenant.is_crowded
+                        || is_stored_cheaply((facts, plan, framing), value, ballots.total));
+                (value, tenant.home.reg.expand(), tenant.changes || stays_dirty)
             })
         };
         let mut all_seated = true;
@@ -355,12 +358,35 @@ impl<'a, const W: usize> Seating<'a, W> {
             let life = facts.uses.of(value);
             // A value that no op has yet had is a parameter.
             let changes = life.first >= self.now || lir.values[value].is(ValueFlags::REDEFINED);
-            let is_dirty = changes || (dirty > 0.0 && is_small);
+            let is_dirty = changes
+                || (dirty > 0.0
+                    && (is_small
+                        || is_stored_cheaply((facts, self.plan, self.framing), value, ballots.total)));
             if (self.state.cursor.next(value) < points.end || is_small)
                 && !self.try_seat(value, reg.expand(), is_dirty)
             {
                 self.seat_anywhere(value, !self.chooser().unpaid(), is_dirty);
             }
         }
+    }
+}
+
+/// What a loop may evict is stored on the way in, so that it need not be on each trip. That can be left until it is
+/// known to be needed if a store at the value's one def would run no more often.
+fn is_stored_cheaply<const W: usize>(
+    (facts, plan, framing): (&Facts<'_>, &Plan<W>, &Framing),
+    value: ValueId,
+    entries: f32,
+) -> bool {
+    let (lir, first) = (facts.lir, facts.uses.of(value).first);
+    let is_only_def = lir.ops.get(first).is_some_and(|op| op.is(OpFlags::DEF))
+        && !lir.values[value].is(ValueFlags::REDEFINED);
+    is_only_def && {
+        let block = facts.uses.at(first).block;
+        let follows_inst = !lir.inst_at(block, first).is(InstFlags::TERMINATOR | InstFlags::REGROUPS);
+        lir.blocks[block].frequency <= entries
+            && follows_inst
+            && !plan.keeps_clean(lir, block)
+            && framing.is_framed(block)
     }
 }

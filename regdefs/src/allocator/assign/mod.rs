@@ -87,6 +87,7 @@ struct State<const W: usize> {
 struct Walk<'a, const W: usize> {
     facts: Facts<'a>,
     plan: &'a Plan<W>,
+    framing: &'a Framing,
     state: State<W>,
     /// The moves that have been requested for the moment in hand.
     mover: &'a mut Mover,
@@ -132,6 +133,7 @@ impl<const W: usize> Assigner<W> {
         let mut walk = Walk {
             facts: *facts,
             plan,
+            framing,
             state: take(&mut self.state),
             mover: &mut self.mover,
             fetches: &mut self.fetches,
@@ -146,7 +148,7 @@ impl<const W: usize> Assigner<W> {
             written: Mask::EMPTY,
             received: Mask::EMPTY,
         };
-        let result = walk.function(framing, &mut self.scratch, &mut self.borders);
+        let result = walk.function(&mut self.scratch, &mut self.borders);
         (self.state, assignment.written, assignment.received) = (walk.state, walk.written, walk.received);
         facts
             .lir
@@ -159,16 +161,11 @@ impl<const W: usize> Assigner<W> {
 
 impl<const W: usize> Walk<'_, W> {
     #[inline(always)]
-    fn function(
-        &mut self,
-        framing: &Framing,
-        scratch: &mut Scratch<W>,
-        borders: &mut Borders<W>,
-    ) -> Result<(), Error> {
+    fn function(&mut self, scratch: &mut Scratch<W>, borders: &mut Borders<W>) -> Result<(), Error> {
         let (lir, mut is_carried) = (self.facts.lir, false);
         self.reset_borders(borders);
         for block in lir.all_blocks().iter() {
-            self.advance_to(block, framing);
+            self.advance_to(block);
             if !is_carried {
                 self.enter(block, borders)?;
             }
@@ -184,7 +181,7 @@ impl<const W: usize> Walk<'_, W> {
     }
 
     #[inline(always)]
-    fn advance_to(&mut self, id: BlockId, framing: &Framing) {
+    fn advance_to(&mut self, id: BlockId) {
         let (lir, block) = (self.facts.lir, &self.facts.lir.blocks[id]);
         self.state.homes.advance_to(lir, id);
         if let Some(entered) = lir.headed_by(id) {
@@ -196,7 +193,7 @@ impl<const W: usize> Walk<'_, W> {
             frequency: block.frequency,
             around: block.within.expand().map(|within| (within, lir.points_in(lir.loops[within].blocks))),
             is_kept_clean: self.plan.keeps_clean(lir, id),
-            is_framed: framing.is_framed(id),
+            is_framed: self.framing.is_framed(id),
         });
     }
 

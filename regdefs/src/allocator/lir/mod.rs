@@ -244,6 +244,10 @@ bitflags! {
         const CLOBBER = 1 << 11;
         /// It is `OR_CONSTANT`, and its value is a constant.
         const IMMEDIATE = 1 << 12;
+        /// It is the first of its instruction's points.
+        const FIRST = 1 << 13;
+        /// The use of a copy that cannot be tied, but is deleted if the def that follows gets the same register.
+        const FEEDS = 1 << 14;
     }
 }
 

@@ -60,7 +60,13 @@ impl<const M: usize> Listing<'_, M> {
             write!(f, "{}{}", if index == 0 { " @" } else { "|" }, self.machine.name(self.file.reg(start)))?;
         }
         let mut rest = (op.flags
-            - (OpFlags::DEF | OpFlags::FIXED | OpFlags::NARROW | OpFlags::TIED | OpFlags::COPIES))
+            - (OpFlags::DEF
+                | OpFlags::FIXED
+                | OpFlags::NARROW
+                | OpFlags::TIED
+                | OpFlags::COPIES
+                | OpFlags::FIRST
+                | OpFlags::FEEDS))
             .iter_names();
         rest.try_for_each(|(name, _)| write!(f, " {}", name.to_lowercase()))
     }

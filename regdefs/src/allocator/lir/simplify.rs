@@ -59,6 +59,8 @@ impl Simplifier {
                 self.regroup(file, lir, Span::new(first, insts.end), allocation);
             }
         }
+        let is_standing = |op: &Op| !op.is_gap() && !op.is(OpFlags::PIECE);
+        lir.ties.retain(|points| points.iter().all(|&point| is_standing(&lir.ops[point])));
     }
 
     fn source(&self, value: ValueId) -> ValueId {
@@ -148,7 +150,10 @@ impl Simplifier {
             erase(lir, id);
         }
         let ops = (!joins).then_some(whole).into_iter().chain(own_ops).chain(joins.then_some(whole));
-        ops.enumerate().for_each(|(offset, op)| lir.ops[first.first_op.plus(offset)] = op);
+        for (offset, mut op) in ops.enumerate() {
+            op.flags.set(OpFlags::FIRST, offset == 0);
+            lir.ops[first.first_op.plus(offset)] = op;
+        }
         let (use_count, def_count) = if joins { (count, 1) } else { (1, count) };
         let merged =
             Instruction { use_count, def_count, flags: InstFlags::REGROUPS | InstFlags::INTRICATE, ..first };

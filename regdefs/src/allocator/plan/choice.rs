@@ -173,7 +173,11 @@ impl<const W: usize> HomeChooser<W> {
         }
         let free = facts.file.fitting(ty, starts, free_throughout(scene, id, facts.file.cover(ty, starts)));
         let outer = free.member(scene.outer_homes.of(piece.web).reg);
-        outer.or(free.prefer(!scene.unpaid).prefer(!scene.region.held_outside).last())
+        outer.or(free
+            .prefer(!scene.unpaid)
+            .prefer(!facts.file.needing_save())
+            .prefer(!scene.region.held_outside)
+            .last())
     }
 
     /// Lets the others know which register a piece would like, before it has had its turn.

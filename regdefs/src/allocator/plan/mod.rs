@@ -277,7 +277,8 @@ impl<const W: usize> Planner<W> {
                 crossings: piece.crossings,
                 is_cut: piece.is_cut,
             };
-            let is_crowded = crowded_pools[plan.pools.need(facts, piece.value).0];
+            let is_spare = facts.file.set::<W>(facts.type_of(piece.value).spare).member(piece.home).is_some();
+            let is_crowded = crowded_pools[plan.pools.need(facts, piece.value).0] && !is_spare;
             plan.tenants.push(Tenant {
                 web: piece.web,
                 home,

@@ -158,17 +158,18 @@ impl Pieces {
         self.of_web.grow(facts.webs.count(), PieceId::default());
         for block in blocks.iter() {
             let (frequency, points) = (lir.blocks[block].frequency, lir.points_of(block));
-            let mut latest_gap = points.start;
+            let (mut latest_gap, mut inst_start) = (points.start, points.start);
             for (point, op) in points.iter().zip(&lir.ops[points]) {
                 latest_gap = if op.is(OpFlags::CLOBBER) { point } else { latest_gap };
+                inst_start = if op.is(OpFlags::FIRST) { point } else { inst_start };
                 if let Some(web) = facts.webs.of(op.value)
                     && (op.starts != SetId::EMPTY || op.is(OpFlags::OUTSIDE))
                     && !op.is(OpFlags::IMMEDIATE)
                     && (is_loop || !lir.is_constant(op.value))
                 {
-                    self.occurrence(facts, web, (block, frequency), (point, op), latest_gap);
+                    self.occurrence(facts, web, (block, frequency), (point, op), [inst_start, latest_gap]);
                 }
-                if op.is(OpFlags::NARROW | OpFlags::TIED) {
+                if op.is(OpFlags::NARROW | OpFlags::TIED | OpFlags::FEEDS) {
                     self.demand_of(facts, point, op, frequency, is_loop);
                 }
             }
@@ -230,7 +231,7 @@ impl Pieces {
         web: WebId,
         (block, frequency): (BlockId, f32),
         (point, op): (Point, &Op),
-        latest_gap: Point,
+        [inst_start, latest_gap]: [Point; 2],
     ) {
         let id = self.piece(web, op.value);
         let (piece, is_def) = (&mut self.all[id], op.is(OpFlags::DEF));
@@ -244,7 +245,8 @@ impl Pieces {
                 is_repeat
             }
             None => {
-                let start = point.minus(usize::from(!op.is(OpFlags::DEF | OpFlags::OR_MEMORY)));
+                let start =
+                    if op.is(OpFlags::DEF | OpFlags::OR_MEMORY) { point } else { inst_start.minus(1) };
                 let visit = Visit {
                     block,
                     core: Span::new(start, end),

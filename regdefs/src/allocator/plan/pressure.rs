@@ -288,7 +288,8 @@ fn add_operands<const W: usize>(
             let at = point.index() - origin;
             changes[at][need.0] = changes[at][need.0].wrapping_add(if is_def { need.1 } else { 0 });
             let end = &mut changes[at + usize::from(is_def)][need.0];
-            *end = end.wrapping_sub(if dies { need.1 } else { 0 });
+            let is_last = dies && (is_def || facts.uses.at(point).next >= inst.uses().end);
+            *end = end.wrapping_sub(if is_last { need.1 } else { 0 });
         }
         if !op.is(OpFlags::THROUGHOUT | OpFlags::TIED) || inst.is(InstFlags::TIED_COPY) {
             continue;

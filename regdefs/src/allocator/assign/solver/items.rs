@@ -192,13 +192,6 @@ impl<const W: usize> Items<W> {
             item: None.into(),
             dies: facts.uses.at(point).dies,
         }));
-        // Only the last of several reads of a value says whether it dies.
-        for (at, point) in inst.uses().iter().enumerate().rev() {
-            let next = facts.uses.at(point).next;
-            if next < inst.uses().end {
-                self.entries[at].dies = self.entries[next.index() - inst.first_op.index()].dies;
-            }
-        }
         if is_swapped {
             let [a, b] = inst.commuting.map(|at| self.entries[usize::from(at)]);
             for (at, other) in inst.commuting.into_iter().zip([b, a]) {

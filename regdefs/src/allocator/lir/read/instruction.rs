@@ -33,7 +33,8 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let deleted = inst.is(InstFlags::TIED_COPY);
         self.records[client.0 as usize] =
             InstRecord { first_place: first_op.as_u32(), place_count, deleted, swapped: false };
-        if self.lir.ops.next_key() > first_op {
+        if let Some(first) = self.lir.ops.get_mut(first_op) {
+            first.flags |= OpFlags::FIRST;
             self.lir.insts.push(inst);
         }
         // Places are numbered like ops, so an operand with no value leaves a gap.
@@ -214,6 +215,9 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let is_free = pair.iter().flatten().all(|it| it.constraint == Constraint::Default && !it.throughout);
         if has_part || !is_free || from.ty != to.ty {
             let lie_alike = from.ty == to.ty || (from.is_packed && to.is_packed);
+            if lie_alike && !has_part && !input.is(OpFlags::TIED) {
+                (input.flags, input.tie_distance) = (input.flags | OpFlags::FEEDS, 1);
+            }
             return Ok(inst.flags
                 | InstFlags::INTRICATE
                 | if lie_alike { InstFlags::COPY } else { InstFlags::empty() });
