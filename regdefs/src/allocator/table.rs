@@ -259,13 +259,3 @@ mod tests {
         assert_eq!(keys.map(index_in), [1, 2, 0, 3]);
     }
 }
-
-// KNOB
-extern crate std;
-pub fn knob(index: usize, default: f32) -> f32 {
-    static ALL: std::sync::OnceLock<Vec<Option<f32>>> = std::sync::OnceLock::new();
-    ALL.get_or_init(|| {
-        (0..40).map(|at| std::env::var(alloc::format!("K{at}")).ok().map(|it| it.parse().unwrap())).collect()
-    })[index]
-        .unwrap_or(default)
-}

@@ -57,7 +57,7 @@ fn each_register_has_its_cost_or_its_reason_in_the_plan() {
     );
     assert_eq!(
         [hot, warm, "rax"].map(|reg| verdict(&why, reg)),
-        ["held by %hot", "free, cost 2", "destroyed by inst2 (call), cost 16"]
+        ["held by %hot", "free, cost 12", "destroyed by inst2 (call), cost 54"]
     );
     let ruled_out = ["rsp", "st0", "zmm0"].map(|reg| verdict(&why, reg));
     assert_eq!(ruled_out, ["fixed", "the type does not fit", "outside its class"]);
@@ -66,10 +66,12 @@ fn each_register_has_its_cost_or_its_reason_in_the_plan() {
 }
 
 #[test]
-fn a_register_that_an_instruction_demands_for_another_value_is_held() {
+fn a_register_that_an_instruction_demands_for_another_value_has_a_price() {
     let source = "%x:i64 = make\njump -> next\nnext:\n%count:i64 = make\nshift %count @rax\nret %x";
     let (_, why) = explain(Strategy::Priority, &SYSV, source, "x");
-    assert_eq!(verdict(&why, "rax"), "held by %count");
+    assert!(
+        verdict(&why, "rax").starts_with("free, cost 4") && why.contains("as other values want the rest")
+    );
     assert!(why.contains("plan it got r") && !why.contains("got rax"));
 }
 
@@ -79,7 +81,7 @@ fn a_value_without_a_plan_is_explained_at_its_def() {
     let (_, why) = explain(Strategy::Fast, &SYSV, source, "x");
     assert_eq!(
         ["rax", "rcx", "rbx", "rsi"].map(|reg| verdict(&why, reg)),
-        ["held by %a", "free, cost 0", "free, cost 2", "not allowed by inst1 (op)"]
+        ["held by %a", "free, cost 0", "free, cost 12", "not allowed by inst1 (op)"]
     );
 }
 

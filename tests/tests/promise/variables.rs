@@ -53,13 +53,25 @@ impl Scope {
         rng: &mut Rng,
     ) -> Scope {
         let mut free = Free { target, regs: target.allocatable() };
+        // No edit swaps, or overlaps its source, so values of several widths can be rearranged only through a spare run.
+        let span = |ty: Type| target.default_starts(ty).first().map_or(0, |start| target.span(ty, start));
+        let mut types = Vec::from_iter(variables.iter().map(|variable| variable.value.ty));
+        types.sort_by_key(|&ty| (std::cmp::Reverse(span(ty)), ty));
+        types.dedup();
+        let meet = |a: Type, b: Type| !target.default_starts(a).is_disjoint(target.default_starts(b));
+        for &ty in &types {
+            let mut neighbours = types.iter().filter(|&&other| meet(ty, other));
+            if neighbours.next() == Some(&ty) && neighbours.any(|&other| span(other) < span(ty)) {
+                free.take(ty, rng);
+            }
+        }
         let temporaries =
             rng.choice(&self.temporaries).copied().filter(|&ty| rng.bool() && free.take(ty, rng));
         let mut readable = self.readable.clone();
         rng.shuffle(&mut readable);
         readable.retain(|&variable| free.take(variables[variable].value.ty, rng));
         if rng.bool() {
-            readable.truncate(rng.usize(1..=readable.len()));
+            readable.truncate(rng.usize(1..=readable.len().max(1)));
         }
         let writable = readable.iter().copied().filter(|variable| self.writable.contains(variable)).collect();
         Scope { readable, writable, temporaries: Vec::from_iter(temporaries) }

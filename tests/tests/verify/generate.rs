@@ -64,7 +64,7 @@ pub fn usable_types<const W: usize>(target: &Target<W>, by_detour: bool) -> Vec<
                 moves(start, known)
             })
     };
-    target.machine().types().filter(is_usable).collect()
+    target.machine().types().filter(|&ty| !target.default_starts(ty).is_empty()).filter(is_usable).collect()
 }
 
 impl<'a, const W: usize> Generator<'a, W> {

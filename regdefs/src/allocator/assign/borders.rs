@@ -19,7 +19,7 @@ use crate::{Error, Site};
 #[derive(Default)]
 pub struct Borders<const W: usize> {
     edges: Edges<W>,
-    ballots: Ballots,
+    ballots: Ballots<W>,
     /// The blocks that have edges still to be walked, each with its entry state in `seats`.
     waiting: Vec<(BlockId, Range<usize>)>,
     seats: Vec<Seat>,

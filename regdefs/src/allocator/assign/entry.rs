@@ -11,6 +11,7 @@ use alloc::vec::Vec;
 use super::State;
 use super::choice::Chooser;
 use super::edges::{Arrival, Edges};
+use super::solver::{Read, Request, Search};
 use crate::allocator::analysis::Facts;
 use crate::allocator::lir::{BlockId, InstFlags, LoopId, OpFlags, Point, ValueFlags, ValueId};
 use crate::allocator::plan::{Plan, Treatment};
@@ -25,7 +26,7 @@ indices! { BallotId = "ballot"; }
 
 /// What the edges that have been walked bring of each value.
 #[derive(Default)]
-pub struct Ballots {
+pub struct Ballots<const W: usize> {
     all: Table<BallotId, Ballot>,
     /// A value's ballot, if that ballot names it too.
     of_value: Table<ValueId, BallotId>,
@@ -33,6 +34,10 @@ pub struct Ballots {
     total: f32,
     /// The ballots that are still to be seated.
     queue: Vec<Ballot>,
+    /// For an entry state that must be packed anew: each value with whether it is dirty, and its request.
+    packed: Vec<(ValueId, bool)>,
+    requests: Vec<Request<W>>,
+    search: Search<W>,
 }
 
 #[derive(Clone, Copy)]
@@ -47,11 +52,12 @@ struct Ballot {
     dirty: f32,
 }
 
-impl Ballots {
+impl<const W: usize> Ballots<W> {
     #[inline(always)]
-    fn count<const W: usize>(&mut self, facts: &Facts<'_>, edges: &Edges<W>, block: BlockId) {
+    fn count(&mut self, facts: &Facts<'_>, edges: &Edges<W>, block: BlockId) {
         self.all.clear();
         self.queue.clear();
+        self.packed.clear();
         self.total = 0.0;
         self.of_value.grow(facts.lir.values.len(), BallotId::default());
         for pred in facts.lir.preds_of(block).iter().take_while(|pred| pred.block < block) {
@@ -99,7 +105,7 @@ impl<'a, const W: usize> Seating<'a, W> {
         (facts, plan, framing): (&'a Facts<'a>, &'a Plan<W>, &'a Framing),
         state: &'a mut State<W>,
         edges: &Edges<W>,
-        ballots: &mut Ballots,
+        ballots: &mut Ballots<W>,
     ) {
         let block = state.cursor.block().id;
         let has_later_edges = facts.lir.preds_of(block).last().is_some_and(|pred| pred.block >= block);
@@ -117,6 +123,41 @@ impl<'a, const W: usize> Seating<'a, W> {
                 Treatment::Enclosed => seating.enclosed_header(ballots),
                 Treatment::Unplanned => seating.unplanned_header(id, ballots),
             },
+        }
+        seating.repack(ballots);
+    }
+
+    /// Where values differ in width, the free registers may be enough and yet too scattered for a run. If that has
+    /// left a hot loop's value without a seat, this looks for seats for all.
+    #[inline(always)]
+    fn repack(&mut self, Ballots { packed, requests, search, .. }: &mut Ballots<W>) {
+        if !Mask::<W>::HAS_RUNS || packed.is_empty() || !self.state.cursor.block().is_kept_clean {
+            return;
+        }
+        let (facts, registers) = (self.facts, &mut self.state.registers);
+        packed.extend(
+            registers.starts().into_iter().map(|start| (registers.holder(start), registers.is_dirty(start))),
+        );
+        requests.clear();
+        requests.extend(packed.iter().map(|&(value, _)| {
+            let read = Some(Read { value: value.as_u32(), ty: facts.lir.values[value].ty, is_late: false });
+            Request {
+                starts: facts.acceptable(value),
+                read,
+                write: None,
+                current: registers.location(value).expand(),
+            }
+        }));
+        if let Some(starts) = search.try_to_place(facts.file, requests) {
+            registers.clear();
+            for (&(value, is_dirty), &start) in packed.iter().zip(starts) {
+                registers.occupy(
+                    value,
+                    start,
+                    facts.run(value, start),
+                    is_dirty && !facts.lir.is_constant(value),
+                );
+            }
         }
     }
 
@@ -155,7 +196,7 @@ impl<'a, const W: usize> Seating<'a, W> {
     }
 
     #[inline(always)]
-    fn join(&mut self, ballots: &mut Ballots) {
+    fn join(&mut self, ballots: &mut Ballots<W>) {
         let (facts, barred) = (self.facts, self.chooser().barred());
         for &ballot in ballots.all.iter() {
             let Ballot { value, reg, lead, dirty, .. } = ballot;
@@ -196,8 +237,9 @@ impl<'a, const W: usize> Seating<'a, W> {
         }
         for &Ballot { value, dirty, .. } in &ballots.queue {
             let room = !self.chooser().overpriced(value, dirty > 0.0);
-            if self.state.registers.location(value).is_none() {
-                self.seat_anywhere(value, room, dirty > 0.0);
+            if self.state.registers.location(value).is_none() && !self.seat_anywhere(value, room, dirty > 0.0)
+            {
+                ballots.packed.push((value, dirty > 0.0));
             }
         }
     }
@@ -226,52 +268,40 @@ impl<'a, const W: usize> Seating<'a, W> {
         missing < chance * (cursor.block().frequency.min(total) + ballot.dirty * 0.5) * 0.75
     }
 
-    fn tenants(&mut self, id: LoopId, ballots: &Ballots) {
+    fn tenants(&mut self, id: LoopId, ballots: &mut Ballots<W>) {
         let (facts, plan, framing) = (self.facts, self.plan, self.framing);
-        let residents = || {
-            let listed =
-                plan.tenants(id).iter().filter_map(|tenant| Some((tenant, tenant.at_header.expand()?)));
-            listed.filter(|&(_, value)| !facts.is_conservative(value)).map(|(tenant, value)| {
-                let arrives_dirty = ballots.of(value).is_some_and(|ballot| ballot.dirty > 0.0);
-                let stays_dirty = arrives_dirty
-                    && (!tenant.is_crowded
-                        || is_stored_cheaply((facts, plan, framing), value, ballots.total));
-                (value, tenant.home.reg.expand(), tenant.changes || stays_dirty)
-            })
-        };
         let mut all_seated = true;
-        for (value, home, is_dirty) in residents() {
+        for (value, home, is_dirty) in residents((facts, plan, framing), id, ballots) {
             all_seated &= self.try_seat(value, home, is_dirty);
         }
         if all_seated {
             return;
         }
         let (lir, clobbers) = (facts.lir, facts.lir.clobbers_in(facts.lir.loops[id].blocks));
-        for (value, _, is_dirty) in residents() {
+        let mut unseated = core::mem::take(&mut ballots.packed);
+        for (value, _, is_dirty) in residents((facts, plan, framing), id, ballots) {
             let ty = lir.values[value].ty;
             let lasting = clobbers
                 .iter()
                 .take(1)
                 .fold(facts.unasked(value), |starts, clobber| lir.surviving(facts.file, clobber, ty, starts));
+            let is_used_first = self.state.cursor.next(value) < self.state.cursor.clobber_point();
+            let is_wanted = is_used_first || (self.state.cursor.block().is_kept_clean && !lasting.is_empty());
             if self.state.registers.location(value).is_none()
                 && !self.seat_anywhere(value, facts.file.cover(ty, lasting), is_dirty)
+                && is_wanted
+                && !self.seat_anywhere(value, !Mask::EMPTY, is_dirty)
             {
-                let is_used_first = self.state.cursor.next(value) < self.state.cursor.clobber_point();
-                self.seat_anywhere(
-                    value,
-                    if is_used_first || self.state.cursor.block().is_kept_clean {
-                        !Mask::EMPTY
-                    } else {
-                        Mask::EMPTY
-                    },
-                    is_dirty,
-                );
+                unseated.push((value, is_dirty));
             }
         }
+        ballots.packed = unseated;
+        self.repack(ballots);
+        ballots.packed.clear();
     }
 
     /// Keeps values that the loop does not use, the soonest needed first, while they are in nothing's way.
-    fn passers_by(&mut self, id: LoopId, ballots: &mut Ballots) {
+    fn passers_by(&mut self, id: LoopId, ballots: &mut Ballots<W>) {
         let (facts, lir, mut planned) = (self.facts, self.facts.lir, self.plan.of_loop(id));
         let is_passing = |ballot: &&Ballot| {
             self.chooser().home(ballot.value).region != id.into()
@@ -328,7 +358,7 @@ impl<'a, const W: usize> Seating<'a, W> {
     }
 
     /// The loop around this one has made room for everything that arrives.
-    fn enclosed_header(&mut self, ballots: &Ballots) {
+    fn enclosed_header(&mut self, ballots: &mut Ballots<W>) {
         let (facts, lir) = (self.facts, self.facts.lir);
         let arriving = || ballots.all.iter().filter(|ballot| !facts.is_conservative(ballot.value));
         let mut around = core::iter::successors(lir.blocks[self.block].within.expand(), |&inner| {
@@ -341,14 +371,16 @@ impl<'a, const W: usize> Seating<'a, W> {
             self.try_seat(value, if home.region == planned { home.reg } else { reg }.expand(), dirty > 0.0);
         }
         for &Ballot { value, reg, dirty, .. } in arriving() {
-            if !self.try_seat(value, reg.expand(), dirty > 0.0) {
-                self.seat_anywhere(value, !Mask::EMPTY, dirty > 0.0);
+            if !self.try_seat(value, reg.expand(), dirty > 0.0)
+                && !self.seat_anywhere(value, !Mask::EMPTY, dirty > 0.0)
+            {
+                ballots.packed.push((value, dirty > 0.0));
             }
         }
     }
 
     /// Without a plan, a header keeps what arrives and will be used.
-    fn unplanned_header(&mut self, id: LoopId, ballots: &Ballots) {
+    fn unplanned_header(&mut self, id: LoopId, ballots: &Ballots<W>) {
         let (facts, lir) = (self.facts, self.facts.lir);
         let points = lir.points_in(lir.loops[id].blocks);
         let is_small = points.len() <= SMALL_LOOP && self.state.cursor.clobber_point() >= points.end;
@@ -363,7 +395,14 @@ impl<'a, const W: usize> Seating<'a, W> {
                     && (is_small
                         || is_stored_cheaply((facts, self.plan, self.framing), value, ballots.total)));
             if (self.state.cursor.next(value) < points.end || is_small)
-                && !self.try_seat(value, reg.expand(), is_dirty)
+                && !self.try_seat(
+                    value,
+                    facts
+                        .acceptable::<W>(value)
+                        .member(reg)
+                        .filter(|&it| facts.preferred::<W>(value).has(it)),
+                    is_dirty,
+                )
             {
                 self.seat_anywhere(value, !self.chooser().unpaid(), is_dirty);
             }
@@ -389,4 +428,19 @@ fn is_stored_cheaply<const W: usize>(
             && !plan.keeps_clean(lir, block)
             && framing.is_framed(block)
     }
+}
+
+/// The values that a loop's plan keeps in registers at its header, each with its home and whether it is dirty.
+fn residents<'a, const W: usize>(
+    (facts, plan, framing): (&'a Facts<'a>, &'a Plan<W>, &'a Framing),
+    id: LoopId,
+    ballots: &'a Ballots<W>,
+) -> impl Iterator<Item = (ValueId, Option<Rank>, bool)> {
+    let listed = plan.tenants(id).iter().filter_map(|tenant| Some((tenant, tenant.at_header.expand()?)));
+    listed.filter(|&(_, value)| !facts.is_conservative(value)).map(move |(tenant, value)| {
+        let arrives_dirty = ballots.of(value).is_some_and(|ballot| ballot.dirty > 0.0);
+        let stays_dirty = arrives_dirty
+            && (!tenant.is_crowded || is_stored_cheaply((facts, plan, framing), value, ballots.total));
+        (value, tenant.home.reg.expand(), tenant.changes || stays_dirty)
+    })
 }

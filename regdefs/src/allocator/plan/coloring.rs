@@ -35,7 +35,8 @@ pub struct Coloring<const W: usize> {
     first_neighbours: Vec<u32>,
     /// A neighbour that is listed twice is struck out.
     neighbours: Vec<PackedOption<NodeId>>,
-    trivial: BinaryHeap<NodeId>,
+    /// Those with the most starts are pushed first, so that those with the fewest choose first.
+    trivial: BinaryHeap<(u32, NodeId)>,
     spills: BinaryHeap<Reverse<(u32, NodeId)>>,
 }
 
@@ -46,6 +47,7 @@ struct Node<const W: usize> {
     benefit: f32,
     /// The starts that survive what it crosses, or its whole class if none does.
     starts: Mask<W>,
+    preferred_count: u32,
     /// How many of those the neighbours not yet pushed could block.
     blocked: u32,
     is_queued: bool,
@@ -94,6 +96,7 @@ impl<const W: usize> Coloring<W> {
                 ty,
                 benefit: piece.benefit(),
                 starts,
+                preferred_count: facts.preferred::<W>(piece.value).len(),
                 blocked: 0,
                 is_queued: false,
                 seen_by: None.into(),
@@ -108,7 +111,7 @@ impl<const W: usize> Coloring<W> {
             let node = &mut self.nodes[id];
             node.is_queued = node.is_trivial();
             if node.is_queued {
-                self.trivial.push(id)
+                self.trivial.push((node.preferred_count, id))
             } else {
                 self.spills.push(Reverse((node.spill_key(), id)))
             }
@@ -116,7 +119,7 @@ impl<const W: usize> Coloring<W> {
         order.clear();
         // Nodes are numbered by priority, so among the trivial ones the hottest is pushed last.
         while let Some((id, may_spill)) =
-            self.trivial.pop().map(|id| (id, false)).or_else(|| Some((self.cheapest()?, true)))
+            self.trivial.pop().map(|(_, id)| (id, false)).or_else(|| Some((self.cheapest()?, true)))
         {
             let node = self.nodes[id];
             order.push(node.piece);
@@ -129,7 +132,7 @@ impl<const W: usize> Coloring<W> {
                 if !neighbour.is_queued {
                     neighbour.blocked -= neighbour.blocked_by(facts, &node);
                     neighbour.is_queued = neighbour.is_trivial();
-                    self.trivial.extend(neighbour.is_queued.then_some(other));
+                    self.trivial.extend(neighbour.is_queued.then_some((neighbour.preferred_count, other)));
                 }
             }
         }

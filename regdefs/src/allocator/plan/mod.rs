@@ -289,12 +289,14 @@ impl<const W: usize> Planner<W> {
             taken |= piece.home.expand().map_or(Mask::EMPTY, |home| facts.run(piece.value, home));
         }
         let treatment = if is_crowded { Treatment::Crowded } else { Treatment::Fits };
-        // One register stays free, since a cycle of moves needs one.
+        // A cycle of moves needs a free run, and values of several widths need room to be packed.
+
+        let widest = lir.types.iter().map(|&ty| facts.file.ty(ty).default_span as i16).fold(1, i16::max);
         LoopPlan {
             treatment,
             tenants: Span::new(first, plan.tenants.next_key()),
             taken,
-            headroom: headroom.map(|left| left - 1),
+            headroom: headroom.map(|left| left - (2 * widest - 1)),
         }
     }
 

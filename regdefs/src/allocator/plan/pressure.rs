@@ -120,16 +120,18 @@ impl Pressure {
         }
         let capacity = pools.capacity();
         for clobber in lir.clobbers_in(blocks).iter() {
-            let mut lost = [0; POOLS];
+            // A type that survives nowhere, such as a wide vector, must not make its neighbours look crowded.
+            let mut lost = [None; POOLS];
             for &ty in lir.types.iter().filter(|ty| types >> (ty.index() % 64) & 1 != 0) {
                 let (pool, default) =
                     (usize::from(pools.of_type[ty]), facts.file.set::<W>(facts.file.ty(ty).default));
                 let kept = facts.file.cover(ty, lir.surviving(facts.file, clobber, ty, default));
-                lost[pool] = lost[pool].max((facts.file.cover(ty, default) - kept).len() as i16);
+                let own = (facts.file.cover(ty, default) - kept).len() as i16;
+                lost[pool] = Some(own.min(lost[pool].unwrap_or(own)));
             }
             let point = lir.clobbers[clobber].point;
             (0..POOLS).for_each(|pool| {
-                add(&mut self.base, origin, Span::new(point, point.plus(1)), (pool, lost[pool]))
+                add(&mut self.base, origin, Span::new(point, point.plus(1)), (pool, lost[pool].unwrap_or(0)))
             });
         }
         let (mut base, mut own, mut peak) = ([0; POOLS], [0; POOLS], [0; POOLS]);

@@ -115,8 +115,6 @@ impl Costs {
         for group in (0..groups.len()).filter(|&group| !default.contains(leaders[group].0)) {
             if let (Some(there), Some(back)) = (direct(main, group), direct(group, main))
                 && ((there + back) as f32) < load + store
-                && (crate::allocator::table::knob(0, 0.0) == 0.0
-                    || target.machine().same_bank(leaders[main].0, leaders[group].0))
             {
                 spare |= groups[group];
                 costs.usual.spare_copy = costs.usual.spare_copy.max((there + back) as f32 / 2.0);

@@ -281,6 +281,19 @@ impl<const W: usize> Items<W> {
         }
     }
 
+    /// Adds an item for a value that is no operand, but must be at one of these starts throughout.
+    pub fn add_bystander(&mut self, value: ValueId, starts: Mask<W>) {
+        let input = Some(End { value, dies: false, is_throughout: true });
+        self.all.push(Item {
+            input,
+            output: None,
+            starts,
+            spot: Spot::Open,
+            flags: OpFlags::empty(),
+            offset: 0,
+        });
+    }
+
     /// Needs: an item that may be in memory.
     #[inline(always)]
     pub fn leave_in_memory(&mut self, id: ItemId) {

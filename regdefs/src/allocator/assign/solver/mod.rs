@@ -12,15 +12,19 @@ use alloc::vec::Vec;
 use self::greedy::Greedy;
 pub use self::greedy::prefers_swap;
 pub use self::items::{End, Item, ItemId, Items, Spot};
-use self::search::{Failure, Read, Request, Search, Write};
+use self::search::{Failure, Write};
+pub use self::search::{Read, Request, Search};
 use super::choice::Chooser;
 use crate::Error;
 use crate::allocator::decisions::Journal;
 use crate::allocator::lir::{ClobberId, InstFlags, Instruction, OpFlags};
+use crate::allocator::regfile::{Mask, Rank};
 
 #[derive(Default)]
 pub struct Solver<const W: usize> {
     items: Items<W>,
+    /// The placement to fall back on while another is tried.
+    first_choice: Items<W>,
     search: Search<W>,
     requests: Vec<Request<W>>,
     /// The item of each request.
@@ -50,7 +54,61 @@ impl<const W: usize> Solver<W> {
         {
             is_swapped = self.solve_by_search(chooser, inst, clobber, is_swapped)?;
         }
+        if Mask::<W>::HAS_RUNS && chooser.state.cursor.block().is_kept_clean && !inst.is(InstFlags::REGROUPS)
+        {
+            self.repack(chooser, inst, clobber, is_swapped);
+        }
         Ok(Placement { items: &self.items, is_swapped })
+    }
+
+    /// Where values differ in width, the free registers may be enough and yet too scattered for a run. If a hot
+    /// loop's placement displaces a value, this looks for one that keeps every value in some register.
+    #[inline(never)]
+    fn repack(
+        &mut self,
+        chooser: &Chooser<'_, W>,
+        inst: &Instruction,
+        clobber: Option<ClobberId>,
+        is_swapped: bool,
+    ) {
+        let (facts, registers, taken) = (chooser.facts, &chooser.state.registers, *self.items.taken());
+        let mut lasting = registers.starts();
+        for input in self.items.all().iter().filter_map(|item| item.input).filter(|input| input.dies) {
+            lasting -= registers.location(input.value).expand().map_or(Mask::EMPTY, Mask::of);
+        }
+        let is_read_there =
+            |start| taken.early_reads.has(start) && self.items.reader(start) == registers.holder(start);
+        let is_displaced = |start: Rank| {
+            registers.run_at(start).meets(if is_read_there(start) {
+                taken.late
+            } else {
+                taken.early | taken.late
+            })
+        };
+        let is_in_memory =
+            self.items.all().iter().any(|item| item.spot == Spot::Memory && !item.starts.is_empty());
+        let is_uneven = facts.lir.types.iter().any(|&ty| facts.file.ty(ty).is_wide());
+        if !is_uneven || !(is_in_memory || lasting.into_iter().any(is_displaced)) {
+            return;
+        }
+        core::mem::swap(&mut self.items, &mut self.first_choice);
+        self.items.gather(facts, inst, clobber, is_swapped);
+        for value in lasting.into_iter().map(|start| registers.holder(start)) {
+            let starts =
+                facts.acceptable(value) | registers.location(value).expand().map_or(Mask::EMPTY, Mask::of);
+            let ty = facts.lir.values[value].ty;
+            self.items.add_bystander(
+                value,
+                clobber.map_or(starts, |clobber| facts.lir.surviving(facts.file, clobber, ty, starts)),
+            );
+        }
+        self.list_requests(chooser, false);
+        match self.search.try_to_place(facts.file, &self.requests) {
+            Some(starts) => {
+                self.requesters.iter().zip(starts).for_each(|(&id, &start)| self.items.take(facts, id, start))
+            }
+            None => core::mem::swap(&mut self.items, &mut self.first_choice),
+        }
     }
 
     /// Returns whether the commuting uses have traded values.
@@ -70,7 +128,7 @@ impl<const W: usize> Solver<W> {
             if !is_sound {
                 continue;
             }
-            self.list_requests(chooser);
+            self.list_requests(chooser, true);
             match self.search.place(facts.file, &self.requests, chooser.state.registers.occupied()) {
                 Ok(starts) => {
                     self.requesters
@@ -108,14 +166,17 @@ impl<const W: usize> Solver<W> {
         })
     }
 
-    /// Items that may be in memory are put there, and the other open ones become requests.
-    fn list_requests(&mut self, chooser: &Chooser<'_, W>) {
+    /// The open items become requests, but for those that must be in memory or, if `prefers_memory`, may be.
+    fn list_requests(&mut self, chooser: &Chooser<'_, W>, prefers_memory: bool) {
         let (values, registers) = (&chooser.facts.lir.values, &chooser.state.registers);
         self.requests.clear();
         self.requesters.clear();
         for id in self.items.all().keys().iter() {
             let item = self.items.all()[id];
-            if item.spot == Spot::Open && item.is(OpFlags::OR_MEMORY) {
+            if item.spot == Spot::Open
+                && item.is(OpFlags::OR_MEMORY)
+                && (prefers_memory || item.starts.is_empty())
+            {
                 self.items.leave_in_memory(id);
             } else if item.spot == Spot::Open {
                 self.requesters.push(id);

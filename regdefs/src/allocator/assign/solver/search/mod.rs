@@ -33,6 +33,7 @@ use crate::allocator::table::EntityRef;
 
 /// A step is about one visit to a group of requests, or to one of its starts.
 const STEP_LIMIT: usize = 1 << 27;
+const SHORT_STEP_LIMIT: usize = 1 << 15;
 /// How many requests [`Search::culprits`] tries to clear of blame, at one search each.
 const MAX_CLEARED: usize = 32;
 
@@ -80,7 +81,22 @@ impl<const W: usize> Search<W> {
         requests: &[Request<W>],
         busy: Mask<W>,
     ) -> Result<&[Rank], Failure> {
-        self.solve(file, requests, busy, &mut Budget(STEP_LIMIT))?;
+        self.place_within(STEP_LIMIT, file, requests, busy)
+    }
+
+    /// As [`place`](Self::place), for a placement that would only be an improvement, and so is not worth a long search.
+    pub fn try_to_place(&mut self, file: &RegisterFile, requests: &[Request<W>]) -> Option<&[Rank]> {
+        self.place_within(SHORT_STEP_LIMIT, file, requests, Mask::EMPTY).ok()
+    }
+
+    fn place_within(
+        &mut self,
+        steps: usize,
+        file: &RegisterFile,
+        requests: &[Request<W>],
+        busy: Mask<W>,
+    ) -> Result<&[Rank], Failure> {
+        self.solve(file, requests, busy, &mut Budget(steps))?;
         self.groups.hand_out(requests, &mut self.tree.placed, &mut self.starts);
         Ok(&self.starts)
     }
