@@ -1,6 +1,7 @@
 //! What the allocator produces: a place for each operand, and the edits that get values there.
 
 use alloc::{format, vec::Vec};
+use core::ops::Range;
 
 use crate::{Block, Function, Inst, Kind, Reg, SlotShape, Type, Value};
 
@@ -9,7 +10,8 @@ use crate::{Block, Function, Inst, Kind, Reg, SlotShape, Type, Value};
 pub enum Slot {
     /// One of [`Allocation::slots`], by position.
     Spill(u32),
-    /// One that an operand named with [`Constraint::ClientSlot`](crate::Constraint::ClientSlot).
+    /// One that an operand named with [`Constraint::ClientSlot`](crate::Constraint::ClientSlot), or a
+    /// [home](Function::home).
     Client(u32),
 }
 
@@ -73,6 +75,15 @@ pub struct Save {
     pub bits: u32,
 }
 
+/// A place that the collector must visit and update. See [`Allocation::stack_map`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Root {
+    /// The live reference, or one that it is a copy of.
+    pub value: Value,
+    /// A slot, or the start of a run of registers.
+    pub place: Place,
+}
+
 /// The result of allocating one function.
 ///
 /// Emit each block's [`steps`](Self::steps), and run [`on_edge`](Self::on_edge) when a branch is taken.
@@ -91,6 +102,9 @@ pub struct Allocation {
     pub(crate) slots: Vec<SlotShape>,
     pub(crate) saves: Vec<Save>,
     pub(crate) used: Vec<Reg>,
+    pub(crate) roots: Vec<Root>,
+    /// Each stack map's part of `roots`, sorted by instruction. An empty one may be left out.
+    pub(crate) safepoints: Vec<(Inst, Range<u32>)>,
     /// The save block, unless it is the entry.
     pub(crate) late_save_block: Option<Block>,
     /// The number of the function's entry block; 0 in an allocation that was made from parts.
@@ -209,6 +223,24 @@ impl Allocation {
         self.record(inst).swapped
     }
 
+    /// Whether a def has the place of a use, both by position. If it [prefers](crate::Operand::prefers_tie)
+    /// that tie, this says whether to emit the tied form of the instruction or the other.
+    pub fn is_tied(&self, inst: Inst, def: usize, input: usize) -> bool {
+        self.place(inst, def).is_some_and(|place| self.place(inst, input) == Some(place))
+    }
+
+    /// Where the references that outlive a [safepoint](Function::safepoint) are while the collector runs.
+    /// No place is listed twice, but an object may be in several, and each must be updated.
+    pub fn stack_map(&self, inst: Inst) -> &[Root] {
+        match self.safepoints.binary_search_by_key(&inst, |safepoint| safepoint.0) {
+            Ok(position) => {
+                let Range { start, end } = self.safepoints[position].1;
+                &self.roots[start as usize..end as usize]
+            }
+            Err(_) => &[],
+        }
+    }
+
     /// The size and alignment of each [`Slot::Spill`].
     pub fn slots(&self) -> &[SlotShape] {
         &self.slots
@@ -311,6 +343,8 @@ pub struct InstParts {
     pub deleted: bool,
     /// [`Allocation::is_swapped`].
     pub swapped: bool,
+    /// [`Allocation::stack_map`].
+    pub stack_map: Vec<Root>,
 }
 
 impl From<&Allocation> for AllocationParts {
@@ -321,6 +355,7 @@ impl From<&Allocation> for AllocationParts {
             after: allocation.after(inst).into(),
             deleted: allocation.is_deleted(inst),
             swapped: allocation.is_swapped(inst),
+            stack_map: allocation.stack_map(inst).into(),
         };
         let edges = |(block, bounds): (u32, &[u32])| {
             (0..bounds[1] - bounds[0])
@@ -343,7 +378,12 @@ impl From<&Allocation> for AllocationParts {
 impl From<AllocationParts> for Allocation {
     fn from(AllocationParts { insts, edges, slots, saves, used, save_block }: AllocationParts) -> Self {
         let mut all = Self { slots, saves, used, late_save_block: save_block, ..Self::default() };
-        for &InstParts { ref places, deleted, swapped, .. } in &insts {
+        for &InstParts { ref places, deleted, swapped, ref stack_map, .. } in &insts {
+            if !stack_map.is_empty() {
+                let first_root = all.roots.len() as u32;
+                all.roots.extend(stack_map);
+                all.safepoints.push((Inst(all.insts.len() as u32), first_root..all.roots.len() as u32));
+            }
             let (first_place, place_count) = (all.places.len() as u32, places.len() as u16);
             all.insts.push(InstRecord { first_place, place_count, deleted, swapped });
             all.places.extend(places);

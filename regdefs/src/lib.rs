@@ -70,7 +70,7 @@ pub mod text;
 
 #[cfg(feature = "alloc")]
 pub use {
-    allocation::{Allocation, AllocationParts, Edit, InstParts, Place, Save, Slot, Step},
+    allocation::{Allocation, AllocationParts, Edit, InstParts, Place, Root, Save, Slot, Step},
     allocator::{Allocator, Candidate, Decision, Reason, Strategy, Usage, Verdict, Wish},
     calls::{Calls, Entry},
     check::{CheckError, Locations, Stay, check},
@@ -78,7 +78,7 @@ pub use {
     frame::{Code, Frame, FrameAction, FrameOptions, FramePointer, FrameStep},
     frame::{Label, Listing, SlotAccess, Unwind},
     function::{AbiOp, Access, Block, Builder, ClientSlot, Constraint, Function, Inst, InstBuilder},
-    function::{Operand, Transfer, Value},
+    function::{HomeAccess, Operand, Safepoint, Transfer, Value},
     picture::picture,
     schedule::Scheduled,
 };

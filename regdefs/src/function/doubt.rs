@@ -29,6 +29,10 @@ pub(crate) enum Misuse {
     FreshRead,
     NoValue,
     UpperView,
+    SuccessorOfRead,
+    TwoSuccessors,
+    WishOfRead,
+    TwoWishes,
 }
 
 impl Misuse {
@@ -44,6 +48,10 @@ impl Misuse {
             Self::WrittenImmediate => "only a use can be `or_constant`, since an immediate cannot be written",
             Self::FreshRead => "only a def can be `fresh`, since a use or a modify needs the value",
             Self::NoValue => "a register with no value cannot be a `part`, `or_memory` or `or_constant`",
+            Self::SuccessorOfRead => "only a def of a value can be `on_successor`",
+            Self::TwoSuccessors => "`on_successor` is given twice",
+            Self::WishOfRead => "only a def of a value can prefer a tie",
+            Self::TwoWishes => "`prefers_tie` is given twice",
             Self::UpperView => {
                 "a value cannot start at a view of an upper part of a register; name the register, and shift \
                  the value or move it within the instruction"

@@ -3,6 +3,7 @@
 mod abi_op;
 mod builder;
 mod doubt;
+mod effects;
 mod operand;
 mod stack;
 pub(crate) mod validate;
@@ -11,6 +12,7 @@ use core::fmt;
 
 pub use abi_op::AbiOp;
 pub use builder::{Builder, InstBuilder};
+pub use effects::{HomeAccess, Safepoint};
 pub use operand::{Access, Constraint, Operand};
 pub use stack::{ClientSlot, Transfer};
 
@@ -42,6 +44,13 @@ pub trait Function {
 
     /// Where the block's terminator may go. A block may be listed twice.
     fn successors(&self, block: Block) -> impl Iterator<Item = Block>;
+
+    /// Whether code may stand on the edge to the block's `successor`th successor. None can on a computed goto,
+    /// a jump table that branches share, or the way to a landing pad. Such an edge gets no edit and no epilogue.
+    /// It may have arguments. A def of the terminator that is needed along it must name its register.
+    fn can_split(&self, _block: Block, _successor: usize) -> bool {
+        true
+    }
 
     /// The values that the block defines on entry.
     fn params(&self, _block: Block) -> impl Iterator<Item = Value> {
@@ -91,6 +100,39 @@ pub trait Function {
     /// For a constant, the class in which the client can make it again at any point. A constant is never
     /// spilled, and needs no def; any def that it has must produce that same constant.
     fn constant(&self, _value: Value) -> Option<Class> {
+        None
+    }
+
+    /// For a [constant](Self::constant), its bits if they are known. Where a register of the description's
+    /// `[constants]` holds them, a whole, untied use whose class has that register, or that names it, reads it.
+    fn constant_bits(&self, _value: Value) -> Option<i64> {
+        None
+    }
+
+    /// The client slot that holds the value when the function starts, such as a guest register's field.
+    ///
+    /// The value is loaded only when needed, waits there and in no other slot, and is stored only if it has
+    /// changed. It may be written like any other value. It is no constant, and the slot serves no other value.
+    /// The home is sure to be up to date only where [`home_access`](Self::home_access) asks for that.
+    fn home(&self, _value: Value) -> Option<u32> {
+        None
+    }
+
+    /// Whether the instruction reads or writes the [homes](Self::home). A return that leaves its results there
+    /// reads them.
+    fn home_access(&self, _inst: Inst) -> HomeAccess {
+        HomeAccess::None
+    }
+
+    /// Whether the value points to an object that a collector may move. A reference is no constant.
+    fn is_reference(&self, _value: Value) -> bool {
+        false
+    }
+
+    /// Whether a collector may run during the instruction: after it has read all its uses, and before it
+    /// writes its defs. The collector must update each place in the instruction's
+    /// [stack map](crate::Allocation::stack_map). No other copy of a reference is read afterwards.
+    fn safepoint(&self, _inst: Inst) -> Option<Safepoint> {
         None
     }
 

@@ -52,6 +52,8 @@ pub struct Operand {
     pub throughout: bool,
     /// Whether a slot will do as well.
     pub or_memory: bool,
+    /// Whether a slot will do only if no other operand so marked is in one.
+    pub alone: bool,
     /// Whether a constant value may be left to the instruction as an immediate.
     pub or_constant: bool,
     /// The offset in the value's run of the first register that is meant, if not the whole.
@@ -62,6 +64,10 @@ pub struct Operand {
     pub fresh: bool,
     /// The position of another use with which this one may trade values.
     pub commutes_with: Option<u16>,
+    /// The position of the only successor along which a terminator's def gives its value.
+    pub successor: Option<u16>,
+    /// The position of a use whose place this def would like, and the price of any other.
+    pub wished_tie: Option<(u16, u16)>,
     pub(crate) doubt: Doubt,
 }
 
@@ -73,11 +79,14 @@ impl Operand {
             constraint: Constraint::Default,
             throughout: false,
             or_memory: false,
+            alone: false,
             or_constant: false,
             part: None,
             part_span: 1,
             fresh: false,
             commutes_with: None,
+            successor: None,
+            wished_tie: None,
             doubt: Doubt::None,
         }
     }
@@ -187,6 +196,14 @@ impl Operand {
         self.requiring(self.value.is_some(), Misuse::NoValue)
     }
 
+    /// [Or in a slot](Self::or_memory), but at most one of the instruction's operands so marked is. A tied
+    /// def and its use count as one.
+    #[inline]
+    pub const fn or_memory_alone(mut self) -> Self {
+        self.alone = true;
+        self.or_memory()
+    }
+
     /// For a use: or nowhere, if the value is a [constant](crate::Function::constant).
     #[inline]
     pub const fn or_constant(mut self) -> Self {
@@ -226,6 +243,31 @@ impl Operand {
     pub const fn commutes_with(mut self, operand: u16) -> Self {
         let is_first = self.commutes_with.replace(operand).is_none();
         self.requiring(is_first, Misuse::TwoPartners)
+    }
+
+    /// For a whole, late def with a constraint of its own: it would like the place of the early use at this
+    /// position, which has the same type. Any other place costs `price`, in the units of the description's
+    /// `[[moves]]`. [`Allocation::is_tied`](crate::Allocation::is_tied) says which form to emit.
+    #[inline]
+    pub const fn prefers_tie(mut self, operand: u16, price: u16) -> Self {
+        let is_first = self.wished_tie.replace((operand, price)).is_none();
+        self.requiring(self.defines_value(), Misuse::WishOfRead).requiring(is_first, Misuse::TwoWishes)
+    }
+
+    /// For a terminator's whole, late def that names an allocatable register: the value is defined only along
+    /// the edge to the successor at this position, as a call's result is when the call can throw. Along the
+    /// others it stays as it was. The register is destroyed on every edge, and defs on different successors may
+    /// name the same one.
+    #[inline]
+    pub const fn on_successor(mut self, successor: u16) -> Self {
+        let is_first = self.successor.replace(successor).is_none();
+        self.requiring(self.defines_value(), Misuse::SuccessorOfRead)
+            .requiring(is_first, Misuse::TwoSuccessors)
+    }
+
+    #[inline]
+    const fn defines_value(&self) -> bool {
+        matches!(self.access, Access::Def) && self.value.is_some()
     }
 
     /// The registers that its constraint names: for a part, the whole run. Needs: it has been allocated.

@@ -10,7 +10,8 @@ use alloc::{vec, vec::Vec};
 
 use self::dependences::Dependences;
 use crate::{
-    Allocator, Block, Class, Convention, Edit, Error, Function, Inst, Operand, Place, Target, Value,
+    Allocator, Block, Class, Convention, Edit, Error, Function, HomeAccess, Inst, Operand, Place, Safepoint,
+    Target, Value,
 };
 
 /// What a memory access costs, in register moves.
@@ -136,6 +137,7 @@ impl<F: Function> Function for Scheduled<'_, F> {
         value_count() -> usize;
         entry() -> Block;
         successors(block: Block) -> impl Iterator<Item = Block>;
+        can_split(block: Block, successor: usize) -> bool;
         params(block: Block) -> impl Iterator<Item = Value>;
         args(block: Block, successor: usize) -> impl Iterator<Item = Value>;
         operands(inst: Inst) -> impl Iterator<Item = Operand>;
@@ -146,6 +148,11 @@ impl<F: Function> Function for Scheduled<'_, F> {
         clobbers(inst: Inst) -> impl AsRef<[u64]>;
         frequency(block: Block) -> Option<f32>;
         constant(value: Value) -> Option<Class>;
+        constant_bits(value: Value) -> Option<i64>;
+        home(value: Value) -> Option<u32>;
+        home_access(inst: Inst) -> HomeAccess;
+        is_reference(value: Value) -> bool;
+        safepoint(inst: Inst) -> Option<Safepoint>;
         inst_name(inst: Inst) -> &str;
         value_name(value: Value) -> Option<&str>;
     }

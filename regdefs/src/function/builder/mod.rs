@@ -1,10 +1,14 @@
 //! A ready-made [`Function`], for clients with no IR of their own.
 
+mod inst;
+
 use alloc::{collections::BTreeMap, string::String, vec::Vec};
 use core::ops::Range;
 
+pub use self::inst::InstBuilder;
 use crate::{
-    AbiOp, Block, Class, ClientSlot, Convention, Function, Inst, Operand, Reg, Transfer, Type, Value,
+    AbiOp, Block, Class, ClientSlot, Convention, Function, HomeAccess, Inst, Operand, Safepoint, Transfer,
+    Type, Value,
 };
 
 /// Builds a function, and is that [`Function`].
@@ -20,10 +24,11 @@ pub struct Builder {
     insts: Vec<InstData>,
     /// By value, its class if it is a constant.
     constants: Vec<Option<Class>>,
+    /// By value, as far as the last that has any.
+    marks: Vec<Marks>,
     operands: Vec<Operand>,
     clobbers: Vec<u64>,
-    /// Each edge's target, and its arguments in `lists`.
-    edges: Vec<(Block, Range<u32>)>,
+    edges: Vec<EdgeData>,
     lists: Vec<Value>,
     value_names: BTreeMap<u32, String>,
     inst_names: String,
@@ -31,6 +36,22 @@ pub struct Builder {
     /// In the order of their instructions' numbers.
     abi_ops: Vec<(Inst, AbiOp)>,
     transfers: Vec<(Inst, Transfer)>,
+}
+
+/// What few functions say of a value.
+#[derive(Clone, Debug, Default)]
+struct Marks {
+    bits: Option<i64>,
+    home: Option<u32>,
+    is_reference: bool,
+}
+
+#[derive(Clone, Debug)]
+struct EdgeData {
+    to: Block,
+    /// In `lists`.
+    args: Range<u32>,
+    can_split: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -53,6 +74,8 @@ struct InstData {
     is_terminator: bool,
     /// `None` leaves it to the instruction's name.
     is_entry: Option<bool>,
+    home_access: HomeAccess,
+    safepoint: Option<Safepoint>,
 }
 
 impl Default for Builder {
@@ -70,6 +93,7 @@ impl Builder {
             blocks: alloc::vec![BlockData::default()],
             insts: Vec::new(),
             constants: Vec::new(),
+            marks: Vec::new(),
             operands: Vec::new(),
             clobbers: Vec::new(),
             edges: Vec::new(),
@@ -92,6 +116,29 @@ impl Builder {
     pub fn set_constant(&mut self, value: Value, class: Class) {
         if let Some(constant) = self.constants.get_mut(value.index as usize) {
             *constant = Some(class);
+        }
+    }
+
+    /// Gives a constant's [bits](Function::constant_bits).
+    pub fn set_constant_bits(&mut self, value: Value, bits: i64) {
+        self.mark(value, |marks| marks.bits = Some(bits));
+    }
+
+    /// Gives a value a [home](Function::home) in the client slot of this number.
+    pub fn set_home(&mut self, value: Value, slot: u32) {
+        self.mark(value, |marks| marks.home = Some(slot));
+    }
+
+    /// Marks a value as a [reference](Function::is_reference).
+    pub fn set_reference(&mut self, value: Value) {
+        self.mark(value, |marks| marks.is_reference = true);
+    }
+
+    fn mark(&mut self, value: Value, change: impl FnOnce(&mut Marks)) {
+        let index = value.index as usize;
+        if index < self.constants.len() {
+            self.marks.resize_with(self.marks.len().max(index + 1), Marks::default);
+            change(&mut self.marks[index]);
         }
     }
 
@@ -222,8 +269,11 @@ impl Builder {
         in_operands.chain(&mut self.lists).for_each(|value| *value = values[value.index as usize]);
         let value_count = values.iter().fold(value_count, |count, value| count.max(value.index as usize + 1));
         self.constants = scattered(&self.constants, values.iter().map(|value| value.index), value_count);
+        if !self.marks.is_empty() {
+            self.marks = scattered(&self.marks, values.iter().map(|value| value.index), value_count);
+        }
 
-        let in_edges = self.edges.iter_mut().map(|edge| &mut edge.0);
+        let in_edges = self.edges.iter_mut().map(|edge| &mut edge.to);
         in_edges
             .chain([&mut self.entry, &mut self.current])
             .for_each(|block| block.0 = blocks[block.0 as usize]);
@@ -239,97 +289,13 @@ impl Builder {
         self.blocks[block.0 as usize].edges.len()
     }
 
+    #[inline]
+    fn edges(&self, block: Block) -> &[EdgeData] {
+        part(&self.edges, &self.blocks[block.0 as usize].edges)
+    }
+
     fn current(&mut self) -> &mut BlockData {
         &mut self.blocks[self.current.0 as usize]
-    }
-}
-
-/// Says more about the instruction that a [`Builder`] has just added.
-#[derive(Debug)]
-pub struct InstBuilder<'a> {
-    builder: &'a mut Builder,
-    inst: Inst,
-}
-
-impl InstBuilder<'_> {
-    /// The instruction.
-    pub fn id(self) -> Inst {
-        self.inst
-    }
-
-    /// It is a [copy](Function::is_copy).
-    pub fn copy(mut self) -> Self {
-        self.data().is_copy = true;
-        self
-    }
-
-    /// It only [receives the function's arguments](Function::is_entry).
-    pub fn entry(self) -> Self {
-        self.entry_if(true)
-    }
-
-    /// Whatever its name.
-    pub(crate) fn entry_if(mut self, is_entry: bool) -> Self {
-        self.data().is_entry = Some(is_entry);
-        self
-    }
-
-    /// It is a call under this convention.
-    pub fn call(mut self, convention: Convention) -> Self {
-        self.data().call = Some(convention);
-        self
-    }
-
-    /// It [destroys](Function::clobbers) this [`RegSet`](crate::RegSet), beside any given so far.
-    pub fn clobbers(mut self, set: impl AsRef<[u64]>) -> Self {
-        for (word, &bits) in set.as_ref().iter().enumerate() {
-            self.add_clobbers(word, bits);
-        }
-        self
-    }
-
-    /// It [destroys](Function::clobbers) these registers or views, beside any given so far.
-    pub fn clobbers_regs<K>(mut self, regs: impl IntoIterator<Item = Reg<K>>) -> Self {
-        for reg in regs.into_iter().flat_map(Reg::registers) {
-            self.add_clobbers(reg.index() / 64, 1 << (reg.index() % 64));
-        }
-        self
-    }
-
-    /// The instruction is the builder's latest, so its words are the last of the pool and can grow.
-    fn add_clobbers(&mut self, word: usize, bits: u64) {
-        let known = self.data().clobbers.len();
-        let pool = &mut self.builder.clobbers;
-        let start = pool.len() - known;
-        pool.resize(start + known.max(word + 1), 0);
-        pool[start + word] |= bits;
-        self.data().clobbers = start as u32..pool.len() as u32;
-    }
-
-    /// It passes control on in this way, as [`Builder::frame_options`] will say.
-    pub fn transfer(self, transfer: Transfer) -> Self {
-        self.builder.transfers.push((self.inst, transfer));
-        self
-    }
-
-    /// It ends its block.
-    pub fn terminator(mut self) -> Self {
-        self.data().is_terminator = true;
-        self
-    }
-
-    /// It ends its block, and has this successor after those given so far.
-    pub fn to(mut self, block: Block, args: impl IntoIterator<Item = Value>) -> Self {
-        let is_first = !self.data().is_terminator || self.builder.current().edges.is_empty();
-        let args = append(&mut self.builder.lists, args);
-        let added = append(&mut self.builder.edges, [(block, args)]);
-        let edges = &mut self.builder.current().edges;
-        *edges = if is_first { added } else { edges.start..added.end };
-        self.terminator()
-    }
-
-    fn data(&mut self) -> &mut InstData {
-        &mut self.builder.insts[self.inst.0 as usize]
     }
 }
 
@@ -378,7 +344,12 @@ impl Function for Builder {
 
     #[inline]
     fn successors(&self, block: Block) -> impl Iterator<Item = Block> {
-        part(&self.edges, &self.blocks[block.0 as usize].edges).iter().map(|edge| edge.0)
+        self.edges(block).iter().map(|edge| edge.to)
+    }
+
+    #[inline]
+    fn can_split(&self, block: Block, successor: usize) -> bool {
+        self.edges(block)[successor].can_split
     }
 
     #[inline]
@@ -388,8 +359,7 @@ impl Function for Builder {
 
     #[inline]
     fn args(&self, block: Block, successor: usize) -> impl Iterator<Item = Value> {
-        let (_, args) = &part(&self.edges, &self.blocks[block.0 as usize].edges)[successor];
-        part(&self.lists, args).iter().copied()
+        part(&self.lists, &self.edges(block)[successor].args).iter().copied()
     }
 
     #[inline]
@@ -431,6 +401,31 @@ impl Function for Builder {
     #[inline]
     fn constant(&self, value: Value) -> Option<Class> {
         *self.constants.get(value.index as usize)?
+    }
+
+    #[inline]
+    fn constant_bits(&self, value: Value) -> Option<i64> {
+        self.marks.get(value.index as usize)?.bits
+    }
+
+    #[inline]
+    fn home(&self, value: Value) -> Option<u32> {
+        self.marks.get(value.index as usize)?.home
+    }
+
+    #[inline]
+    fn home_access(&self, inst: Inst) -> HomeAccess {
+        self.insts[inst.0 as usize].home_access
+    }
+
+    #[inline]
+    fn is_reference(&self, value: Value) -> bool {
+        self.marks.get(value.index as usize).is_some_and(|marks| marks.is_reference)
+    }
+
+    #[inline]
+    fn safepoint(&self, inst: Inst) -> Option<Safepoint> {
+        self.insts[inst.0 as usize].safepoint
     }
 
     fn inst_name(&self, inst: Inst) -> &str {
