@@ -85,7 +85,13 @@ pub(super) struct Needs {
 impl Needs {
     pub fn new(program: &Program) -> Self {
         let firsts = vec![None; program.is_constant.len()];
-        Self { sets: Forest::default(), list: Vec::new(), firsts, many: HashMap::new() }
+        let expected = program.actions.len() / 3;
+        Self {
+            sets: Forest::with_capacity(expected),
+            list: Vec::with_capacity(expected),
+            firsts,
+            many: HashMap::new(),
+        }
     }
 
     pub fn get(&self, item: Item) -> Need {
@@ -155,7 +161,11 @@ impl<'a, T: Watcher> Walk<'a, T> {
     }
 
     /// Turns the needs after some actions into those before them. Only the `reads` make new needs.
+    #[inline]
     pub fn run(&mut self, actions: &Span, after: Set, reads: &Span) -> Result<Set, Unmet> {
+        if actions.is_empty() {
+            return Ok(after);
+        }
         self.set = after;
         for at in actions.clone().rev() {
             self.pass(at, reads)?;

@@ -5,7 +5,7 @@
 use alloc::vec::Vec;
 use core::{iter, ops::Range};
 
-use crate::Site;
+use crate::{Allocation, Site};
 
 /// With a value's number added, the cell that always holds that constant.
 pub(super) const CONSTANT: u32 = 1 << 30;
@@ -94,8 +94,18 @@ pub(super) struct Program {
 }
 
 impl Program {
-    pub fn new(entry: u32, block_count: usize) -> Self {
-        Self { entry, blocks: alloc::vec![BlockCode::default(); block_count], ..Self::default() }
+    /// One with room for the code of this allocation.
+    pub fn new(entry: u32, block_count: usize, allocation: &Allocation) -> Self {
+        let (insts, edits) = (allocation.insts.len(), allocation.edits().len());
+        Self {
+            entry,
+            blocks: alloc::vec![BlockCode::default(); block_count],
+            edges: Vec::with_capacity(2 * block_count),
+            actions: Vec::with_capacity(2 * insts + allocation.places.len() + edits),
+            pieces: Vec::with_capacity(256 + edits),
+            sites: Vec::with_capacity(insts + 2 * block_count),
+            ..Self::default()
+        }
     }
 
     #[inline]
@@ -171,7 +181,7 @@ impl Program {
 pub(super) fn grown_to<T: Clone + Default>(table: &mut Vec<T>, index: u32) -> &mut T {
     #[cold]
     fn grow<T: Clone + Default>(table: &mut Vec<T>, index: usize) {
-        table.resize((index + 1).next_multiple_of(64), T::default());
+        table.resize((index + 1).next_multiple_of(128), T::default());
     }
     if index as usize >= table.len() {
         grow(table, index as usize);

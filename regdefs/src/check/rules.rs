@@ -44,7 +44,7 @@ pub(super) struct Code<'a, const W: usize, F> {
     /// names, in order.
     pub lent: Vec<u32>,
     /// Per distinct call and clobber set, what each register that it touches keeps.
-    pub clobbers: HashMap<(Option<Convention>, [u64; W]), Span>,
+    pub clobbers: HashMap<(Option<Convention>, RegSet<W>), Span>,
     /// Per cell, whether a def or an edit writes it.
     pub written: Vec<bool>,
     /// Registers that lose bits which the function's own convention keeps.
@@ -78,8 +78,8 @@ pub(super) fn lower<'a, const W: usize, F: Function>(
         leeway,
         register_count,
         allocatable: target.allocatable(),
-        program: Program::new(entry.0, blocks),
-        insts: Vec::new(),
+        program: Program::new(entry.0, blocks, allocation),
+        insts: Vec::with_capacity(allocation.insts.len()),
         types: Vec::new(),
         client_cells: HashMap::new(),
         lent: Vec::new(),
@@ -162,7 +162,7 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn edits(&mut self, edits: &[Edit], site: Site, position: &str) -> Result<(), CheckError> {
         self.edit_count += edits.len();
         for (index, &edit) in edits.iter().enumerate() {
@@ -171,6 +171,7 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
         Ok(())
     }
 
+    #[inline(never)]
     fn edit(&mut self, edit: Edit, site: Site) -> Result<(), CheckError> {
         let (target, machine) = (self.target, self.target.machine());
         let (ty, source, destination) = edit.ends();

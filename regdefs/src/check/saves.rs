@@ -5,34 +5,49 @@ use alloc::vec::Vec;
 use super::error::{CheckError, require};
 use super::program::{Action, Piece, Span};
 use super::rules::Code;
-use crate::{Function, Inst, Reg, RegSet, Site, Target};
+use crate::function::clobbers;
+use crate::{Convention, Function, Inst, Reg, RegSet, Site, Target};
 
 impl<const W: usize, F: Function> Code<'_, W, F> {
     /// The registers that an instruction destroys beside its defs, each with the low bits that it keeps.
     #[inline]
     pub fn clobbers(&mut self, inst: Inst) -> Result<Span, CheckError> {
-        let (target, call, mut words) = (self.target, self.function.call(inst), [0; W]);
-        words.iter_mut().zip(self.function.clobbers(inst).as_ref()).for_each(|(to, from)| *to = *from);
-        if call.is_none() && words == [0; W] {
+        let (call, listed) = (self.function.call(inst), clobbers(self.function, inst));
+        if call.is_none() && listed.is_empty() {
             return Ok(0..0);
         }
-        if let Some(known) = self.clobbers.get(&(call, words)) {
-            return Ok(known.clone());
+        match self.clobbers.get(&(call, listed)) {
+            Some(known) => Ok(known.clone()),
+            None => self.new_clobbers(inst, call, listed),
         }
+    }
+
+    #[cold]
+    fn new_clobbers(
+        &mut self,
+        inst: Inst,
+        call: Option<Convention>,
+        listed: RegSet<W>,
+    ) -> Result<Span, CheckError> {
+        let target = self.target;
         let is_known = call.is_none_or(|call| target.supports(call));
         require!(is_known, Site::Inst(inst), "the convention does not exist in this mode");
         let (callee, first) = (call.map(|call| target.under(call)), self.program.pieces.len() as u32);
-        for reg in target.machine().registers() {
-            let listed = RegSet::from_words(words).contains(reg);
-            let len = if listed { 0 } else { callee.as_ref().map_or(i32::MAX, |callee| kept(callee, reg)) };
-            if len < owed(target, reg) || listed || (call.is_some() && covers(target.return_address(), reg)) {
+        let partly_kept = callee.as_ref().map_or(RegSet::EMPTY, Target::partly_kept) - listed;
+        let touched = listed | callee.as_ref().map_or(RegSet::EMPTY, Target::call_used) | partly_kept;
+        let owed_nothing = target.call_used() - target.partly_kept();
+        self.destroyed |= listed & target.machine().registers();
+        self.destroyed.extend(call.and(target.return_address()));
+        for reg in touched & target.machine().registers() {
+            let len =
+                callee.as_ref().filter(|_| partly_kept.contains(reg)).map_or(0, |callee| kept(callee, reg));
+            if !owed_nothing.contains(reg) && len < owed(target, reg) {
                 self.destroyed.insert(reg);
             }
-            let piece = Piece { cell: reg.index() as u32, base: 0, len };
-            self.program.pieces.extend((len < i32::MAX).then_some(piece));
+            self.program.pieces.push(Piece { cell: reg.index() as u32, base: 0, len });
         }
         let pieces = first..self.program.pieces.len() as u32;
-        self.clobbers.insert((call, words), pieces.clone());
+        self.clobbers.insert((call, listed), pieces.clone());
         Ok(pieces)
     }
 
@@ -51,7 +66,8 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
                 read.extend(self.pieces(from).iter().filter_map(|piece| self.reg(piece.cell)));
             }
         }
-        for reg in machine.registers() {
+        let listed = saves.iter().map(|save| save.reg).chain(used.iter().copied());
+        for reg in self.destroyed | self.held | listed.collect() {
             let (name, is_allocatable) = (machine.name(reg), target.allocatable().contains(reg));
             let is_link = covers(target.return_address(), reg);
             let pointers = [target.stack_pointer(), target.arg_pointer(), target.virtual_frame_pointer()];

@@ -84,6 +84,11 @@ pub(super) struct Forest {
 }
 
 impl Forest {
+    /// One with room for about so many items.
+    pub fn with_capacity(items: usize) -> Self {
+        Self { cells: Vec::with_capacity(items), branches: Vec::with_capacity(2 * items), ..Self::default() }
+    }
+
     pub fn new_item(&mut self, cell: u32) -> Item {
         self.cells.push(cell);
         self.cells.len() as Item - 1
@@ -177,18 +182,8 @@ impl Forest {
             _ if b == Set::EMPTY => a,
             Operation::Union if a == b || a == Set::EMPTY => b,
             Operation::Difference if a == b || a == Set::EMPTY => Set::EMPTY,
-            _ if self.len(a) < LARGE || self.len(b) < LARGE => self.combine_halves(operation, a, b),
-            _ => self.combine_large(operation, a, b),
+            _ => self.combine_halves(operation, a, b),
         }
-    }
-
-    fn combine_large(&mut self, operation: Operation, a: Set, b: Set) -> Set {
-        if let Some(&known) = self.results.get(&(operation, a, b)) {
-            return known;
-        }
-        let result = self.combine_halves(operation, a, b);
-        self.results.insert((operation, a, b), result);
-        result
     }
 
     /// Needs: the sets differ, and neither is empty.
@@ -199,14 +194,27 @@ impl Forest {
             return if operation == Operation::Union { self.join(a, b) } else { a };
         }
         let (halves_of_a, halves_of_b) = (self.halves(a, of_a, wider), self.halves(b, of_b, wider));
+        // Where the work follows one path, it is no more than that of a look-up.
+        let is_work = |side: usize| {
+            let pair = [halves_of_a[side], halves_of_b[side]];
+            pair[0] != pair[1] && !pair.contains(&Set::EMPTY)
+        };
+        let is_costly = is_work(0) && is_work(1) && self.len(a).min(self.len(b)) >= LARGE;
+        if let Some(&known) = is_costly.then(|| self.results.get(&(operation, a, b))).flatten() {
+            return known;
+        }
         let low = self.combine(operation, halves_of_a[0], halves_of_b[0]);
         let high = self.combine(operation, halves_of_a[1], halves_of_b[1]);
-        match [low, high] {
+        let result = match [low, high] {
             [only, Set::EMPTY] | [Set::EMPTY, only] => only,
             halves if halves == halves_of_a => a,
             halves if halves == halves_of_b => b,
             halves => self.new_branch(wider, halves),
+        };
+        if is_costly {
+            self.results.insert((operation, a, b), result);
         }
+        result
     }
 
     /// A set's items in each half of a prefix that covers its own.

@@ -30,12 +30,12 @@ impl<'a> Line<'a> {
         (self.next, self.end, self.has_equals) = (0, start, false);
         let (bytes, mut at) = (text.as_bytes(), start);
         while let Some(&first) = bytes.get(at) {
+            if first == b' ' {
+                at += 1;
+                continue;
+            }
             let second = || bytes.get(at + 1).copied();
             let len = match first {
-                b' ' => {
-                    at += 1;
-                    continue;
-                }
                 b'\n' => return Ok(at + 1),
                 b'#' | b'\r' => return end_of_line(text, at),
                 b'/' if second() == Some(b'/') => return end_of_line(text, at),
@@ -49,7 +49,7 @@ impl<'a> Line<'a> {
                 b'"' => {
                     quoted_len(&text[at..]).ok_or_else(|| Mistake(at, "this `\"` is not closed".into()))?
                 }
-                _ => match word_len(&text[at..]) {
+                _ => match word_len(text, at) {
                     0 => {
                         at += space_len(text, at)?;
                         continue;
@@ -106,9 +106,14 @@ impl<'a> Line<'a> {
         token
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn expect(&mut self, token: &str) -> Result<()> {
-        if self.eat(token) { Ok(()) } else { self.expected(&format!("`{token}`")) }
+        if self.eat(token) { Ok(()) } else { self.expected_token(token) }
+    }
+
+    #[cold]
+    fn expected_token(&self, token: &str) -> Result<()> {
+        self.expected(&format!("`{token}`"))
     }
 
     #[cold]
@@ -127,27 +132,32 @@ impl<'a> Line<'a> {
     }
 
     /// Takes a word such as `slot3`, if that comes next.
-    #[inline]
+    #[inline(always)]
     pub fn numbered(&mut self, prefix: &str) -> Result<Option<u32>> {
         let Some(digits) = digits_after(self.peek(), prefix) else { return Ok(None) };
-        let number = digits.parse().or_else(|_| self.expected("a smaller number"))?;
+        let Ok(number) = digits.parse() else { return self.expected("a smaller number") };
         self.skip();
         Ok(Some(number))
     }
 
     /// Takes a word or a quoted name.
-    #[inline]
+    #[inline(always)]
     pub fn name(&mut self, what: &str) -> Result<Cow<'a, str>> {
         let token = self.peek();
-        let name = match token.strip_prefix('"') {
-            Some(quoted) => unescape(&quoted[..quoted.len() - 1]).map(Cow::Owned).ok_or_else(|| {
-                Mistake(self.at(), r#"the only escapes are `\\`, `\"` and those like `\u{a}`"#.into())
-            })?,
-            None if token != "->" && token.starts_with(is_in_word) => Cow::Borrowed(token),
-            None => return self.expected(what),
+        let name = match token.as_bytes() {
+            [b'"', ..] => Cow::Owned(self.unquoted(token)?),
+            [b'-', b'>'] | [] => return self.expected(what),
+            [first, ..] if ASCII_IN_WORD[usize::from(*first)] || !first.is_ascii() => Cow::Borrowed(token),
+            _ => return self.expected(what),
         };
         self.skip();
         Ok(name)
+    }
+
+    #[cold]
+    fn unquoted(&self, token: &str) -> Result<String> {
+        let message = r#"the only escapes are `\\`, `\"` and those like `\u{a}`"#;
+        unescape(&token[1..token.len() - 1]).ok_or_else(|| Mistake(self.at(), message.into()))
     }
 }
 
@@ -172,13 +182,15 @@ fn quoted_len(text: &str) -> Option<usize> {
     text[end..].starts_with('"').then_some(end + 1)
 }
 
-/// The length of the word that starts a text. A number's exponent may have a sign, as in `2e+06`.
+/// The length of the word at this offset. A number's exponent may have a sign, as in `2e+06`.
 #[inline]
-fn word_len(text: &str) -> usize {
-    let bytes = text.as_bytes();
+fn word_len(text: &str, at: usize) -> usize {
+    let bytes = &text.as_bytes()[at..];
     let mut len = bytes.iter().take_while(|&&byte| ASCII_IN_WORD[usize::from(byte)]).count();
-    if bytes.get(len).is_some_and(|byte| !byte.is_ascii()) {
-        len = text.find(|c| !is_in_word(c)).unwrap_or(text.len());
+    match bytes.get(len) {
+        Some(b'>' | b'+') => {}
+        Some(0x80..) => len = text[at..].find(|c| !is_in_word(c)).unwrap_or(bytes.len()),
+        _ => return len,
     }
     match (&bytes[..len], &bytes[len..]) {
         ([.., b'-'], [b'>', ..]) => len - 1,

@@ -22,16 +22,19 @@ pub(super) struct Symbol<'a, T> {
 }
 
 impl<'a, T> Symbols<'a, T> {
-    pub fn new() -> Self {
-        Self { list: Vec::new(), by_name: HashMap::new(), by_number: Vec::new() }
+    pub fn with_capacity(count: usize) -> Self {
+        Self { list: Vec::with_capacity(count), by_name: HashMap::new(), by_number: Vec::new() }
     }
 
     /// The provisional index of the symbol with this number, or else this name.
+    #[inline]
     pub fn mention(&mut self, name: Option<&Cow<'a, str>>, number: Option<u32>, at: usize) -> u32 {
         let next = self.list.len() as u32;
         let index = match (number, name) {
             (Some(number), _) => {
-                self.by_number.resize(self.by_number.len().max(number as usize + 1), None);
+                if number as usize >= self.by_number.len() {
+                    self.by_number.resize((number as usize + 1).next_multiple_of(128), None);
+                }
                 *self.by_number[number as usize].get_or_insert(next)
             }
             (None, Some(name)) => *self.by_name.entry(name.clone()).or_insert(next),

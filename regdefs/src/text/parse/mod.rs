@@ -20,6 +20,8 @@ pub(super) fn run<const W: usize>(
     text: &str,
 ) -> core::result::Result<Parsed, ParseError> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    // A guess, which only sizes the tables.
+    let lines = text.len().min(1 << 20) / 24;
     let parser = Parser {
         target,
         machine: target.machine(),
@@ -27,13 +29,14 @@ pub(super) fn run<const W: usize>(
         line_number: 0,
         number_limit: text.len() + SPARE_NUMBERS,
         function: Builder::new(),
-        values: Symbols::new(),
-        blocks: Symbols::new(),
+        values: Symbols::with_capacity(lines / 2),
+        blocks: Symbols::with_capacity(lines / 4),
         block_order: Vec::new(),
-        inst_lines: Vec::new(),
+        inst_lines: Vec::with_capacity(lines),
         next_inst: 0,
         last_inst: None,
         value_count: 0,
+        last_type: None,
         operands: Vec::new(),
         parts: None,
         before: Vec::new(),
@@ -64,6 +67,8 @@ struct Parser<'a, const W: usize> {
     /// The current block's latest instruction.
     last_inst: Option<u32>,
     value_count: u32,
+    /// The latest type and its spelling, since most values have that of the one before.
+    last_type: Option<(&'a str, Type)>,
     operands: Vec<Operand>,
     parts: Option<AllocationParts>,
     /// The edits that wait for their instruction, and where the last one is.
@@ -151,7 +156,7 @@ impl<'a, const W: usize> Parser<'a, W> {
             }
         }
         let index = self.values.mention(name.as_ref(), number, at);
-        let ty = if self.line.eat(":") { Some(self.named("type", Machine::value_type)?) } else { None };
+        let ty = if self.line.eat(":") { Some(self.value_type()?) } else { None };
         let symbol = &mut self.values.list[index as usize];
         if let Some(name) = name.filter(|_| number.is_some())
             && *symbol.name.get_or_insert_with(|| name.clone()) != name
@@ -165,6 +170,17 @@ impl<'a, const W: usize> Parser<'a, W> {
             self.function.value(Type::from_index(0));
         }
         Ok(Value::new(index, Type::from_index(0)))
+    }
+
+    fn value_type(&mut self) -> Result<Type> {
+        let token = self.line.peek();
+        if let Some((_, ty)) = self.last_type.filter(|last| last.0 == token) {
+            self.line.skip();
+            return Ok(ty);
+        }
+        let ty = self.named("type", Machine::value_type)?;
+        self.last_type = Some((token, ty));
+        Ok(ty)
     }
 
     fn values_in_parentheses(&mut self) -> Result<Vec<Value>> {
@@ -217,6 +233,7 @@ impl<'a, const W: usize> Parser<'a, W> {
     }
 
     /// A number that tables will be as long as, after this prefix.
+    #[inline(always)]
     fn limited(&mut self, prefix: &str) -> Result<Option<u32>> {
         let (at, limit) = (self.line.at(), self.number_limit);
         match self.line.numbered(prefix)? {
@@ -283,6 +300,8 @@ impl<'a, const W: usize> Parser<'a, W> {
 }
 
 fn grown<T: Default>(items: &mut Vec<T>, len: usize) -> &mut Vec<T> {
-    items.resize_with(items.len().max(len), T::default);
+    while items.len() < len {
+        items.push(T::default());
+    }
     items
 }
