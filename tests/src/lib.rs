@@ -33,5 +33,9 @@ mod migrating {}
 mod allocator {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/arguments.md")]
+mod arguments {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 mod readme {}

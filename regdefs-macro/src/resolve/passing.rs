@@ -331,11 +331,16 @@ impl Resolver<'_> {
         item.and_then(|item| item.bits.get(mode)).map_or(8, |&bits| bits.into())
     }
 
-    /// The first type as wide as a word, or else the first that exists.
+    /// The first of the narrowest types that hold a word, as far as there are any.
     fn usual_pointer(&self, word_bits: u32, mode: usize) -> usize {
         let rank = |&at: &usize| {
             let ty = &self.model.types[at];
-            (!self.has_type(at, mode), ty.scalable, ty.layouts[mode].bits != word_bits)
+            (
+                !self.has_type(at, mode),
+                ty.scalable,
+                ty.layouts[mode].bits < word_bits,
+                ty.layouts[mode].bits.abs_diff(word_bits),
+            )
         };
         (0..self.model.types.len()).min_by_key(rank).unwrap_or(0)
     }

@@ -3,6 +3,7 @@
 mod frame;
 mod mistakes;
 mod mutation;
+mod passing;
 mod restrictions;
 mod search;
 mod spelling;

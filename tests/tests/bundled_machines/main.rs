@@ -1,6 +1,7 @@
 //! The bundled machines, against GCC's tables, their ABIs and regalloc2.
 
 mod abi;
+mod arguments;
 mod env;
 mod gcc;
 mod move_sets;

@@ -106,6 +106,17 @@ fn pages_name_their_relatives() {
 }
 
 #[test]
+fn a_convention_shows_how_each_type_is_passed() {
+    let win64 = [
+        "f32 , f64 in zmm0 – zmm3 the nth value takes the nth register; a variadic call copies each to rcx",
+        "i128 , f80 , v128 , v256 , v512 by reference",
+        "Address of a result passed as the first argument; returned as a result",
+    ];
+    says("x86/conventions/constant.WIN64.html", &win64);
+    says("arm/conventions/constant.AAPCS_VFP.html", &["later values fill gaps", "in a variadic call"]);
+}
+
+#[test]
 fn the_picture_has_each_class_and_each_direct_inclusion() {
     use regdefs_machines::x86::MACHINE;
     let classes = || MACHINE.classes().filter(|&class| !MACHINE.members(class).is_empty());

@@ -165,7 +165,10 @@ impl<'a, const W: usize> Arguments<'a, W> {
         self.by_ref().for_each(drop);
         let Self { placer, signature, pointer_bytes, .. } = self;
         let (target, data) = (placer.target, placer.target.passing_data());
-        let result_bits = || signature.results.iter().map(|&ty| u64::from(target.type_bits(ty))).sum::<u64>();
+        let result_bits = || match signature.fills_memory {
+            true => u64::MAX,
+            false => signature.results.iter().map(|&ty| u64::from(target.type_bits(ty))).sum(),
+        };
         let popped_bytes = match data.callee_pops {
             Some(most) if signature.named.is_none() && result_bits() <= most => {
                 placer.stack_end - target.home_bytes()

@@ -159,6 +159,8 @@ impl<'a, const W: usize> Placer<'a, W> {
                 length = member_position(rule, length, own) + own;
                 align = align.max(alignment(rule, own));
             }
+            // A struct ends in padding up to its alignment.
+            let length = if rule.fill == Fill::Down { length } else { length.next_multiple_of(align) };
             if let Some(next) = self.take(rule, length, align) {
                 self.placed += types.len();
                 return Group::Block { rule, next };

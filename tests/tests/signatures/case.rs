@@ -1,0 +1,119 @@
+//! A random signature.
+
+use std::ops::Range;
+
+use fastrand::Rng;
+use regdefs::{Signature, Type};
+
+use crate::platforms::Platform;
+
+const MOST_PARAMS: usize = 14;
+/// Arguments and results together.
+pub const MOST_VALUES: usize = 64;
+
+pub struct Case {
+    pub seed: u64,
+    /// The names of the types in C, with the members of each struct spelt out.
+    pub c_arguments: Vec<&'static str>,
+    pub c_results: Vec<&'static str>,
+    /// The positions of the arguments that each parameter in C stands for. Several are a struct.
+    pub params: Vec<Range<usize>>,
+    /// How many parameters are named, if it is variadic.
+    pub named: Option<usize>,
+    pub returns_large_struct: bool,
+    pub arguments: Vec<Type>,
+    pub results: Vec<Type>,
+    groups: Vec<Range<usize>>,
+}
+
+/// Where in a signature a type is proposed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Argument,
+    Named,
+    Unnamed,
+    Result { is_variadic: bool },
+}
+
+impl Case {
+    pub fn random<const W: usize>(platform: &Platform<W>, seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        // Few kinds of type use up a bank, and few parameters reach what only the first ones do.
+        let favourites = [(); 3].map(|()| *rng.choice(platform.types).unwrap());
+        let most = if rng.u8(0..4) == 0 { 3 } else { MOST_PARAMS };
+        let count = rng.usize(0..=most);
+        let named = (count > 0 && rng.u8(0..3) == 0).then(|| rng.usize(1..=count));
+        let propose = |rng: &mut Rng, role| loop {
+            let types = match rng.u8(0..8) {
+                0 | 1 => (platform.group)(rng),
+                2..6 => vec![*rng.choice(&favourites).unwrap()],
+                _ => vec![*rng.choice(platform.types).unwrap()],
+            };
+            // C promotes these where there is no prototype.
+            let is_promoted =
+                matches!(types[..], ["i8" | "f16"]) || platform.promoted.contains(&&*types.concat());
+            if !types.is_empty() && (platform.allows)(&types, role) && !(role == Role::Unnamed && is_promoted)
+            {
+                break types;
+            }
+        };
+
+        let (mut c_arguments, mut params) = (Vec::new(), Vec::new());
+        for index in 0..count {
+            let role =
+                named.map_or(Role::Argument, |named| if index < named { Role::Named } else { Role::Unnamed });
+            let start = c_arguments.len();
+            c_arguments.extend(propose(&mut rng, role));
+            params.push(start..c_arguments.len());
+        }
+        let (returns_large_struct, c_results) = match rng.u8(0..8) {
+            0 => (true, Vec::new()),
+            1 => (false, Vec::new()),
+            _ => (false, propose(&mut rng, Role::Result { is_variadic: named.is_some() })),
+        };
+        assert!(c_arguments.len() + c_results.len() < MOST_VALUES);
+
+        let types = |names: &[&str]| Vec::from_iter(names.iter().map(|name| platform.value_type(name)));
+        let (arguments, results) = (types(&c_arguments), types(&c_results));
+        let groups = params.iter().filter(|members| members.len() > 1).cloned().collect();
+        let mut case = Self {
+            seed,
+            c_arguments,
+            c_results,
+            params,
+            named,
+            returns_large_struct,
+            arguments,
+            results,
+            groups,
+        };
+        if platform.passes_structs_as_words {
+            case.retry_as_words(platform);
+        }
+        case
+    }
+
+    /// What a RISC-V client does with a struct that is unnamed, or whose members do not all find registers.
+    fn retry_as_words<const W: usize>(&mut self, platform: &Platform<W>) {
+        for members in self.groups.clone() {
+            let places = platform.target.passing(self.signature()).arguments();
+            let is_in_registers = places.take(members.end).skip(members.start).all(|it| it.is_in_registers());
+            if !is_in_registers || self.named_arguments().is_some_and(|named| named <= members.start) {
+                self.arguments[members].fill(platform.target.pointer_type());
+            }
+        }
+    }
+
+    pub fn named_arguments(&self) -> Option<usize> {
+        self.named.map(|named| self.params[named - 1].end)
+    }
+
+    pub fn signature(&self) -> Signature<'_> {
+        let plain = match self.returns_large_struct {
+            true => Signature::with_result_in_memory(&self.arguments),
+            false => Signature::new(&self.arguments, &self.results),
+        };
+        let grouped = plain.with_groups(&self.groups).unwrap();
+        self.named_arguments().map_or(grouped, |named| grouped.variadic(named))
+    }
+}
