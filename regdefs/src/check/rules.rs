@@ -344,7 +344,6 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
     /// An argument is in these registers already. They are in use, but have lost nothing.
     pub fn note_arrival(&mut self, pieces: &Span) {
         self.program.pieces(pieces).iter().for_each(|piece| self.written[piece.cell as usize] = true);
-        self.hold(pieces);
     }
 
     pub fn hold(&mut self, pieces: &Span) {

@@ -1,6 +1,6 @@
 //! The instruction that receives a function's arguments.
 
-use regdefs::{Function, Inst, text};
+use regdefs::{Allocator, Function, Inst, text};
 use regdefs_machines::x86::{self, conventions, modes};
 
 const TARGET: x86::Target = x86::target(modes::M64, conventions::SYSV);
@@ -37,4 +37,17 @@ fn the_checker_asks_for_a_save_only_if_the_register_is_written() {
     for result in [check("args", "inc mod %ctx [rbx]"), check("produce", "load %ctx [rbx]")] {
         assert!(result.unwrap_err().contains("rbx is destroyed but not saved"));
     }
+}
+
+#[test]
+fn an_argument_in_a_callee_saved_register_is_saved_only_if_the_register_changes() {
+    let saves = |body: &str| {
+        let function =
+            text::parse(&TARGET, &format!("%ctx:i64 @rbx = args \n {body} \n ret")).unwrap().function;
+        let mut allocator = Allocator::default();
+        let allocation = allocator.run(&TARGET, &function).unwrap();
+        regdefs::check(&TARGET, &function, allocation).unwrap();
+        allocation.saves().len()
+    };
+    assert_eq!([saves("load %ctx \n call \n load %ctx"), saves("inc mod %ctx @rbx")], [0, 1]);
 }
