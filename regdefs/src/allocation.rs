@@ -207,6 +207,22 @@ impl Allocation {
         self.list((successor < (end - first) as usize).then(|| self.edge_list(block, successor)))
     }
 
+    /// [`before`](Self::before) and [`after`](Self::after), quickly if both are empty.
+    #[inline]
+    pub(crate) fn around(&self, inst: Inst) -> (&[Edit], &[Edit]) {
+        match self.edit_starts.get(2 * inst.0 as usize..) {
+            Some([start, _, end, ..]) if start != end => (self.before(inst), self.after(inst)),
+            _ => (&[], &[]),
+        }
+    }
+
+    /// Whether any edge from a block has edits.
+    #[inline]
+    pub(crate) fn has_edge_edits(&self, block: Block) -> bool {
+        let start = |edge: u32| self.edit_starts[2 * self.insts.len() + edge as usize];
+        matches!(self.edge_starts.get(block.0 as usize..), Some(&[first, end, ..]) if start(first) != start(end))
+    }
+
     /// Every edit of the function.
     pub fn edits(&self) -> &[Edit] {
         &self.edits

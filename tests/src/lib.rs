@@ -33,6 +33,10 @@ mod migrating {}
 mod allocator {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/frames.md")]
+mod frames {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/arguments.md")]
 mod arguments {}
 

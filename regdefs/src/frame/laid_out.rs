@@ -34,6 +34,8 @@ pub struct Frame {
     /// The spill slots, then the client's.
     pub(super) slots: Vec<SlotPlace>,
     pub(super) spill_count: usize,
+    /// What to borrow for a slot that is out of reach, if no register could be reserved.
+    pub(super) borrowable: Vec<Reg>,
     pub(super) eliminated: [(Option<Reg>, Address); 2],
     pub(super) entry: Block,
     /// Whether the prologue may stand anywhere but at the entry.
@@ -49,6 +51,9 @@ pub struct SlotAccess {
     /// If that is out of reach, the [address register](Frame::address_register) to compute it in. An edit must
     /// do so without changing the flags.
     pub through: Option<Reg>,
+    /// Whether that register is only borrowed, because the function needs every candidate. Push it first, and
+    /// pop it afterwards.
+    pub is_borrowed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,11 +86,25 @@ impl Frame {
     /// epilogue. Only incoming arguments exist then.
     #[inline]
     pub fn access(&self, slot: Slot, framed: bool) -> Option<SlotAccess> {
+        self.access_sparing(slot, framed, |_| false)
+    }
+
+    /// As [`access`](Self::access), but it borrows no register that is in use.
+    #[inline]
+    pub(super) fn access_sparing(
+        &self,
+        slot: Slot,
+        framed: bool,
+        is_in_use: impl Fn(Reg) -> bool,
+    ) -> Option<SlotAccess> {
         let place = self.place(slot)?;
-        if !framed {
-            return place.unframed.map(|address| SlotAccess { address, through: None });
-        }
-        Some(SlotAccess { address: place.address, through: self.address_register.filter(|_| place.is_far) })
+        let address = if framed { place.address } else { place.unframed? };
+        let (through, is_borrowed) = match self.address_register {
+            _ if !framed || !place.is_far => (None, false),
+            Some(reserved) => (Some(reserved), false),
+            None => (Some(self.borrowable.iter().copied().find(|&reg| !is_in_use(reg))?), true),
+        };
+        Some(SlotAccess { address, through, is_borrowed })
     }
 
     /// What replaces the machine's virtual [argument](Target::arg_pointer) or

@@ -6,31 +6,23 @@ use alloc::vec::Vec;
 
 use super::laid_out::{Frame, SlotPlace, Steps};
 use super::needs::Needs;
-use super::pointers::{Area, Pointers};
+use super::pointers::{Area, Pointers, set_of};
 use super::saves::{self, SaveArea, aligned};
 use super::slots::{Order, Stacked, Traffic};
 use super::steps::{self, Plan};
 use crate::ClientSlot;
-use crate::{Address, Allocation, Anchor, Block, Error, Offset, Reg, RegSet, Site};
+use crate::{Address, Allocation, Anchor, Block, Error, Offset, Reg, Site};
 
 const ZERO: Offset = Offset::of(0);
 
-/// A register that a frame should have been given.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Lack {
-    Nothing,
-    /// Only the prologue and the epilogue want one.
-    Scratch,
-    AddressRegister,
-}
-
+/// Also tells whether the frame wants an address register that it lacks, for a slot or for a step.
 pub fn lay_out<const W: usize>(
     pointers: &Pointers<'_, W>,
     needs: &Needs<W>,
     allocation: &Allocation,
     traffic: &Traffic,
     entry: Block,
-) -> Result<(Frame, Lack), Error> {
+) -> Result<(Frame, bool), Error> {
     let Pointers { target, options, .. } = *pointers;
     let pushed = Offset::of(options.return_address_bytes.unwrap_or(target.return_address_bytes()).into());
     let bias = Offset::of(target.stack_bias().into());
@@ -47,12 +39,13 @@ pub fn lay_out<const W: usize>(
     frame.saves = layout.saves.list;
     let plan = Plan { pointers, pushed, scratch, saved, is_anchored_below };
     frame.steps = steps::list(&plan, &frame, &needs.transfers);
-    let lack = match scratch {
-        _ if !is_near && pointers.address.is_none() => Lack::AddressRegister,
-        None if steps::want_scratch(target, &frame) => Lack::Scratch,
-        _ => Lack::Nothing,
-    };
-    Ok((frame, lack))
+    let is_stranded = !is_near && pointers.address.is_none();
+    if is_stranded {
+        let open = target.allocatable() - pointers.reserved();
+        frame.borrowable.extend(target.address_registers().iter().filter(|&&reg| open.contains(reg)));
+    }
+    let lacks_register = is_stranded || (scratch.is_none() && steps::want_scratch(target, &frame));
+    Ok((frame, lacks_register))
 }
 
 struct Layout<'a, const W: usize> {
@@ -125,6 +118,7 @@ impl<const W: usize> Layout<'_, W> {
             outgoing_bytes: needs.outgoing_bytes as u32,
             slots,
             spill_count,
+            borrowable: Vec::new(),
             eliminated: [(target.arg_pointer(), top), (target.virtual_frame_pointer(), locals)],
             entry: self.entry,
             may_wait: !options.dynamic && !target.prologue_first(),
@@ -225,8 +219,11 @@ impl<const W: usize> Layout<'_, W> {
         if address.is_some() || (frame.size == ZERO && options.popped_bytes == 0) {
             return address;
         }
-        let used = RegSet::from_iter(self.allocation.used().iter().copied().chain(target.return_address()));
-        let free = (target.call_used() - used) | self.saves.regs;
-        self.pointers.spare(self.needs).find(|&reg| free.contains(reg))
+        let temporaries = target.call_used() - set_of(target.return_address());
+        let is_idle =
+            |reg: Reg| reg.registers().all(|part| self.allocation.used().binary_search(&part).is_err());
+        self.pointers
+            .spare(self.needs)
+            .find(|&reg| self.saves.regs.contains(reg) || (temporaries.contains(reg) && is_idle(reg)))
     }
 }

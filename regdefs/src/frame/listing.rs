@@ -66,6 +66,8 @@ pub struct Listing<'a, F> {
 struct BlockFacts<'a> {
     is_listed: bool,
     is_unframed: bool,
+    /// Whether any edge from it has edits.
+    has_edge_edits: bool,
     /// Whether the code of its one edge precedes its terminator.
     has_edge_before_jump: bool,
     /// How many edges lead here, up to 255. The call counts as one.
@@ -89,8 +91,9 @@ impl Frame {
     ) -> Result<Listing<'a, F>, Error> {
         let order = order.into_iter();
         let blocks = alloc::vec![BlockFacts::default(); function.block_count()];
+        let framing = 2 * self.saves.len() + 4;
         let code =
-            Vec::with_capacity(function.inst_count() + allocation.edits().len() + 2 * blocks.len() + 2);
+            Vec::with_capacity(function.inst_count() + allocation.edits().len() + 2 * blocks.len() + framing);
         let mut listing = Listing { function, allocation, frame: self, blocks, code };
         listing.read_graph(order.clone())?;
         let save_block = self.save_block(allocation);
@@ -138,10 +141,14 @@ impl<'a, F: Function> Listing<'a, F> {
                 return Err(fault(Site::Block(block), "it is in the order of blocks twice"));
             }
             facts.ways_in = facts.ways_in.saturating_add((block == entry).into());
+            let has_edge_edits = self.allocation.has_edge_edits(block);
+            facts.has_edge_edits = has_edge_edits;
             for (edge, to) in self.function.successors(block).enumerate() {
                 let facts = &mut self.blocks[to.0 as usize];
                 facts.ways_in = facts.ways_in.saturating_add(1);
-                facts.arriving = self.allocation.on_edge(block, edge);
+                if has_edge_edits {
+                    facts.arriving = self.allocation.on_edge(block, edge);
+                }
             }
         }
         match self.blocks.iter().position(|facts| facts.ways_in > 0 && !facts.is_listed) {
@@ -178,8 +185,8 @@ impl<'a, F: Function> Listing<'a, F> {
     /// Whether an edge has code that cannot go at the head of its successor.
     #[inline]
     fn has_code(&self, from: Block, edge: usize, to: Block) -> bool {
-        self.facts(to).ways_in > 1
-            && (!self.allocation.on_edge(from, edge).is_empty() || self.leaves_frame(from, to))
+        let has_edits = || self.facts(from).has_edge_edits && !self.allocation.on_edge(from, edge).is_empty();
+        self.facts(to).ways_in > 1 && (has_edits() || self.leaves_frame(from, to))
     }
 
     #[inline]
@@ -224,17 +231,19 @@ impl<'a, F: Function, const W: usize> Writer<'a, '_, F, W> {
             self.prologue();
         }
         for inst in function.insts(block) {
-            self.edits(allocation.before(inst), Site::Inst(inst))?;
+            let (before, after) = allocation.around(inst);
+            self.edits(before, Site::Inst(inst))?;
             if function.is_terminator(inst) {
                 return self.terminator(block, inst, next);
             }
-            if !allocation.is_deleted(inst) && !(function.is_copy(inst) && self.copy(inst)?) {
+            let is_done = allocation.is_deleted(inst) || (function.is_copy(inst) && self.copy(inst)?);
+            if !is_done {
                 self.push(Code::Inst { inst, framed: self.framed });
             }
             if !frame.steps.transfers.is_empty() {
                 self.after_call(inst);
             }
-            self.edits(allocation.after(inst), Site::Inst(inst))?;
+            self.edits(after, Site::Inst(inst))?;
         }
         Ok(())
     }
@@ -243,6 +252,11 @@ impl<'a, F: Function, const W: usize> Writer<'a, '_, F, W> {
         let function = self.listing.function;
         let mut successors = function.successors(block);
         let Some(first) = successors.next() else { return self.exit(inst) };
+        let may_leave_frame = self.framed && self.save_block != function.entry();
+        if !may_leave_frame && !self.listing.facts(block).has_edge_edits {
+            self.push(Code::Branch { inst, framed: self.framed, block, next: next.map(Label::Block) });
+            return Ok(());
+        }
         let is_plain = || {
             let clobbers_nothing = function.clobbers(inst).as_ref().iter().all(|&word| word == 0);
             function.operands(inst).next().is_none() && function.call(inst).is_none() && clobbers_nothing
@@ -368,12 +382,16 @@ impl<'a, F: Function, const W: usize> Writer<'a, '_, F, W> {
     }
 
     fn edit(&mut self, edit: Edit, site: Site) -> Result<(), Error> {
-        let missing = || fault(site, "an edit names a slot that does not exist here");
-        let access = |slot| self.listing.frame.access(slot, self.framed).ok_or_else(missing);
+        let access = |slot, ty, start| {
+            let is_in_use = |reg| self.target.run(ty, start).touches(reg);
+            let missing =
+                || fault(site, "an edit names a slot that does not exist here, or that nothing reaches");
+            self.listing.frame.access_sparing(slot, self.framed, is_in_use).ok_or_else(missing)
+        };
         self.push(match edit {
             Edit::Move { ty, from, to } => Code::Move { ty, from, to },
-            Edit::Load { ty, from, to } => Code::Load { ty, from: access(from)?, to },
-            Edit::Store { ty, from, to } => Code::Store { ty, from, to: access(to)? },
+            Edit::Load { ty, from, to } => Code::Load { ty, from: access(from, ty, to)?, to },
+            Edit::Store { ty, from, to } => Code::Store { ty, from, to: access(to, ty, from)? },
             Edit::Remat { value, to } => Code::Remat { value, to },
         });
         Ok(())
@@ -391,9 +409,16 @@ impl<'a, F: Function, const W: usize> Writer<'a, '_, F, W> {
         self.framed = false;
     }
 
-    /// Starts a block, with the rules that bring the unwind state to what holds there.
+    #[inline(always)]
     fn label(&mut self, label: Label, framed: bool) {
         self.push(Code::Label(label));
+        if framed != self.framed || self.has_popped {
+            self.resume(framed);
+        }
+    }
+
+    /// Gives the rules that bring the unwind state to what holds at the start of a block.
+    fn resume(&mut self, framed: bool) {
         let frame = self.listing.frame;
         let changes = framed != self.framed && !frame.prologue().is_empty();
         if changes || self.has_popped {

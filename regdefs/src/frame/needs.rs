@@ -88,12 +88,13 @@ impl<const W: usize> Needs<W> {
                 (Constraint::Reg(_), value) => {
                     let named = operand.named_registers(target);
                     self.named |= named;
-                    if operand.writes() || value.is_some() {
+                    if value.is_some() || operand.writes() {
                         self.destroyed |= named;
                     }
                 }
                 (Constraint::ClientSlot(slot), Some(value)) => {
-                    if !self.make_room(target, options.client_slots.get(slot as usize), value.ty) {
+                    let fits = self.make_room(target, options.client_slots.get(slot as usize), value.ty);
+                    if !fits {
                         return Err(Error::Malformed {
                             site: Site::Operand(inst, position),
                             reason: NO_ROOM,

@@ -46,13 +46,13 @@ impl<'a, const W: usize> Pointers<'a, W> {
 
     #[inline]
     pub fn reserved(&self) -> RegSet<W> {
-        self.kept() | RegSet::from_iter(self.address)
+        self.kept() | set_of(self.address)
     }
 
     /// Those that hold one address throughout the function.
     #[inline]
     pub fn kept(&self) -> RegSet<W> {
-        RegSet::from_iter(self.frame) | RegSet::from_iter(self.base)
+        set_of(self.frame) | set_of(self.base)
     }
 
     /// Adds the frame pointer, and the base pointer of a dynamic frame, if they are now needed.
@@ -141,6 +141,16 @@ impl<'a, const W: usize> Pointers<'a, W> {
     }
 }
 
-pub fn fault(reason: &'static str) -> Error {
+/// The registers of a pointer. Most frames have none, and most pointers have one.
+#[inline(always)]
+pub fn set_of<const W: usize>(pointer: Option<Reg>) -> RegSet<W> {
+    match pointer {
+        None => RegSet::EMPTY,
+        Some(reg) if reg.count() == 1 => RegSet::EMPTY.with(Reg::from_index(reg.index())),
+        Some(run) => RegSet::EMPTY.with(run),
+    }
+}
+
+fn fault(reason: &'static str) -> Error {
     Error::Malformed { site: Site::Function, reason }
 }

@@ -1,26 +1,23 @@
 //! Allocates and lays out in turn, until the frame has every register that it needs.
 
 use super::laid_out::Frame;
-use super::layout::{self, Lack};
+use super::layout;
 use super::needs::Needs;
 use super::options::FrameOptions;
-use super::pointers::{Area, Pointers, fault};
+use super::pointers::{Area, Pointers};
 use super::slots::Traffic;
 
 use crate::ClientSlot;
 use crate::allocator::Options;
 use crate::{Address, Allocation, Allocator, Error, Function, Offset, Reg, RegSet, Target};
 
-const NO_ADDRESS_REGISTER: &str =
-    "a slot is out of reach, and the function needs every address register; set `address_register`";
-
 impl Allocator {
     /// Allocates a function and lays out its frame. If that turns out to need a frame pointer or an address
     /// register that holds values, the register is reserved and allocation runs again.
     ///
     /// # Errors
-    /// Those of [`run`](Self::run); or if the options do not fit the function, the frame is too large, or a
-    /// register that it needs cannot be spared.
+    /// Those of [`run`](Self::run); or if the options do not fit the function, the frame is too large, or its
+    /// frame pointer or base pointer cannot be spared.
     pub fn run_with_frame<const W: usize>(
         &mut self,
         target: &Target<W>,
@@ -35,7 +32,7 @@ impl Allocator {
         self.run_reserving(&pointers, function, RegSet::EMPTY)?;
         let needs = Needs::read(target, function, options)?;
 
-        let (mut sought_base, mut sought_scratch) = (false, false);
+        let (mut sought_base, mut sought_address) = (false, false);
         loop {
             let before = pointers.reserved();
             pointers.choose(&needs, self.allocation().slots())?;
@@ -56,16 +53,13 @@ impl Allocator {
             }
 
             let traffic = Traffic::measure(target, function, options, self.allocation(), self.frequencies());
-            let (frame, lack) =
+            let (frame, lacks_register) =
                 layout::lay_out(&pointers, &needs, self.allocation(), &traffic, function.entry())?;
-            if lack == Lack::Nothing || (lack == Lack::Scratch && sought_scratch) {
+            if !lacks_register || sought_address {
                 return Ok((self.allocation(), frame));
             }
             pointers.address = self.take(&pointers, function, pointers.spare(&needs))?;
-            sought_scratch = true;
-            if pointers.address.is_none() && lack == Lack::AddressRegister {
-                return Err(fault(NO_ADDRESS_REGISTER));
-            }
+            sought_address = true;
         }
     }
 
@@ -79,6 +73,9 @@ impl Allocator {
         let alone = |reg| RegSet::<W>::EMPTY.with(reg);
         if let Some(unused) = spare.clone().find(|&reg| !self.uses_any(alone(reg))) {
             return Ok(Some(unused));
+        }
+        if spare.clone().next().is_none() {
+            return Ok(None);
         }
         for reg in spare {
             if self.run_reserving(pointers, function, alone(reg)).is_ok() {

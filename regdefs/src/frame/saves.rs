@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 
-use super::pointers::Pointers;
+use super::pointers::{Pointers, set_of};
 use crate::{Allocation, Offset, Reg, RegSet, Save, Target};
 
 /// Depths go down from the top of the frame, which is aligned.
@@ -49,10 +49,11 @@ fn list<const W: usize>(
     allocation: &Allocation,
 ) -> (Vec<(Save, Offset)>, RegSet<W>) {
     let target = pointers.target;
-    let [link, fp] = [target.return_address(), pointers.frame].map(RegSet::<W>::from_iter);
+    let [link, fp] = [set_of::<W>(target.return_address()), set_of(pointers.frame)];
     let mut added =
         (pointers.reserved() - (target.call_used() - link)) | if fp.is_empty() { fp } else { fp | link };
-    let destroyed = RegSet::from_iter(allocation.saves().iter().map(|save| save.reg));
+    let destroyed =
+        RegSet::from_iter(allocation.saves().iter().map(|save| Reg::from_index(save.reg.index())));
     let all = added | destroyed;
     if all.is_empty() {
         return (Vec::new(), all);

@@ -80,7 +80,11 @@ impl Traffic {
     }
 
     fn weigh(&mut self, function: &impl Function, allocation: &Allocation, block: Block, frequency: f32) {
-        let mut count = |slot| self.weights[number(slot, allocation)] += frequency;
+        let mut count = |slot| {
+            if let Some(weight) = self.weights.get_mut(number(slot, allocation)) {
+                *weight += frequency;
+            }
+        };
         for inst in function.insts(block) {
             for edits in [allocation.before(inst), allocation.after(inst)] {
                 edits.iter().filter_map(access).for_each(|(slot, ..)| count(slot));
@@ -137,7 +141,7 @@ impl Traffic {
         for (slot, ty, start) in
             allocation.edits().iter().filter_map(access).chain(self.operands.iter().copied())
         {
-            let place = &mut slots[number(slot, allocation)];
+            let Some(place) = slots.get_mut(number(slot, allocation)) else { continue };
             place.is_far = place.is_far || !target.reaches(ty, start, place.address);
             let is_elsewhere = |address: &_| place.is_far || *address != place.address;
             reach_unframed &=

@@ -15,13 +15,16 @@
 use alloc::vec::Vec;
 
 use super::laid_out::{Frame, Steps};
-use super::pointers::Pointers;
+use super::pointers::{Pointers, set_of};
 use super::saves::{aligned, runs_saved_as_one};
 use super::step::{FrameAction, FrameStep, Unwind};
 use crate::Transfer;
 use crate::{Address, Inst, Offset, Reg, RegSet, Save, Target};
 
 const ZERO: Offset = Offset::of(0);
+
+/// A part of [`Frame::saves`].
+type Saves = [(Save, Offset)];
 
 /// What the steps need to know beside the frame.
 pub struct Plan<'a, const W: usize> {
@@ -132,7 +135,7 @@ impl<'a, const W: usize> Writer<'a, W> {
     }
 
     /// Pushes the saves at the top that can be pushed, and returns the rest.
-    fn push_saves(&mut self) -> &'a [(Save, Offset)] {
+    fn push_saves(&mut self) -> &'a Saves {
         let (mut rest, bias) = (&self.frame.saves[..], Offset::of(self.target.stack_bias().into()));
         while let Some((save, at, after)) = self.next_save(rest) {
             let lowered = self.lowered + Offset::of(save.bits.div_ceil(8).into());
@@ -148,8 +151,11 @@ impl<'a, const W: usize> Writer<'a, W> {
     }
 
     /// The scratch register goes first, so that it can serve the others.
-    fn store_saves(&mut self, saves: &[(Save, Offset)]) {
-        let scratch = RegSet::from_iter(self.plan.scratch) & self.unsaved;
+    fn store_saves(&mut self, saves: &Saves) {
+        if saves.is_empty() {
+            return;
+        }
+        let scratch = set_of(self.plan.scratch) & self.unsaved;
         for wanted in [scratch, self.unsaved - scratch].into_iter().filter(|regs| !regs.is_empty()) {
             let mut rest = saves;
             while let Some((save, at, after)) = self.next_save(rest) {
@@ -166,8 +172,11 @@ impl<'a, const W: usize> Writer<'a, W> {
 
     /// The first of `saves`, or the run that it starts if that is saved as one; its offset; and the others.
     #[inline]
-    fn next_save<'s>(&self, saves: &'s [(Save, Offset)]) -> Option<(Save, Offset, &'s [(Save, Offset)])> {
+    fn next_save<'s>(&self, saves: &'s Saves) -> Option<(Save, Offset, &'s Saves)> {
         let (&(save, at), rest) = saves.split_first()?;
+        if !self.target.data().frame.in_saved_runs.has(save.reg.index()) {
+            return Some((save, at, rest));
+        }
         let is_next = |run: &Reg| run.registers().rev().eq(saves.iter().take(run.count()).map(|it| it.0.reg));
         match runs_saved_as_one(self.target, RegSet::EMPTY.with(save.reg)).find(is_next) {
             Some(run) => {

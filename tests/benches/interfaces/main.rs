@@ -10,7 +10,8 @@ use cpu_time::ThreadTime;
 use regalloc2::serialize::SerializableFunction;
 use regalloc2::{Function as _, PReg, RegClass};
 use regdefs::{
-    Allocation, Allocator, Block, Builder, FrameOptions, Function, Locations, Reg, RegSet, Target, text,
+    Allocation, Allocator, Block, Builder, FrameOptions, Function, Locations, Place, Reg, RegSet, Target,
+    Transfer, text,
 };
 use regdefs_machines::{aarch64, arm, avr, x86};
 use regdefs_tests::corpus::{self, File};
@@ -152,7 +153,8 @@ fn ways_in<'a, const W: usize>(file: &'a File, mapping: &Mapping<W>) -> Vec<Row<
 
 /// Plain allocation, then each tool. The frame, the scheduler and the explanation include their allocations.
 fn tools<'a, const W: usize>(target: &'a Target<W>, functions: &'a [Builder]) -> Vec<Row<'a>> {
-    let [mut first, mut framer, mut scheduler, mut explainer] = std::array::from_fn(|_| Allocator::default());
+    let [mut first, mut framer, mut lister, mut scheduler, mut explainer] =
+        std::array::from_fn(|_| Allocator::default());
     let allocations: Vec<Allocation> =
         functions.iter().map(|f| first.run(target, f).unwrap().clone()).collect();
     let texts: Vec<_> = functions.iter().map(|f| text::print(target, f, None).to_string()).collect();
@@ -160,12 +162,28 @@ fn tools<'a, const W: usize>(target: &'a Target<W>, functions: &'a [Builder]) ->
         let allocations = allocations.clone();
         row(name, move |at| work(target, &functions[at], &allocations[at]))
     };
+    let blocks = |f: &Builder| (0..f.block_count() as u32).map(Block);
+    // An exit with an operand in a slot or a saved register can only be a trap.
+    let traps = Vec::from_iter(functions.iter().zip(&allocations).map(|(f, allocation)| {
+        let exits = blocks(f).filter(|&block| f.successors(block).next().is_none());
+        let is_lost = |place: &Place| !matches!(*place, Place::Reg(reg) if target.call_used().contains(reg));
+        let traps = exits
+            .filter_map(|block| f.insts(block).last())
+            .filter(|&inst| allocation.places(inst).iter().any(is_lost));
+        Vec::from_iter(traps.map(|inst| (inst, Transfer::Trap)))
+    }));
     let first_value =
         |f: &Builder| f.insts(Block(0)).flat_map(|inst| f.operands(inst)).find_map(|operand| operand.value);
     vec![
         allocating("allocate", *target, functions),
         row("with a frame", move |at| {
             framer.run_with_frame(target, &functions[at], &FrameOptions::default()).unwrap().1
+        }),
+        row("and code in order", move |at| {
+            let (function, transfers) = (&functions[at], &traps[at][..]);
+            let options = FrameOptions { transfers, ..FrameOptions::default() };
+            let (allocation, frame) = lister.run_with_frame(target, function, &options).unwrap();
+            black_box(&frame.code(target, function, allocation, blocks(function)).unwrap());
         }),
         row("schedule", move |at| scheduler.schedule(target, &functions[at], []).unwrap()),
         row("print", |at| text::print(target, &functions[at], None).to_string()),

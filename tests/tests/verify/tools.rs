@@ -82,7 +82,7 @@ fn try_frame<const W: usize>(
     let (allocation, frame) = match allocator.run_with_frame(target, function, &options) {
         Ok(result) => result,
         Err(error) => {
-            anyhow::ensure!(is_deserved(&error, target, function, insts()), "no frame: {error}");
+            anyhow::ensure!(is_deserved(&error, target, function), "no frame: {error}");
             return Ok(());
         }
     };
@@ -96,7 +96,10 @@ fn try_frame<const W: usize>(
         match code {
             Code::Inst { inst, .. } | Code::Branch { inst, .. } => missing.retain(|&other| other != inst),
             Code::Load { ty, from: access, to: reg } | Code::Store { ty, from: reg, to: access } => {
-                let is_reached = access.through.is_some() || target.reaches(ty, reg, access.address);
+                let is_reached = match access.through {
+                    Some(through) => !target.run(ty, reg).touches(through),
+                    None => target.reaches(ty, reg, access.address),
+                };
                 anyhow::ensure!(is_reached, "{code:?} is out of reach");
             }
             Code::Move { ty, from, to } => {
@@ -114,12 +117,7 @@ fn try_frame<const W: usize>(
 }
 
 /// Whether the target or the function leaves a frame without a register that it needs.
-fn is_deserved<const W: usize>(
-    error: &Error,
-    target: &Target<W>,
-    function: &impl Function,
-    insts: impl Iterator<Item = Inst>,
-) -> bool {
+fn is_deserved<const W: usize>(error: &Error, target: &Target<W>, function: &impl Function) -> bool {
     let named = |inst| {
         let run = |operand: Operand| match (operand.constraint, operand.value) {
             (Constraint::Reg(reg), Some(value)) => {
@@ -137,11 +135,6 @@ fn is_deserved<const W: usize>(
         _ if message.contains("names its stack pointer") => target.stack_pointer().is_none(),
         _ if message.contains("unnamed or global") => {
             frame_pointer.is_empty() || !frame_pointer.is_disjoint(target.global())
-        }
-        _ if message.contains("every address register") => {
-            let taken = insts.fold(target.fixed(), |all, inst| all | named(inst));
-            let is_free = |&reg: &Reg| !taken.touches(reg) && !fails_without(frame_pointer.with(reg));
-            !target.address_registers().iter().any(is_free)
         }
         Site::Inst(inst) if message.contains("destroys the frame") => {
             let words = function.clobbers(inst);

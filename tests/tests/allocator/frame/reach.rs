@@ -1,6 +1,8 @@
 //! Slots that loads cannot reach, and what callees and unwind formats ask of a layout.
 
-use regdefs::{ClientSlot, Edit, FrameAction, FrameOptions, FramePointer, Reg, Slot, SlotShape, Target};
+use regdefs::{
+    Block, ClientSlot, Code, Edit, FrameAction, FrameOptions, FramePointer, Reg, Slot, SlotShape, Target,
+};
 use regdefs_machines::{aarch64, arm, avr, riscv, x86, z80};
 
 use super::{WORD, at, lay_out, options, prologue};
@@ -51,8 +53,18 @@ fn the_address_register_is_one_that_the_function_can_do_without() {
     let crowd = live_across(20, "i16", "%p:i16 in POINTER_X_REGS = make") + "ret";
     assert_eq!(address_register(&AVR, &crowd, &far), Some("z"));
 
-    let (both, options) = ("%p:i16 @r26, %q:i16 @r30 = make\nret", options(FramePointer::IfNeeded, &far));
-    assert!(lay_out(&AVR, both, &options).err().unwrap().to_string().contains("set `address_register`"));
+    // With both taken, an edit borrows the one that it does not load.
+    let both = "%p:i16 in client1 = args\ntake %p @r26\n%q:i16 in client1 = fetch\ntake %q @r30\nret";
+    let slots = [far[0], ClientSlot::Incoming(0)];
+    let options = options(FramePointer::IfNeeded, &slots);
+    let (case, frame) = lay_out(&AVR, both, &options).unwrap();
+    let listing = frame.code(&AVR, &case.parsed.function, &case.allocation, [Block(0)]).unwrap();
+    let borrowed = listing.iter().filter_map(|code| match code {
+        Code::Load { from, .. } if from.is_borrowed => from.through,
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(borrowed), [avr::registers::Z, avr::registers::X]);
+
     let naming = |reg: Reg| FrameOptions { address_register: Some(reg), ..options };
     let own = avr::registers::R3R2.any();
     let (_, frame) = lay_out(&AVR.reserve(own), both, &naming(own)).unwrap();

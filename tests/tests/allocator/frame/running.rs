@@ -301,7 +301,7 @@ impl<'a, const W: usize> Cpu<'a, W> {
                 start >= self.bottom() - i64::from(target.red_zone_bytes())
                     && start % i64::from(shape.align) == 0
             );
-            assert!((start..end).all(|byte| self.memory.get(&byte).is_none()), "{code:?} meets a save");
+            assert!((start..end).all(|byte| !self.memory.contains_key(&byte)), "{code:?} meets a save");
             access.through.into_iter().for_each(|reg| self.set(reg, JUNK));
         }
         if let Code::Load { ty, to, .. } | Code::Move { ty, to, .. } = code {

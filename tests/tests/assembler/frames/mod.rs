@@ -182,7 +182,13 @@ impl<const W: usize> Printer<W> {
                 let byte = target.machine().value_type("i8").unwrap();
                 let touch = |page: i64| {
                     let address = at_sp(Offset { bytes: -page * i64::from(interval), scalable: 0 });
-                    self.access(target, byte, scratch, SlotAccess { address, through: Some(scratch) }, true)
+                    self.access(
+                        target,
+                        byte,
+                        scratch,
+                        SlotAccess { address, through: Some(scratch), is_borrowed: false },
+                        true,
+                    )
                 };
                 (1..=(depth.bytes + depth.scalable) / i64::from(interval)).flat_map(touch).collect()
             }
@@ -209,9 +215,15 @@ impl<const W: usize> Printer<W> {
         let scratch = || scratch.expect("this save needs a scratch register");
         if target.store_cost(ty, reg).is_some() {
             let through = (!target.reaches(ty, reg, address)).then(scratch);
-            return self.access(target, ty, reg, SlotAccess { address, through }, loads);
+            return self.access(target, ty, reg, SlotAccess { address, through, is_borrowed: false }, loads);
         }
-        let access = self.access(target, ty, scratch(), SlotAccess { address, through: None }, loads);
+        let access = self.access(
+            target,
+            ty,
+            scratch(),
+            SlotAccess { address, through: None, is_borrowed: false },
+            loads,
+        );
         match loads {
             true => [access, self.copy(target, ty, scratch(), reg)].concat(),
             false => [self.copy(target, ty, reg, scratch()), access].concat(),
@@ -219,6 +231,7 @@ impl<const W: usize> Printer<W> {
     }
 
     fn access(&self, target: &Target<W>, ty: Type, reg: Reg, access: SlotAccess, loads: bool) -> Vec<String> {
+        assert!(!access.is_borrowed, "these functions name no register");
         let slot = Slot::Spill(0);
         let edit = if loads {
             Edit::Load { ty, from: slot, to: reg }
