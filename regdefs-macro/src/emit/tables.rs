@@ -6,7 +6,7 @@ use proc_macro2::{Literal, TokenStream};
 use quote::{ToTokens, quote};
 
 use crate::model::{Aliased, Item, Label, Layout, Model, MoveRule, Placement, Requires, Rules};
-use crate::model::{PassRule, Passing, Places, ResultPointer};
+use crate::model::{Fill, Only, PassRule, Passing, Places, ResultPointer};
 use crate::relations;
 use crate::set::Set;
 
@@ -214,8 +214,9 @@ impl<'m> Writer<'m> {
                 quote!(Places::List(#covered))
             }
             Places::Rules(rules) => {
+                let usual = slice((0..self.model.types.len()).map(|ty| column(usual_registers(rules, ty))));
                 let rules = slice(rules.iter().map(|rule| self.pass_rule(rule)));
-                quote!(Places::Rules(#rules))
+                quote!(Places::Rules { rules: #rules, usual: #usual })
             }
         });
         let result_pointer = match passing.result_pointer {
@@ -341,6 +342,17 @@ fn slice(elements: impl Iterator<Item = impl ToTokens>) -> TokenStream {
 
 fn option(value: Option<impl ToTokens>) -> TokenStream {
     value.map_or_else(|| quote!(None), |value| quote!(Some(#value)))
+}
+
+/// The registers of a type's first rule in a call that is not variadic, if it takes just the first that is free.
+fn usual_registers(rules: &[PassRule], ty: usize) -> Vec<usize> {
+    let mut candidates = rules.iter().filter(|rule| !matches!(rule.only, Only::Unnamed | Only::Variadic));
+    let first = candidates.find_map(|rule| Some((rule, rule.types.iter().find(|carried| carried.ty == ty)?)));
+    let usual = first.filter(|(rule, carried)| {
+        let is_whole = carried.length == 1 && carried.part.is_none();
+        is_whole && rule.after.is_none() && matches!(rule.fill, Fill::Up | Fill::Gaps)
+    });
+    usual.map(|(rule, _)| rule.regs.clone()).unwrap_or_default()
 }
 
 /// The name of a variant that has no fields.

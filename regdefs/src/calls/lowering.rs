@@ -53,7 +53,7 @@ impl<'a, C: Calls + ?Sized, const W: usize> Lowering<'a, C, W> {
         passing: &Passing<'_, W>,
         address: Option<Value>,
         arguments: &[Value],
-    ) -> ArgTotals<W> {
+    ) -> ArgTotals {
         if let Some((place, address)) = passing.result_pointer().zip(address) {
             self.pass(place, address);
         }
@@ -128,6 +128,14 @@ impl<'a, C: Calls + ?Sized, const W: usize> Lowering<'a, C, W> {
     #[inline]
     pub fn finish(&mut self, op: AbiOp) -> Inst {
         let inst = self.code.new_inst(op, &self.operands);
+        if !self.unfinished.is_empty() {
+            self.put_together();
+        }
+        inst
+    }
+
+    #[cold]
+    fn put_together(&mut self) {
         for (place, value, first) in core::mem::take(&mut self.unfinished) {
             let operands = &self.operands[first..][..place.parts().len()];
             let parts = Vec::from_iter(operands.iter().filter_map(|operand| operand.value));
@@ -144,7 +152,6 @@ impl<'a, C: Calls + ?Sized, const W: usize> Lowering<'a, C, W> {
                 }
             }
         }
-        inst
     }
 
     fn join(&mut self, whole: Value, parts: &[Value]) {

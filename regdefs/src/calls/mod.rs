@@ -190,7 +190,7 @@ impl Calls for Builder {
 pub struct Entry<'a, const W: usize> {
     passing: Passing<'a, W>,
     inst: Inst,
-    totals: ArgTotals<W>,
+    totals: ArgTotals,
     result_pointer: Option<Value>,
 }
 

@@ -30,6 +30,11 @@ impl Column {
     }
 
     #[inline]
+    pub(crate) fn iter(self) -> impl Iterator<Item = usize> {
+        self.0.chunks_exact(2).map(|bytes| u16::from_le_bytes([bytes[0], bytes[1]]).into())
+    }
+
+    #[inline]
     pub(crate) const fn rows(self, start: usize, end: usize) -> Self {
         Self(self.0.split_at(2 * end).0.split_at(2 * start).1)
     }

@@ -1,7 +1,6 @@
 //! What a call destroys and keeps, where arguments go, and the allocation order.
 
 use super::rules::{List, Order, Rules};
-use super::tables::Places;
 use crate::{Convention, Kind, Reg, RegSet, Target};
 
 impl<const W: usize> Target<W> {
@@ -153,7 +152,7 @@ impl<const W: usize> Target<W> {
     #[must_use]
     pub const fn with_args(mut self, regs: &[Reg]) -> Self {
         self.rules.args = List::from_starts(regs);
-        self.rules.arg_places = Places::List(RegSet::of(regs));
+        self.rules.own_args = Some(RegSet::of(regs));
         self
     }
 
@@ -161,7 +160,7 @@ impl<const W: usize> Target<W> {
     #[must_use]
     pub const fn with_returns(mut self, regs: &[Reg]) -> Self {
         self.rules.returns = List::from_starts(regs);
-        self.rules.return_places = Places::List(RegSet::of(regs));
+        self.rules.own_returns = Some(RegSet::of(regs));
         self
     }
 

@@ -1,6 +1,6 @@
 //! A target's own copy of its convention, which code can change without a heap.
 
-use super::tables::{Column, Places};
+use super::tables::Column;
 use crate::{Convention, Machine, Mode, Reg, RegSet};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -15,8 +15,9 @@ pub(crate) struct Rules<const W: usize> {
     pub(super) strict_order: bool,
     pub(super) args: List<W>,
     pub(super) returns: List<W>,
-    pub(super) arg_places: Places<W>,
-    pub(super) return_places: Places<W>,
+    /// The registers of a list that has replaced the description's, with each view whole.
+    pub(super) own_args: Option<RegSet<W>>,
+    pub(super) own_returns: Option<RegSet<W>>,
     pub(super) stack_align: u32,
     pub(super) home_bytes: u32,
 }
@@ -36,8 +37,8 @@ impl<const W: usize> Rules<W> {
             strict_order: data.strict_order,
             args: List::from_column(data.args),
             returns: List::from_column(data.returns),
-            arg_places: data.passing.args,
-            return_places: data.passing.returns,
+            own_args: None,
+            own_returns: None,
             stack_align: data.stack_align,
             home_bytes: data.home_bytes,
         };

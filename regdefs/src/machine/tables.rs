@@ -151,15 +151,18 @@ pub struct PassingData<const W: usize> {
     pub callee_pops: Option<u64>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub enum Places<const W: usize> {
     /// The registers that a plain list covers, with each view whole.
     List(RegSet<W>),
-    Rules(&'static [PassRule]),
+    Rules {
+        rules: &'static [PassRule],
+        /// Per type, registers of which it takes just the first that is free, unless the call is variadic.
+        usual: &'static [Column],
+    },
 }
 
 /// `docs/format.md` says what the keys of these names mean.
-#[derive(PartialEq, Eq)]
 pub struct PassRule {
     /// Per type, how many of `regs` it takes, if the rule is for it.
     pub lengths: Column,

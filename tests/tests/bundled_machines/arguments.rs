@@ -69,7 +69,7 @@ fn x86() {
     check(&win64, "i32 f64 v128 f32 i8 -> i128", "rcx zmm1 &r8 zmm3 32 -> zmm0");
     check(&win64, "i64 ... f64 -> f80", "rdx zmm2=r8 -> &rcx");
     assert_eq!(
-        win64.arguments(&[x86::types::F64; 3]).totals().unused,
+        win64.arguments(&[x86::types::F64; 3]).unused(),
         [x86::registers::R9.any(), x86::registers::ZMM3.any()].into()
     );
 

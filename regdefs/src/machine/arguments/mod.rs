@@ -161,7 +161,7 @@ impl<'a, const W: usize> Arguments<'a, W> {
 
     /// What the arguments come to, those not yet seen included.
     #[inline]
-    pub fn totals(mut self) -> ArgTotals<W> {
+    pub fn totals(mut self) -> ArgTotals {
         self.by_ref().for_each(drop);
         let Self { placer, signature, pointer_bytes, .. } = self;
         let (target, data) = (placer.target, placer.target.passing_data());
@@ -181,8 +181,13 @@ impl<'a, const W: usize> Arguments<'a, W> {
             stack_align: placer.stack_align,
             popped_bytes,
             count: signature.named.and_then(|_| placer.count()),
-            unused: placer.unused(),
         }
+    }
+
+    /// Those of [`Target::args`] that no argument takes or passes over, as `va_start` needs to know.
+    pub fn unused(mut self) -> RegSet<W> {
+        self.by_ref().for_each(drop);
+        self.placer.unused()
     }
 }
 
@@ -220,7 +225,7 @@ impl<const W: usize> ExactSizeIterator for Arguments<'_, W> {}
 /// What all the arguments of a call come to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct ArgTotals<const W: usize> {
+pub struct ArgTotals {
     /// The bytes that they take on the stack, counting any home space. It stops at `u32::MAX`.
     pub stack_bytes: u32,
     /// The alignment of the stack pointer at the call: the convention's, or more if an argument needs it.
@@ -229,8 +234,6 @@ pub struct ArgTotals<const W: usize> {
     pub popped_bytes: u32,
     /// For a variadic call, a register that is told how many of some registers hold arguments: System V's `al`.
     pub count: Option<(ArgPart, u32)>,
-    /// Those of [`Target::args`] that no argument has taken or passed over, as `va_start` needs to know.
-    pub unused: RegSet<W>,
 }
 
 /// Each result of a signature, in order. Those in memory are [by reference](Argument::by_reference).
@@ -250,6 +253,9 @@ impl<const W: usize> Iterator for Results<'_, W> {
     #[inline]
     fn next(&mut self) -> Option<Argument> {
         match &mut self.0 {
+            ResultsIn::Registers { placer, types, context, group: Group::Apart } => {
+                Some(placer.single(*types.split_off_first()?, *context))
+            }
             ResultsIn::Registers { placer, types, context, group } => {
                 Some(placer.member(group, *types.split_off_first()?, *context))
             }

@@ -53,6 +53,7 @@ pub(super) enum Group {
 pub(super) struct Placer<'a, const W: usize> {
     pub target: &'a Target<W>,
     rules: &'static [PassRule],
+    usual: &'static [Column],
     /// Where there are no rules, the starts to take in order, and the registers that a run may cover.
     starts: &'a [Reg],
     covered: RegSet<W>,
@@ -67,23 +68,26 @@ pub(super) struct Placer<'a, const W: usize> {
 impl<'a, const W: usize> Placer<'a, W> {
     #[inline]
     pub fn of_arguments(target: &'a Target<W>) -> Self {
-        Self::new(target, target.rules.arg_places, target.args(), target.home_bytes())
+        let places = target.rules.own_args.map_or(target.passing_data().args, Places::List);
+        Self::new(target, places, target.args(), target.home_bytes())
     }
 
     #[inline]
     pub fn of_results(target: &'a Target<W>) -> Self {
-        Self::new(target, target.rules.return_places, target.returns(), 0)
+        let places = target.rules.own_returns.map_or(target.passing_data().returns, Places::List);
+        Self::new(target, places, target.returns(), 0)
     }
 
     #[inline]
     fn new(target: &'a Target<W>, places: Places<W>, starts: &'a [Reg], stack_start: u32) -> Self {
-        let (rules, covered) = match places {
-            Places::Rules(rules) => (rules, RegSet::EMPTY),
-            Places::List(covered) => (&[][..], covered),
+        let (rules, usual, covered) = match places {
+            Places::Rules { rules, usual } => (rules, usual, RegSet::EMPTY),
+            Places::List(covered) => (&[][..], &[][..], covered),
         };
         Self {
             target,
             rules,
+            usual,
             starts,
             covered,
             free: target.present,
@@ -94,8 +98,27 @@ impl<'a, const W: usize> Placer<'a, W> {
         }
     }
 
-    /// Tries each rule for the type in turn. What none of them takes goes on the stack.
+    /// Places a value that is in no group.
+    #[inline(always)]
     pub fn single(&mut self, ty: Type, context: Context<'_>) -> Argument {
+        match self.take_next_register(ty, context) {
+            Some(reg) => Argument::whole(ty, ArgPlace::Reg(reg)),
+            None => self.by_each_rule(ty, context),
+        }
+    }
+
+    /// A short cut for the usual value, which its first rule puts whole in the next free register.
+    #[inline]
+    fn take_next_register(&mut self, ty: Type, context: Context<'_>) -> Option<Reg> {
+        let regs = self.usual.get(ty.index()).filter(|_| !context.is_variadic)?;
+        let index = regs.iter().find(|&index| self.free.has(index))?;
+        self.free.remove(Reg::from_index(index));
+        self.placed += 1;
+        Some(Reg::from_index(index))
+    }
+
+    /// Tries each rule for the type in turn. What none of them takes goes on the stack.
+    fn by_each_rule(&mut self, ty: Type, context: Context<'_>) -> Argument {
         let mut last = None;
         for rule in self.rules.iter().filter(|rule| context.admits(rule, ty)) {
             if rule.by_reference {
@@ -188,7 +211,6 @@ impl<'a, const W: usize> Placer<'a, W> {
         })
     }
 
-    #[inline]
     pub fn member(&mut self, group: &mut Group, ty: Type, context: Context<'_>) -> Argument {
         match group {
             Group::Apart => self.single(ty, context),
@@ -214,6 +236,7 @@ impl<'a, const W: usize> Placer<'a, W> {
         (passed, self.stack_shape(passed, self.first_rule(passed, context)))
     }
 
+    #[inline]
     fn first_rule(&self, ty: Type, context: Context<'_>) -> Option<&'static PassRule> {
         self.rules.iter().find(|rule| context.admits(rule, ty))
     }
