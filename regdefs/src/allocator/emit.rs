@@ -3,21 +3,16 @@
 use super::analysis::Facts;
 use super::assign::Assignment;
 use super::lir::{BlockId, Outside};
-use super::moves::{Anchor, Purpose, SlotId, held, written};
+use super::moves::{Anchor, Purpose, held, written};
 use super::regfile::{MAX_WORDS, Mask, bits};
 use super::spill::SlotSharing;
 use super::table::{EntityRef, Table, refill, running_totals};
 use crate::{Allocation, Edit, Place, Reg, Slot};
 
 pub fn edits<const W: usize>(assignment: &Assignment<W>, sharing: &SlotSharing, allocation: &mut Allocation) {
-    let renumber = |slot: &mut Slot| {
-        if let Slot::Spill(number) = slot {
-            *number = sharing.number(SlotId::from_u32(*number));
-        }
-    };
     for index in assignment.places_in_slots.iter().map(|place| place.index()) {
         if let Place::Slot(slot) = &mut allocation.places[index] {
-            renumber(slot);
+            sharing.renumber(slot);
         }
     }
     let entries = assignment.edits.log.entries();
@@ -37,7 +32,7 @@ pub fn edits<const W: usize>(assignment: &Assignment<W>, sharing: &SlotSharing, 
         for entry in stores.iter().chain(walked) {
             let (mut edit, list) = (entry.edit, list(allocation, entry.anchor));
             if let Edit::Load { from: slot, .. } | Edit::Store { to: slot, .. } = &mut edit {
-                renumber(slot);
+                sharing.renumber(slot);
             }
             let position = starts[list + 1] as usize;
             (allocation.edits[position], allocation.edit_lists[position]) = (edit, list as u32);
@@ -45,6 +40,26 @@ pub fn edits<const W: usize>(assignment: &Assignment<W>, sharing: &SlotSharing, 
         }
     }
     allocation.edit_starts = starts;
+}
+
+pub fn stack_maps<const W: usize>(
+    assignment: &mut Assignment<W>,
+    sharing: &SlotSharing,
+    allocation: &mut Allocation,
+) {
+    allocation.roots.clear();
+    allocation.safepoints.clear();
+    assignment.roots.sort_by_key(|root| root.0);
+    for map in assignment.roots.chunk_by(|a, b| a.0 == b.0) {
+        let first = allocation.roots.len() as u32;
+        for &(_, mut root) in map {
+            if let Place::Slot(slot) = &mut root.place {
+                sharing.renumber(slot);
+            }
+            allocation.roots.push(root);
+        }
+        allocation.safepoints.push((map[0].0, first..allocation.roots.len() as u32));
+    }
 }
 
 #[inline(always)]

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use super::analysis::{Classes, Facts, Liveness, Uses, Webs};
+use super::analysis::{Classes, Facts, Liveness, References, Uses, Webs};
 use super::assign::{Assigner, Assignment};
 use super::decisions::{Decision, Journal};
 use super::lir::{BlockId, Lir, Outside, Point, ValueFlags};
@@ -21,6 +21,7 @@ pub struct Analyses {
     liveness: Liveness,
     pub uses: Uses,
     webs: Webs,
+    references: References,
 }
 
 /// The results and buffers of the other phases, for sets of `W` words.
@@ -55,6 +56,7 @@ impl Analyses {
     ) -> Result<Facts<'a>, Error> {
         self.classes.choose::<W>(file, lir);
         self.find_live_ranges::<W>(file, lir)?;
+        self.references.find(lir, &self.uses);
         self.webs.separate(lir, &self.liveness, &self.uses);
         if strategy != Strategy::Fast {
             self.webs.coalesce(lir, &self.liveness, &self.uses);
@@ -66,6 +68,7 @@ impl Analyses {
             liveness: &self.liveness,
             uses: &self.uses,
             webs: &self.webs,
+            references: &self.references,
         })
     }
 }
@@ -121,6 +124,7 @@ impl<const W: usize> Phases<W> {
             &mut allocation.slots,
         );
         emit::edits(&self.assignment, sharing, allocation);
+        emit::stack_maps(&mut self.assignment, sharing, allocation);
         Ok(())
     }
 

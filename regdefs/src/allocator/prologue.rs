@@ -68,6 +68,12 @@ impl Framing {
         for edge in lir.edges.iter().filter(|edge| self.anchors[edge.from] < self.anchors[edge.to]) {
             deepest = if edge.to <= edge.from { deepest.min(self.anchors[edge.from]) } else { deepest };
         }
+        // No epilogue can stand on an edge that cannot be split.
+        for edge in
+            lir.edges.iter().filter(|edge| edge.is_fixed && self.anchors[edge.to] < self.anchors[edge.from])
+        {
+            deepest = deepest.min(self.anchors[edge.to]);
+        }
         let mut cycles_reach = BlockId::ENTRY;
         for block in Span::new(BlockId::ENTRY, deepest.plus(1)).iter() {
             let preds = lir.preds_of(block);

@@ -43,7 +43,11 @@ impl Classes {
     #[inline(always)]
     pub fn of(&self, file: &RegisterFile, lir: &Lir, value: ValueId) -> ClassChoice {
         let info = &lir.values[value];
-        if info.is(ValueFlags::MIXED) { self.choices[value] } else { usual(file.ty(info.ty)) }
+        match info.default {
+            _ if info.is(ValueFlags::MIXED) => self.choices[value],
+            SetId::EMPTY => usual(file.ty(info.ty)),
+            default => ClassChoice { preferred: default, alternate: default },
+        }
     }
 
     pub fn choose<const W: usize>(&mut self, file: &RegisterFile, lir: &Lir) {

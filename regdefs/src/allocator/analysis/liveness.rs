@@ -7,9 +7,10 @@
 
 use alloc::vec::Vec;
 
-use crate::allocator::lir::{BlockId, Lir, OpFlags, ValueFlags, ValueId};
+use crate::HomeAccess;
+use crate::allocator::lir::{BlockId, ClobberId, Lir, OpFlags, ValueFlags, ValueId};
 use crate::allocator::regfile::bits;
-use crate::allocator::table::{EntityRef, PackedOption, Table, indices};
+use crate::allocator::table::{EntityRef, PackedOption, Position, Table, indices};
 
 /// Visits of a word to an edge that all words share: for each point of the function, and regardless.
 const WORK_PER_POINT: usize = 8;
@@ -32,6 +33,8 @@ pub struct Liveness {
     values: Table<GlobalId, ValueId>,
     /// The conservative values of each word.
     conservative: Table<WordId, u64>,
+    /// The values that are never conservative. Empty if there are none.
+    exact: Table<WordId, u64>,
     first_entries: Table<BlockId, PackedOption<EntryId>>,
     entries: Table<EntryId, Entry>,
     solver: Solver,
@@ -97,6 +100,7 @@ impl GlobalId {
 impl Liveness {
     pub fn solve(&mut self, lir: &Lir) {
         self.collect_events(lir);
+        self.mark_exact(lir);
         let blocks = lir.all_blocks().len();
         self.solver.transfers.grow(blocks, Transfer::default());
         self.solver.touched.fit(blocks);
@@ -106,7 +110,8 @@ impl Liveness {
         self.conservative.clear();
         let mut shared_work = FREE_WORK + WORK_PER_POINT * lir.ops.len();
         for word in self.solver.latest_events.keys().iter() {
-            let conservative = self.solver.solve_word(lir, word, &mut shared_work);
+            let exact = self.exact.get(word).copied().unwrap_or(0);
+            let conservative = self.solver.solve_word(lir, word, exact, &mut shared_work);
             self.conservative.push(conservative);
             self.solver.drain(|block, transfer| {
                 let transfer = Transfer { live_out: transfer.live_out | conservative, ..transfer };
@@ -124,6 +129,7 @@ impl Liveness {
         self.values.clear();
         self.solver.latest_events.clear();
         self.solver.events.clear();
+        let (has_watched_homes, mut clobber) = (!lir.watched_homes.is_empty(), ClobberId::default());
         for block in lir.all_blocks().iter() {
             for &param in &lir.params[lir.params_of(block)] {
                 let (transfer, bit) = self.event(param, block);
@@ -135,12 +141,45 @@ impl Liveness {
                     let defined = if op.is(OpFlags::DEF) { bit } else { 0 };
                     transfer.defined |= defined;
                     transfer.exposed |= bit & !transfer.defined;
+                } else if has_watched_homes && op.is(OpFlags::CLOBBER) {
+                    self.expose_homes(lir, block, clobber);
+                    clobber = clobber.plus(1);
                 }
             }
             for &arg in lir.args_of(block) {
                 let (transfer, bit) = self.event(arg, block);
                 transfer.live_out |= bit;
             }
+        }
+    }
+
+    #[cold]
+    fn expose_homes(&mut self, lir: &Lir, block: BlockId, clobber: ClobberId) {
+        if lir.clobbers[clobber].home_access != HomeAccess::None {
+            for &value in &lir.watched_homes {
+                let (transfer, bit) = self.event(value, block);
+                transfer.exposed |= bit & !transfer.defined;
+            }
+        }
+    }
+
+    /// A collector must not be shown a dead reference, nor a bundle be asked to carry a dead def of its terminator.
+    fn mark_exact(&mut self, lir: &Lir) {
+        self.exact.clear();
+        if !lir.has_safepoints && !lir.has_fixed_edges {
+            return;
+        }
+        self.exact.refill(self.solver.latest_events.len(), 0);
+        let exits = lir
+            .all_blocks()
+            .iter()
+            .filter(|&block| lir.blocks[block].has_fixed_exit)
+            .filter_map(|block| lir.insts_of(block).last());
+        let defs = exits.flat_map(|inst| &lir.ops[inst.defs()]).map(|op| op.value);
+        let references =
+            self.values.iter().copied().filter(|&value| lir.values[value].is(ValueFlags::REFERENCE));
+        for global in references.chain(defs).filter_map(|value| self.global_of[value].expand()) {
+            self.exact[global.word()] |= global.bit();
         }
     }
 
@@ -206,7 +245,7 @@ impl Liveness {
 
 impl Solver {
     /// Leaves the word's answer in `transfers`, and returns the values that it does not cover.
-    fn solve_word(&mut self, lir: &Lir, word: WordId, shared_work: &mut usize) -> u64 {
+    fn solve_word(&mut self, lir: &Lir, word: WordId, exact: u64, shared_work: &mut usize) -> u64 {
         let own_work = WORK_PER_EVENT * self.load(word, 0);
         if let Some(left) = self.flow(lir, !0, own_work + *shared_work) {
             *shared_work = left.min(*shared_work);
@@ -214,13 +253,14 @@ impl Solver {
         }
         *shared_work = 0;
         self.drain(|_, _| {});
-        let [far, all] = self.far_reaching(word);
+        let [far, all] = self.far_reaching(word).map(|values| values & !exact);
         self.load(word, far);
         if self.flow(lir, !far, own_work).is_some() {
             return far;
         }
         self.drain(|_, _| {});
         self.load(word, all);
+        self.flow(lir, exact, usize::MAX);
         all
     }
 

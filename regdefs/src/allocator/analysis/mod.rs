@@ -3,6 +3,7 @@
 mod classes;
 mod liveness;
 mod ranges;
+mod references;
 mod usage;
 mod uses;
 mod webs;
@@ -10,6 +11,7 @@ mod webs;
 pub use self::classes::Classes;
 pub use self::liveness::{LiveIn, Liveness};
 pub use self::ranges::Segment;
+pub use self::references::References;
 pub use self::usage::{Usage, usage};
 pub use self::uses::Uses;
 pub use self::webs::{Link, WebId, Webs};
@@ -25,6 +27,7 @@ pub struct Facts<'a> {
     pub liveness: &'a Liveness,
     pub uses: &'a Uses,
     pub webs: &'a Webs,
+    pub references: &'a References,
 }
 
 impl<'a> Facts<'a> {
@@ -90,6 +93,6 @@ impl<'a> Facts<'a> {
     }
 
     pub fn client(&self, value: ValueId) -> crate::Value {
-        self.lir.client_value(self.file, value)
+        self.lir.client_value(value)
     }
 }

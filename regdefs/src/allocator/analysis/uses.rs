@@ -13,7 +13,7 @@ use crate::allocator::lir::{
 };
 use crate::allocator::regfile::{Mask, Rank, RegisterFile};
 use crate::allocator::table::{PackedOption, Position, Span, Table};
-use crate::{Error, Site};
+use crate::{Error, HomeAccess, Site};
 
 #[derive(Default)]
 pub struct Uses {
@@ -92,6 +92,10 @@ impl Uses {
         &self.pins
     }
 
+    pub fn is_read(&self, param: ParamId) -> bool {
+        self.is_param_read[param]
+    }
+
     /// The parameters of a block that are read.
     #[inline(always)]
     pub fn params(&self, lir: &Lir, block: BlockId) -> impl Iterator<Item = ValueId> {
@@ -144,11 +148,7 @@ impl Uses {
         self.pins.reverse();
         let is_undefined =
             |&&value: &&ValueId| !lir.values[value].is(ValueFlags::DEFINED | ValueFlags::CONSTANT);
-        liveness
-            .globals()
-            .iter()
-            .find(is_undefined)
-            .map_or(Ok(()), |&value| Err(self.undefined(file, lir, value)))
+        liveness.globals().iter().find(is_undefined).map_or(Ok(()), |&value| Err(self.undefined(lir, value)))
     }
 
     /// Goes from what is live into the next block to what is live out of this one.
@@ -182,8 +182,48 @@ impl Uses {
 
     #[inline(always)]
     fn sweep_block<const W: usize>(&mut self, file: &RegisterFile, lir: &Lir, block: BlockId) {
-        let points = lir.points_of(block);
-        let (mut insts, mut next_inst) = (lir.insts_in(just(block)), points.end);
+        let (points, mut insts) = (lir.points_of(block), lir.insts_in(just(block)));
+        let watching =
+            if lir.watched_homes.is_empty() { &[] } else { &lir.clobbers[lir.clobbers_in(just(block))] };
+        let (mut accesses, mut end) =
+            (watching.iter().rev().filter(|it| it.home_access != HomeAccess::None), points.end);
+        loop {
+            let access = accesses.next().map(|access| lir.inst_at(block, access.point).first_op);
+            self.sweep_points::<W>(
+                file,
+                lir,
+                block,
+                &mut insts,
+                Span::new(access.unwrap_or(points.start), end),
+            );
+            let Some(access) = access else { break };
+            for &value in &lir.watched_homes {
+                let life = &mut self.values[value];
+                (life.live_until, life.end) =
+                    (life.live_until.expand().unwrap_or(access).into(), life.end.max(access));
+            }
+            end = access;
+        }
+        for param in lir.params_of(block).iter() {
+            let value = lir.params[param];
+            if let Some(end) = self.values[value].live_until.take() {
+                self.is_param_read[param] = true;
+                self.segments.push(Segment { start: points.start, end, value });
+            }
+        }
+    }
+
+    /// Needs: whole instructions of one block.
+    #[inline(always)]
+    fn sweep_points<const W: usize>(
+        &mut self,
+        file: &RegisterFile,
+        lir: &Lir,
+        block: BlockId,
+        insts: &mut Span<InstId>,
+        points: Span<Point>,
+    ) {
+        let mut next_inst = points.end;
         for (point, op) in points.iter().zip(&lir.ops[points]).rev() {
             let inst_end = next_inst;
             next_inst = if op.is(OpFlags::FIRST) { point } else { next_inst };
@@ -213,18 +253,11 @@ impl Uses {
                 }
             }
             if op.is(OpFlags::NARROW) {
-                goal = self.narrow::<W>(file, lir, &mut insts, point, op, goal);
+                goal = self.narrow::<W>(file, lir, insts, point, op, goal);
             }
             self.occurrences[point] = Occurrence { next: life.first, goal, block, dies };
             let end = life.end.max(point.plus(op.is(OpFlags::DEF).into()));
             self.values[op.value] = Life { first: point, end, goal, live_until };
-        }
-        for param in lir.params_of(block).iter() {
-            let value = lir.params[param];
-            if let Some(end) = self.values[value].live_until.take() {
-                self.is_param_read[param] = true;
-                self.segments.push(Segment { start: points.start, end, value });
-            }
         }
     }
 
@@ -255,7 +288,7 @@ impl Uses {
     }
 
     #[cold]
-    fn undefined(&self, file: &RegisterFile, lir: &Lir, value: ValueId) -> Error {
+    fn undefined(&self, lir: &Lir, value: ValueId) -> Error {
         let site = match self.occurrences(value).next() {
             Some(point) => {
                 Site::Operand(lir.inst_at(self.at(point).block, point).client, lir.ops[point].operand.into())
@@ -265,7 +298,7 @@ impl Uses {
                 edge.map_or(Site::Function, |edge| Site::Edge(edge.client.0, edge.client.1 as usize))
             }
         };
-        Error::Undefined { site, value: lir.client_value(file, value) }
+        Error::Undefined { site, value: lir.client_value(value) }
     }
 }
 

@@ -9,7 +9,7 @@ use alloc::vec::Vec;
 use super::liveness::{GlobalId, Liveness};
 use super::ranges::{LiveRanges, Segment};
 use super::uses::Uses;
-use crate::allocator::lir::{EdgeId, Lir, Point, ValueId};
+use crate::allocator::lir::{EdgeId, Lir, Point, ValueFlags, ValueId};
 use crate::allocator::table::{
     EntityRef, PackedOption, Position, Table, find_root, heaviest_first, index_in, indices,
 };
@@ -182,9 +182,10 @@ impl Webs {
         let (Some(input), Some(output)) = (self.of(link.input), self.of(link.output)) else { return };
         let [a, b] = [input, output].map(|web| find_root(&mut self.parents, web));
         let is_alike = || {
-            lir.values[link.input].ty == lir.values[link.output].ty
-                && !lir.is_constant(link.input)
-                && !lir.is_constant(link.output)
+            let [from, to] = [link.input, link.output].map(|value| &lir.values[value]);
+            from.ty == to.ty
+                && from.is(ValueFlags::REFERENCE) == to.is(ValueFlags::REFERENCE)
+                && !(from.flags | to.flags).intersects(ValueFlags::CONSTANT | ValueFlags::HOMED)
         };
         if a != b && !(is_alike() && self.merge(a, b)) {
             self.links.push(link);

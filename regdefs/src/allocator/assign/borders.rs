@@ -7,6 +7,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::Walk;
+use super::bundles::Bundles;
 use super::edges::{Arrival, Edges};
 use super::entry::{Ballots, Seating};
 use crate::allocator::lir::{BlockId, Edge, EdgeId, InstFlags, Pred, ValueId};
@@ -20,6 +21,7 @@ use crate::{Error, Site};
 pub struct Borders<const W: usize> {
     edges: Edges<W>,
     ballots: Ballots<W>,
+    pub bundles: Bundles<W>,
     /// The blocks that have edges still to be walked, each with its entry state in `seats`.
     waiting: Vec<(BlockId, Range<usize>)>,
     seats: Vec<Seat>,
@@ -38,6 +40,9 @@ impl<const W: usize> Walk<'_, W> {
         borders.edges.reset(&self.facts);
         borders.waiting.clear();
         borders.seats.clear();
+        if self.facts.lir.has_fixed_edges {
+            borders.bundles.find(&self.facts);
+        }
     }
 
     /// Whether a block simply takes over the state at the end of one block before it.
@@ -45,6 +50,7 @@ impl<const W: usize> Walk<'_, W> {
     fn is_plain(&self, block: BlockId) -> bool {
         matches!(self.facts.lir.preds_of(block), [only] if only.block < block)
             && self.facts.lir.params_of(block).is_empty()
+            && !self.facts.lir.blocks[block].has_fixed_entry
     }
 
     /// Needs: empty registers.
@@ -59,12 +65,17 @@ impl<const W: usize> Walk<'_, W> {
             }
             return Ok(());
         }
-        Seating::run(
-            (&facts, self.plan, self.framing),
-            &mut self.state,
-            &borders.edges,
-            &mut borders.ballots,
-        );
+        let is_agreed = facts.lir.blocks[block].has_fixed_entry;
+        if is_agreed {
+            self.enter_by_bundle(block, &mut borders.bundles)?;
+        } else {
+            Seating::run(
+                (&facts, self.plan, self.framing),
+                &mut self.state,
+                &borders.edges,
+                &mut borders.ballots,
+            );
+        }
         let registers = &self.state.registers;
         for value in facts.uses.params(facts.lir, block).filter(|&param| registers.holds_dirty(param)) {
             self.dirty_params.extend(registers.location(value).expand().map(|start| ParamSite {
@@ -72,6 +83,9 @@ impl<const W: usize> Walk<'_, W> {
                 block,
                 start,
             }));
+        }
+        if is_agreed {
+            return Ok(());
         }
         let walked = preds.partition_point(|pred| pred.block < block);
         if walked < preds.len() {
@@ -89,15 +103,13 @@ impl<const W: usize> Walk<'_, W> {
     #[inline(always)]
     pub(super) fn leave(&mut self, block: BlockId, borders: &mut Borders<W>) -> Result<bool, Error> {
         let (facts, lir, next) = (self.facts, self.facts.lir, block.plus(1));
-        let (edges, has_fetches, mut is_carried) = (lir.edges_of(block), !self.fetches.is_empty(), false);
-        for (successor, id) in (0..).zip(edges.iter()) {
-            if has_fetches {
-                // Before any folded block, since what is fetched lasts no further than this edge.
-                let mut edge = lir.edges[id];
-                edge.client = (lir.blocks[block].client, successor);
-                self.fetch(self.moment(&edge)).map_err(|value| self.no_route(&edge, value))?;
-            }
-            if lir.edges[id].to == next && self.is_plain(next) {
+        let (edges, mut is_carried) = (lir.edges_of(block), false);
+        let has_results = !self.fetches.is_empty()
+            || lir.insts_of(block).last().is_some_and(|last| last.is(InstFlags::DEFINES_ON_EDGE));
+        for (successor, id) in (0..).zip(edges.iter()).filter(|&(_, id)| !lir.edges[id].is_fixed) {
+            if has_results {
+                self.record_with_results(successor, id, &mut borders.edges)?;
+            } else if lir.edges[id].to == next && self.is_plain(next) {
                 is_carried = true;
             } else {
                 borders.edges.record(&facts, &self.state.registers, id);
@@ -114,6 +126,32 @@ impl<const W: usize> Walk<'_, W> {
             self.offer_hoisting(block, edges, &mut borders.edges);
         }
         Ok(is_carried)
+    }
+
+    /// Records an edge of a terminator whose results are fetched on its edges, or appear on only some of them.
+    #[inline(never)]
+    fn record_with_results(&mut self, successor: u32, id: EdgeId, edges: &mut Edges<W>) -> Result<(), Error> {
+        let (facts, lir, mut edge) = (self.facts, self.facts.lir, self.facts.lir.edges[id]);
+        let defs = lir.insts_of(edge.from).last().into_iter().flat_map(|inst| lir.edge_defs(inst));
+        let mut replaced = Vec::new();
+        for (value, _, reg) in defs.filter(|def| def.1 == successor as usize) {
+            let (registers, start) =
+                (&mut self.state.registers, facts.file.rank(reg).expect("a def on an edge is allocatable"));
+            replaced.push((value, registers.location(value), registers.holds_dirty(value)));
+            registers.release(value);
+            registers.define(value, start, facts.run(value, start), true);
+        }
+        // Before any folded block, since what is fetched lasts no further than this edge.
+        edge.client = (lir.blocks[edge.from].client, successor);
+        self.fetch(self.moment(&edge)).map_err(|value| self.no_route(&edge, value))?;
+        edges.record(&facts, &self.state.registers, id);
+        for (value, start, is_dirty) in replaced {
+            self.state.registers.release(value);
+            start.expand().into_iter().for_each(|start| {
+                self.state.registers.occupy(value, start, facts.run(value, start), is_dirty)
+            });
+        }
+        Ok(())
     }
 
     /// A critical edge's edits would need a block of their own, and a jump. If it is the branch's usual way out,

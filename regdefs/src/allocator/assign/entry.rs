@@ -388,8 +388,9 @@ impl<'a, const W: usize> Seating<'a, W> {
             ballots.all.iter().filter(|ballot| !facts.is_conservative(ballot.value))
         {
             let life = facts.uses.of(value);
-            // A value that no op has yet had is a parameter.
-            let changes = life.first >= self.now || lir.values[value].is(ValueFlags::REDEFINED);
+            // A value that no op has yet had is a parameter, unless it was in its home all along.
+            let is_param = life.first >= self.now && !lir.values[value].is(ValueFlags::HOMED);
+            let changes = is_param || lir.values[value].is(ValueFlags::REDEFINED);
             let is_dirty = changes
                 || (dirty > 0.0
                     && (is_small

@@ -4,28 +4,18 @@
 //! A value that is in the way and still needed stays in a copy that the instruction reads, or else moves to a free
 //! register, or else goes to memory.
 
-use alloc::vec::Vec;
-
 use super::Walk;
 use super::choice::Displaced;
 use super::solver::{End, Item, ItemId, Items, Placement, Solver, Spot, prefers_swap};
 use crate::allocator::decisions::{Decision, Reason};
-use crate::allocator::lir::{ClobberId, InstFlags, Instruction, OpFlags, ValueId};
+use crate::allocator::lir::{ClobberId, InstFlags, Instruction, OpFlags, ValueFlags, ValueId};
 use crate::allocator::moves::{Anchor, Location, Moment, Move, Purpose};
 use crate::allocator::regfile::{Mask, Rank};
-use crate::allocator::table::{EntityRef, Position, Table};
-use crate::{Error, Place, Site};
+use crate::allocator::table::{EntityRef, Position};
+use crate::{Error, HomeAccess, Place, Site};
 
 /// With more items than this, a def in memory does not look for others that share its slot.
 const MAX_COMPARED: usize = 64;
-
-/// The buffers for one instruction.
-#[derive(Default)]
-pub struct Scratch<const W: usize> {
-    solver: Solver<W>,
-    locations: Table<ItemId, Location>,
-    displaced: Vec<Displaced>,
-}
 
 /// What an instruction's items do to the registers.
 #[derive(Clone, Copy, Default)]
@@ -41,14 +31,14 @@ struct Footprint<const W: usize> {
 
 impl<const W: usize> Walk<'_, W> {
     #[inline(always)]
-    pub(super) fn instruction(&mut self, inst: &Instruction, scratch: &mut Scratch<W>) -> Result<(), Error> {
+    pub(super) fn instruction(&mut self, inst: &Instruction, solver: &mut Solver<W>) -> Result<(), Error> {
         self.state.cursor.pass_pins(&self.facts, inst.first_op);
         let is_simple = !inst.is(InstFlags::CLOBBERS | InstFlags::INTRICATE | InstFlags::COMMUTES)
             || (!inst.is(InstFlags::CLOBBERS | InstFlags::INTRICATE) && !prefers_swap(&self.chooser(), inst));
         if is_simple && self.try_without_edits(inst).is_some() {
             Ok(())
         } else {
-            self.solve_and_commit(inst, scratch)
+            self.solve_and_commit(inst, solver)
         }
     }
 
@@ -104,30 +94,46 @@ impl<const W: usize> Walk<'_, W> {
     }
 
     #[inline(never)]
-    fn solve_and_commit(&mut self, inst: &Instruction, scratch: &mut Scratch<W>) -> Result<(), Error> {
+    pub(super) fn solve_and_commit(
+        &mut self,
+        inst: &Instruction,
+        solver: &mut Solver<W>,
+    ) -> Result<(), Error> {
         let facts = self.facts;
         for point in inst.uses().iter() {
             self.state.cursor.pass(facts.lir.ops[point].value, facts.uses.at(point).next);
         }
         let clobber = inst.is(InstFlags::CLOBBERS).then(|| self.state.cursor.pass_clobber(&facts));
         let chooser = super::Chooser { facts: &facts, plan: self.plan, state: &self.state };
-        let Placement { items, is_swapped } = scratch.solver.solve(&chooser, inst, clobber, self.journal)?;
+        let Placement { items, is_swapped } = solver.solve(&chooser, inst, clobber, self.journal)?;
         let moment = Moment {
             anchor: Anchor::Before(inst.client),
             points: inst.points(),
             frequency: self.state.cursor.block().frequency,
         };
 
-        let footprint = self.deliver_inputs(items, &moment, &mut scratch.locations);
-        self.displace(items, &footprint, clobber, &mut scratch.displaced);
-        self.keep_copies(items, &footprint, clobber, &scratch.displaced);
+        let footprint = self.deliver_inputs(items, &moment);
+        let runtime = clobber.filter(|&clobber| facts.lir.clobbers[clobber].involves_runtime());
+        if runtime.is_some_and(|clobber| facts.lir.clobbers[clobber].home_access != HomeAccess::None) {
+            self.write_homes_back();
+        }
+        let dying = items.all().iter().filter_map(|item| item.input).filter(|input| input.dies);
+        dying.for_each(|input| self.state.registers.release(input.value));
+        if let Some(clobber) = runtime {
+            self.give_up_changing(clobber);
+        }
+        self.displace(&footprint, clobber);
+        self.keep_copies(items, &footprint, clobber);
         let staying = (self.state.registers.starts() - footprint.filled) | footprint.in_place;
-        let staying = staying | self.rehouse(inst, items, clobber, &mut scratch.displaced);
+        let staying = staying | self.rehouse(inst, items, clobber);
         let no_route = |value| Error::NoRoute { site: Site::Inst(inst.client), value: facts.client(value) };
         self.flush(moment, staying).map_err(no_route)?;
 
-        self.report(inst, items, &scratch.locations, is_swapped);
-        self.take_results(inst, items, &scratch.locations);
+        if let Some(clobber) = runtime {
+            self.pass_runtime(inst.client, clobber);
+        }
+        self.report(inst, items, is_swapped);
+        self.take_results(inst, items);
         if !inst.is(InstFlags::TERMINATOR) && !self.fetches.is_empty() {
             self.fetch(Moment { anchor: Anchor::After(inst.client), ..moment }).map_err(no_route)?;
             self.fetches.clear();
@@ -137,20 +143,17 @@ impl<const W: usize> Walk<'_, W> {
 
     /// Requests the moves that bring each input to its spot, and lists where each item is.
     #[inline(always)]
-    fn deliver_inputs(
-        &mut self,
-        items: &Items<W>,
-        moment: &Moment,
-        locations: &mut Table<ItemId, Location>,
-    ) -> Footprint<W> {
+    fn deliver_inputs(&mut self, items: &Items<W>, moment: &Moment) -> Footprint<W> {
         let mut footprint = Footprint::default();
-        locations.clear();
+        self.locations.clear();
         for (id, item) in items.all().entries() {
             let Spot::Reg(start) = item.spot else {
-                locations.push(self.deliver_elsewhere(items, id, moment));
+                let location = self.deliver_elsewhere(items, id, moment);
+                self.locations.push(location);
                 continue;
             };
-            locations.push(Location::Reg(start));
+
+            self.locations.push(Location::Reg(start));
             if let Some(output) = item.output {
                 footprint.outputs |= self.facts.run(output.value, start);
             }
@@ -179,6 +182,9 @@ impl<const W: usize> Walk<'_, W> {
         let (item, values) = (&items.all()[id], &self.facts.lir.values);
         let location = match item.spot {
             Spot::Immediate => return Location::Constant,
+            Spot::Outside(outside) if self.facts.lir.is_home_of(outside, item.owner()) => {
+                self.location(item.owner(), None.into())
+            }
             Spot::Outside(outside) => {
                 self.borrowed.push(outside);
                 Location::Outside(outside)
@@ -200,9 +206,8 @@ impl<const W: usize> Walk<'_, W> {
             if !self.backing.is_own_slot(&self.facts, value, location) {
                 let from = self.location(value, start);
                 self.mover.request(Move::new(value, from, location));
-            } else if let Some(start) = start.expand().filter(|&start| self.state.registers.is_dirty(start)) {
-                self.spill(value, start);
-                self.state.registers.mark_clean(start);
+            } else {
+                self.write_back(value);
             }
         }
         location
@@ -219,35 +224,30 @@ impl<const W: usize> Walk<'_, W> {
                 && self.facts.webs.are_joined(other.owner(), item.owner())
                 && !is_apart(other)
         };
-        item.input.is_some_and(|input| values[input.value].ty != values[item.owner()].ty)
+        // A home holds nothing but its value, and holds that until the instruction has read the homes.
+        let is_intruding = item.writes_early() || item.input.is_some_and(|input| input.value != item.owner());
+        (is_intruding && values[item.owner()].is(ValueFlags::HOMED) && !item.is(OpFlags::COPIES))
+            || item.input.is_some_and(|input| values[input.value].ty != values[item.owner()].ty)
             || items.all().len() > MAX_COMPARED
             || items.all().entries().any(|(other_id, other)| other_id != id && is_rival(other))
     }
 
-    /// Releases the inputs that die, and sets aside the other values that would not survive where they are.
+    /// Sets aside the values that would not survive where they are.
     #[inline(always)]
-    fn displace(
-        &mut self,
-        items: &Items<W>,
-        footprint: &Footprint<W>,
-        clobber: Option<ClobberId>,
-        displaced: &mut Vec<Displaced>,
-    ) {
+    fn displace(&mut self, footprint: &Footprint<W>, clobber: Option<ClobberId>) {
         let (facts, lost) = (self.facts, footprint.overwritten | footprint.outputs);
-        let dying = items.all().iter().filter_map(|item| item.input).filter(|input| input.dies);
-        dying.for_each(|input| self.state.registers.release(input.value));
         let certain = lost | clobber.map_or(Mask::EMPTY, |clobber| facts.lir.clobbered(facts.file, clobber));
         let call = clobber.and_then(|clobber| facts.lir.clobbers[clobber].call.expand());
         let suspects =
             certain | call.map_or(Mask::EMPTY, |call| facts.file.set(facts.file.call(call).touched));
         self.state.registers.forget_copies(suspects);
-        displaced.clear();
+        self.displaced.clear();
         for reg in suspects & self.state.registers.occupied() {
             let value = self.state.registers.holder(reg);
             if let Some(from) = self.state.registers.location(value).expand()
                 && (certain.has(reg) || !self.survives(value, from, lost, clobber))
             {
-                displaced.push(Displaced { value, from, is_dirty: self.state.registers.is_dirty(from) });
+                self.displaced.push(Displaced { value, from, is_dirty: self.state.registers.is_dirty(from) });
                 self.state.registers.release(value);
             }
         }
@@ -265,13 +265,7 @@ impl<const W: usize> Walk<'_, W> {
     /// An input that is brought to a register and is needed later stays there. If it has another register, the
     /// better of the two is its place and the other a copy.
     #[inline(always)]
-    fn keep_copies(
-        &mut self,
-        items: &Items<W>,
-        footprint: &Footprint<W>,
-        clobber: Option<ClobberId>,
-        displaced: &[Displaced],
-    ) {
+    fn keep_copies(&mut self, items: &Items<W>, footprint: &Footprint<W>, clobber: Option<ClobberId>) {
         if footprint.filled.is_empty() {
             return;
         }
@@ -284,7 +278,7 @@ impl<const W: usize> Walk<'_, W> {
             }
             let run = self.facts.run(value, start);
             let Some(old) = self.state.registers.location(value).expand() else {
-                let is_dirty = displaced.iter().any(|other| other.value == value && other.is_dirty);
+                let is_dirty = self.displaced.iter().any(|other| other.value == value && other.is_dirty);
                 self.state.registers.occupy(value, start, run, is_dirty);
                 continue;
             };
@@ -302,17 +296,11 @@ impl<const W: usize> Walk<'_, W> {
     /// Finds the displaced values another register, the most urgent first, or else spills them. Returns the
     /// starts of those that went back to a copy, and so need no move.
     #[inline(always)]
-    fn rehouse(
-        &mut self,
-        inst: &Instruction,
-        items: &Items<W>,
-        clobber: Option<ClobberId>,
-        displaced: &mut [Displaced],
-    ) -> Mask<W> {
+    fn rehouse(&mut self, inst: &Instruction, items: &Items<W>, clobber: Option<ClobberId>) -> Mask<W> {
         let mut revived = Mask::EMPTY;
         let (facts, now, taken) = (self.facts, inst.first_op, items.taken().early | items.taken().late);
-        if displaced.len() > 1 {
-            let chooser = self.chooser();
+        if self.displaced.len() > 1 {
+            let chooser = super::Chooser { facts: &facts, plan: self.plan, state: &self.state };
             // Those with a home go first, so that no other takes it.
             let key = |it: &Displaced| {
                 (
@@ -321,9 +309,10 @@ impl<const W: usize> Walk<'_, W> {
                     it.from,
                 )
             };
-            displaced.sort_unstable_by_key(key);
+            self.displaced.sort_unstable_by_key(key);
         }
-        for &lost in &*displaced {
+        for index in 0..self.displaced.len() {
+            let lost = self.displaced[index];
             let Displaced { value, from, is_dirty } = lost;
             if self.state.registers.location(value).is_some() {
                 continue;
@@ -353,6 +342,12 @@ impl<const W: usize> Walk<'_, W> {
     /// Requests that the value's own slot be brought up to date.
     #[inline(always)]
     pub(super) fn spill(&mut self, value: ValueId, from: Rank) {
+        // A home that no def changes is always up to date.
+        if self.facts.lir.values[value].flags & (ValueFlags::HOMED | ValueFlags::REDEFINED)
+            == ValueFlags::HOMED
+        {
+            return;
+        }
         let to = self.location(value, None.into());
         self.mover.request(Move { value, from: Location::Reg(from), to, purpose: Purpose::Spill });
     }

@@ -13,10 +13,12 @@
 //! | `solver` | Where one instruction's operands go. |
 //! | `entry` | What the registers hold where a block starts. |
 //! | `edges` | What each edge carries. |
+//! | `bundles` | What edges that cannot be split agree on. |
 //!
 //! [`Walk`] has no knowledge of its own. It asks those, and carries out their answers.
 
 mod borders;
+mod bundles;
 mod choice;
 mod cursor;
 mod edges;
@@ -24,16 +26,18 @@ mod entry;
 mod instruction;
 mod registers;
 mod results;
+mod runtime;
 mod solver;
 
 use alloc::vec::Vec;
 use core::mem::take;
 
 use self::borders::Borders;
-use self::choice::Chooser;
+use self::choice::{Chooser, Displaced};
 use self::cursor::{BlockInHand, Cursor};
-use self::instruction::Scratch;
 use self::registers::Registers;
+use self::solver::ItemId;
+use self::solver::Solver;
 use super::analysis::{Facts, WebId};
 use super::decisions::Journal;
 use super::lir::{BlockId, OutsideId, Point, ValueId};
@@ -44,13 +48,15 @@ use super::regfile::{Mask, Rank};
 use super::spill::{Backing, ParamSite};
 use super::table::{EntityRef, PackedOption, Table};
 use crate::allocation::InstRecord;
-use crate::{Allocation, Error, Place};
+use crate::{Allocation, Error, Inst, Place, Root};
 
 /// The buffers of the walk.
 #[derive(Default)]
 pub struct Assigner<const W: usize> {
     state: State<W>,
-    scratch: Scratch<W>,
+    solver: Solver<W>,
+    locations: Table<ItemId, Location>,
+    displaced: Vec<Displaced>,
     borders: Borders<W>,
     mover: Mover,
     fetches: Vec<Move>,
@@ -67,6 +73,8 @@ pub struct Assignment<const W: usize> {
     pub places_in_slots: Vec<Point>,
     /// Where operands are outside the allocatable registers.
     pub borrowed: Vec<OutsideId>,
+    /// The roots of each safepoint.
+    pub roots: Vec<(Inst, Root)>,
     /// The registers that instructions write, and those in which the function's arguments arrive.
     pub written: Mask<W>,
     pub received: Mask<W>,
@@ -94,6 +102,9 @@ struct Walk<'a, const W: usize> {
     /// The moves that take the latest instruction's results from where they do not stay. A terminator leaves them
     /// for its edges.
     fetches: &'a mut Vec<Move>,
+    /// For the instruction in hand: where each item is, and the values that have lost their registers.
+    locations: &'a mut Table<ItemId, Location>,
+    displaced: &'a mut Vec<Displaced>,
     journal: &'a mut Journal,
     // The rest is the output.
     edits: &'a mut Edits,
@@ -101,6 +112,7 @@ struct Walk<'a, const W: usize> {
     dirty_params: &'a mut Vec<ParamSite>,
     places_in_slots: &'a mut Vec<Point>,
     borrowed: &'a mut Vec<OutsideId>,
+    roots: &'a mut Vec<(Inst, Root)>,
     places: &'a mut [Place],
     records: &'a mut [InstRecord],
     written: Mask<W>,
@@ -116,13 +128,14 @@ impl<const W: usize> Assigner<W> {
         allocation: &mut Allocation,
         journal: &mut Journal,
     ) -> Result<(), Error> {
-        let Assignment { edits, backing, dirty_params, places_in_slots, borrowed, .. } = assignment;
+        let Assignment { edits, backing, dirty_params, places_in_slots, borrowed, roots, .. } = assignment;
         edits.log.clear();
         edits.slots.clear();
         backing.reset(facts);
         dirty_params.clear();
         places_in_slots.clear();
         borrowed.clear();
+        roots.clear();
         self.mover.clear();
         self.fetches.clear();
         self.state.registers.reset(facts.lir.values.len());
@@ -137,19 +150,27 @@ impl<const W: usize> Assigner<W> {
             state: take(&mut self.state),
             mover: &mut self.mover,
             fetches: &mut self.fetches,
+            locations: &mut self.locations,
+            displaced: &mut self.displaced,
             journal,
             edits,
             backing,
             dirty_params,
             places_in_slots,
             borrowed,
+            roots,
             places: &mut allocation.places,
             records: &mut allocation.insts,
             written: Mask::EMPTY,
             received: Mask::EMPTY,
         };
-        let result = walk.function(&mut self.scratch, &mut self.borders);
+        let result = walk.function(&mut self.solver, &mut self.borders);
         (self.state, assignment.written, assignment.received) = (walk.state, walk.written, walk.received);
+        for &(index, reg) in &facts.lir.constant_places {
+            if let place @ Place::Constant(_) = &mut allocation.places[index.index()] {
+                *place = Place::Reg(reg);
+            }
+        }
         facts
             .lir
             .repeated_places
@@ -161,7 +182,7 @@ impl<const W: usize> Assigner<W> {
 
 impl<const W: usize> Walk<'_, W> {
     #[inline(always)]
-    fn function(&mut self, scratch: &mut Scratch<W>, borders: &mut Borders<W>) -> Result<(), Error> {
+    fn function(&mut self, solver: &mut Solver<W>, borders: &mut Borders<W>) -> Result<(), Error> {
         let (lir, mut is_carried) = (self.facts.lir, false);
         self.reset_borders(borders);
         for block in lir.all_blocks().iter() {
@@ -169,8 +190,12 @@ impl<const W: usize> Walk<'_, W> {
             if !is_carried {
                 self.enter(block, borders)?;
             }
-            for inst in lir.insts_of(block) {
-                self.instruction(inst, scratch)?;
+            let (insts, has_fixed_exit) = (lir.insts_of(block), lir.blocks[block].has_fixed_exit);
+            for inst in &insts[..insts.len() - usize::from(has_fixed_exit)] {
+                self.instruction(inst, solver)?;
+            }
+            if has_fixed_exit {
+                self.leave_by_bundle(block, &mut borders.bundles)?;
             }
             if cfg!(debug_assertions) {
                 self.state.registers.verify();

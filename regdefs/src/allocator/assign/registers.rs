@@ -177,6 +177,10 @@ impl<const W: usize> Registers<W> {
         self.dirty -= Mask::of(start);
     }
 
+    pub fn mark_dirty(&mut self, start: Rank) {
+        self.dirty |= Mask::of(start);
+    }
+
     /// The value no longer occupies anything.
     #[inline(always)]
     pub fn release(&mut self, value: ValueId) {

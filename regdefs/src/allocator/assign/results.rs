@@ -2,11 +2,11 @@
 //! where they cannot stay.
 
 use super::Walk;
-use super::solver::{End, ItemId, Items, Spot};
+use super::solver::{End, Items, Spot};
 use crate::allocator::lir::{InstFlags, Instruction, OpFlags, ValueId};
 use crate::allocator::moves::{Location, Moment, Move};
 use crate::allocator::regfile::{Mask, Rank};
-use crate::allocator::table::{EntityRef, Table};
+use crate::allocator::table::EntityRef;
 use crate::{Place, Reg, Slot};
 
 /// A result goes home at once if the calls that it crosses run this many times as often as its def. Otherwise it
@@ -15,17 +15,11 @@ const EAGER_RATIO: f32 = 3.0;
 
 impl<const W: usize> Walk<'_, W> {
     #[inline(always)]
-    pub(super) fn report(
-        &mut self,
-        inst: &Instruction,
-        items: &Items<W>,
-        locations: &Table<ItemId, Location>,
-        is_swapped: bool,
-    ) {
+    pub(super) fn report(&mut self, inst: &Instruction, items: &Items<W>, is_swapped: bool) {
         let (file, lir) = (self.facts.file, self.facts.lir);
         for entry in items.entries() {
             let Some(item) = entry.item.expand() else { continue };
-            self.places[inst.place_of(&entry.op).index()] = match locations[item] {
+            self.places[inst.place_of(&entry.op).index()] = match self.locations[item] {
                 Location::Reg(start) => {
                     Place::Reg(Reg::from_index(file.reg(start).index() + entry.op.part_offset()))
                 }
@@ -50,15 +44,15 @@ impl<const W: usize> Walk<'_, W> {
     }
 
     #[inline(always)]
-    pub(super) fn take_results(
-        &mut self,
-        inst: &Instruction,
-        items: &Items<W>,
-        locations: &Table<ItemId, Location>,
-    ) {
+    pub(super) fn take_results(&mut self, inst: &Instruction, items: &Items<W>) {
         let facts = self.facts;
         for point in inst.defs().iter() {
             self.state.cursor.pass(facts.lir.ops[point].value, facts.uses.at(point).next);
+        }
+        if inst.is(InstFlags::DEFINES_ON_EDGE) {
+            for (value, _, reg) in facts.lir.edge_defs(inst) {
+                self.written |= facts.file.rank(reg).map_or(Mask::EMPTY, |start| facts.run(value, start));
+            }
         }
         let results = || items.all().entries().map_while(|(id, item)| Some((id, item, item.output?)));
         for (_, item, End { value, dies, .. }) in results() {
@@ -71,7 +65,7 @@ impl<const W: usize> Walk<'_, W> {
             self.define(value, start, dies);
         }
         for (id, item, End { value, .. }) in results().filter(|(.., output)| !output.dies) {
-            match locations[id] {
+            match self.locations[id] {
                 Location::Reg(start)
                     if item.is(OpFlags::FIXED) && !inst.is(InstFlags::TERMINATOR | InstFlags::REGROUPS) =>
                 {
@@ -126,7 +120,12 @@ impl<const W: usize> Walk<'_, W> {
         if facts.lir.is_constant(value) || self.backing.is_own_slot(&facts, value, from) {
             return;
         }
-        let free = facts.fitting(value, facts.preferred(value), !self.state.registers.occupied());
+        let on_edges = facts
+            .lir
+            .edge_defs(inst)
+            .filter_map(|(value, _, reg)| Some(facts.run(value, facts.file.rank(reg)?)));
+        let taken = on_edges.fold(self.state.registers.occupied(), |all, run| all | run);
+        let free = facts.fitting(value, facts.preferred(value), !taken);
         let to = match chooser.choose(value, chooser.next_goal(value), free, inst.first_op) {
             Some((start, _)) => {
                 self.state.registers.occupy(value, start, facts.run(value, start), true);

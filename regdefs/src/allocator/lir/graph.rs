@@ -24,6 +24,7 @@ pub struct Graph {
     /// Whether every edge goes to a higher number, and every block but the first has one.
     is_forward: bool,
     has_frequencies: bool,
+    has_fixed_edges: bool,
     /// The blocks that are not folded, in reverse postorder, and then the unreachable ones.
     order: Vec<Block>,
     /// The blocks on the search's path, each with the end of the edges that it has yet to follow.
@@ -39,6 +40,9 @@ struct Node {
     frequency: Option<f32>,
     is_folded: bool,
     follows_folded: bool,
+    /// Whether some edge into it, and some edge out of it, cannot be split.
+    has_fixed_entry: bool,
+    has_fixed_exit: bool,
     visit: Visit,
     /// Its position in `order`, once that is complete.
     position: u32,
@@ -57,11 +61,16 @@ impl Graph {
     pub fn reset(&mut self, blocks: usize, entry: Block) {
         refill(&mut self.nodes, blocks + 1, Node::default());
         self.targets.clear();
-        (self.is_forward, self.has_frequencies) = (entry.0 == 0, false);
+        (self.is_forward, self.has_frequencies, self.has_fixed_edges) = (entry.0 == 0, false, false);
     }
 
     #[inline(always)]
-    pub fn add_edge(&mut self, from: Block, to: Block) {
+    pub fn add_edge(&mut self, from: Block, to: Block, can_split: bool) {
+        if !can_split {
+            self.nodes[from.0 as usize].has_fixed_exit = true;
+            self.nodes[to.0 as usize].has_fixed_entry = true;
+            self.has_fixed_edges = true;
+        }
         self.is_forward &= to > from;
         self.targets.push(to);
         self.nodes[to.0 as usize].pred_count += 1;
@@ -91,7 +100,12 @@ impl Graph {
     pub fn can_fold(&self, block: Block) -> bool {
         let node = self.node(block);
         let &[target] = &self.targets[self.edges(block)] else { return false };
-        node.pred_count == 1 && target != block && !node.follows_folded && !self.node(target).is_folded
+        node.pred_count == 1
+            && !node.has_fixed_entry
+            && !node.has_fixed_exit
+            && target != block
+            && !node.follows_folded
+            && !self.node(target).is_folded
     }
 
     #[inline(always)]
@@ -124,6 +138,8 @@ impl Graph {
             frequency: 1.0,
             within: None.into(),
             needs_frame: false,
+            has_fixed_exit: false,
+            has_fixed_entry: false,
         };
         lir.has_unreachable_blocks = reachable < self.order.len();
         lir.loops.clear();
@@ -138,6 +154,12 @@ impl Graph {
             self.gather_loops(reachable, lir);
         }
         self.link(lir);
+        lir.has_fixed_edges = self.has_fixed_edges;
+        for edge in if self.has_fixed_edges { &mut *lir.edges } else { &mut [] } {
+            edge.is_fixed = self.node(lir.blocks[edge.to].client).has_fixed_entry;
+            lir.blocks[edge.to].has_fixed_entry = edge.is_fixed;
+            lir.blocks[edge.from].has_fixed_exit |= edge.is_fixed;
+        }
     }
 
     #[inline(always)]
@@ -241,6 +263,7 @@ impl Graph {
                     to,
                     client: if folded.is_some() { (next, 0) } else { (source, successor) },
                     first_arg: Default::default(),
+                    is_fixed: false,
                     frequency: given.unwrap_or(frequency.min(lir.blocks[to].frequency)),
                 });
             }

@@ -25,7 +25,7 @@ pub use self::read::Lowering;
 pub use self::simplify::Simplifier;
 use super::regfile::{CallId, FixedRun, MAX_WORDS, Mask, Rank, RegisterFile, SetId, TypeId};
 use super::table::{EntityRef, PackedOption, Position, Span, Table, indices};
-use crate::{Block, Inst, Place, Slot, Value};
+use crate::{Block, HomeAccess, Inst, Place, Reg, Safepoint, Slot, Type, Value};
 
 indices! {
     /// A block, by its position in the order of the walk.
@@ -46,6 +46,7 @@ indices! {
     /// A call, or another instruction that destroys registers.
     ClobberId = "clobber";
     OutsideId = "outside";
+    DetailId = "detail";
 }
 
 impl Point {
@@ -70,6 +71,8 @@ pub struct Lir {
     pub params: Table<ParamId, ValueId>,
     pub args: Table<ArgId, ValueId>,
     pub values: Table<ValueId, ValueInfo>,
+    /// The first is that of every value that has none of its own.
+    details: Table<DetailId, Detail>,
     pub clobbers: Table<ClobberId, Clobber>,
     /// The registers that each of `clobbers` names outright, in masks of the register file's width.
     clobber_masks: Vec<u64>,
@@ -83,6 +86,16 @@ pub struct Lir {
     pub destroyed: [u64; MAX_WORDS],
     /// The places of deleted copies that repeat another operand's place: the index of each, and of the other.
     pub repeated_places: Vec<[Point; 2]>,
+    /// The places of uses that read a constant from a register that always has it.
+    pub constant_places: Vec<(Point, Reg)>,
+    /// The defs that would like the place of a use, ascending.
+    pub wished_ties: Vec<WishedTie>,
+    /// The values whose homes an instruction that reads the homes must find up to date, and that may not be.
+    pub watched_homes: Vec<ValueId>,
+    pub has_safepoints: bool,
+    pub has_roots_in_registers: bool,
+    /// Whether some edge [`is_fixed`](Edge::is_fixed).
+    pub has_fixed_edges: bool,
     pub has_copies: bool,
     /// Whether some value is [`ValueFlags::MIXED`].
     pub has_mixed: bool,
@@ -108,6 +121,9 @@ pub struct BasicBlock {
     pub within: PackedOption<LoopId>,
     /// Whether one of its own instructions needs the prologue to have run.
     pub needs_frame: bool,
+    /// Whether some edge out of it, and whether every edge into it, [`is_fixed`](Edge::is_fixed).
+    pub has_fixed_exit: bool,
+    pub has_fixed_entry: bool,
 }
 
 /// The hot path of a loop. Its blocks are adjacent, and its cold blocks come after them.
@@ -129,6 +145,8 @@ pub struct Edge {
     pub client: (Block, u32),
     first_arg: ArgId,
     pub frequency: f32,
+    /// Whether no edit may stand on it. If one edge into a block cannot be split, none is.
+    pub is_fixed: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -167,6 +185,10 @@ bitflags! {
         const RECEIVES = 1 << 7;
         /// A copy into one part of a value, which keeps the rest.
         const FILLS_PART = 1 << 8;
+        /// One of its defs is among the function's `wished_ties`.
+        const WISHES_TIE = 1 << 9;
+        /// A terminator with a def that is [`Outside::OnEdge`].
+        const DEFINES_ON_EDGE = 1 << 10;
     }
 }
 
@@ -246,8 +268,11 @@ bitflags! {
         const IMMEDIATE = 1 << 12;
         /// It is the first of its instruction's points.
         const FIRST = 1 << 13;
-        /// The use of a copy that cannot be tied, but is deleted if the def that follows gets the same register.
+        /// A use that is not tied, but whose register the def at its `tie_distance` would like: to delete a copy, or
+        /// for the cheaper form of the instruction.
         const FEEDS = 1 << 14;
+        /// At most one of an instruction's ops with this flag is in memory.
+        const ALONE = 1 << 15;
     }
 }
 
@@ -285,6 +310,11 @@ impl Op {
 pub enum Outside {
     ClientSlot(u32),
     Reg(FixedRun),
+    /// The register in which a def appears on one edge of its terminator. The terminator counts as destroying it.
+    OnEdge {
+        successor: u16,
+        start: Reg,
+    },
 }
 
 impl Outside {
@@ -292,17 +322,46 @@ impl Outside {
     pub fn place(self) -> Place {
         match self {
             Self::ClientSlot(slot) => Place::Slot(Slot::Client(slot)),
-            Self::Reg(run) => Place::Reg(run.start),
+            Self::Reg(FixedRun { start, .. }) | Self::OnEdge { start, .. } => Place::Reg(start),
         }
     }
 }
 
+/// A moment at which values may have to change their places: an instruction destroys registers, is a safepoint,
+/// looks at the homes, or leaves by an edge that cannot be split.
 #[derive(Clone, Copy)]
 pub struct Clobber {
     /// The gap between its instruction's uses and defs.
     pub point: Point,
     pub call: PackedOption<CallId>,
     pub frequency: f32,
+    pub home_access: HomeAccess,
+    pub safepoint: Option<Safepoint>,
+}
+
+impl Clobber {
+    /// Whether the client's run-time system looks at values here.
+    #[inline(always)]
+    pub fn involves_runtime(&self) -> bool {
+        self.home_access != HomeAccess::None || self.safepoint.is_some()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct WishedTie {
+    pub def: Point,
+    pub input: Point,
+    /// What any other place costs.
+    pub price: f32,
+}
+
+/// What only a few values have.
+#[derive(Clone, Copy, Default)]
+pub struct Detail {
+    /// For a constant, the starts in which the client can make it.
+    pub remat: SetId,
+    /// The client slot in which it waits.
+    pub home: Option<u32>,
 }
 
 #[derive(Clone, Copy)]
@@ -310,14 +369,18 @@ pub struct ValueInfo {
     /// The client's number for it.
     pub client: u32,
     pub ty: TypeId,
-    /// For a constant, the starts in which the client can make it.
-    pub remat: SetId,
+    /// The client's handle for that type, and the starts of its default class.
+    handle: Type,
+    pub default: SetId,
+    /// The gap before its first occurrence. A value that also occurs after a later gap is global.
+    epoch: Point,
+    detail: DetailId,
     pub flags: ValueFlags,
 }
 
 bitflags! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub struct ValueFlags: u8 {
+    pub struct ValueFlags: u16 {
         /// It may be live across an edge or a clobber. Other values are *local*.
         const GLOBAL = 1;
         const DEFINED = 1 << 1;
@@ -326,6 +389,15 @@ bitflags! {
         const CONSTANT = 1 << 3;
         /// Some operand asks for it in a class other than its type's default.
         const MIXED = 1 << 4;
+        /// It waits in a client slot, and so shares its web with no other value.
+        const HOMED = 1 << 5;
+        /// The client gave it that home, so instructions that read or write the homes concern it.
+        const EXPOSED = 1 << 6;
+        const REFERENCE = 1 << 7;
+        /// Some def of it is on an edge, where no op stands for it.
+        const DEFINED_ON_EDGE = 1 << 8;
+        /// Only while a block's parameters are being read: it is among them.
+        const LISTED = 1 << 9;
     }
 }
 
@@ -429,8 +501,40 @@ impl Lir {
         OutsideId::new(self.outsides.partition_point(|&(place, _)| place < inst.place_of(op)))
     }
 
-    pub fn client_value(&self, file: &RegisterFile, value: ValueId) -> Value {
-        Value::new(self.values[value].client, file.ty(self.values[value].ty).ty)
+    #[inline(always)]
+    pub fn client_value(&self, value: ValueId) -> Value {
+        Value::new(self.values[value].client, self.values[value].handle)
+    }
+
+    #[inline(always)]
+    pub fn detail(&self, value: ValueId) -> &Detail {
+        &self.details[self.values[value].detail]
+    }
+
+    /// Needs: an instruction that [wishes](InstFlags::WISHES_TIE) for a tie.
+    pub fn wished_ties_of(&self, inst: &Instruction) -> &[WishedTie] {
+        let from = &self.wished_ties[self.wished_ties.partition_point(|tie| tie.def < inst.first_op)..];
+        &from[..from.partition_point(|tie| tie.def < inst.points().end)]
+    }
+
+    pub fn is_home_of(&self, outside: OutsideId, value: ValueId) -> bool {
+        self.detail(value).home.is_some_and(|home| self.outsides[outside].1 == Outside::ClientSlot(home))
+    }
+
+    /// Whether an op is a def that its terminator makes on one edge only.
+    pub fn is_on_edge(&self, inst: &Instruction, op: &Op) -> bool {
+        op.flags & (OpFlags::OUTSIDE | OpFlags::TIED) == OpFlags::OUTSIDE
+            && matches!(self.outsides[self.outside_of(inst, op)].1, Outside::OnEdge { .. })
+    }
+
+    /// The value, successor and register of each such def.
+    pub fn edge_defs(&self, inst: &Instruction) -> impl Iterator<Item = (ValueId, usize, Reg)> {
+        self.ops[inst.defs()].iter().filter(|op| self.is_on_edge(inst, op)).filter_map(|op| {
+            let Outside::OnEdge { successor, start } = self.outsides[self.outside_of(inst, op)].1 else {
+                return None;
+            };
+            Some((op.value, successor.into(), start))
+        })
     }
 
     #[inline(always)]

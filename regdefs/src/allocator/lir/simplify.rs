@@ -90,7 +90,9 @@ impl Simplifier {
                 let is_steady = original.is(ValueFlags::CONSTANT)
                     || (!original.is(ValueFlags::REDEFINED)
                         && self.marks[from].defined_at.expand().is_some_and(is_near));
+                let is_alike = original.is(ValueFlags::REFERENCE) == copy.is(ValueFlags::REFERENCE);
                 if is_steady
+                    && is_alike
                     && !copy.is(ValueFlags::REDEFINED | ValueFlags::CONSTANT)
                     && self.marks[to].used_at.is_none()
                 {

@@ -12,7 +12,7 @@ use super::log::{Moment, Purpose};
 use super::slots::SlotId;
 use crate::allocator::analysis::Facts;
 use crate::allocator::lir::{Outside, OutsideId, ValueId};
-use crate::allocator::regfile::{Mask, Rank};
+use crate::allocator::regfile::{FixedRun, Mask, Rank};
 use crate::allocator::table::EntityRef;
 use crate::{Edit, Slot};
 
@@ -68,7 +68,7 @@ impl Router<'_> {
 
     #[inline(always)]
     fn emit(&mut self, Move { value, from, to, purpose }: Move) {
-        let (facts, ty) = (self.facts, self.facts.type_of(value).ty);
+        let (facts, ty) = (self.facts, self.facts.client(value).ty);
         let mut resolve = |location| match location {
             Location::Reg(rank) => Ok(facts.file.reg(rank)),
             Location::Slot(slot) => {
@@ -77,7 +77,7 @@ impl Router<'_> {
             }
             Location::Outside(id) => match facts.lir.outsides[id].1 {
                 Outside::ClientSlot(slot) => Err(Some(Slot::Client(slot))),
-                Outside::Reg(run) => Ok(run.start),
+                Outside::Reg(FixedRun { start, .. }) | Outside::OnEdge { start, .. } => Ok(start),
             },
             Location::Constant => Err(None),
         };
@@ -128,11 +128,12 @@ fn sinks<const W: usize>(facts: &Facts<'_>, value: ValueId, from: Location) -> M
     let (file, info) = (facts.file, &facts.lir.values[value]);
     match from {
         Location::Reg(from) => file.moves_from(info.ty, from),
-        Location::Constant => file.set(info.remat),
+        Location::Constant => file.set(facts.lir.detail(value).remat),
         Location::Slot(_) => file.set(file.ty(info.ty).loads),
         Location::Outside(id) => match facts.lir.outsides[id].1 {
             Outside::Reg(run) => file.set(run.sinks),
             Outside::ClientSlot(_) => file.set(file.ty(info.ty).loads),
+            Outside::OnEdge { .. } => Mask::EMPTY,
         },
     }
 }
@@ -301,7 +302,7 @@ impl Detours {
         free: Mask<W>,
     ) -> bool {
         let (value, file) = (wanted.value, facts.file);
-        let open = file.set(facts.type_of(value).unasked) | file.set(facts.lir.values[value].remat);
+        let open = file.set(facts.type_of(value).unasked) | file.set(facts.lir.detail(value).remat);
         let mut unseen = facts.fitting(value, open, room);
         let best = facts.fitting(value, unseen & facts.preferred(value), free);
         let (mut has_seen_memory, mut index) = (false, 0);

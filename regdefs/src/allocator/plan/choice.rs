@@ -303,7 +303,7 @@ impl<const W: usize> HomeChooser<W> {
         let piece = &pieces.all()[id];
         if facts.lir.is_constant(piece.value) {
             let cost = scene.region.entries * facts.prices(piece.value).copy;
-            self.wish(facts.file.set(facts.lir.values[piece.value].remat), cost, Reason::Operand);
+            self.wish(facts.file.set(facts.lir.detail(piece.value).remat), cost, Reason::Operand);
         }
     }
 

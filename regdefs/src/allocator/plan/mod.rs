@@ -189,7 +189,9 @@ impl<const W: usize> Planner<W> {
                 Treatment::Fits | Treatment::Enclosed => {
                     LoopPlan { treatment: Treatment::Enclosed, ..LoopPlan::default() }
                 }
-                _ if own.height > MAX_LOOP_HEIGHT => LoopPlan::default(),
+                _ if own.height > MAX_LOOP_HEIGHT || lir.blocks[own.blocks.start].has_fixed_entry => {
+                    LoopPlan::default()
+                }
                 _ => self.plan_loop(&task, id, plan, journal),
             };
             plan.loops.push(planned);

@@ -1,4 +1,4 @@
-//! Where a value waits while it is in no register: in the slot of its web, or nowhere if it is a constant.
+//! Where a value waits while it is in no register: in the slot of its web, in its home, or nowhere if it is a constant.
 
 use crate::allocator::analysis::Facts;
 use crate::allocator::lir::{Point, ValueId};
@@ -23,7 +23,11 @@ impl Backing {
         }
         let slot = &mut self.slots[facts.webs.leader(facts.liveness, value)];
         Location::Slot(slot.expand().unwrap_or_else(|| {
-            let new = slots.add([facts.lir.values[value].ty; 2], lifetime(facts, value));
+            let ty = facts.lir.values[value].ty;
+            let new = match facts.lir.detail(value).home {
+                Some(home) => slots.add_home(ty, home),
+                None => slots.add([ty; 2], lifetime(facts, value)),
+            };
             *slot = new.into();
             new
         }))

@@ -6,27 +6,30 @@
 use alloc::{collections::BinaryHeap, vec::Vec};
 use core::cmp::Reverse;
 
-use crate::SlotShape;
 use crate::allocator::lir::Point;
 use crate::allocator::moves::{SlotId, Slots};
 use crate::allocator::regfile::{RegisterFile, TypeId};
 use crate::allocator::table::Table;
+use crate::{Slot, SlotShape};
 
 #[derive(Default)]
 pub struct SlotSharing {
-    /// The final number of each slot.
-    numbers: Table<SlotId, u32>,
+    finals: Table<SlotId, Slot>,
     /// For each final slot, the type that it was made for.
     first_types: Vec<TypeId>,
     order: Vec<(Point, SlotId)>,
     /// For each shape, its final slots by the point at which they fall free.
-    pools: Vec<(SlotShape, BinaryHeap<Reverse<(Point, u32)>>)>,
+    pools: Vec<(SlotShape, Pool)>,
 }
+
+type Pool = BinaryHeap<Reverse<(Point, u32)>>;
 
 impl SlotSharing {
     #[inline(always)]
-    pub fn number(&self, slot: SlotId) -> u32 {
-        self.numbers[slot]
+    pub fn renumber(&self, slot: &mut Slot) {
+        if let Slot::Spill(number) = *slot {
+            *slot = self.finals[SlotId::from_u32(number)];
+        }
     }
 
     /// For each final slot, the type that it was made for.
@@ -48,10 +51,17 @@ impl SlotSharing {
         if slots.all().is_empty() {
             return;
         }
-        self.numbers.refill(slots.all().len(), 0);
+        self.finals.clear();
+        self.finals.extend(slots.all().iter().map(|needed| needed.home.map_or(Slot::Spill(0), Slot::Client)));
         self.pools.iter_mut().for_each(|pool| pool.1.clear());
         self.order.clear();
-        self.order.extend(slots.all().entries().map(|(id, needed)| (needed.points.start, id)));
+        self.order.extend(
+            slots
+                .all()
+                .entries()
+                .filter(|(_, needed)| needed.home.is_none())
+                .map(|(id, needed)| (needed.points.start, id)),
+        );
         self.order.sort_unstable();
         for &(start, id) in &self.order {
             let needed = slots.all()[id];
@@ -72,7 +82,7 @@ impl SlotSharing {
                 self.first_types.push(needed.types[0]);
             }
             let shape = enclosing(shapes[number as usize], own);
-            (shapes[number as usize], self.numbers[id]) = (shape, number);
+            (shapes[number as usize], self.finals[id]) = (shape, Slot::Spill(number));
             let pool = self.pools.iter().position(|pool| pool.0 == shape).unwrap_or_else(|| {
                 self.pools.push((shape, BinaryHeap::new()));
                 self.pools.len() - 1

@@ -11,7 +11,7 @@ use alloc::vec::Vec;
 use super::backing::Backing;
 use crate::allocator::analysis::{Facts, WebId};
 use crate::allocator::decisions::{Decision, Journal};
-use crate::allocator::lir::{BlockId, InstFlags, OpFlags, Point, ValueId};
+use crate::allocator::lir::{BlockId, InstFlags, OpFlags, Point, ValueFlags, ValueId};
 use crate::allocator::moves::{Anchor, Edits, Location, Moment, Move, Purpose, Router};
 use crate::allocator::regfile::Rank;
 use crate::allocator::table::{EntityRef, Position, Span, Table};
@@ -143,6 +143,11 @@ impl StorePlacer {
         value: ValueId,
     ) -> f32 {
         let (lir, mut total) = (facts.lir, 0.0);
+        // A reference that the collector updates in a register leaves its slot stale.
+        let is_outdated = lir.has_roots_in_registers && lir.values[value].is(ValueFlags::REFERENCE);
+        if is_outdated || lir.values[value].is(ValueFlags::DEFINED_ON_EDGE) {
+            return f32::INFINITY;
+        }
         let own_slot = walked.backing.slot(facts, value).map(|slot| Place::Slot(Slot::Spill(slot.as_u32())));
         for point in facts.uses.occurrences(value) {
             let (op, occurrence) = (&lir.ops[point], facts.uses.at(point));

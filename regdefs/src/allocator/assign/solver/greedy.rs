@@ -5,7 +5,7 @@
 use super::items::{End, Item, ItemId, Items, Spot};
 use crate::allocator::assign::choice::Chooser;
 use crate::allocator::decisions::{Journal, Reason};
-use crate::allocator::lir::{InstFlags, Instruction, Op, OpFlags, Point, ValueId};
+use crate::allocator::lir::{InstFlags, Instruction, Op, OpFlags, Point, ValueId, WishedTie};
 use crate::allocator::regfile::{Mask, Rank};
 use crate::allocator::table::{PackedOption, Position, Span};
 
@@ -32,7 +32,7 @@ enum Round {
 impl Round {
     fn of<const W: usize>(item: &Item<W>) -> Self {
         match item {
-            _ if item.is(OpFlags::OR_MEMORY) => Self::Optional,
+            _ if item.is(OpFlags::OR_MEMORY | OpFlags::ALONE) => Self::Optional,
             Item { input: None, .. } if !item.writes_early() => Self::Late,
             _ if item.is(OpFlags::NARROW) => Self::Narrow,
             _ => Self::Early,
@@ -304,7 +304,7 @@ pub fn prefers_swap<const W: usize>(chooser: &Chooser<'_, W>, inst: &Instruction
             return 0.0;
         }
         let is_allowed = facts.file.set::<W>(rule.starts).has(start);
-        if !rule.is(OpFlags::TIED) {
+        if !rule.is(OpFlags::TIED | OpFlags::FEEDS) {
             return if is_allowed { 0.0 } else { prices.copy };
         }
         // A result that is not born where it wants to be is likely to be moved there later.
@@ -318,4 +318,27 @@ pub fn prefers_swap<const W: usize>(chooser: &Chooser<'_, W>, inst: &Instruction
         }
     };
     price(a, b) + price(b, a) < price(a, a) + price(b, b)
+}
+
+/// Whether a def should take the place of the use that it wishes for, although that may take a copy.
+pub fn is_worth_tying<const W: usize>(
+    chooser: &Chooser<'_, W>,
+    inst: &Instruction,
+    tie: &WishedTie,
+    is_swapped: bool,
+) -> bool {
+    let (facts, [a, b]) = (chooser.facts, inst.commuting.map(|offset| inst.first_op.plus(offset.into())));
+    let used = if is_swapped && tie.input == a {
+        b
+    } else if is_swapped && tie.input == b {
+        a
+    } else {
+        tie.input
+    };
+    let [input, output] = [used, tie.def].map(|point| facts.lir.ops[point].value);
+    let (start, wish) =
+        (chooser.state.registers.location(input).expand(), chooser.wish(output, facts.uses.at(tie.def).goal));
+    let is_free = (facts.uses.at(used).dies || start.is_none())
+        && start.zip(wish).is_none_or(|(start, wish)| start == wish);
+    tie.price > if is_free { 0.0 } else { facts.prices(input).copy }
 }

@@ -7,7 +7,9 @@
 use alloc::vec::Vec;
 
 use crate::allocator::analysis::Facts;
-use crate::allocator::lir::{ClobberId, Instruction, Op, OpFlags, Outside, OutsideId, Point, ValueId};
+use crate::allocator::lir::{
+    ClobberId, InstFlags, Instruction, Op, OpFlags, Outside, OutsideId, Point, ValueId, WishedTie,
+};
 use crate::allocator::regfile::{Mask, Rank};
 use crate::allocator::table::{EntityRef, PackedOption, Table, indices};
 use crate::{Place, Reg};
@@ -25,6 +27,10 @@ pub struct Items<const W: usize> {
     readers: Table<Rank, ValueId>,
     /// Each register or slot outside the file that an item takes, with the item's place.
     outsides: Vec<(Place, Place, ItemId)>,
+    /// What [`gather`](Self::gather) adds to the instruction's own demands: values that must be in these registers
+    /// throughout, and the defs that are tied to these uses although they only wish to be.
+    pub seats: Vec<(ValueId, Rank)>,
+    pub granted_ties: Vec<WishedTie>,
 }
 
 #[derive(Clone, Copy)]
@@ -139,9 +145,17 @@ impl<const W: usize> Items<W> {
         let (mut is_sound, mut has_outside) = (true, false);
         for point in inst.defs().iter() {
             let Entry { op, item: earlier, dies } = self.entries[offset(point)];
-            let tied_to = op.is(OpFlags::TIED).then(|| offset(point) - usize::from(op.tie_distance));
+            if inst.is(InstFlags::DEFINES_ON_EDGE) && facts.lir.is_on_edge(inst, &op) {
+                continue;
+            }
+            let mut tied_to = op.is(OpFlags::TIED).then(|| offset(point) - usize::from(op.tie_distance));
             let mut item =
                 tied_to.map_or_else(|| new_item(facts, inst, &op), |at| self.use_item(facts, inst, at));
+            if let Some(granted) = self.granted_ties.iter().find(|tie| tie.def == point) {
+                let def = core::mem::replace(&mut item, self.use_item(facts, inst, offset(granted.input)));
+                is_sound &= merge(facts, &mut item, def);
+                tied_to = Some(offset(granted.input));
+            }
             item.starts &= facts.file.set(facts.type_of(op.value).starts);
             item.output = Some(End { value: op.value, dies, is_throughout: op.is(OpFlags::THROUGHOUT) });
             has_outside |= item.is(OpFlags::OUTSIDE);
@@ -165,6 +179,9 @@ impl<const W: usize> Items<W> {
                 has_outside |= item.is(OpFlags::OUTSIDE);
                 self.entries[at].item = self.all.push(item).into();
             }
+        }
+        for index in 0..self.seats.len() {
+            self.add_bystander(self.seats[index].0, Mask::of(self.seats[index].1), OpFlags::FIXED);
         }
         if let Some(clobber) = clobber {
             for item in self.all.iter_mut() {
@@ -282,22 +299,27 @@ impl<const W: usize> Items<W> {
     }
 
     /// Adds an item for a value that is no operand, but must be at one of these starts throughout.
-    pub fn add_bystander(&mut self, value: ValueId, starts: Mask<W>) {
+    pub fn add_bystander(&mut self, value: ValueId, starts: Mask<W>, flags: OpFlags) {
         let input = Some(End { value, dies: false, is_throughout: true });
-        self.all.push(Item {
-            input,
-            output: None,
-            starts,
-            spot: Spot::Open,
-            flags: OpFlags::empty(),
-            offset: 0,
-        });
+        self.all.push(Item { input, output: None, starts, spot: Spot::Open, flags, offset: 0 });
     }
 
     /// Needs: an item that may be in memory.
     #[inline(always)]
     pub fn leave_in_memory(&mut self, id: ItemId) {
         self.all[id].spot = Spot::Memory;
+        if self.all[id].is(OpFlags::ALONE) {
+            self.reserve_memory_for(id);
+        }
+    }
+
+    /// Of the items that must be alone in memory, only this one may go there.
+    pub fn reserve_memory_for(&mut self, id: ItemId) {
+        for other in self.all.keys().iter().filter(|&other| other != id) {
+            if self.all[other].is(OpFlags::ALONE) {
+                self.all[other].flags -= OpFlags::OR_MEMORY;
+            }
+        }
     }
 }
 
@@ -315,7 +337,7 @@ fn new_item<const W: usize>(facts: &Facts<'_>, inst: &Instruction, op: &Op) -> I
     }
 }
 
-/// Adds another def of the same value to an item. Fails if the two cannot share a place.
+/// Makes one item of two. Fails if the two cannot share a place.
 #[cold]
 fn merge<const W: usize>(facts: &Facts<'_>, item: &mut Item<W>, other: Item<W>) -> bool {
     let is_sound = item.input.zip(other.input).is_none_or(|(a, b)| a.value == b.value)
@@ -327,6 +349,7 @@ fn merge<const W: usize>(facts: &Facts<'_>, item: &mut Item<W>, other: Item<W>) 
     item.input = other.input.or(item.input);
     item.output = other.output.map(|output| End { is_throughout, ..output });
     item.starts &= other.starts;
-    item.flags = (item.flags - (OpFlags::OR_MEMORY - other.flags)) | (other.flags & OpFlags::FIXED);
+    item.flags = (item.flags - (OpFlags::OR_MEMORY - other.flags))
+        | (other.flags & (OpFlags::FIXED | OpFlags::NARROW | OpFlags::ALONE));
     is_sound
 }

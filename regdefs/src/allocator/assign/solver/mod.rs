@@ -9,15 +9,15 @@ mod search;
 
 use alloc::vec::Vec;
 
-use self::greedy::Greedy;
 pub use self::greedy::prefers_swap;
+use self::greedy::{Greedy, is_worth_tying};
 pub use self::items::{End, Item, ItemId, Items, Spot};
 use self::search::{Failure, Write};
 pub use self::search::{Read, Request, Search};
 use super::choice::Chooser;
 use crate::Error;
 use crate::allocator::decisions::Journal;
-use crate::allocator::lir::{ClobberId, InstFlags, Instruction, OpFlags};
+use crate::allocator::lir::{ClobberId, InstFlags, Instruction, OpFlags, ValueId};
 use crate::allocator::regfile::{Mask, Rank};
 
 #[derive(Default)]
@@ -49,16 +49,48 @@ impl<const W: usize> Solver<W> {
         journal: &mut Journal,
     ) -> Result<Placement<'_, W>, Error> {
         let mut is_swapped = inst.is(InstFlags::COMMUTES) && prefers_swap(chooser, inst);
-        if !(self.items.gather(chooser.facts, inst, clobber, is_swapped)
-            && Greedy::place(chooser, inst, &mut self.items, journal))
-        {
-            is_swapped = self.solve_by_search(chooser, inst, clobber, is_swapped)?;
+        if inst.is(InstFlags::WISHES_TIE) {
+            let wishes = chooser.facts.lir.wished_ties_of(inst).iter();
+            self.items
+                .granted_ties
+                .extend(wishes.filter(|tie| is_worth_tying(chooser, inst, tie, is_swapped)));
         }
-        if Mask::<W>::HAS_RUNS && chooser.state.cursor.block().is_kept_clean && !inst.is(InstFlags::REGROUPS)
+        loop {
+            let is_placed = self.items.gather(chooser.facts, inst, clobber, is_swapped)
+                && Greedy::place(chooser, inst, &mut self.items, journal);
+            let had_ties = !self.items.granted_ties.is_empty();
+            self.items.granted_ties.clear();
+            if !is_placed && !had_ties {
+                is_swapped = self.solve_by_search(chooser, inst, clobber, is_swapped)?;
+            }
+            if is_placed || !had_ties {
+                break;
+            }
+        }
+        if Mask::<W>::HAS_RUNS
+            && chooser.state.cursor.block().is_kept_clean
+            && !inst.is(InstFlags::REGROUPS)
+            && self.items.seats.is_empty()
         {
             self.repack(chooser, inst, clobber, is_swapped);
         }
         Ok(Placement { items: &self.items, is_swapped })
+    }
+
+    /// From now on, these values must be in these registers throughout each instruction.
+    pub fn expect(&mut self, seats: Vec<(ValueId, Rank)>) {
+        self.items.seats = seats;
+    }
+
+    /// Registers that are enough for an instruction's operands, whatever the others hold.
+    pub fn footprint(
+        &mut self,
+        chooser: &Chooser<'_, W>,
+        inst: &Instruction,
+        clobber: ClobberId,
+    ) -> Result<Mask<W>, Error> {
+        self.solve_by_search(chooser, inst, Some(clobber), false)?;
+        Ok(self.items.taken().early | self.items.taken().late)
     }
 
     /// Where values differ in width, the free registers may be enough and yet too scattered for a run. If a hot
@@ -100,6 +132,7 @@ impl<const W: usize> Solver<W> {
             self.items.add_bystander(
                 value,
                 clobber.map_or(starts, |clobber| facts.lir.surviving(facts.file, clobber, ty, starts)),
+                OpFlags::empty(),
             );
         }
         self.list_requests(chooser, false);
@@ -121,13 +154,18 @@ impl<const W: usize> Solver<W> {
         first_try: bool,
     ) -> Result<bool, Error> {
         let (facts, mut has_given_up, mut is_sound) = (chooser.facts, false, true);
-        for is_swapped in
-            [first_try, !first_try].into_iter().take(if inst.is(InstFlags::COMMUTES) { 2 } else { 1 })
+        let orders =
+            [first_try, !first_try].into_iter().take(if inst.is(InstFlags::COMMUTES) { 2 } else { 1 });
+        let rivals = facts.lir.ops[inst.points()].iter().filter(|op| op.is(OpFlags::ALONE)).count();
+        for (is_swapped, in_memory) in
+            orders.flat_map(|order| (0..rivals.max(1)).map(move |rival| (order, rival)))
         {
             is_sound = self.items.gather(facts, inst, clobber, is_swapped);
             if !is_sound {
                 continue;
             }
+            let alone = self.items.all().entries().filter(|(_, item)| item.is(OpFlags::ALONE)).nth(in_memory);
+            alone.map(|(id, _)| id).into_iter().for_each(|id| self.items.reserve_memory_for(id));
             self.list_requests(chooser, true);
             match self.search.place(facts.file, &self.requests, chooser.state.registers.occupied()) {
                 Ok(starts) => {

@@ -5,7 +5,7 @@ use crate::allocation::InstRecord;
 use crate::allocator::lir::{BlockId, Clobber, InstFlags, Instruction, Op, OpFlags, Point, ValueFlags};
 use crate::allocator::table::{EntityRef, Position};
 use crate::function::validate;
-use crate::{Access, Constraint, Convention, Error, Function, Inst, Site};
+use crate::{Access, Constraint, Convention, Error, Function, HomeAccess, Inst, Site};
 
 const MAX_OPERANDS: usize = u16::MAX as usize;
 const TIE_RULE: &str = "a def can only be tied to a whole, early use that nothing else is tied to";
@@ -20,10 +20,17 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let mut inst = Instruction { client, first_op, use_count: 0, def_count: 0, flags, commuting: [0; 2] };
         let place_count = self.operands(&mut inst)?;
         let (call, clobbers) = (self.function.call(client), self.function.clobbers(client));
-        if call.is_some() || clobbers.as_ref().iter().any(|&word| word != 0) {
-            inst.flags |= self.clobber(client, call, clobbers.as_ref())?;
+        let has_effects = self.function.safepoint(client).is_some()
+            || self.function.home_access(client) != HomeAccess::None
+            || inst.is(InstFlags::DEFINES_ON_EDGE)
+            || (is_terminator && self.lir.blocks[self.block].has_fixed_exit);
+        if call.is_some() || has_effects || clobbers.as_ref().iter().any(|&word| word != 0) {
+            inst.flags |= self.clobber(client, call, clobbers.as_ref(), has_effects)?;
         }
         self.add_defs(&mut inst)?;
+        if inst.is(InstFlags::WISHES_TIE | InstFlags::DEFINES_ON_EDGE) {
+            self.read_extras(inst)?;
+        }
         if self.function.is_copy(client) {
             inst.flags = self.copy(inst, place_count)?;
         }
@@ -76,11 +83,19 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
 
     /// Returns the flags that it gives its instruction.
     #[inline(never)]
-    fn clobber(&mut self, inst: Inst, call: Option<Convention>, words: &[u64]) -> Result<InstFlags, Error> {
+    fn clobber(
+        &mut self,
+        inst: Inst,
+        call: Option<Convention>,
+        words: &[u64],
+        has_effects: bool,
+    ) -> Result<InstFlags, Error> {
         if let Some((word, bits)) = words.iter().enumerate().rfind(|(_, bits)| **bits != 0) {
             let highest = word * 64 + bits.ilog2() as usize;
             in_range(Site::Inst(inst), "register", highest, self.file.machine_registers())?;
         }
+        let on_edges = core::mem::take(&mut self.extras.on_edges).words();
+        let words = &core::array::from_fn::<_, M, _>(|at| on_edges[at] | words.get(at).copied().unwrap_or(0));
         let mut destroy = |words: &[u64]| {
             self.lir.destroyed[..M].iter_mut().zip(words).for_each(|(all, word)| *all |= word);
         };
@@ -94,16 +109,22 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let block = &mut self.lir.blocks[self.block];
         block.needs_frame |= call.is_some() || self.file.is_any_saved(words);
         let by_rank = self.file.ranked::<M>(words);
-        if call.is_none() && by_rank.iter().all(|&word| word == 0) {
+        if call.is_none() && !has_effects && by_rank.iter().all(|&word| word == 0) {
             return Ok(InstFlags::empty());
         }
         self.epoch = self.lir.ops.push(Op { flags: OpFlags::CLOBBER, ..Op::GAP });
         // The results start after the gap, and so do not cross it.
-        self.buffers.defs.iter().for_each(|def| self.buffers.seen[def.op.value].epoch = self.epoch);
+        self.buffers.defs.iter().for_each(|def| self.lir.values[def.op.value].epoch = self.epoch);
+        let (home_access, safepoint) = (self.function.home_access(inst), self.function.safepoint(inst));
+        self.has_home_accesses |= home_access != HomeAccess::None;
+        self.lir.has_safepoints |= safepoint.is_some();
+        self.lir.has_roots_in_registers |= safepoint == Some(crate::Safepoint::SlotsOrRegisters);
         self.lir.clobbers.push(Clobber {
             point: self.epoch,
             call: prepared.into(),
             frequency: block.frequency,
+            home_access,
+            safepoint,
         });
         self.lir.clobber_masks.extend_from_slice(by_rank);
         Ok(InstFlags::CLOBBERS)
@@ -111,7 +132,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
 
     /// The point of the use at this position among the operands.
     #[inline(always)]
-    fn use_at(&self, inst: &Instruction, position: u16) -> Option<Point> {
+    pub(super) fn use_at(&self, inst: &Instruction, position: u16) -> Option<Point> {
         let offset = self.lir.ops[inst.uses()].binary_search_by_key(&position, |op| op.operand).ok()?;
         Some(inst.first_op.plus(offset))
     }
@@ -124,7 +145,13 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
                 !op.is(OpFlags::PART) && self.buffers.defs.iter().all(|def| def.op.operand != position);
             is_plain.then(|| (point.index() - inst.first_op.index(), self.lir.values[op.value].ty))
         };
+        let reads_constant_register = |position: u16| {
+            let mut own =
+                self.lir.constant_places.iter().rev().take_while(|(place, _)| *place >= inst.first_op);
+            own.any(|(place, _)| *place == inst.first_op.plus(position.into()))
+        };
         match pair.map(plain_use) {
+            [Some(_), Some(_)] if pair.into_iter().any(reads_constant_register) => Ok(inst),
             // Commuting is a choice, so the allocator may pass it up where the offsets are too large to keep.
             [Some((a, first)), Some((b, second))] if a != b && first == second => Ok(match u8::try_from(b) {
                 Ok(b) => {
@@ -176,7 +203,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         within(site, "uses and defs from a use to its tied def", distance, MAX_OPERANDS)?;
         (input.flags, input.tie_distance) =
             ((input.flags - OpFlags::OR_CONSTANT - OpFlags::IMMEDIATE) | OpFlags::TIED, distance as u16);
-        let rule = OpFlags::FIXED | OpFlags::OUTSIDE | OpFlags::OR_MEMORY | OpFlags::NARROW;
+        let rule = OpFlags::FIXED | OpFlags::OUTSIDE | OpFlags::OR_MEMORY | OpFlags::NARROW | OpFlags::ALONE;
         def.flags = (def.flags - rule) | (input.flags & rule) | OpFlags::TIED;
         (def.starts, def.tie_distance) = (input.starts, input.tie_distance);
         if self.lir.values[input.value].ty != self.lir.values[def.value].ty {

@@ -4,6 +4,7 @@
 //! one type, and values are numbered densely by first occurrence. It also gives the [`Allocation`] its skeleton:
 //! where each instruction's places and each block's edges will be.
 
+mod extras;
 mod instruction;
 mod operand;
 
@@ -12,13 +13,14 @@ use core::mem::take;
 
 use super::graph::Graph;
 use super::loops::MAX_FREQUENCY;
-use super::{BlockId, Lir, Op, Point, ValueFlags, ValueId, ValueInfo};
+use super::{BlockId, Detail, DetailId, Lir, Op, Point, ValueFlags, ValueId, ValueInfo};
 use crate::allocation::InstRecord;
-use crate::allocator::regfile::{RegisterFile, SetId};
-use crate::allocator::table::{EntityRef, PackedOption, Span, Table, refill};
+use crate::allocator::regfile::{RegisterFile, SetId, TypeId};
+use crate::allocator::table::{EntityRef, PackedOption, Span, refill};
 use crate::function::validate;
 use crate::{
-    Allocation, Block, Constraint, Error, Function, Inst, Place, Reg, RegSet, Site, Target, Type, Value,
+    Allocation, Block, Constraint, Error, Function, HomeAccess, Inst, Place, Reg, RegSet, Site, Target, Type,
+    Value,
 };
 
 const MAX_BLOCKS: usize = 1 << 24;
@@ -35,23 +37,15 @@ pub struct Lowering {
     graph: Graph,
     /// By the client's number for a value.
     ids: Vec<PackedOption<ValueId>>,
-    seen: Table<ValueId, Seen>,
+
+    /// The type of the latest new value, with its number and its default class.
+    usual_type: Option<(Type, TypeId, SetId)>,
     /// The defs of the instruction in hand, which go after all its uses.
     defs: Vec<PendingDef>,
     /// The operands that have no value, each with the index of its place.
     bare_places: Vec<(Point, Reg)>,
-}
-
-/// What reading remembers of a value.
-#[derive(Clone, Copy)]
-struct Seen {
-    ty: Type,
-    /// The starts of its type's default class.
-    default: SetId,
-    /// The gap before its first occurrence. A value that also occurs after a later gap is global.
-    epoch: Point,
-    /// The latest block that had it as a parameter.
-    param_of: PackedOption<BlockId>,
+    /// The client slot of each operand that names one, with its value if that arrives there as an argument.
+    client_slots: Vec<(u32, Option<ValueId>)>,
 }
 
 #[derive(Clone, Copy)]
@@ -73,6 +67,18 @@ struct Reader<'a, F, const M: usize> {
     /// The point of the latest gap.
     epoch: Point,
     bare: BareRegisters<M>,
+    /// What the instruction in hand asks for beyond its ops.
+    extras: Extras<M>,
+    has_home_accesses: bool,
+    has_edge_defs: bool,
+}
+
+#[derive(Default)]
+struct Extras<const M: usize> {
+    /// The registers of its defs that are on one edge only.
+    on_edges: RegSet<M>,
+    /// The positions of a def and of the use whose place it would like, and the price.
+    wishes: Vec<(u16, u16, u16)>,
 }
 
 /// What operands with no value do to registers such as the flags.
@@ -98,7 +104,7 @@ impl Lowering {
         within(Site::Function, "values", function.value_count(), MAX_VALUES)?;
         refill(&mut allocation.insts, function.inst_count(), InstRecord::default());
         refill(&mut self.ids, function.value_count(), None.into());
-        self.seen.clear();
+        self.usual_type = None;
         self.defs.clear();
         self.bare_places.clear();
         lir.clear();
@@ -113,6 +119,9 @@ impl Lowering {
             block: BlockId::ENTRY,
             epoch: Point::default(),
             bare: BareRegisters::default(),
+            extras: Extras::default(),
+            has_home_accesses: false,
+            has_edge_defs: false,
         };
         let result = reader.function();
         (*lir, *self) = (reader.lir, reader.buffers);
@@ -145,7 +154,12 @@ impl Lir {
         self.ties.clear();
         self.types.clear();
         self.repeated_places.clear();
-        (self.destroyed, self.has_copies, self.has_mixed) = Default::default();
+        self.constant_places.clear();
+        self.wished_ties.clear();
+        self.watched_homes.clear();
+        self.details.refill(1, Detail::default());
+        (self.destroyed, self.has_copies, self.has_mixed, self.has_safepoints, self.has_roots_in_registers) =
+            Default::default();
     }
 }
 
@@ -184,6 +198,8 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         self.open_block(blocks.end);
         // A prologue or epilogue may destroy the flags, so none may stand between blocks that pass them on.
         self.lir.blocks[BlockId::ENTRY].needs_frame |= !self.bare.live_in.is_disjoint(self.bare.written);
+        self.settle_homes()?;
+        self.keep_values_on_other_edges();
         self.match_args_with_params()
     }
 
@@ -199,7 +215,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             for (successor, target) in function.successors(block).enumerate() {
                 in_range(Site::Edge(block, successor), "block", target.0 as usize, count)?;
                 within(Site::Edge(block, successor), "edges", graph.edge_count() + 1, MAX_ITEMS)?;
-                graph.add_edge(block, target);
+                graph.add_edge(block, target, function.can_split(block, successor));
             }
             let frequency = function.frequency(block);
             let is_sound = frequency.is_none_or(|given| given >= 0.0);
@@ -236,17 +252,19 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
     fn block(&mut self, id: BlockId) -> Result<(), Error> {
         self.open_block(id);
         let block = self.lir.blocks[id].client;
+        let first_param = self.lir.params.next_key();
         for (position, param) in self.function.params(block).enumerate() {
             let site = Site::Param(block, position);
             let value = self.value(param, || site)?;
-            let is_new = self.buffers.seen[value].param_of.expand() != Some(id);
-            require(!self.lir.is_constant(value), site, "a parameter cannot be a constant")?;
-            require(is_new, site, "the block has this parameter twice")?;
-            within(site, "parameters", self.lir.params.len() + 1, MAX_ITEMS)?;
-            self.buffers.seen[value].param_of = id.into();
-            define(&mut self.lir.values[value]);
-            self.lir.values[value].flags |= ValueFlags::GLOBAL;
-            self.lir.params.push(value);
+            let info = &mut self.lir.values[value];
+            require(!info.is(ValueFlags::CONSTANT), site, "a parameter cannot be a constant")?;
+            require(!info.is(ValueFlags::LISTED), site, "the block has this parameter twice")?;
+            define(info);
+            info.flags |= ValueFlags::GLOBAL | ValueFlags::LISTED;
+            within(site, "parameters", self.lir.params.push(value).index() + 1, MAX_ITEMS)?;
+        }
+        for &param in &self.lir.params[Span::new(first_param, self.lir.params.next_key())] {
+            self.lir.values[param].flags -= ValueFlags::LISTED;
         }
         let (mut first, mut last, mut has_ended) = (None, Inst(0), false);
         for inst in self.function.insts(block) {
@@ -297,61 +315,93 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
     /// Our number for a value.
     #[inline(always)]
     fn value(&mut self, value: Value, site: impl Fn() -> Site) -> Result<ValueId, Error> {
-        let Some(&id) = self.buffers.ids.get(value.index as usize) else {
+        let Some(slot) = self.buffers.ids.get_mut(value.index as usize) else {
             let (index, count) = (value.index as usize, self.buffers.ids.len());
             return fail(Error::OutOfRange { site: site(), what: "value", index, count });
         };
-        if let Some(id) = id.expand() {
-            let seen = self.buffers.seen[id];
-            if seen.ty != value.ty {
-                self.check_same_type(seen.ty, value.ty, site())?;
-            }
-            if seen.epoch != self.epoch {
-                self.lir.values[id].flags |= ValueFlags::GLOBAL;
+        if let Some(id) = slot.expand() {
+            let info = &mut self.lir.values[id];
+            info.flags |= if info.epoch == self.epoch { ValueFlags::empty() } else { ValueFlags::GLOBAL };
+            if info.handle != value.ty {
+                self.check_same_type(self.lir.values[id].handle, value.ty, site())?;
             }
             return Ok(id);
         }
-        let known = self.file.type_id(value.ty).filter(|&ty| self.file.ty(ty).default != SetId::EMPTY);
-        match known.filter(|ty| self.lir.types.contains(ty) && self.function.constant(value).is_none()) {
-            Some(ty) => {
-                let info =
-                    ValueInfo { client: value.index, ty, remat: SetId::EMPTY, flags: ValueFlags::empty() };
-                Ok(self.add_value(info))
+        let function = self.function;
+        let is_plain = || {
+            function.constant(value).is_none()
+                && function.home(value).is_none()
+                && !function.is_reference(value)
+        };
+        match self.buffers.usual_type.filter(|usual| usual.0 == value.ty && is_plain()) {
+            Some((handle, ty, default)) => {
+                let (epoch, detail, flags) = (self.epoch, DetailId::default(), ValueFlags::empty());
+                let id = self.lir.values.push(ValueInfo {
+                    client: value.index,
+                    ty,
+                    handle,
+                    default,
+                    epoch,
+                    detail,
+                    flags,
+                });
+                *slot = id.into();
+                Ok(id)
             }
             None => self.unusual_value(value, site()),
         }
     }
 
-    /// A constant, the first value of its type, or one of a type that may not be usable.
+    /// A value whose type is not that of the one before, or of which the client has more to say.
     #[inline(never)]
     fn unusual_value(&mut self, given: Value, site: Site) -> Result<ValueId, Error> {
         let machine = self.target.machine();
-        let value = Value::new(given.index, validate::value_type(machine, given.ty, site)?);
-        let ty = self.file.prepare_type(self.target, value.ty);
+        let ty = match self.file.type_id(given.ty) {
+            Some(ty) => ty,
+            None => self.file.prepare_type(self.target, validate::value_type(machine, given.ty, site)?),
+        };
         if !self.lir.types.contains(&ty) {
             self.lir.types.push(ty);
         }
-        let mut info = ValueInfo { client: value.index, ty, remat: SetId::EMPTY, flags: ValueFlags::empty() };
-        let (mut constraint, mut starts) = (Constraint::Default, self.file.ty(ty).starts);
+        let (of_type, home) = (self.file.ty(ty), self.function.home(given));
+        let (mut constraint, mut starts, mut flags) =
+            (Constraint::Default, of_type.starts, ValueFlags::empty());
+        let mut detail = Detail { home, ..Detail::default() };
+        flags.set(ValueFlags::REFERENCE, self.function.is_reference(given));
+        flags.set(
+            ValueFlags::HOMED | ValueFlags::EXPOSED | ValueFlags::DEFINED | ValueFlags::GLOBAL,
+            home.is_some(),
+        );
         if let Some(class) = self.function.constant(given) {
+            require(flags.is_empty(), site, "a constant cannot have a home or be a reference")?;
             constraint = Constraint::Class(validate::class(machine, class, site)?);
-            starts = self.file.ty(ty).by_class[class.index()];
-            (info.remat, info.flags) = (starts, ValueFlags::CONSTANT);
+            starts = of_type.by_class[class.index()];
+            (detail.remat, flags) = (starts, ValueFlags::CONSTANT);
         }
         if starts == SetId::EMPTY {
-            return Err(validate::does_not_fit(self.target, site, value, constraint, None));
+            return Err(validate::does_not_fit(
+                self.target,
+                site,
+                Value::new(given.index, of_type.ty),
+                constraint,
+                None,
+            ));
         }
-        Ok(self.add_value(info))
-    }
-
-    #[inline(always)]
-    fn add_value(&mut self, info: ValueInfo) -> ValueId {
-        let (id, of_type) = (self.lir.values.push(info), self.file.ty(info.ty));
-        let seen =
-            Seen { ty: of_type.ty, default: of_type.default, epoch: self.epoch, param_of: None.into() };
-        self.buffers.seen.push(seen);
-        self.buffers.ids[info.client as usize] = id.into();
-        id
+        self.buffers.usual_type = Some((of_type.ty, ty, of_type.default));
+        let has_detail = flags.intersects(ValueFlags::CONSTANT | ValueFlags::HOMED);
+        let detail = if has_detail { self.lir.details.push(detail) } else { DetailId::default() };
+        let info = ValueInfo {
+            client: given.index,
+            ty,
+            handle: of_type.ty,
+            default: of_type.default,
+            epoch: self.epoch,
+            detail,
+            flags,
+        };
+        let id = self.lir.values.push(info);
+        self.buffers.ids[given.index as usize] = id.into();
+        Ok(id)
     }
 
     /// A type from `Type::from_index` differs from the machine's own handle, yet may mean the same.
@@ -372,7 +422,8 @@ fn lone_jump(function: &impl Function, block: Block) -> Option<Inst> {
         && function.operands(inst).next().is_none()
         && function.params(block).next().is_none()
         && (function.is_terminator(inst) && !function.is_copy(inst) && function.call(inst).is_none())
-        && function.clobbers(inst).as_ref().iter().all(|&word| word == 0);
+        && function.clobbers(inst).as_ref().iter().all(|&word| word == 0)
+        && (function.safepoint(inst).is_none() && function.home_access(inst) == HomeAccess::None);
     is_bare.then_some(inst)
 }
 

@@ -24,53 +24,115 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         position: u16,
         place: Point,
     ) -> Result<InstFlags, Error> {
-        let site = || Site::Operand(inst, position.into());
-        let id = self.value(value, site)?;
+        let id = self.value(value, || Site::Operand(inst, position.into()))?;
         let info = &mut self.lir.values[id];
+        let mut op = Op { value: id, starts: info.default, operand: position, ..Op::GAP };
+        let is_plain = !(operand.throughout || operand.or_memory || operand.or_constant)
+            && (operand.part.is_none() && operand.successor.is_none() && operand.wished_tie.is_none());
+        let mut tied_to = None;
+        let alone_in_default = |reg: Reg| self.file.ty(info.ty).in_default.get(reg.index()).copied();
+        match (operand.constraint, operand.access) {
+            _ if !is_plain => return self.unusual_operand(op, operand, inst, place),
+            (Constraint::Default, Access::Use | Access::Def) if op.starts != SetId::EMPTY => {}
+            (Constraint::Tied(input), Access::Def) => tied_to = Some(input),
+            (Constraint::Reg(reg), Access::Use | Access::Def)
+                if alone_in_default(reg).is_some_and(|set| set != SetId::EMPTY) =>
+            {
+                (op.starts, op.flags) =
+                    (alone_in_default(reg).unwrap_or_default(), OpFlags::FIXED | OpFlags::NARROW);
+            }
+            _ => return self.unusual_operand(op, operand, inst, place),
+        }
+        if operand.access == Access::Def {
+            self.buffers.defs.push(PendingDef { op: Op { flags: op.flags | OpFlags::DEF, ..op }, tied_to });
+        } else {
+            info.flags |= if info.is(ValueFlags::DEFINED) { ValueFlags::empty() } else { ValueFlags::GLOBAL };
+            self.lir.ops.push(op);
+        }
+        Ok(InstFlags::empty())
+    }
+
+    /// Any operand but a plain use or def in its default class, in a register of that class, or tied.
+    #[inline(never)]
+    fn unusual_operand(
+        &mut self,
+        mut op: Op,
+        operand: Operand,
+        inst: Inst,
+        place: Point,
+    ) -> Result<InstFlags, Error> {
+        let (site, info) = (Site::Operand(inst, op.operand.into()), &mut self.lir.values[op.value]);
+        let (is_constant, mut flags, mut tied_to) = (info.is(ValueFlags::CONSTANT), InstFlags::empty(), None);
         if operand.reads() && !info.is(ValueFlags::DEFINED) {
             info.flags |= ValueFlags::GLOBAL;
         }
-        let flags = flag_if(operand.throughout, OpFlags::THROUGHOUT)
+        op.flags = flag_if(operand.throughout, OpFlags::THROUGHOUT)
             | flag_if(operand.or_memory, OpFlags::OR_MEMORY)
+            | flag_if(operand.alone, OpFlags::ALONE)
             | flag_if(operand.or_constant, OpFlags::OR_CONSTANT)
-            | flag_if(operand.or_constant && info.is(ValueFlags::CONSTANT), OpFlags::IMMEDIATE);
-        let starts = self.buffers.seen[id].default;
-        let mut op = Op { value: id, starts, operand: position, flags, ..Op::GAP };
-        let mut tied_to = None;
-        let alone_in_default = |reg: Reg| self.file.ty(info.ty).in_default.get(reg.index()).copied();
-        match (operand.constraint, operand.part) {
-            (Constraint::Default, None) if starts != SetId::EMPTY => {}
-            (Constraint::Tied(input), None) if operand.access == Access::Def => tied_to = Some(input),
-            (Constraint::Reg(reg), None) if alone_in_default(reg).is_some_and(|set| set != SetId::EMPTY) => {
-                op.starts = alone_in_default(reg).unwrap_or_default();
-                op.flags |= OpFlags::FIXED | OpFlags::NARROW;
+            | flag_if(operand.or_constant && is_constant, OpFlags::IMMEDIATE);
+        match (operand.constraint, operand.part, operand.successor) {
+            (.., Some(successor)) => {
+                op = self.def_on_edge(op, &operand, successor, inst, place)?;
+                flags |= InstFlags::DEFINES_ON_EDGE;
             }
+            (Constraint::Default, None, _) if op.starts != SetId::EMPTY => {}
+            (Constraint::Tied(input), None, _) if operand.access == Access::Def => tied_to = Some(input),
             _ => op = self.constrain(op, &operand, inst, place)?,
         }
-        if operand.writes() && (operand.reads() || operand.part.is_some()) {
-            require(!self.lir.is_constant(id), site(), "a constant cannot be modified, or written in part")?;
+        if let Some((input, price)) = operand.wished_tie {
+            self.extras.wishes.push((op.operand, input, price));
+            flags |= InstFlags::WISHES_TIE | InstFlags::INTRICATE;
         }
         if operand.writes() {
-            let tied_to = if operand.reads() { Some(position) } else { tied_to };
+            let keeps_some = operand.reads() || operand.part.is_some();
+            require(!(is_constant && keeps_some), site, "a constant cannot be modified, or written in part")?;
+            let tied_to = if operand.reads() { Some(op.operand) } else { tied_to };
             self.buffers.defs.push(PendingDef { op: Op { flags: op.flags | OpFlags::DEF, ..op }, tied_to });
         }
-        let is_intricate = op.is(OpFlags::THROUGHOUT | OpFlags::IMMEDIATE | OpFlags::OUTSIDE | OpFlags::PART);
+        if op.is(OpFlags::THROUGHOUT | OpFlags::IMMEDIATE | OpFlags::OUTSIDE | OpFlags::PART) {
+            flags |= InstFlags::INTRICATE;
+        }
         if operand.reads() {
             op.flags -= flag_if(operand.writes(), OpFlags::THROUGHOUT);
             self.lir.ops.push(op);
         }
-        Ok(if is_intricate { InstFlags::INTRICATE } else { InstFlags::empty() })
+        Ok(flags)
+    }
+
+    /// A register that always holds this constant, if the operand's constraint allows one.
+    fn constant_register(&self, value: ValueId, operand: &Operand) -> Option<Reg> {
+        let (target, value) = (self.target, self.lir.client_value(value));
+        let bits =
+            self.function.constant_bits(value).filter(|_| !operand.writes() && operand.part.is_none())?;
+        let allowed = match operand.constraint {
+            Constraint::Class(class) => target.machine().members(class) & target.fixed(),
+            Constraint::Reg(reg) => RegSet::of(&[reg]),
+            _ => return None,
+        };
+        allowed.iter().find(|&reg| target.constant(reg) == Some(bits) && target.span(value.ty, reg) == 1)
     }
 
     /// Completes an op whose constraint is not one of the commonest.
     #[inline(never)]
     fn constrain(&mut self, mut op: Op, operand: &Operand, inst: Inst, place: Point) -> Result<Op, Error> {
         let (site, ty) = (Site::Operand(inst, op.operand.into()), self.lir.values[op.value].ty);
+        if let Constraint::Class(class) = operand.constraint {
+            validate::class(self.target.machine(), class, site)?;
+        } else if let Constraint::Reg(reg) = operand.constraint {
+            in_range(site, "register", reg.index(), self.file.machine_registers())?;
+        }
+        // Such a use needs no register of ours, just as an immediate needs none.
+        let constant_register =
+            self.lir.is_constant(op.value).then(|| self.constant_register(op.value, operand)).flatten();
+        if let Some(reg) = constant_register {
+            self.lir.constant_places.push((place, reg));
+            op.flags |= OpFlags::OR_CONSTANT | OpFlags::IMMEDIATE;
+        }
         let bound = match operand.constraint {
             Constraint::Default => Bound::Default,
-            Constraint::Class(class) => Bound::Class(validate::class(self.target.machine(), class, site)?),
+            Constraint::Class(class) => Bound::Class(class),
             Constraint::Reg(reg) => {
-                in_range(site, "register", reg.index(), self.file.machine_registers())?;
                 // With `or_memory` it goes there, since memory is open whatever the other operands take.
                 if operand.part.is_none()
                     && !operand.or_memory
@@ -111,9 +173,9 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
                 PartQuery { ty, bound, offset: op.offset, span: op.part_span.max(1) },
             ),
         };
-        let may_be_immediate = operand.or_constant && operand.part.is_none();
+        let may_be_immediate = op.is(OpFlags::OR_CONSTANT);
         if op.starts == SetId::EMPTY && !operand.or_memory && !may_be_immediate {
-            let value = self.lir.client_value(self.file, op.value);
+            let value = self.lir.client_value(op.value);
             return Err(validate::does_not_fit(
                 self.target,
                 site,
@@ -130,14 +192,14 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         Ok(op)
     }
 
-    fn outside(&mut self, op: Op, place: Point, outside: Outside) -> Op {
+    pub(super) fn outside(&mut self, op: Op, place: Point, outside: Outside) -> Op {
         self.lir.outsides.push((place, outside));
         Op { starts: SetId::EMPTY, flags: op.flags | OpFlags::OUTSIDE, ..op }
     }
 
     /// The value's run from this start, if none of it is allocatable.
     fn outside_register(&mut self, reg: Reg, value: ValueId, reads: bool) -> Option<Outside> {
-        let (target, ty, reg) = (self.target, self.buffers.seen[value].ty, Reg::from_index(reg.index()));
+        let (target, ty, reg) = (self.target, self.lir.values[value].handle, Reg::from_index(reg.index()));
         if self.file.rank(reg).is_some() || !target.fits(ty).contains(reg) {
             return None;
         }
@@ -154,7 +216,8 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
     /// Whether the instruction destroys a value that starts at a register which is not allocatable. The walk
     /// knows only the allocatable registers among the clobbers.
     fn destroys(&self, inst: Inst, value: ValueId, start: Reg) -> bool {
-        let (target, ty, clobbers) = (self.target, self.buffers.seen[value].ty, self.function.clobbers(inst));
+        let (target, ty, clobbers) =
+            (self.target, self.lir.values[value].handle, self.function.clobbers(inst));
         let call = self.function.call(inst).filter(|&call| target.supports(call));
         call.is_some_and(|call| target.under(call).clobbered(ty).contains(start))
             || clobbers.as_ref().iter().zip(target.run(ty, start).words()).any(|(a, b)| a & b != 0)

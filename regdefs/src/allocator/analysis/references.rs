@@ -1,0 +1,42 @@
+//! The references that are live across each safepoint.
+
+use alloc::vec::Vec;
+
+use super::uses::Uses;
+use crate::allocator::lir::{ClobberId, Lir, OpFlags, ValueFlags, ValueId};
+
+#[derive(Default)]
+pub struct References {
+    /// Ascending.
+    live: Vec<(ClobberId, ValueId)>,
+}
+
+impl References {
+    pub fn find(&mut self, lir: &Lir, uses: &Uses) {
+        self.live.clear();
+        if !lir.has_safepoints {
+            return;
+        }
+        let safepoints = Vec::from_iter(
+            lir.clobbers.entries().filter(|(_, it)| it.safepoint.is_some()).map(|(id, it)| (it.point, id)),
+        );
+        for segment in
+            uses.segments().iter().filter(|segment| lir.values[segment.value].is(ValueFlags::REFERENCE))
+        {
+            let later = &safepoints[safepoints.partition_point(|safepoint| safepoint.0 < segment.start)..];
+            for &(point, id) in later.iter().take_while(|safepoint| safepoint.0 < segment.end) {
+                // A value that is modified in place has one segment, but the collector runs between the read and the write.
+                let defs = &lir.ops[lir.inst_at(uses.at(point).block, point).defs()];
+                if !defs.iter().any(|op| op.value == segment.value && op.is(OpFlags::DEF)) {
+                    self.live.push((id, segment.value));
+                }
+            }
+        }
+        self.live.sort_unstable();
+    }
+
+    pub fn live_at(&self, safepoint: ClobberId) -> impl Iterator<Item = ValueId> {
+        let from = &self.live[self.live.partition_point(|live| live.0 < safepoint)..];
+        from.iter().take_while(move |live| live.0 == safepoint).map(|live| live.1)
+    }
+}
