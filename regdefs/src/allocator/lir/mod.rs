@@ -10,22 +10,24 @@
 //! ```
 
 mod graph;
+mod instruction;
 mod loops;
 mod print;
 mod read;
 mod simplify;
+mod value;
 
 use alloc::vec::Vec;
 
-use bitflags::bitflags;
-
+pub use self::instruction::{Clobber, InstFlags, Instruction, Op, OpFlags, Outside, WishedTie};
 pub use self::loops::MAX_LOOP_HEIGHT;
 pub use self::print::Listing;
 pub use self::read::Lowering;
 pub use self::simplify::Simplifier;
-use super::regfile::{CallId, FixedRun, MAX_WORDS, Mask, Rank, RegisterFile, SetId, TypeId};
+pub use self::value::{Detail, ValueFlags, ValueInfo};
+use super::regfile::{MAX_WORDS, Mask, Rank, RegisterFile, TypeId};
 use super::table::{EntityRef, PackedOption, Position, Span, Table, indices};
-use crate::{Block, HomeAccess, Inst, Place, Reg, Safepoint, Slot, Type, Value};
+use crate::{Block, Inst, Reg, Value};
 
 indices! {
     /// A block, by its position in the order of the walk.
@@ -153,259 +155,6 @@ pub struct Edge {
 pub struct Pred {
     pub block: BlockId,
     pub edge: EdgeId,
-}
-
-#[derive(Clone, Copy)]
-pub struct Instruction {
-    pub client: Inst,
-    /// Also the index of its first operand's place.
-    pub first_op: Point,
-    use_count: u16,
-    def_count: u16,
-    pub flags: InstFlags,
-    /// The offsets of two uses that commute, if it is [`InstFlags::COMMUTES`].
-    pub commuting: [u8; 2],
-}
-
-bitflags! {
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub struct InstFlags: u16 {
-        const CLOBBERS = 1;
-        const TERMINATOR = 1 << 1;
-        /// A copy whose def is tied to its use, and so is always deleted.
-        const TIED_COPY = 1 << 2;
-        /// A copy that is deleted if both operands get one register.
-        const COPY = 1 << 3;
-        /// Its operands constrain one another in ways other than one def tied to a use.
-        const INTRICATE = 1 << 4;
-        const COMMUTES = 1 << 5;
-        /// Deleted copies that join values into a run or take one apart. All its ops but one are [`OpFlags::PIECE`].
-        const REGROUPS = 1 << 6;
-        /// It only receives the function's arguments, so its fixed defs write nothing.
-        const RECEIVES = 1 << 7;
-        /// A copy into one part of a value, which keeps the rest.
-        const FILLS_PART = 1 << 8;
-        /// One of its defs is among the function's `wished_ties`.
-        const WISHES_TIE = 1 << 9;
-        /// A terminator with a def that is [`Outside::OnEdge`].
-        const DEFINES_ON_EDGE = 1 << 10;
-    }
-}
-
-impl Instruction {
-    #[inline(always)]
-    pub fn is(&self, flags: InstFlags) -> bool {
-        self.flags.intersects(flags)
-    }
-
-    #[inline(always)]
-    pub fn uses(&self) -> Span<Point> {
-        Span::new(self.first_op, self.first_op.plus(self.use_count.into()))
-    }
-
-    #[inline(always)]
-    pub fn defs(&self) -> Span<Point> {
-        let first = self.uses().end.plus(self.is(InstFlags::CLOBBERS).into());
-        Span::new(first, first.plus(self.def_count.into()))
-    }
-
-    /// Its uses, its defs and any gap between them.
-    #[inline(always)]
-    pub fn points(&self) -> Span<Point> {
-        Span::new(self.first_op, self.defs().end)
-    }
-
-    /// The index of an op's place in the allocation.
-    #[inline(always)]
-    pub fn place_of(&self, op: &Op) -> Point {
-        self.first_op.plus(op.operand.into())
-    }
-}
-
-/// A use, a def or a gap. An operand that reads and writes is a use and a tied def.
-#[derive(Clone, Copy)]
-pub struct Op {
-    /// In a gap, a number that no value has.
-    pub value: ValueId,
-    /// Where the whole value may start. A tied def has its use's.
-    pub starts: SetId,
-    /// Which of the client's operands this is.
-    pub operand: u16,
-    /// If it is [`OpFlags::TIED`], how many points lie from the use to the def.
-    pub tie_distance: u16,
-    pub flags: OpFlags,
-    /// How many registers into the run its [`OpFlags::PART`] or [`OpFlags::PIECE`] starts.
-    pub offset: u8,
-    /// How many registers its [`OpFlags::PART`] has.
-    pub part_span: u8,
-}
-
-bitflags! {
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub struct OpFlags: u16 {
-        const DEF = 1;
-        /// A late use or an early def.
-        const THROUGHOUT = 1 << 1;
-        /// It names its register.
-        const FIXED = 1 << 2;
-        /// Set on both the def and the use.
-        const TIED = 1 << 3;
-        /// Its place is among the function's `outsides`.
-        const OUTSIDE = 1 << 4;
-        const OR_MEMORY = 1 << 5;
-        const OR_CONSTANT = 1 << 6;
-        /// It asks for registers other than its type's default class.
-        const NARROW = 1 << 7;
-        /// The operand is only some registers of the value.
-        const PART = 1 << 8;
-        /// The value lies within the run of the instruction's one other kind of op.
-        const PIECE = 1 << 9;
-        /// It belongs to an [`InstFlags::TIED_COPY`].
-        const COPIES = 1 << 10;
-        /// On a gap: its instruction destroys registers here.
-        const CLOBBER = 1 << 11;
-        /// It is `OR_CONSTANT`, and its value is a constant.
-        const IMMEDIATE = 1 << 12;
-        /// It is the first of its instruction's points.
-        const FIRST = 1 << 13;
-        /// A use that is not tied, but whose register the def at its `tie_distance` would like: to delete a copy, or
-        /// for the cheaper form of the instruction.
-        const FEEDS = 1 << 14;
-        /// At most one of an instruction's ops with this flag is in memory.
-        const ALONE = 1 << 15;
-    }
-}
-
-impl Op {
-    const GAP: Self = Self {
-        value: ValueId(u32::MAX - 1),
-        starts: SetId::EMPTY,
-        operand: 0,
-        tie_distance: 0,
-        flags: OpFlags::empty(),
-        offset: 0,
-        part_span: 0,
-    };
-
-    #[inline(always)]
-    pub fn is(&self, flags: OpFlags) -> bool {
-        self.flags.intersects(flags)
-    }
-
-    #[inline(always)]
-    pub fn is_gap(&self) -> bool {
-        self.value == Self::GAP.value
-    }
-
-    /// How far its place is from the value's start.
-    #[inline(always)]
-    pub fn part_offset(&self) -> usize {
-        if self.is(OpFlags::PART) { self.offset.into() } else { 0 }
-    }
-}
-
-/// A place that the allocator does not manage. A value is brought there just before an instruction,
-/// or fetched just after.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Outside {
-    ClientSlot(u32),
-    Reg(FixedRun),
-    /// The register in which a def appears on one edge of its terminator. The terminator counts as destroying it.
-    OnEdge {
-        successor: u16,
-        start: Reg,
-    },
-}
-
-impl Outside {
-    /// What tells one from another, whatever the type of the value there.
-    pub fn place(self) -> Place {
-        match self {
-            Self::ClientSlot(slot) => Place::Slot(Slot::Client(slot)),
-            Self::Reg(FixedRun { start, .. }) | Self::OnEdge { start, .. } => Place::Reg(start),
-        }
-    }
-}
-
-/// A moment at which values may have to change their places: an instruction destroys registers, is a safepoint,
-/// looks at the homes, or leaves by an edge that cannot be split.
-#[derive(Clone, Copy)]
-pub struct Clobber {
-    /// The gap between its instruction's uses and defs.
-    pub point: Point,
-    pub call: PackedOption<CallId>,
-    pub frequency: f32,
-    pub home_access: HomeAccess,
-    pub safepoint: Option<Safepoint>,
-}
-
-impl Clobber {
-    /// Whether the client's run-time system looks at values here.
-    #[inline(always)]
-    pub fn involves_runtime(&self) -> bool {
-        self.home_access != HomeAccess::None || self.safepoint.is_some()
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct WishedTie {
-    pub def: Point,
-    pub input: Point,
-    /// What any other place costs.
-    pub price: f32,
-}
-
-/// What only a few values have.
-#[derive(Clone, Copy, Default)]
-pub struct Detail {
-    /// For a constant, the starts in which the client can make it.
-    pub remat: SetId,
-    /// The client slot in which it waits.
-    pub home: Option<u32>,
-}
-
-#[derive(Clone, Copy)]
-pub struct ValueInfo {
-    /// The client's number for it.
-    pub client: u32,
-    pub ty: TypeId,
-    /// The client's handle for that type, and the starts of its default class.
-    handle: Type,
-    pub default: SetId,
-    /// The gap before its first occurrence. A value that also occurs after a later gap is global.
-    epoch: Point,
-    detail: DetailId,
-    pub flags: ValueFlags,
-}
-
-bitflags! {
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub struct ValueFlags: u16 {
-        /// It may be live across an edge or a clobber. Other values are *local*.
-        const GLOBAL = 1;
-        const DEFINED = 1 << 1;
-        /// It has several defs.
-        const REDEFINED = 1 << 2;
-        const CONSTANT = 1 << 3;
-        /// Some operand asks for it in a class other than its type's default.
-        const MIXED = 1 << 4;
-        /// It waits in a client slot, and so shares its web with no other value.
-        const HOMED = 1 << 5;
-        /// The client gave it that home, so instructions that read or write the homes concern it.
-        const EXPOSED = 1 << 6;
-        const REFERENCE = 1 << 7;
-        /// Some def of it is on an edge, where no op stands for it.
-        const DEFINED_ON_EDGE = 1 << 8;
-        /// Only while a block's parameters are being read: it is among them.
-        const LISTED = 1 << 9;
-    }
-}
-
-impl ValueInfo {
-    #[inline(always)]
-    pub fn is(&self, flags: ValueFlags) -> bool {
-        self.flags.intersects(flags)
-    }
 }
 
 impl Lir {
