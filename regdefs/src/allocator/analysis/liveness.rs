@@ -190,7 +190,7 @@ impl Liveness {
         let global = self.global_of[value].expand().unwrap_or_else(|| {
             let global = self.values.push(value);
             self.global_of[value] = global.into();
-            if global.index() % 64 == 0 {
+            if global.index().is_multiple_of(64) {
                 latest_events.push(None.into());
             }
             global

@@ -97,7 +97,7 @@ impl Costs {
         }
         let price = |cost: Option<u32>| cost.unwrap_or(DETOUR) as f32;
         let direct = |from: usize, to: usize| {
-            target.move_cost(ty, leaders[from].0, groups[to].iter().last().unwrap_or(leaders[to].0))
+            target.move_cost(ty, leaders[from].0, groups[to].iter().next_back().unwrap_or(leaders[to].0))
         };
         costs.group_count = groups.len();
         for (from, to) in (0..groups.len()).flat_map(|from| (0..groups.len()).map(move |to| (from, to))) {
