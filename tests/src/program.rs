@@ -1,6 +1,8 @@
 //! A function as plain lists, as a client might keep one, which tests can make, damage and reduce.
 
-use regdefs::{Block, Class, Convention, Function, Inst, Operand, Type, Value};
+use std::collections::{BTreeMap, BTreeSet};
+
+use regdefs::{Block, Class, Convention, Function, HomeAccess, Inst, Operand, Safepoint, Type, Value};
 
 #[derive(Clone, Debug, Default)]
 pub struct Program {
@@ -9,6 +11,10 @@ pub struct Program {
     pub insts: Vec<InstData>,
     /// Per value, its class if it is a constant.
     pub constants: Vec<Option<Class>>,
+    /// These go by the numbers of values.
+    pub constant_bits: BTreeMap<u32, i64>,
+    pub homes: BTreeMap<u32, u32>,
+    pub references: BTreeSet<u32>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -16,6 +22,8 @@ pub struct BlockData {
     pub params: Vec<Value>,
     pub insts: Vec<Inst>,
     pub edges: Vec<(Block, Vec<Value>)>,
+    /// Positions in `edges`.
+    pub unsplittable: BTreeSet<usize>,
     pub frequency: Option<f32>,
 }
 
@@ -26,6 +34,9 @@ pub struct InstData {
     pub call: Option<Convention>,
     pub is_copy: bool,
     pub is_terminator: bool,
+    pub is_entry: bool,
+    pub home_access: HomeAccess,
+    pub safepoint: Option<Safepoint>,
 }
 
 impl InstData {
@@ -44,6 +55,9 @@ impl Program {
                 .enumerate()
                 .map(|(edge, to)| (to, function.args(block, edge).collect()))
                 .collect(),
+            unsplittable: (0..function.successors(block).count())
+                .filter(|&edge| !function.can_split(block, edge))
+                .collect(),
             frequency: function.frequency(block),
         };
         let inst = |inst| InstData {
@@ -52,19 +66,37 @@ impl Program {
             call: function.call(inst),
             is_copy: function.is_copy(inst),
             is_terminator: function.is_terminator(inst),
+            is_entry: function.is_entry(inst),
+            home_access: function.home_access(inst),
+            safepoint: function.safepoint(inst),
         };
-        let constant = |index| function.constant(Value::new(index, Type::from_index(0)));
+        let values =
+            || (0..function.value_count() as u32).map(|index| Value::new(index, Type::from_index(0)));
         Self {
             entry: function.entry().0,
             blocks: (0..function.block_count() as u32).map(Block).map(block).collect(),
             insts: (0..function.inst_count() as u32).map(Inst).map(inst).collect(),
-            constants: (0..function.value_count() as u32).map(constant).collect(),
+            constants: values().map(|it| function.constant(it)).collect(),
+            constant_bits: values().filter_map(|it| Some((it.index, function.constant_bits(it)?))).collect(),
+            homes: values().filter_map(|it| Some((it.index, function.home(it)?))).collect(),
+            references: values().filter(|&it| function.is_reference(it)).map(|it| it.index).collect(),
         }
     }
 
     pub fn push(&mut self, block: usize, inst: InstData) {
         self.blocks[block].insts.push(Inst(self.insts.len() as u32));
         self.insts.push(inst);
+    }
+
+    /// The values that its blocks mention, in order of their numbers.
+    pub fn mentioned(&self) -> Vec<Value> {
+        let mut values = BTreeSet::new();
+        for block in &self.blocks {
+            let operands = block.insts.iter().flat_map(|inst| &self.insts[inst.0 as usize].operands);
+            values.extend(operands.filter_map(|operand| operand.value));
+            values.extend(block.params.iter().chain(block.edges.iter().flat_map(|edge| &edge.1)));
+        }
+        values.into_iter().collect()
     }
 
     /// Takes away whatever can go while `fails` still holds.
@@ -99,6 +131,11 @@ impl Program {
                 targets.chain([&mut smaller.entry]).for_each(|to| *to -= u32::from(*to as usize > index));
             } else if let Some(edge) = is_next(block.edges.len()) {
                 smaller.blocks[index].edges.remove(edge);
+                let others = block.unsplittable.iter().filter(|&&other| other != edge);
+                smaller.blocks[index].unsplittable =
+                    others.map(|&other| other - usize::from(other > edge)).collect();
+            } else if is_next(usize::from(!block.unsplittable.is_empty())).is_some() {
+                smaller.blocks[index].unsplittable.pop_first();
             } else if let Some(position) = is_next(block.insts.len().saturating_sub(1)) {
                 smaller.blocks[index].insts.remove(position);
             } else if let Some(param) = is_next(block.params.len()) {
@@ -113,7 +150,9 @@ impl Program {
         for inst in self.blocks.iter().flat_map(|block| &block.insts) {
             let inst = &mut smaller.insts[inst.0 as usize];
             let refers = |it: &Operand| {
-                it.commutes_with.is_some() || matches!(it.constraint, regdefs::Constraint::Tied(_))
+                it.commutes_with.is_some()
+                    || it.wished_tie.is_some()
+                    || matches!(it.constraint, regdefs::Constraint::Tied(_))
             };
             let removable = if inst.is_copy { 0 } else { inst.operands.len() };
             if let Some(operand) = is_next(if inst.operands.iter().any(refers) { 0 } else { removable }) {
@@ -122,6 +161,10 @@ impl Program {
                 inst.call = None;
             } else if is_next(usize::from(!inst.clobbers.is_empty())).is_some() {
                 inst.clobbers.clear();
+            } else if is_next(usize::from(inst.home_access != HomeAccess::None)).is_some() {
+                inst.home_access = HomeAccess::None;
+            } else if is_next(usize::from(inst.safepoint.is_some())).is_some() {
+                inst.safepoint = None;
             } else {
                 continue;
             }
@@ -156,6 +199,10 @@ impl Function for Program {
         self.blocks[block.0 as usize].edges.iter().map(|edge| edge.0)
     }
 
+    fn can_split(&self, block: Block, successor: usize) -> bool {
+        !self.blocks[block.0 as usize].unsplittable.contains(&successor)
+    }
+
     fn params(&self, block: Block) -> impl Iterator<Item = Value> {
         self.blocks[block.0 as usize].params.iter().copied()
     }
@@ -176,6 +223,18 @@ impl Function for Program {
         self.insts[inst.0 as usize].is_copy
     }
 
+    fn is_entry(&self, inst: Inst) -> bool {
+        self.insts[inst.0 as usize].is_entry
+    }
+
+    fn home_access(&self, inst: Inst) -> HomeAccess {
+        self.insts[inst.0 as usize].home_access
+    }
+
+    fn safepoint(&self, inst: Inst) -> Option<Safepoint> {
+        self.insts[inst.0 as usize].safepoint
+    }
+
     fn call(&self, inst: Inst) -> Option<Convention> {
         self.insts[inst.0 as usize].call
     }
@@ -190,5 +249,17 @@ impl Function for Program {
 
     fn constant(&self, value: Value) -> Option<Class> {
         self.constants[value.index as usize]
+    }
+
+    fn constant_bits(&self, value: Value) -> Option<i64> {
+        self.constant_bits.get(&value.index).copied()
+    }
+
+    fn home(&self, value: Value) -> Option<u32> {
+        self.homes.get(&value.index).copied()
+    }
+
+    fn is_reference(&self, value: Value) -> bool {
+        self.references.contains(&value.index)
     }
 }

@@ -10,7 +10,7 @@ use core::{cell::OnceCell, cmp::Reverse, mem};
 use super::error::{CheckError, require};
 use super::needs::{Need, Needs, Unmet, Walk};
 use super::order::Order;
-use super::program::{Program, Span};
+use super::program::{Action, NO_OPERAND, Program, Span};
 use super::sets::Set;
 
 /// What a right program needs where.
@@ -38,14 +38,20 @@ fn blame(program: &Program, order: &Order, mut reads: Span, unmet: Unmet) -> Che
         let fails = Flow::solve(program, order, &first_half).is_err();
         reads = if fails { first_half } else { first_half.end..reads.end };
     }
+    let place = match program.actions[reads.start as usize] {
+        Action::ReadHomes => "its home",
+        Action::Read { operand: NO_OPERAND, .. } => "its place in the stack map",
+        _ => "this place",
+    };
     let fate = |need: Need| {
         let cause =
             need.lost_at.map(|at| format!(", which is overwritten at or beside {}", program.site(at)));
-        format!("does not reach this place{}", cause.unwrap_or_default())
+        format!("does not reach {place}{}", cause.unwrap_or_default())
     };
     let reason = match Flow::solve(program, order, &reads).err().unwrap_or(unmet) {
         Unmet::AtDef(need, at) => format!("%{} from {} {}", need.value, program.site(at), fate(need)),
         Unmet::Constant(need) => format!("constant %{} {}", need.value, fate(need)),
+        Unmet::Unloaded(need) => format!("%{} from its home on entry {}", need.value, fate(need)),
         Unmet::Unmade(need) => format!("constant %{} is never put here", need.value),
     };
     CheckError::new(program.site(reads.start), format_args!("{reason}"))
@@ -59,7 +65,7 @@ struct Flow<'a> {
     waiting: Vec<Set>,
     /// The blocks for which needs have begun to wait.
     woken: Vec<u32>,
-    /// Whether a need has reached the start of the entry, or of a block that the entry does not reach.
+    /// Whether a need has reached the start of the entry unmet, or that of a block that the entry does not reach.
     any_undefined: bool,
 }
 
@@ -118,9 +124,10 @@ impl<'a> Flow<'a> {
         if at_start == Set::EMPTY {
             return Ok(());
         }
-        self.any_undefined |= is_root;
         if block == program.entry {
-            self.no_constants(at_start)?;
+            self.enter(at_start)?;
+        } else {
+            self.any_undefined |= is_root;
         }
         for edge in program.edges_into(block) {
             let (source, carried) = (edge.from as usize, self.walk.run(&edge.actions, at_start, reads)?);
@@ -134,13 +141,18 @@ impl<'a> Flow<'a> {
         Ok(())
     }
 
-    /// A constant is defined everywhere, so a need of one must not reach the entry.
-    fn no_constants(&self, at_entry: Set) -> Result<(), Unmet> {
+    /// A constant is defined everywhere, and a value with a home starts there. Any other is undefined.
+    fn enter(&mut self, at_entry: Set) -> Result<(), Unmet> {
         let mut items = Vec::new();
         self.walk.needs.sets.list_items(at_entry, &mut items);
-        let mut needs = items.into_iter().map(|item| self.walk.needs.get(item));
-        needs
-            .find(|need| self.program.is_constant[need.value as usize])
-            .map_or(Ok(()), |need| Err(Unmet::Unmade(need)))
+        for need in items.into_iter().map(|item| self.walk.needs.get(item)) {
+            match self.program.marks.home(need.value) {
+                Some(home) if need.is_met_by(home) => {}
+                Some(_) => return Err(Unmet::Unloaded(need)),
+                None if self.program.is_constant[need.value as usize] => return Err(Unmet::Unmade(need)),
+                None => self.any_undefined = true,
+            }
+        }
+        Ok(())
     }
 }

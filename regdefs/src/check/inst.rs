@@ -10,7 +10,7 @@ use super::layout::layout;
 use super::overlaps::{Overlaps, Placed};
 use super::program::{ALL_BITS, Action, Rename};
 use super::rules::Code;
-use crate::{Access, Constraint, Function, Inst, Operand, Place, Reg, Site, Value};
+use crate::{Access, Constraint, Function, HomeAccess, Inst, Operand, Place, Reg, Site, Value};
 
 /// What checking an instruction needs, kept from one to the next.
 #[derive(Default)]
@@ -55,7 +55,9 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
         self.program.actions.push(Action::Start);
 
         let copy = self.function.is_copy(inst).then(|| CopyEnds::of(operands)).flatten();
+        let has_effects = self.has_effects(inst);
         if allocation.is_deleted(inst) {
+            require!(!has_effects, site, "it is deleted, but concerns the homes or is a safepoint");
             let Some(copy) = copy else {
                 return Err(CheckError::new(site, format_args!("it is deleted, but is not a copy")));
             };
@@ -65,8 +67,13 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
             }
         }
         let clobbers = self.clobbers(inst)?;
-        self.place_operands(inst, operands, !clobbers.is_empty(), copy.is_some(), placed)?;
+        let destroys =
+            !clobbers.is_empty() || (has_effects && self.function.home_access(inst) == HomeAccess::Writes);
+        self.place_operands(inst, operands, destroys, copy.is_some(), placed)?;
         overlaps.check(&self.program, inst, placed, self.program.pieces(&clobbers), copy.is_some())?;
+        if has_effects {
+            self.effects(inst, &clobbers)?;
+        }
         if !clobbers.is_empty() {
             self.program.actions.push(Action::Clobber(clobbers));
         }
@@ -119,7 +126,11 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
                 shift: 0,
             });
         }
-        for def @ Placed { operand, value, touched, .. } in defs {
+        for def @ Placed { operand, touched, .. } in defs {
+            if operand.successor.is_some() {
+                self.defer_to_edge(inst, def)?;
+                continue;
+            }
             if matches!(operand.constraint, Constraint::Reg(_))
                 && !operand.reads()
                 && self.function.is_entry(inst)
@@ -128,21 +139,31 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
             } else {
                 self.note_write(touched);
             }
-            let to = touched.clone();
-            let action = match source {
-                _ if self.is_constant(*value) => Action::Move {
-                    to,
-                    from: self.place(value.ty, Place::Constant(value.index), Site::Inst(inst))?,
-                },
-                Some(source) => {
-                    self.copy_bits(def, source);
-                    Action::Move { to, from: source.touched.clone() }
-                }
-                None => Action::Write { value: value.index, to },
-            };
+            let action = self.def_action(inst, def, source)?;
             self.program.actions.push(action);
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    pub fn def_action(
+        &mut self,
+        inst: Inst,
+        def: &Placed,
+        source: Option<&Placed>,
+    ) -> Result<Action, CheckError> {
+        let (value, to) = (def.value, def.touched.clone());
+        Ok(match source {
+            _ if self.is_constant(value) => Action::Move {
+                to,
+                from: self.place(value.ty, Place::Constant(value.index), Site::Inst(inst))?,
+            },
+            Some(source) => {
+                self.copy_bits(def, source);
+                Action::Move { to, from: source.touched.clone() }
+            }
+            None => Action::Write { value: value.index, to },
+        })
     }
 
     /// Says which bits of its source a copy's def now stands for.

@@ -15,8 +15,10 @@ use crate::{Allocation, Function, Inst, Place, Reg, Slot, Target, Value};
 /// Where each value is as each instruction starts, after the edits [before](Allocation::before) it.
 ///
 /// It names the registers and slots from which a value will still be read. So a value has no place
-/// once it is dead, nor has a constant that will be made again. Copies of one value may share a place.
-/// Making it takes time and memory in proportion to the function and the [stays](Self::ranges).
+/// once it is dead, nor has a constant that will be made again or is read from a constant register.
+/// An instruction that reads the homes reads each value from its own. Copies of one value may share a place.
+/// Making it takes time and memory in proportion to the function and the [stays](Self::ranges), counting
+/// those in homes anew at each exit and each instruction that writes the homes.
 #[derive(Clone, Debug, Default)]
 pub struct Locations {
     /// Every instruction, block by block, in order of each block's first instruction number.
@@ -174,32 +176,22 @@ fn spans(
     let mut order = Vec::from_iter(program.blocks.iter().zip(at_end));
     order.sort_unstable_by_key(|(block, _)| Reverse(block.insts.end));
     let cursor = order.first().map_or(0, |(block, _)| block.insts.end);
-    let recorder = Recorder { is_wanted, cursor, ends: vec![0; items.len()], spans: Vec::new() };
+    let recorder = Recorder { is_wanted, unwanted, cursor, ends: vec![0; items.len()], spans: Vec::new() };
     let (mut walk, mut current) = (Walk::new(program, needs, recorder), Set::EMPTY);
     for (block, at_end) in order {
-        switch(&mut walk, current, at_end, unwanted);
+        walk.tell_change(current, at_end);
         let Ok(at_start) = walk.run(&block.actions, at_end, &block.actions) else {
             unreachable!("the flow has taken the same needs through this block")
         };
         current = at_start;
     }
-    switch(&mut walk, current, Set::EMPTY, unwanted);
+    walk.tell_change(current, Set::EMPTY);
     walk.watcher.spans
-}
-
-/// Tells the watcher how the wanted needs of two sets differ.
-fn switch(walk: &mut Walk<'_, impl Watcher>, from: Set, to: Set, unwanted: Set) {
-    let (sets, mut items) = (&mut walk.needs.sets, Vec::new());
-    let [from, to] = [from, to].map(|set| sets.difference(set, unwanted));
-    let (ended, begun) = (sets.difference(from, to), sets.difference(to, from));
-    sets.list_items(ended, &mut items);
-    items.drain(..).for_each(|item| walk.watcher.need_ends(item));
-    sets.list_items(begun, &mut items);
-    items.drain(..).for_each(|item| walk.watcher.need_begins(item));
 }
 
 struct Recorder<P> {
     is_wanted: P,
+    unwanted: Set,
     /// The position of the last instruction whose start was passed.
     cursor: u32,
     /// By need, the cursor when it last began.
@@ -221,6 +213,10 @@ impl<P: Fn(Item) -> bool> Watcher for Recorder<P> {
 
     fn inst_starts(&mut self) {
         self.cursor -= 1;
+    }
+
+    fn ignored(&self) -> Option<Set> {
+        Some(self.unwanted)
     }
 }
 

@@ -1,14 +1,18 @@
 //! Proves an allocation right, sharing no logic with the allocator.
 //!
-//! `rules`, `inst`, `operands`, `overlaps`, `saves` and `region` check what needs no paths, and restate the
-//! code as a `program` of a few kinds of action. `flow` then follows each read back through it, as `needs` in
-//! shared `sets`, to the defs that must supply it. What it passes on the way is where the values are: `locations`.
+//! `rules` and the files that it calls check what needs no paths, and restate the code as a `program` of a few
+//! kinds of action. `flow` then follows each read back through it, as `needs` in shared `sets`, to the defs
+//! that must supply it. What it passes on the way is where the values are: `locations`.
 
+mod client_slots;
+mod edges;
+mod effects;
 mod error;
 mod flow;
 mod inst;
 mod layout;
 mod locations;
+mod marks;
 mod needs;
 mod operands;
 mod order;
@@ -30,8 +34,9 @@ use crate::{Allocation, Function, Target};
 /// Checks that an allocation is right for a function, however it was made.
 ///
 /// It checks every constraint, overlap, edit and slot, [`saves`](Allocation::saves) and
-/// [`used`](Allocation::used), the [framed region](Allocation::save_block), and that on every path each use finds its value. The time is about
-/// linear in the instructions and edits, however many values are live.
+/// [`used`](Allocation::used), the [framed region](Allocation::save_block), and that on every path each use, home
+/// and stack map finds its value. The time is about linear in the instructions and edits, however many values
+/// are live or have homes.
 pub fn check<const W: usize>(
     target: &Target<W>,
     function: &impl Function,

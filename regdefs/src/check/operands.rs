@@ -2,10 +2,11 @@
 
 use alloc::vec::Vec;
 
+use super::client_slots::Visitor;
 use super::error::{CheckError, require};
 use super::layout::layout;
 use super::overlaps::Placed;
-use super::program::{Action, Span};
+use super::program::{Action, Piece, Span};
 use super::rules::Code;
 use crate::{Access, Constraint, Function, Inst, Operand, Place, Reg, Site, Slot, Value};
 
@@ -30,13 +31,13 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
             match rule.constraint {
                 Constraint::Reg(reg) if reg.index() < self.register_count && !is_own() => {
                     let start = Reg::from_index(reg.index().saturating_sub(operand.part.unwrap_or(0).into()));
-                    if !self.run(value.ty, start).is_allocatable {
+                    if !self.run(value.ty, start).is_allocatable && self.constant_read(operand, reg).is_none()
+                    {
                         self.lend_run(value, start, rule.reads(), site)?;
                     }
                 }
                 Constraint::ClientSlot(slot) if self.leeway.is_none() && !is_own() => {
-                    let cell = self.client_cell(slot);
-                    self.lent.push(cell);
+                    self.name_client_slot(inst, operand, value, slot, site);
                 }
                 _ => {}
             }
@@ -57,18 +58,27 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
         Ok(())
     }
 
+    /// The bits that an operand finds in a register, if it is a whole use and that is a constant register.
+    fn constant_read(&self, operand: &Operand, reg: Reg) -> Option<i64> {
+        let is_single = |value: Value| self.target.span(value.ty, reg) == 1;
+        let is_whole_use =
+            !operand.writes() && operand.part.is_none() && operand.value.is_some_and(is_single);
+        self.target.constant(reg).filter(|_| is_whole_use)
+    }
+
     /// Checks each operand's place by itself, and adds the reads.
     pub fn place_operands(
         &mut self,
         inst: Inst,
         operands: &[Operand],
-        has_clobbers: bool,
+        destroys: bool,
         is_copy: bool,
         placed: &mut Vec<Placed>,
     ) -> Result<(), CheckError> {
         let places = self.allocation.places(inst);
         require!(places.len() == operands.len(), Site::Inst(inst), "it has too many or too few places");
         placed.clear();
+        let mut alone_in_memory = None;
         for (index, (operand, &place)) in operands.iter().zip(places).enumerate() {
             let site = Site::Operand(inst, index);
             let Some(value) = operand.value else {
@@ -79,11 +89,21 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
                 require!(places.get(to as usize) == Some(&place), site, "it is not where operand {to} is");
             }
             let mut it = self.place_operand(inst, operands, index, value)?;
+            if operand.alone && matches!(place, Place::Slot(_)) {
+                let tie = match operand.constraint {
+                    Constraint::Tied(to) => Some(to),
+                    _ => operand.wished_tie.map(|wish| wish.0),
+                };
+                let access =
+                    tie.map(usize::from).filter(|&to| places.get(to) == Some(&place)).unwrap_or(index);
+                let other = *alone_in_memory.get_or_insert(access);
+                require!(other == access, site, "it is in memory, and so is operand {other}");
+            }
             let mut is_read = operand.access != Access::Def;
             if operand.part.is_some() {
                 self.hold(&it.held);
                 // Writing a part keeps the rest even among the clobbers, as if the whole were read and written.
-                if has_clobbers && operand.writes() && operand.reads() {
+                if destroys && operand.writes() && operand.reads() {
                     (it.touched, is_read) = (it.held.clone(), true);
                 } else if is_copy {
                     it.held = it.touched.clone();
@@ -140,9 +160,21 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
             let has_part =
                 operand.part_span > 0 && offset + usize::from(operand.part_span) <= run.pieces.len();
             require!(operand.part.is_none() || has_part, site, "{value} has no such part in this place");
-            (touched, whole) = (part_of(&run.pieces, &operand), run.pieces);
+            let bits = if run.is_allocatable { None } else { self.constant_read(&operand, reg) };
+            whole = match bits {
+                Some(bits) => {
+                    let piece =
+                        Piece { cell: self.program.marks.literal(bits), ..self.pieces(&run.pieces)[0] };
+                    self.program.add_pieces([piece])
+                }
+                None => run.pieces,
+            };
+            touched = part_of(&whole, &operand);
             is_allowed = match rule.constraint {
                 Constraint::Reg(named) => reg.index() == named.index(),
+                Constraint::Class(class) if bits.is_some() => {
+                    machine.owns_class(class) && machine.members(class).contains(reg)
+                }
                 _ if !run.is_allocatable => false,
                 Constraint::Default | Constraint::Class(_)
                     if matches!(operand.constraint, Constraint::Tied(_)) =>
@@ -160,9 +192,15 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
             touched = whole.clone();
             require!(operand.part.is_none(), site, "{value} has no such part in this place");
             is_allowed = match (place, rule.constraint) {
-                (Place::Slot(Slot::Client(slot)), Constraint::ClientSlot(named)) => slot == named,
-                (Place::Slot(Slot::Client(_)), _) if self.leeway.is_none() => false,
-                (Place::Slot(_), constraint) => constraint == Constraint::Memory || rule.or_memory,
+                (Place::Slot(Slot::Client(slot)), Constraint::ClientSlot(named)) if slot == named => true,
+                (Place::Slot(slot), constraint) => {
+                    if matches!(slot, Slot::Client(_)) && self.leeway.is_none() {
+                        let visitor =
+                            if operand.writes() { Visitor::Def(value.index) } else { Visitor::Reader };
+                        self.visit_client_slot(self.pieces(&whole)[0].cell, value.ty, visitor, site);
+                    }
+                    constraint == Constraint::Memory || rule.or_memory
+                }
                 _ => operand.or_constant && !operand.writes(),
             };
         }

@@ -7,6 +7,7 @@ use super::program::{CONSTANT, Piece, Program, Span, grown_to};
 use crate::{Constraint, Inst, Operand, Site, Value};
 
 /// An operand that has a value, and where that is.
+#[derive(Clone)]
 pub(super) struct Placed {
     pub index: u32,
     pub operand: Operand,
@@ -26,6 +27,8 @@ enum Holder {
     #[default]
     Reader,
     Writer(u32),
+    /// Defs on different successors may share registers. Those on the same one are compared on its edge.
+    OnSuccessor,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -65,7 +68,8 @@ impl Overlaps {
         is_copy: bool,
     ) -> Result<(), CheckError> {
         let site = |it: &Placed| Site::Operand(inst, it.index as usize);
-        let (defs, mut any_early) = (placed.iter().filter(|it| it.operand.writes()), false);
+        let defs = placed.iter().filter(|it| it.operand.writes() && it.operand.successor.is_none());
+        let mut any_early = false;
         for def in defs.clone() {
             let first_cell = program.pieces(&def.held)[0].cell;
             let first = Write { first_cell, operand: def.index, ..Write::default() };
@@ -90,6 +94,14 @@ impl Overlaps {
 
         for it in placed {
             let (operand, pieces) = (&it.operand, program.pieces(&it.held));
+            if operand.successor.is_some() && operand.writes() {
+                let claim = Claim { holder: Holder::OnSuccessor, first_cell: 0, operand: it.index };
+                for piece in pieces.iter().filter(|piece| piece.cell < CONSTANT) {
+                    let other = self.claims[1].get_or(inst, piece.cell, claim);
+                    require!(other.holder == claim.holder, site(it), "it overlaps operand {}", other.operand);
+                }
+                continue;
+            }
             let write = operand.writes().then(|| self.writes.get(inst, it.value.index)).flatten();
             let must_survive = write.map_or(operand.throughout, |write| !write.is_fixed);
             let is_destroyed = |piece: &Piece| {

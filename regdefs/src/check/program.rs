@@ -5,10 +5,13 @@
 use alloc::vec::Vec;
 use core::{iter, ops::Range};
 
+use super::marks::Marks;
 use crate::{Allocation, Site};
 
 /// With a value's number added, the cell that always holds that constant.
 pub(super) const CONSTANT: u32 = 1 << 30;
+/// The position of the operand for a read that a stack map makes.
+pub(super) const NO_OPERAND: u32 = u32::MAX;
 pub(super) const ALL_BITS: Range<i32> = 0..i32::MAX;
 
 /// `len` bits of a value from bit `base` on, at the low end of a cell.
@@ -46,6 +49,12 @@ pub(super) enum Action {
     Discard(u32),
     /// All at once, some of [`Program::renames`].
     Rename(Span),
+    /// Every value that has a home is read from there.
+    ReadHomes,
+    /// Every value that has a home is defined there.
+    WriteHomes,
+    /// The collector moves every object, and updates these pieces, which are in order of their cells.
+    Collect(Span),
 }
 
 /// The bits `written` of `to` become undefined, but for those `copied`, which become bits of `from`.
@@ -87,6 +96,7 @@ pub(super) struct Program {
     pub renames: Vec<Rename>,
     /// By value, up to the highest that is mentioned.
     pub is_constant: Vec<bool>,
+    pub marks: Marks,
     /// A load from a slot that nothing writes.
     pub blind_load: Option<Site>,
     /// Each instruction and edge, with the position of its first action.
@@ -141,7 +151,9 @@ impl Program {
     pub fn site(&self, action: u32) -> Site {
         let known = &self.sites[..self.sites.partition_point(|site| site.0 <= action)];
         match (known.last().map_or(Site::Function, |site| site.1), &self.actions[action as usize]) {
-            (Site::Inst(inst), &Action::Read { operand, .. }) => Site::Operand(inst, operand as usize),
+            (Site::Inst(inst), &Action::Read { operand, .. }) if operand != NO_OPERAND => {
+                Site::Operand(inst, operand as usize)
+            }
             (site, _) => site,
         }
     }

@@ -5,11 +5,13 @@ use core::mem;
 
 use hashbrown::HashMap;
 
+use super::client_slots::{ClientSlots, Visitor};
 use super::error::{CheckError, require};
 use super::inst::InstBuffers;
 use super::layout::{Run, Runs, width};
+use super::overlaps::Placed;
 use super::program::{ALL_BITS, Action, CONSTANT, Piece, Program, Rename, Span, grown_to};
-use super::region::{self, Region};
+use super::region::Region;
 use crate::{Allocation, Block, Convention, Edit, Function, Inst, Place, Reg, RegSet, Site, Slot, Target};
 use crate::{Type, Value, function::all_args};
 
@@ -40,6 +42,7 @@ pub(super) struct Code<'a, const W: usize, F> {
     /// By value, up to the highest that is mentioned.
     pub types: Vec<Option<Type>>,
     pub client_cells: HashMap<u32, u32>,
+    pub client_slots: ClientSlots,
     /// The cells of the client slots and registers that are not allocatable which the current instruction
     /// names, in order.
     pub lent: Vec<u32>,
@@ -51,10 +54,13 @@ pub(super) struct Code<'a, const W: usize, F> {
     pub destroyed: RegSet<W>,
     /// Registers that an operand holds without any instruction having to write them.
     pub held: RegSet<W>,
+    /// The defs of the latest terminator that are each on one successor.
+    pub successor_defs: Vec<(Inst, Placed)>,
+    pub region: Region,
+    pub root_count: usize,
     runs: Runs<W>,
     /// The cell and site of each load from a cell that nothing had written yet.
     early_loads: Vec<(u32, Site)>,
-    region: Region,
     edit_count: usize,
 }
 
@@ -82,11 +88,14 @@ pub(super) fn lower<'a, const W: usize, F: Function>(
         insts: Vec::with_capacity(allocation.insts.len()),
         types: Vec::new(),
         client_cells: HashMap::new(),
+        client_slots: ClientSlots::default(),
         lent: Vec::new(),
         clobbers: HashMap::new(),
         written: vec![false; register_count + allocation.slots().len()],
         destroyed: RegSet::EMPTY,
         held: RegSet::EMPTY,
+        successor_defs: Vec::new(),
+        root_count: 0,
         runs: Runs::new(target),
         early_loads: Vec::new(),
         region: Region::new(function, allocation)?,
@@ -102,6 +111,9 @@ pub(super) fn lower<'a, const W: usize, F: Function>(
     }
     let all_placed = code.edit_count == allocation.edits().len();
     require!(all_placed, site, "an edit follows a terminator, or is at a place that does not exist");
+    let all_placed = code.root_count == allocation.roots.len();
+    require!(all_placed, site, "an instruction that is no safepoint has a stack map");
+    code.check_client_slots()?;
     code.region.check_outside(target, function, allocation)?;
 
     let blind_load = code.early_loads.iter().find(|&&(cell, _)| !code.written[cell as usize]);
@@ -139,29 +151,6 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
         Ok(())
     }
 
-    /// Needs: the block's terminator was the latest instruction.
-    fn edges(&mut self, block: Block) -> Result<(), CheckError> {
-        let (function, allocation, first_edge) =
-            (self.function, self.allocation, self.program.edges.len() as u32);
-        for (edge, to) in function.successors(block).enumerate() {
-            let (site, first_action) = (Site::Edge(block, edge), self.program.next_action());
-            require!((to.0 as usize) < self.program.blocks.len(), site, "{to} is out of range");
-            let matched = function.params(to).count() == function.args(block, edge).count();
-            require!(matched, site, "the arguments do not match the parameters of {to}");
-            self.program.begin_site(site);
-            self.edits(allocation.on_edge(block, edge), site, "on it")?;
-            self.rename(function.params(to).zip(function.args(block, edge)), site)?;
-            self.take_back_lent();
-            if self.region.is_left(block, to) {
-                let restored = region::saved(self.target, allocation).iter();
-                self.program.actions.extend(restored.map(|reg| Action::Discard(reg.index() as u32)));
-            }
-            self.program.add_edge(block.0, to.0, first_action..self.program.next_action());
-        }
-        self.program.blocks[block.0 as usize].edges = first_edge..self.program.edges.len() as u32;
-        Ok(())
-    }
-
     #[inline(always)]
     pub fn edits(&mut self, edits: &[Edit], site: Site, position: &str) -> Result<(), CheckError> {
         self.edit_count += edits.len();
@@ -178,7 +167,8 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
         if let Edit::Remat { value, .. } = edit {
             self.value(value, site)?;
         }
-        let (to, from) = (self.end(ty, destination, site)?, self.end(ty, source, site)?);
+        let to = self.end(ty, destination, Visitor::Store, site)?;
+        let from = self.end(ty, source, Visitor::Reader, site)?;
         let cost = match edit {
             Edit::Move { from: a, to: b, .. } => {
                 let apart = a.index() + from.len() <= b.index() || b.index() + to.len() <= a.index();
@@ -204,13 +194,21 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
         Ok(())
     }
 
-    /// The source or destination of an edit.
-    fn end(&mut self, ty: Type, place: Place, site: Site) -> Result<Span, CheckError> {
+    /// The source or destination of an edit, or a root.
+    pub fn end(&mut self, ty: Type, place: Place, visitor: Visitor, site: Site) -> Result<Span, CheckError> {
         let (pieces, machine) = (self.place(ty, place, site)?, self.target.machine());
-        for piece in self.pieces(&pieces).iter().filter(|piece| self.is_borrowed(piece.cell)) {
-            let name = self.reg(piece.cell).map_or("a client slot", |reg| machine.name(reg));
-            let is_lent = self.lent.binary_search(&piece.cell).is_ok();
-            require!(is_lent, site, "it touches {name}, which is neither allocatable nor an operand");
+        for index in pieces.clone() {
+            let cell = self.program.pieces[index as usize].cell;
+            if !self.is_borrowed(cell) || self.lent.binary_search(&cell).is_ok() {
+                continue;
+            }
+            if let Some(name) = self.reg(cell).map(|reg| machine.name(reg)) {
+                return Err(CheckError::new(
+                    site,
+                    format_args!("it touches {name}, which is neither allocatable nor an operand"),
+                ));
+            }
+            self.visit_client_slot(cell, ty, visitor, site);
         }
         Ok(pieces)
     }
@@ -289,7 +287,11 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
         let known = grown_to(&mut self.types, value.index).replace(value.ty);
         require!(known.is_none_or(|ty| ty.index() == value.ty.index()), site, "{value} has two types");
         *grown_to(&mut self.program.is_constant, value.index) = self.function.constant(value).is_some();
-        Ok(())
+        let function = self.function;
+        let is_marked = function.home(value).is_some()
+            || function.is_reference(value)
+            || function.constant_bits(value).is_some();
+        if is_marked && known.is_none() { self.mark(value, site) } else { Ok(()) }
     }
 
     /// Needs: the value has been [checked](Self::value).
@@ -327,7 +329,7 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
     }
 
     #[inline]
-    fn take_back_lent(&mut self) {
+    pub fn take_back_lent(&mut self) {
         self.lent.iter().for_each(|&cell| self.program.actions.push(Action::Discard(cell)));
     }
 

@@ -61,7 +61,7 @@ pub(super) struct SlotPlace {
     pub address: Address,
     /// Whether any access to it is out of reach.
     pub is_far: bool,
-    /// Where an incoming argument is while there is no frame.
+    /// Where an incoming argument or an external slot is while there is no frame.
     pub unframed: Option<Address>,
 }
 
@@ -83,7 +83,7 @@ impl Frame {
     }
 
     /// How to reach a slot while the frame stands, or, unless `framed`, before the prologue or after an
-    /// epilogue. Only incoming arguments exist then.
+    /// epilogue. Only incoming arguments and external slots exist then.
     #[inline]
     pub fn access(&self, slot: Slot, framed: bool) -> Option<SlotAccess> {
         self.access_sparing(slot, framed, |_| false)
@@ -138,7 +138,7 @@ impl Frame {
 
     /// Where [`code`](Self::code) puts the prologue: at [`Allocation::save_block`], or else at the entry, if the
     /// frame is dynamic, the convention wants the [prologue first](Target::prologue_first), or an incoming
-    /// argument is out of reach without the frame.
+    /// argument or an external slot is out of reach without the frame.
     #[inline]
     pub fn save_block(&self, allocation: &Allocation) -> Block {
         if self.may_wait { allocation.save_block() } else { self.entry }

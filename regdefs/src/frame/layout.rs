@@ -100,6 +100,10 @@ impl<const W: usize> Layout<'_, W> {
                 SlotPlace { unframed: Some(at_sp + pushed + height), ..placed(top + height) }
             }
             ClientSlot::Outgoing(bytes) => placed(outgoing + Offset::of(bytes.into())),
+            ClientSlot::External { base, offset } => {
+                let address = Address { base, offset: Offset::of(offset.into()) };
+                SlotPlace { unframed: Some(address), ..placed(address) }
+            }
         }));
         for slot in &stacked {
             slots[slot.number].address = address(slot.height, slot.shape.align);

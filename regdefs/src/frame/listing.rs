@@ -2,7 +2,7 @@
 //!
 //! The frame stands in the blocks that the save block dominates. An edge's edits, and the epilogue if the edge
 //! leaves those blocks, go at the head of a successor with no other way in, else before a plain jump, else in
-//! a block of the edge's own.
+//! a block of the edge's own. An edge that cannot be split has neither.
 
 use alloc::vec::Vec;
 use core::{iter, slice};
@@ -250,6 +250,14 @@ impl<'a, F: Function, const W: usize> Writer<'a, '_, F, W> {
 
     fn terminator(&mut self, block: Block, inst: Inst, next: Option<Block>) -> Result<(), Error> {
         let function = self.listing.function;
+        for (edge, to) in function.successors(block).enumerate() {
+            if !function.can_split(block, edge) && self.listing.has_code(block, edge, to) {
+                return Err(fault(
+                    Site::Edge(block, edge),
+                    "it cannot be split, but has an edit or an epilogue",
+                ));
+            }
+        }
         let mut successors = function.successors(block);
         let Some(first) = successors.next() else { return self.exit(inst) };
         let may_leave_frame = self.framed && self.save_block != function.entry();

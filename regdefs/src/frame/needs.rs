@@ -5,11 +5,12 @@
 use alloc::vec::Vec;
 
 use super::options::FrameOptions;
-use crate::function::{blocks, clobbers, insts};
-use crate::{ClientSlot, Transfer};
+use crate::function::{all_args, blocks, clobbers, insts};
+use crate::{ClientSlot, Transfer, Value};
 use crate::{Constraint, Convention, Error, Function, Inst, RegSet, Site, SlotShape, Target, Type};
 
 const NO_ROOM: &str = "the frame has no client slot of this number and size";
+const NO_HOME: &str = "a value's home is not among the frame's client slots, or is too small or outgoing";
 
 #[derive(Default)]
 pub struct Needs<const W: usize> {
@@ -39,6 +40,9 @@ impl<const W: usize> Needs<W> {
         for block in blocks(function) {
             for inst in function.insts(block) {
                 needs.read_inst(target, function, options, inst)?;
+            }
+            for value in function.params(block).chain(all_args(function, block)) {
+                needs.read_home(target, function, options, value, Site::Block(block))?;
             }
         }
         Ok(needs)
@@ -84,6 +88,9 @@ impl<const W: usize> Needs<W> {
             self.read_call(target, inst, callee);
         }
         for (position, operand) in function.operands(inst).enumerate() {
+            if let Some(value) = operand.value {
+                self.read_home(target, function, options, value, Site::Operand(inst, position))?;
+            }
             match (operand.constraint, operand.value) {
                 (Constraint::Reg(_), value) => {
                     let named = operand.named_registers(target);
@@ -105,6 +112,25 @@ impl<const W: usize> Needs<W> {
             }
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn read_home(
+        &mut self,
+        target: &Target<W>,
+        function: &impl Function,
+        options: &FrameOptions<'_>,
+        value: Value,
+        site: Site,
+    ) -> Result<(), Error> {
+        let Some(home) = function.home(value) else { return Ok(()) };
+        let slot =
+            options.client_slots.get(home as usize).filter(|slot| !matches!(slot, ClientSlot::Outgoing(_)));
+        if self.make_room(target, slot, value.ty) {
+            Ok(())
+        } else {
+            Err(Error::Malformed { site, reason: NO_HOME })
+        }
     }
 
     fn read_call(&mut self, target: &Target<W>, inst: Inst, convention: Convention) {

@@ -60,6 +60,7 @@ impl<'a, const W: usize> Pointers<'a, W> {
         let (target, options) = (self.target, self.options);
         let is_named = |area| self.virtual_pointer(area).is_some_and(|reg| needs.named.touches(reg));
         let mut has_arguments = is_named(Area::Arguments);
+        let mut bases = RegSet::EMPTY;
         let mut slot_align = spills.iter().map(|shape| shape.align).max();
         for slot in options.client_slots {
             match slot {
@@ -69,6 +70,17 @@ impl<'a, const W: usize> Pointers<'a, W> {
                 ClientSlot::Local(shape) => slot_align = slot_align.max(Some(shape.align)),
                 ClientSlot::Incoming(_) => has_arguments = true,
                 ClientSlot::Outgoing(_) => {}
+                &ClientSlot::External { base, .. } => {
+                    let is_reserved = target.machine().registers().contains(base)
+                        && target.exists(base)
+                        && target.fixed().contains(base);
+                    if !is_reserved || base.index() == self.stack.index() {
+                        return Err(fault(
+                            "the base of an external slot is not reserved, or is the stack pointer",
+                        ));
+                    }
+                    bases.insert(base);
+                }
             }
         }
         let has_slots = slot_align.is_some() || is_named(Area::Slots);
@@ -98,6 +110,11 @@ impl<'a, const W: usize> Pointers<'a, W> {
             let missing =
                 || fault("a frame that is dynamic and realigned needs an allocatable `base_pointer`");
             self.base = Some(options.base_pointer.filter(|&reg| spare.contains(reg)).ok_or_else(missing)?);
+        }
+        if !bases.is_disjoint(self.kept() | RegSet::from_iter(options.address_register)) {
+            return Err(fault(
+                "the base of an external slot is also the frame pointer or the address register",
+            ));
         }
         Ok(())
     }

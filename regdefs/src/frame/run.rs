@@ -111,8 +111,12 @@ impl Allocator {
         function: &impl Function,
         options: &FrameOptions<'_>,
     ) -> Result<(), Error> {
-        let is_incoming =
-            &|slot| matches!(options.client_slots.get(slot as usize), Some(ClientSlot::Incoming(_)));
+        let is_incoming = &|slot| {
+            matches!(
+                options.client_slots.get(slot as usize),
+                Some(ClientSlot::Incoming(_) | ClientSlot::External { .. })
+            )
+        };
         self.run_with(
             target,
             function,

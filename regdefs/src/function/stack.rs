@@ -1,6 +1,6 @@
 //! What the client says of its own slots, and of instructions that move the stack pointer or leave.
 
-use crate::SlotShape;
+use crate::{Reg, SlotShape};
 
 /// The meaning of a [`Slot::Client`](crate::Slot::Client).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,6 +12,14 @@ pub enum ClientSlot {
     Incoming(u32),
     /// An argument of a callee, this many bytes into the outgoing area, counting any home space.
     Outgoing(u32),
+    /// Memory outside the frame, such as a field of a guest's state, that serves as a
+    /// [home](crate::Function::home). It can be reached without a frame.
+    External {
+        /// A register that the target reserves, and that keeps one address throughout the function.
+        base: Reg,
+        /// How many bytes to add to that address.
+        offset: i32,
+    },
 }
 
 /// How an instruction passes control on, where [`Function`](crate::Function) does not show it.

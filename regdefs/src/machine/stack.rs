@@ -14,10 +14,10 @@ pub struct Offset {
     pub scalable: i64,
 }
 
-/// A place on the stack.
+/// A place in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Address {
-    /// The stack, frame or base pointer.
+    /// The stack, frame or base pointer, or the base of an external client slot.
     pub base: Reg,
     /// What to add to it.
     pub offset: Offset,

@@ -24,18 +24,20 @@ pub fn picture<const W: usize>(
     function: &impl Function,
     allocation: &Allocation,
 ) -> Result<String, CheckError> {
-    let has_column =
-        |_, place| !matches!(place, Place::Slot(Slot::Spill(slot)) if slot as usize >= MAX_SLOTS);
-    let locations = Locations::find(target, function, allocation, None, has_column)?;
     let operands = insts(function).flat_map(|inst| function.operands(inst).zip(allocation.places(inst)));
     let mut places =
         BTreeSet::from_iter(operands.filter_map(|(operand, &place)| operand.value.and(Some(place))));
+    let ends = allocation.edits().iter().flat_map(|edit| [edit.ends().1, edit.ends().2]);
+    places.extend(
+        ends.chain(allocation.roots.iter().map(|root| root.place)).filter(|it| matches!(it, Place::Slot(_))),
+    );
     places.retain(|place| matches!(place, Place::Reg(_) | Place::Slot(_)));
     places.extend(allocation.used().iter().map(|&reg| Place::Reg(reg)));
     places.extend((0..allocation.slots().len() as u32).map(|slot| Place::Slot(Slot::Spill(slot))));
     let registers = places.iter().filter(|place| matches!(place, Place::Reg(_))).count();
     let columns = Vec::from_iter(places.iter().copied().take(registers + MAX_SLOTS));
-    let held = locations.by_inst(|place| columns.last().is_some_and(|&last| place <= last).then_some(place));
+    let has_column = |_, place| matches!(place, Place::Reg(_)) || columns.binary_search(&place).is_ok();
+    let held = Locations::find(target, function, allocation, None, has_column)?.by_inst(Some);
 
     let (printer, bars) = (&Printer::new(target, function, None), vec![None; columns.len()]);
     let headings = columns.iter().map(|&place| printer.place(place, None).to_string());
@@ -82,6 +84,7 @@ impl<const W: usize, F: Function> Canvas<'_, W, F> {
                 self.edit(edit, held.iter().find(|held| stays && held.1 == to).map(|held| held.0), None);
             }
             self.inst(inst, function.is_terminator(inst).then_some(block), held);
+            self.stack_map(inst);
             allocation.after(inst).iter().for_each(|&edit| self.edit(edit, None, None));
         }
         for (edge, successor) in function.successors(block).enumerate() {
@@ -109,6 +112,18 @@ impl<const W: usize, F: Function> Canvas<'_, W, F> {
                     self.sheet.dot(if writes { "" } else { "use" }, column);
                 }
             }
+        }
+    }
+
+    fn stack_map(&mut self, inst: Inst) {
+        let roots = self.allocation.stack_map(inst);
+        if roots.is_empty() {
+            return;
+        }
+        let listed = Vec::from_iter(roots.iter().map(|&root| self.printer.root(root).to_string()));
+        self.sheet.line("", &format!("    roots {}", listed.join(", ")));
+        for root in roots {
+            self.columns_of(root.place, Some(root.value.ty)).for_each(|column| self.sheet.dot("", column));
         }
     }
 

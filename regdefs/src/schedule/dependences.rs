@@ -1,22 +1,30 @@
 //! Says which instructions must keep their order, and what each value weighs.
 //!
-//! The graph's resources are the values, then the registers, then one for calls and client slots.
+//! The graph's resources are the values, then the registers, then one for calls and client slots, then two that
+//! stand for all homes: one for their contents, and one for the values whose homes they are.
 
 use alloc::{vec, vec::Vec};
 
 use super::graph::Graph;
 use crate::function::{all_args, blocks, clobbers};
-use crate::{Block, Constraint, Error, Function, Inst, Operand, Reg, RegSet, Site, Target};
+use crate::{Block, Constraint, Error, Function, HomeAccess, Inst, Operand, Reg, RegSet, Site, Target};
 
 /// The pressure of a full class. A value weighs its share of that.
 const FULL_CLASS: i64 = 1 << 16;
+
+/// The resources that follow the registers.
+const STACK: usize = 0;
+/// Changes of values with homes share this, and an instruction that reads the homes has it alone.
+const HOME_CONTENTS: usize = 1;
+/// Reads of values with homes share this, and an instruction that writes the homes has it alone.
+const HOMED_VALUES: usize = 2;
 
 pub struct Dependences<'a, const W: usize, F> {
     target: &'a Target<W>,
     function: &'a F,
     /// The client's: an instruction, and the position in its block of one that it follows. Sorted.
     given: Vec<(Inst, u32)>,
-    /// By value: whether an edge or a second block mentions it, so that it probably outlives a block.
+    /// By value: whether it has a home, or an edge or a second block mentions it, so that it probably outlives a block.
     escapes: Vec<bool>,
     /// The registers that may change although they are not allocatable.
     tracked: RegSet<W>,
@@ -37,8 +45,10 @@ impl<'a, const W: usize, F: Function> Dependences<'a, W, F> {
         for block in blocks(function) {
             for (position, inst) in (0..).zip(function.insts(block)) {
                 positions[inst.0 as usize] = (Some(block), position);
-                for value in function.operands(inst).filter_map(|it| Some(it.value?.index as usize)) {
-                    escapes[value] |= seen_in[value].replace(block).is_some_and(|other| other != block);
+                for value in function.operands(inst).filter_map(|it| it.value) {
+                    let is_shared =
+                        seen_in[value.index as usize].replace(block).is_some_and(|it| it != block);
+                    escapes[value.index as usize] |= is_shared || function.home(value).is_some();
                 }
             }
             all_args(function, block).for_each(|value| escapes[value.index as usize] = true);
@@ -63,7 +73,7 @@ impl<'a, const W: usize, F: Function> Dependences<'a, W, F> {
         let weights = target.machine().types().map(weight).collect();
         let changes = |&reg: &Reg| target.exists(reg) && target.constant(reg).is_none();
         let tracked = target.fixed().iter().filter(changes).collect();
-        let graph = Graph::new(escapes.len() + 64 * W + 1);
+        let graph = Graph::new(escapes.len() + 64 * W + HOMED_VALUES + 1);
         Ok(Self { target, function, given, escapes, tracked, weights, graph })
     }
 
@@ -73,18 +83,37 @@ impl<'a, const W: usize, F: Function> Dependences<'a, W, F> {
         let mut barrier = None;
         for (at, &inst) in (0..).zip(&insts) {
             self.touch_resources(inst);
+            self.touch_homes(inst);
             let given = &self.given[self.given.partition_point(|pair| pair.0 < inst)..];
             let given = given.iter().take_while(|pair| pair.0 == inst).map(|pair| pair.1).chain(barrier);
             let values = || function.operands(inst).filter(|operand| operand.value.is_some());
             let has_place =
                 |it: Operand| matches!(it.constraint, Constraint::Reg(_) | Constraint::ClientSlot(_));
             let receives = values().any(has_place) && !values().any(|operand| operand.reads());
-            let is_barrier = (receives && function.call(inst).is_none()) || function.is_terminator(inst);
+            // A pointer into an object may be any value, and must not come to outlive a safepoint.
+            let is_barrier = (receives && function.call(inst).is_none())
+                || function.safepoint(inst).is_some()
+                || function.is_terminator(inst);
             let since = if is_barrier { barrier.replace(at).unwrap_or(0) } else { at };
             self.graph.add_node(given.chain(since..at));
         }
         let order = self.graph.take_order(|resource| self.escapes.get(resource) == Some(&true));
         if order.is_sorted() { Vec::new() } else { order.iter().map(|&at| insts[at as usize]).collect() }
+    }
+
+    fn touch_homes(&mut self, inst: Inst) {
+        let (function, graph, first) = (self.function, &mut self.graph, self.escapes.len() + 64 * W);
+        for operand in
+            function.operands(inst).filter(|it| it.value.is_some_and(|it| function.home(it).is_some()))
+        {
+            graph.read(first + if operand.writes() { HOME_CONTENTS } else { HOMED_VALUES }, 0);
+        }
+        let written: &[usize] = match function.home_access(inst) {
+            HomeAccess::None => &[],
+            HomeAccess::Reads => &[HOME_CONTENTS],
+            HomeAccess::Writes => &[HOME_CONTENTS, HOMED_VALUES],
+        };
+        written.iter().for_each(|resource| graph.write(first + resource, 0));
     }
 
     fn touch_resources(&mut self, inst: Inst) {
@@ -112,7 +141,8 @@ impl<'a, const W: usize, F: Function> Dependences<'a, W, F> {
         for value in function.operands(inst).filter(Operand::writes).filter_map(|operand| operand.value) {
             graph.write(value.index as usize, self.weights[value.ty.index()]);
         }
-        let others = (written & self.tracked).iter().map(Reg::index).chain(touches_stack.then_some(64 * W));
+        let others =
+            (written & self.tracked).iter().map(Reg::index).chain(touches_stack.then_some(64 * W + STACK));
         others.for_each(|index| graph.write(registers + index, 0));
     }
 }

@@ -24,9 +24,9 @@ impl Allocator {
     ///
     /// Each dependence `(earlier, later)` keeps two instructions in their order: give those through memory and
     /// other side effects. Pairs that span blocks are ignored. These hold without being given: those through
-    /// values, registers that are not allocatable, and client slots; the order of calls; the terminator's place;
-    /// and that nothing passes an instruction that takes a value from a given place and reads none, as one that
-    /// receives arguments does.
+    /// values, homes, registers that are not allocatable, and client slots; the order of calls; the terminator's
+    /// place; and that nothing passes a safepoint, or an instruction that takes a value from a given place and
+    /// reads none, as one that receives arguments does.
     pub fn schedule<'a, const W: usize, F: Function>(
         &mut self,
         target: &Target<W>,

@@ -9,13 +9,13 @@ use hashbrown::{HashMap, HashSet};
 use super::lex::{Implied, spell};
 use crate::function::{all_args, blocks, implies_entry, insts};
 use crate::{Access, Allocation, Block, Class, Constraint, Edit, Function, Inst, Operand, Place, Reg, Slot};
-use crate::{Target, Type, Value};
+use crate::{HomeAccess, Root, Safepoint, Target, Type, Value};
 
 pub(crate) struct Printer<'a, const W: usize, F> {
     target: &'a Target<W>,
     function: &'a F,
     allocation: Option<&'a Allocation>,
-    /// Every value, constants first, in order of first mention.
+    /// Every value, in order of first mention.
     pub values: Vec<Value>,
     /// By the number of each of those, the type that has been written. It is no table, since a function may
     /// claim far more values than it has.
@@ -37,7 +37,10 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
                 }
             });
         }
-        values.sort_by_key(|&value| function.constant(value).is_none());
+        // The header mentions these first.
+        values.sort_by_key(|&it| {
+            (function.constant(it).is_none(), function.home(it).is_none(), !function.is_reference(it))
+        });
 
         let unnamed = values.iter().filter(|&&value| function.value_name(value).is_none());
         let (spelt_out, mut names) =
@@ -69,6 +72,8 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
                     false => writeln!(out, "    {code}")?,
                 }
                 next = inst.0.wrapping_add(1);
+                let roots = allocation.stack_map(inst).iter().map(|&root| self.root(root));
+                list(out, "    + roots ", roots, "\n")?;
                 edits(out, &"after", allocation.after(inst))?;
             }
             for (edge, _) in function.successors(block).enumerate() {
@@ -88,7 +93,15 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
             writeln!(out, ".insts {}", function.inst_count())?;
         }
         for (value, class) in self.values.iter().map_while(|&it| Some((it, function.constant(it)?))) {
-            writeln!(out, ".const {} in {}", self.typed_value(value), self.class(class))?;
+            write!(out, ".const {} in {}", self.typed_value(value), self.class(class))?;
+            list(out, " = ", function.constant_bits(value), "")?;
+            out.write_str("\n")?;
+        }
+        for (value, slot) in self.values.iter().filter_map(|&it| Some((it, function.home(it)?))) {
+            writeln!(out, ".home {} client{slot}", self.typed_value(value))?;
+        }
+        for &value in self.values.iter().filter(|&&it| function.is_reference(it)) {
+            writeln!(out, ".ref {}", self.typed_value(value))?;
         }
         let Some(allocation) = self.allocation else { return Ok(()) };
         for (slot, shape) in allocation.slots().iter().enumerate() {
@@ -168,6 +181,16 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
         let words = words.as_ref();
         let clobbers = (0..64 * words.len()).filter(|index| words[index / 64] >> (index % 64) & 1 != 0);
         list(out, " !clobbers(", clobbers.map(|index| self.reg(Reg::from_index(index), None)), ")")?;
+        out.write_str(match function.home_access(inst) {
+            HomeAccess::None => "",
+            HomeAccess::Reads => " !reads_homes",
+            HomeAccess::Writes => " !writes_homes",
+        })?;
+        out.write_str(match function.safepoint(inst) {
+            None => "",
+            Some(Safepoint::Slots) => " !safepoint",
+            Some(Safepoint::SlotsOrRegisters) => " !safepoint(registers)",
+        })?;
         if let Some(allocation) = self.allocation {
             out.write_str(if allocation.is_deleted(inst) { " !deleted" } else { "" })?;
             out.write_str(if allocation.is_swapped(inst) { " !swapped" } else { "" })?;
@@ -176,7 +199,8 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
         let edges = function.successors(block).enumerate().map(|(edge, successor)| {
             shown(move |out| {
                 successor.fmt(out)?;
-                list(out, "(", function.args(block, edge).map(|value| self.typed_value(value)), ")")
+                list(out, "(", function.args(block, edge).map(|value| self.typed_value(value)), ")")?;
+                out.write_str(if function.can_split(block, edge) { "" } else { "!" })
             })
         });
         list(out, " -> ", edges, "")
@@ -210,10 +234,15 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
         list(out, " part ", operand.part, "")?;
         list(out, " span ", operand.part.and(Some(operand.part_span)).filter(|&span| span != 1), "")?;
         list(out, " commutes ", operand.commutes_with, "")?;
+        list(out, " on ", operand.successor, "")?;
+        if let Some((other, price)) = operand.wished_tie {
+            write!(out, " prefers {other} else {price}")?;
+        }
         let flags = [
             (operand.fresh, " fresh"),
             (operand.throughout, if operand.writes() { " early" } else { " late" }),
             (operand.or_memory, " or memory"),
+            (operand.or_memory && operand.alone, " alone"),
             (operand.or_constant, " or const"),
         ];
         flags.iter().filter(|flag| flag.0).try_for_each(|flag| out.write_str(flag.1))?;
@@ -232,6 +261,10 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
             };
             write!(out, "{word} {} {to} <- {from}", self.ty(ty))
         })
+    }
+
+    pub fn root(&self, Root { value, place }: Root) -> impl Display {
+        shown(move |out| write!(out, "{} [{}]", self.typed_value(value), self.place(place, Some(value.ty))))
     }
 
     pub fn place(&self, place: Place, ty: Option<Type>) -> impl Display {

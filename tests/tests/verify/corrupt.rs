@@ -11,7 +11,7 @@ use crate::targets::{TOY, for_each_seed, toy::registers as r};
 
 /// `right` must pass. With each replacement made in it, it must fail with the message that follows.
 #[track_caller]
-fn rejects(right: &str, corruptions: &[(&str, &str, &str)]) {
+pub fn rejects(right: &str, corruptions: &[(&str, &str, &str)]) {
     let verdict = |text: &str| {
         let parsed = text::parse(&TOY, text).unwrap_or_else(|mistake| panic!("{mistake}\n{text}"));
         check(&TOY, &parsed.function, &parsed.allocation.unwrap()).map_err(|fault| fault.to_string())

@@ -4,12 +4,14 @@
 //! function reads must be the one that the machine reads. A byte is `None` where it is undefined or has
 //! been destroyed. Scalable registers are three times their least width.
 
+mod effects;
+
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 
 use regdefs::{
-    Access, Allocation, Block, Constraint, Edit, Function, Inst, Locations, Operand, Place, Reg, Save, Slot,
-    Target, Type, Value,
+    Access, Allocation, Block, Constraint, Edit, Function, HomeAccess, Inst, Locations, Operand, Place, Reg,
+    Save, Slot, Target, Type, Value,
 };
 
 use crate::program::Program;
@@ -29,6 +31,7 @@ struct Run<'a, const W: usize> {
     allocation: &'a Allocation,
     rng: Rng,
     values: Vec<Bytes>,
+    homed: Vec<Value>,
     registers: Vec<Bytes>,
     slots: HashMap<Slot, Bytes>,
     /// Between the prologue and an epilogue: what the prologue found in the saved registers.
@@ -56,11 +59,13 @@ pub fn interpret<const W: usize>(
         allocation,
         rng,
         values,
+        homed: program.mentioned().into_iter().filter(|&value| program.home(value).is_some()).collect(),
         registers: on_entry.clone(),
         slots: HashMap::new(),
         frame: None,
         strayed: Cell::new(false),
     };
+    run.fill_homes();
     let mut claims = vec![Vec::new(); program.inst_count()];
     for stay in locations.iter().flat_map(|locations| locations.ranges()) {
         stay.insts.iter().for_each(|inst| claims[inst.0 as usize].push((stay.value, stay.place)));
@@ -87,7 +92,7 @@ pub fn interpret<const W: usize>(
         }
         // No long block ends the run by itself.
         count += program.insts(block).take(MOST_INSTS / 5).count();
-        let Some(next) = run.branch(block) else { break };
+        let Some(next) = run.branch(block)? else { break };
         if run.frame.is_some() && save_block != program.entry() && !dominates(program, save_block, next) {
             run.epilogue();
         }
@@ -158,15 +163,21 @@ impl<const W: usize> Run<'_, W> {
         })
     }
 
-    fn branch(&mut self, block: Block) -> Option<Block> {
-        let (edge, to) = self.rng.choose(self.program.successors(block).enumerate())?;
+    fn branch(&mut self, block: Block) -> Result<Option<Block>, String> {
+        let Some((edge, to)) = self.rng.choose(self.program.successors(block).enumerate()) else {
+            return Ok(None);
+        };
+        if !self.program.can_split(block, edge) && !self.allocation.on_edge(block, edge).is_empty() {
+            return Err(format!("{block} has no room for the edits of edge {edge}"));
+        }
+        self.define_on_edge(self.program.insts(block).last().expect("a block has a terminator"), edge);
         self.edits(self.allocation.on_edge(block, edge));
         let args = Vec::from_iter(self.program.args(block, edge).map(|arg| self.value(arg)));
         self.program
             .params(to)
             .zip(args)
             .for_each(|(param, bytes)| self.values[param.index as usize] = bytes);
-        Some(to)
+        Ok(Some(to))
     }
 
     fn edits(&mut self, edits: &[Edit]) {
@@ -192,7 +203,12 @@ impl<const W: usize> Run<'_, W> {
         // Each operand that has a value, with the place of the whole of it.
         let placed = Vec::from_iter(operands.iter().zip(places).filter_map(|(it, &place)| {
             let start = |reg: Reg| Reg::from_index(reg.index().wrapping_sub(it.part.unwrap_or(0).into()));
-            Some((*it, it.value?, if let Place::Reg(reg) = place { Place::Reg(start(reg)) } else { place }))
+            let whole = match place {
+                Place::Reg(reg) if !it.writes() && it.part.is_none() => self.in_use(it.value?.ty, reg),
+                Place::Reg(reg) => Place::Reg(start(reg)),
+                _ => place,
+            };
+            Some((*it, it.value?, whole))
         }));
         let [def, source] =
             [true, false].map(|writes| placed.iter().find(|it| data.is_copy && it.0.writes() == writes));
@@ -214,6 +230,7 @@ impl<const W: usize> Run<'_, W> {
             return Ok(());
         }
 
+        self.compare_homes(inst)?;
         // An early def may be written before anything is read, but for what it shares by right.
         let is_plain_def = |it: &Operand| !it.reads() && !matches!(it.constraint, Constraint::Tied(_));
         let is_only_write = |value| placed.iter().filter(|it| it.0.writes() && it.1 == value).count() == 1;
@@ -226,6 +243,10 @@ impl<const W: usize> Run<'_, W> {
             self.expect(value, place, part_of(&operand))?;
         }
         let moved = carried(self, &|value, place| self.read(value.ty, place));
+        self.collect(inst)?;
+        if data.home_access == HomeAccess::Writes {
+            self.fill_homes();
+        }
         let late = placed.iter().filter(|it| it.0.throughout && !it.0.writes());
         let late =
             Vec::from_iter(late.map(|&(it, value, place)| (it, value, place, self.read(value.ty, place))));
@@ -253,6 +274,10 @@ impl<const W: usize> Run<'_, W> {
         }
         placed.iter().for_each(|&(operand, value, _)| self.give_up_rest(operand, value));
         for &(operand, value, place) in placed.iter().filter(|it| it.0.writes()) {
+            if operand.successor.is_some() {
+                self.write(value.ty, place, &[], None);
+                continue;
+            }
             let size = self.size(value.ty);
             let bytes = match &copied {
                 Some(bytes) => bytes.clone(),
@@ -269,6 +294,15 @@ impl<const W: usize> Run<'_, W> {
             }
         }
         Ok(())
+    }
+
+    /// What a use finds in a register: a constant register stands for any constant with its bits.
+    fn in_use(&self, ty: Type, reg: Reg) -> Place {
+        let Some(bits) = self.target.constant(reg).filter(|_| self.target.span(ty, reg) == 1) else {
+            return Place::Reg(reg);
+        };
+        let constant = self.program.constant_bits.iter().find(|constant| *constant.1 == bits);
+        constant.map_or(Place::Nowhere, |constant| Place::Constant(*constant.0))
     }
 
     fn give_up_rest(&mut self, operand: Operand, value: Value) {
@@ -294,8 +328,11 @@ impl<const W: usize> Run<'_, W> {
     }
 
     fn value(&self, value: Value) -> Bytes {
+        // Constants with the same bits are the same.
+        let identity =
+            self.program.constant_bits(value).map_or(value.index.into(), |bits| bits as u64 ^ 1 << 40);
         let mut bytes = match self.program.constant(value) {
-            Some(_) => Rng::new(value.index.into()).bytes(self.size(value.ty)).map(Some).collect(),
+            Some(_) => Rng::new(identity).bytes(self.size(value.ty)).map(Some).collect(),
             None => self.values[value.index as usize].clone(),
         };
         bytes.resize(self.size(value.ty), None);

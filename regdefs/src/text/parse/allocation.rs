@@ -4,7 +4,7 @@ use alloc::{format, vec::Vec};
 
 use super::{Parser, Result, grown, mistake};
 use crate::{Allocation, AllocationParts, Block, Builder, Edit, Function, Machine, Place, Save, Slot};
-use crate::{SlotShape, Value};
+use crate::{Root, SlotShape, Value};
 
 impl<const W: usize> Parser<'_, W> {
     pub(super) fn allocation_line(&mut self) -> Result<()> {
@@ -19,6 +19,11 @@ impl<const W: usize> Parser<'_, W> {
                 return mistake(at, "no instruction of this block comes before this edit");
             };
             grown(&mut self.parts().insts, inst as usize + 1)[inst as usize].after.push(edit);
+        } else if self.line.eat("roots") {
+            let (roots, Some(inst)) = (self.list(Self::root)?, self.last_inst) else {
+                return mistake(at, "no instruction of this block comes before this stack map");
+            };
+            grown(&mut self.parts().insts, inst as usize + 1)[inst as usize].stack_map.extend(roots);
         } else if self.line.eat("edge") {
             let edge: usize = self.line.number("a successor's position")?;
             let block = self.block_order.last().map_or(0, |&block| block as usize);
@@ -51,9 +56,18 @@ impl<const W: usize> Parser<'_, W> {
             let used = if self.line.peek().is_empty() { Vec::new() } else { self.list(Self::registers)? };
             self.parts().used.extend(used.into_iter().flatten());
         } else {
-            return self.line.expected("`before`, `after`, `edge`, `slot0`, `saves`, `prologue` or `used`");
+            return self
+                .line
+                .expected("`before`, `after`, `edge`, `roots`, `slot0`, `saves`, `prologue` or `used`");
         }
         Ok(())
+    }
+
+    fn root(&mut self) -> Result<Root> {
+        let value = self.value()?;
+        self.line.expect("[")?;
+        let place = self.place()?;
+        self.line.expect("]").map(|()| Root { value, place })
     }
 
     fn edit(&mut self) -> Result<Edit> {
@@ -119,7 +133,8 @@ pub fn renumbered(
             *value = values[value.index as usize];
         }
     }
-    for place in &mut allocation.places {
+    allocation.roots.iter_mut().for_each(|root| root.value = values[root.value.index as usize]);
+    for place in allocation.places.iter_mut().chain(allocation.roots.iter_mut().map(|root| &mut root.place)) {
         if let Place::Constant(index) = place {
             *index = values[*index as usize].index;
         }

@@ -5,12 +5,12 @@ use core::mem;
 
 use super::{Parser, Result, grown, mistake};
 use crate::text::lex::Implied;
-use crate::{Access, Constraint, InstParts, Machine, Operand, Place, RegSet};
+use crate::{Access, Constraint, InstParts, Machine, Operand, Place, RegSet, Safepoint};
 
 impl<const W: usize> Parser<'_, W> {
     pub(super) fn inst(&mut self) -> Result<()> {
-        let number = self.inst_number()?;
         let mut parts = InstParts { before: mem::take(&mut self.before), ..InstParts::default() };
+        let number = self.inst_number()?;
         self.operands.clear();
         if self.line.has_equals {
             self.list(|this| this.operand(Access::Def, &mut parts.places))?;
@@ -24,7 +24,7 @@ impl<const W: usize> Parser<'_, W> {
         let implied = Implied::by(word);
         let (mut is_copy, mut is_terminator) =
             (implied == Some(Implied::Copy), implied == Some(Implied::Return));
-        let mut is_entry = false;
+        let (mut is_entry, mut reads_homes, mut writes_homes, mut safepoint) = (false, false, false, None);
         let (mut call, mut clobbers) = (None, RegSet::EMPTY);
         while self.line.eat("!") {
             match self.line.take() {
@@ -42,17 +42,29 @@ impl<const W: usize> Parser<'_, W> {
                 ("copy", _) => is_copy = true,
                 ("entry", _) => is_entry = true,
                 ("end", _) => is_terminator = true,
+                ("reads_homes", _) => reads_homes = true,
+                ("writes_homes", _) => writes_homes = true,
+                ("safepoint", at) if safepoint.is_some() => {
+                    return mistake(at, "`!safepoint` is given twice");
+                }
+                ("safepoint", _) if self.line.eat("(") => {
+                    self.line.expect("registers")?;
+                    self.line.expect(")")?;
+                    safepoint = Some(Safepoint::SlotsOrRegisters);
+                }
+                ("safepoint", _) => safepoint = Some(Safepoint::Slots),
                 ("deleted", _) => parts.deleted = true,
                 ("swapped", _) => parts.swapped = true,
                 (_, at) => {
                     return mistake(
                         at,
-                        "expected `call`, `clobbers`, `copy`, `entry`, `end`, `deleted` or `swapped`",
+                        "expected `call`, `clobbers`, `copy`, `entry`, `end`, `reads_homes`, `writes_homes`, \
+                         `safepoint`, `deleted` or `swapped`",
                     );
                 }
             }
         }
-        let edge = |this: &mut Self| Ok((this.block()?, this.values_in_parentheses()?));
+        let edge = |this: &mut Self| Ok((this.block()?, this.values_in_parentheses()?, !this.line.eat("!")));
         let edges = if self.line.eat("->") { self.list(edge)? } else { Vec::new() };
 
         let mut inst = self.function.numbered_inst(number, &name, self.operands.iter().copied());
@@ -60,11 +72,16 @@ impl<const W: usize> Parser<'_, W> {
         inst = if is_entry || implied != Some(Implied::Entry) { inst.entry_if(is_entry) } else { inst };
         inst = if is_terminator { inst.terminator() } else { inst };
         inst = if clobbers.is_empty() { inst } else { inst.clobbers(clobbers.words()) };
+        inst = if reads_homes { inst.reads_homes() } else { inst };
+        inst = if writes_homes { inst.writes_homes() } else { inst };
+        if let Some(safepoint) = safepoint {
+            inst = inst.safepoint(safepoint);
+        }
         if let Some(convention) = call.or((implied == Some(Implied::Call)).then(|| self.target.convention()))
         {
             inst = inst.call(convention);
         }
-        edges.into_iter().fold(inst, |inst, (block, args)| inst.to(block, args));
+        edges.into_iter().fold(inst, |inst, (block, args, can_split)| inst.edge(block, args, can_split));
         if parts != InstParts::default() {
             grown(&mut self.parts().insts, number as usize + 1)[number as usize] = parts;
         }
@@ -141,12 +158,26 @@ impl<const W: usize> Parser<'_, W> {
                     if has_span { self.line.number("a count of registers, below 256")? } else { 1 },
                 )
             }
-            "commutes" | "part" => return mistake(at, format!("`{word}` is given twice")),
+            "on" if operand.successor.is_none() => {
+                operand.on_successor(self.line.number("a successor's position")?)
+            }
+            "prefers" if operand.wished_tie.is_none() => {
+                let other = self.line.number("an operand's position")?;
+                self.line.expect("else")?;
+                operand.prefers_tie(other, self.line.number("a price, below 65536")?)
+            }
+            "commutes" | "part" | "on" | "prefers" => return mistake(at, format!("`{word}` is given twice")),
             "fresh" => operand.fresh(),
             "late" if !operand.writes() => operand.late(),
             "early" if operand.writes() => operand.early(),
             "late" | "early" => return mistake(at, "only a use can be `late`, and only a write `early`"),
-            "or" if self.line.eat("memory") => operand.or_memory(),
+            "or" if self.line.eat("memory") => {
+                if self.line.eat("alone") {
+                    operand.or_memory_alone()
+                } else {
+                    operand.or_memory()
+                }
+            }
             "or" if self.line.eat("const") => operand.or_constant(),
             "or" => return self.line.expected("`memory` or `const`"),
             _ => {

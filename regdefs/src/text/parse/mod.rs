@@ -107,13 +107,28 @@ impl<'a, const W: usize> Parser<'a, W> {
             let ty = self.values.list[value.index as usize].defined;
             let class = class.or(ty.map(|ty| self.target.default_class(ty)));
             self.function.set_constant(value, class.map_or_else(|| self.line.expected("a type"), Ok)?);
+            if self.line.eat("=") {
+                self.function.set_constant_bits(value, self.line.number("a signed number of 64 bits")?);
+            }
+        } else if self.line.eat(".home") {
+            let (at, value) = (self.line.at(), self.value()?);
+            let Some(slot) = self.line.numbered("client")? else {
+                return self.line.expected("a client slot, such as `client0`");
+            };
+            if self.function.home(value).is_some() {
+                return mistake(at, "this value already has a home");
+            }
+            self.function.set_home(value, slot);
+        } else if self.line.eat(".ref") {
+            let values = self.list(Self::value)?;
+            values.into_iter().for_each(|value| self.function.set_reference(value));
         } else if self.line.eat(".values") {
             self.value_count = self.count()?;
         } else if self.line.eat(".insts") {
             let count = self.count()?;
             grown(&mut self.inst_lines, count as usize);
         } else {
-            return self.line.expected("`.const`, `.values` or `.insts`");
+            return self.line.expected("`.const`, `.home`, `.ref`, `.values` or `.insts`");
         }
         Ok(())
     }

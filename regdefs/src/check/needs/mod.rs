@@ -5,11 +5,14 @@
 //! value must have put it there. A need whose cell is overwritten is *lost*, which is a fault only once
 //! it meets a def: one that reaches the entry has found a path on which its value is undefined.
 
+mod sweeps;
+
 use alloc::{vec, vec::Vec};
 use core::{iter, mem, ops::Range};
 
 use hashbrown::HashMap;
 
+use self::sweeps::Kinds;
 use super::program::{Action, CONSTANT, Piece, Program, Rename, Span};
 use super::sets::{Forest, Item, Set};
 
@@ -43,6 +46,8 @@ pub(super) enum Unmet {
     Constant(Need),
     /// Its value is a constant, and nothing writes its cell.
     Unmade(Need),
+    /// Its value starts in its home, and is never brought here.
+    Unloaded(Need),
 }
 
 impl Need {
@@ -80,18 +85,22 @@ pub(super) struct Needs {
     firsts: Vec<Option<Item>>,
     /// The needs that come after the first few in their chains.
     many: HashMap<(u32, u32, i32, i32, i32), Item>,
+    kinds: Kinds,
 }
 
 impl Needs {
     pub fn new(program: &Program) -> Self {
         let firsts = vec![None; program.is_constant.len()];
         let expected = program.actions.len() / 3;
-        Self {
+        let mut needs = Self {
             sets: Forest::with_capacity(expected),
             list: Vec::with_capacity(expected),
             firsts,
             many: HashMap::new(),
-        }
+            kinds: Kinds::EMPTY,
+        };
+        needs.add_homes(program);
+        needs
     }
 
     pub fn get(&self, item: Item) -> Need {
@@ -138,6 +147,11 @@ pub(super) trait Watcher {
     fn need_begins(&mut self, _item: Item) {}
     fn need_ends(&mut self, _item: Item) {}
     fn inst_starts(&mut self) {}
+
+    /// The needs of which it can do without news, unless that is all of them.
+    fn ignored(&self) -> Option<Set> {
+        None
+    }
 }
 
 impl Watcher for () {}
@@ -192,6 +206,10 @@ impl<'a, T: Watcher> Walk<'a, T> {
             Action::Write { value, to } => self.write(*value, to, at)?,
             Action::Move { to, from } => self.copy(to, from, at),
             Action::Clobber(kept) => self.clobber(program.pieces(kept), at),
+            Action::ReadHomes if reads.contains(&at) => self.read_homes(),
+            Action::ReadHomes => {}
+            Action::WriteHomes => self.write_homes(at)?,
+            Action::Collect(roots) => self.collect(program.pieces(roots), at),
             Action::Discard(cell) => self.overwrite(*cell, 0, at),
             Action::Rename(renames) => program.renames(renames).iter().for_each(|rename| self.rename(rename)),
         }
@@ -305,11 +323,15 @@ impl<'a, T: Watcher> Walk<'a, T> {
 
     fn add(&mut self, need: Need) -> Result<(), Unmet> {
         if !need.has_place() && self.program.is_constant[need.value as usize] {
-            let is_met = need.cell == ANYWHERE || (need.cell == CONSTANT + need.value && need.base == 0);
+            let is_met = need.cell == ANYWHERE
+                || (self.program.marks.always_holds(need.cell, need.value) && need.base == 0);
             return if is_met { Ok(()) } else { Err(Unmet::Constant(need)) };
         }
         let known = self.needs.list.len() as Item;
         let item = self.needs.number(need);
+        if item == known && self.program.marks.has_homes_or_references() {
+            self.needs.classify(self.program, item);
+        }
         if item == known || !self.needs.sets.contains(self.set, item) {
             self.set = self.needs.sets.insert(self.set, item);
             self.watcher.need_begins(item);
