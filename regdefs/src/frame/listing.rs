@@ -5,7 +5,7 @@
 //! a block of the edge's own. An edge that cannot be split has neither.
 
 use alloc::vec::Vec;
-use core::{iter, slice};
+use core::{fmt, iter, slice};
 
 use super::copies;
 use super::laid_out::{Frame, SlotAccess};
@@ -20,6 +20,16 @@ pub enum Label {
     Block(Block),
     /// The block that was added for the edge to a block's successor at this position.
     Edge(Block, u32),
+}
+
+/// As `block2`, or `block2_1` for an edge, which an assembler takes as a name.
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Block(block) => block.fmt(f),
+            Self::Edge(block, edge) => write!(f, "{block}_{edge}"),
+        }
+    }
 }
 
 /// One thing to emit. See [`Frame::code`].
@@ -112,6 +122,11 @@ impl<'a, F: Function> Listing<'a, F> {
     /// Each thing to emit.
     pub fn iter(&self) -> iter::Copied<slice::Iter<'_, Code<'a>>> {
         self.code.iter().copied()
+    }
+
+    /// Each label, in order, for an assembler that must know of one before any jump to it.
+    pub fn labels(&self) -> impl Iterator<Item = Label> {
+        self.iter().filter_map(|code| if let Code::Label(label) = code { Some(label) } else { None })
     }
 
     /// Where a block's terminator goes, for each of its successors.

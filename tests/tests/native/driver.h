@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
+#include <unwind.h>
 
 typedef uintptr_t Word;
 #ifdef __SIZEOF_INT128__
@@ -36,7 +37,33 @@ static const Cell *pool;
 static const char *running;
 static uint32_t hash;
 
-ABI void scramble(void);
+ABI void scramble(void), catch_exception(void), guard_catch_exception(void);
+void throw_exception(int number);
+
+// catch_exception calls attempt, which calls subject, whose callee throws if it has this number.
+void (*attempt)(void), *subject;
+static int calls, fatal_call;
+int caught;
+
+static struct { uintptr_t functions[8]; size_t count; } backtrace;
+
+// Bit 0 of an address only tells Thumb from A32.
+static int is_start_of(uintptr_t start, void *function) { return (start ^ (uintptr_t)function) <= 1; }
+
+static _Unwind_Reason_Code note_frame(struct _Unwind_Context *context, void *unused) {
+    uintptr_t start = backtrace.functions[backtrace.count++] = _Unwind_GetRegionStart(context);
+    return is_start_of(start, catch_exception) || backtrace.count == 8 ? _URC_END_OF_STACK : _URC_NO_REASON;
+}
+
+static void __attribute__((noinline)) check_backtrace(void) {
+    backtrace.count = 0;
+    _Unwind_Backtrace(note_frame, 0);
+    // Above this function are finish_call and the callee.
+    void *outermost[] = {subject, attempt, catch_exception};
+    for (size_t at = 0; at < 3; at++)
+        if (backtrace.count != 6 || !is_start_of(backtrace.functions[3 + at], outermost[at]))
+            printf("%s: wrong backtrace\n", running);
+}
 
 static void __attribute__((noinline)) mix(const void *value, size_t size) {
     for (size_t at = 0; at < sizeof(Cell); at++) {
@@ -51,23 +78,40 @@ static ABI const Cell *__attribute__((noinline)) finish_call(void *arguments, si
     if ((uintptr_t)arguments % STACK_ALIGN) printf("%s: misaligned stack\n", running);
     memset(arguments, 0xa5, size);
     scramble();
+    if (++calls == fatal_call) check_backtrace(), throw_exception(calls);
     return &pool[hash % POOL_CELLS];
 }
 
 static void __attribute__((noinline)) start(const char *name, const Cell *cells) {
     alarm(20);
-    running = name, pool = cells, hash = 0;
+    running = name, pool = cells, hash = 0, calls = fatal_call = caught = 0;
     memset(trace, 0, sizeof trace);
     for (size_t at = 0; at < KEPT_COUNT; at++)
         before[at] = (Cell){{0x9e3779b97f4a7c15 * (at + 1), 0xc2b2ae3d27d4eb4f * (at + 1)}};
 }
 
-static void __attribute__((noinline)) finish(size_t trace_cells, uint32_t expected) {
+static void check_registers(const char *verb) {
+    for (size_t at = 0; at < KEPT_COUNT; at++)
+        if (memcmp(&before[at], &after[at], kept[at].bytes)) printf("%s: %s %s\n", running, verb, kept[at].name);
+    if (after[KEPT_COUNT].Word != callers[KEPT_COUNT].Word) printf("%s: %s the stack pointer\n", running, verb);
+}
+
+// Runs the function again, and has its nth call throw.
+static void __attribute__((noinline)) throw_through(void *function, void (*caller)(void), int nth) {
+    start(running, pool);
+    subject = function, attempt = caller, fatal_call = nth;
+    guard_catch_exception();
+    if (caught != nth) printf("%s: no exception\n", running);
+    check_registers("unwinding lost");
+}
+
+static void __attribute__((noinline)) check_return(size_t trace_cells, uint32_t expected) {
     for (size_t at = 0; at < trace_cells; at++) MIX(trace[at]);
     if (hash != expected) printf("%s: wrong result\n", running);
-    for (size_t at = 0; at < KEPT_COUNT; at++)
-        if (memcmp(&before[at], &after[at], kept[at].bytes)) printf("%s: destroyed %s\n", running, kept[at].name);
-    if (after[KEPT_COUNT].Word != callers[KEPT_COUNT].Word) printf("%s: moved the stack pointer\n", running);
+    check_registers("destroyed");
+}
+
+static void __attribute__((noinline)) finish(void) {
     printf("%s ran\n", running);
     fflush(stdout);
 }

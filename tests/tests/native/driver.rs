@@ -1,11 +1,21 @@
 //! Writes the C that calls each allocated function, is called by it, and prints whatever is wrong.
 
-use crate::interpret::interpret;
-use crate::isa::Platform;
-use crate::lower::pass;
+use crate::interpret::Outcome;
+use crate::platforms::Platform;
 use crate::program::{POOL, POOL_CELLS, Program, Signature};
 
-pub fn source(platform: &Platform, cases: &[(Program, [String; 3])]) -> String {
+/// A program, what it must do, and its function under each strategy.
+pub struct Case {
+    pub program: Program,
+    pub expected: Outcome,
+    pub names: [String; 3],
+}
+
+pub fn exception_source(platform: &Platform) -> String {
+    format!("#define ABI {}\n{}", platform.attribute, include_str!("exception.cc"))
+}
+
+pub fn source(platform: &Platform, cases: &[Case]) -> String {
     let machine = platform.target.machine();
     let kept = platform
         .named(platform.kept)
@@ -18,14 +28,14 @@ pub fn source(platform: &Platform, cases: &[(Program, [String; 3])]) -> String {
         include_str!("driver.h"),
     );
     let mut main = String::new();
-    for (program, names) in cases {
+    for Case { program, expected, names } in cases {
         let seed = program.seed;
         for (index, callee) in program.callees.iter().enumerate() {
             let mixes = String::from_iter((0..callee.params.len()).map(|at| format!("MIX(p{at}); ")));
             text += &format!(
                 "{} {{ {mixes}return finish_call(__builtin_dwarf_cfa(), {})->{:?}; }}\n",
                 declare(&format!("callee{seed}_{index}"), callee),
-                pass(platform, &callee.params).1,
+                platform.target.arguments(&platform.types(&callee.params)).totals().stack_bytes,
                 callee.result,
             );
         }
@@ -33,19 +43,27 @@ pub fn source(platform: &Platform, cases: &[(Program, [String; 3])]) -> String {
         let cells = program.pool.iter().map(|&cell| format!("{{{{{:#x}, {:#x}}}}}", cell as u64, cell >> 64));
         let args = program.signature.params.iter().enumerate().skip(POOL + 1);
         let args = String::from_iter(args.map(|(at, kind)| format!(", pool[{at}].{kind:?}")));
-        let expected = interpret(platform, program);
+        // The first call that runs, the last, and one between.
+        let mut fatal_calls = vec![1, expected.calls.div_ceil(2), expected.calls];
+        fatal_calls.retain(|_| expected.calls > 0);
+        fatal_calls.dedup();
+        let throws =
+            fatal_calls.iter().map(|nth| format!("    throw_through(bare, attempt{seed}, {nth});\n"));
         text += &format!(
-            "static const Cell pool{seed}[] = {{{}}};\n\
-             void caller{seed}(const char *name, {}) {{\n    start(name, pool{seed});\n    \
-             MIX(function((Word)trace, (Word)pool{args}));\n    finish({}, {});\n}}\n",
+            "static const Cell pool{seed}[] = {{{}}};\ntypedef {};\n\
+             void attempt{seed}(void) {{ ((Function{seed} *)subject)((Word)trace, (Word)pool{args}); }}\n\
+             void caller{seed}(const char *name, Function{seed} guarded, Function{seed} bare) {{\n    \
+             start(name, pool{seed});\n    MIX(guarded((Word)trace, (Word)pool{args}));\n    \
+             check_return({}, {});\n{}    finish();\n}}\n",
             list(cells),
-            declare("function", &program.signature),
+            declare(&format!("Function{seed}"), &program.signature),
             expected.trace_cells,
             expected.hash,
+            String::from_iter(throws),
         );
         for name in names {
-            text += &format!("{};\n", declare(&format!("guard_{name}"), &program.signature));
-            main += &format!("    caller{seed}({name:?}, guard_{name});\n");
+            text += &format!("Function{seed} {name}, guard_{name};\n");
+            main += &format!("    caller{seed}({name:?}, guard_{name}, {name});\n");
         }
     }
     format!("{text}int main(void) {{\n{main}}}\n")

@@ -1,11 +1,12 @@
 //! What a program must do, as one hash: of each callee's arguments, then the result, then the trace.
 
-use crate::isa::Platform;
+use crate::platforms::Platform;
 use crate::program::{Code, Kind, LOCAL_CELLS, POOL_CELLS, Program};
 
 pub struct Outcome {
     pub hash: u32,
     pub trace_cells: usize,
+    pub calls: usize,
 }
 
 pub fn interpret(platform: &Platform, program: &Program) -> Outcome {
@@ -21,7 +22,7 @@ pub fn interpret(platform: &Platform, program: &Program) -> Outcome {
     program.constants.iter().for_each(|&(variable, constant)| values[variable] = constant.into());
     let (mut hash, mut trace, mut locals) = (0, Vec::new(), [0; LOCAL_CELLS]);
 
-    let mut block = &program.blocks[0];
+    let (mut block, mut calls) = (&program.blocks[0], 0);
     'blocks: loop {
         for op in &block.ops {
             let input = |at: usize| values[op.inputs[at]];
@@ -47,11 +48,13 @@ pub fn interpret(platform: &Platform, program: &Program) -> Outcome {
                 Code::Insert(0) => values[op.output.unwrap()] >> word << word | input(0),
                 Code::Insert(_) => low(values[op.output.unwrap()], word) | input(0) << word,
                 Code::Call(_) => {
+                    calls += 1;
                     hash = op.inputs.iter().map(|&input| values[input]).fold(hash, mix);
                     program.pool[hash as usize % POOL_CELLS]
                 }
-                Code::Branch => {
-                    let (to, args) = &block.successors[usize::from(signed(input(0)) >= signed(input(1)))];
+                Code::Branch | Code::Jump => {
+                    let is_not_less = matches!(op.code, Code::Branch) && signed(input(0)) >= signed(input(1));
+                    let (to, args) = &block.successors[usize::from(is_not_less)];
                     let args = Vec::from_iter(args.iter().map(|&arg| values[arg]));
                     block = &program.blocks[*to];
                     block.params.iter().zip(args).for_each(|(&param, arg)| values[param] = arg);
@@ -59,6 +62,7 @@ pub fn interpret(platform: &Platform, program: &Program) -> Outcome {
                 }
                 Code::Return => {
                     return Outcome {
+                        calls,
                         trace_cells: trace.len(),
                         hash: trace.into_iter().fold(mix(hash, input(0)), mix),
                     };

@@ -5,7 +5,7 @@
 
 use fastrand::Rng;
 
-use crate::isa::Platform;
+use crate::platforms::Platform;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -50,6 +50,7 @@ pub enum Code {
     Call(usize),
     /// To the first successor if the first input is less than the second, signed.
     Branch,
+    Jump,
     Return,
 }
 
@@ -96,7 +97,7 @@ impl Program {
     pub fn random(platform: &Platform, seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let mut random_signature = || Signature {
-            params: (0..rng.usize(..24)).map(|_| *rng.choice(platform.passed).unwrap()).collect(),
+            params: (0..rng.usize(..24)).map(|_| rng.choice(platform.kinds).unwrap().0).collect(),
             result: *rng.choice(platform.returned).unwrap(),
         };
         let callees = Vec::from_iter((0..3).map(|_| random_signature()));
@@ -144,6 +145,9 @@ impl Program {
         let exit = &mut blocks[count].ops;
         exit.extend(free.filter(|_| g.rng.u8(..4) > 0).map(trace));
         exit.push(op(Code::Return, None, [g.input(signature.result)]));
+        if seed % 3 != 1 {
+            g.add_shortcut(&mut blocks, signature.result, seed % 5 == 4);
+        }
 
         let pool = (0..POOL_CELLS).map(|_| g.cell()).collect();
         Self { seed, variables: g.variables, constants: g.constants, signature, callees, blocks, pool }
@@ -151,6 +155,32 @@ impl Program {
 }
 
 impl Generator {
+    /// Starts the function with a way out that needs no frame, so that the rest can be shrink-wrapped.
+    fn add_shortcut(&mut self, blocks: &mut Vec<Block>, result: Kind, is_taken: bool) {
+        let (exit, value) = (blocks.len() - 1, self.output(result));
+        let [body, shortcut, shared_exit] = [1, 2, 3].map(|further| exit + further);
+        let successors =
+            if is_taken { [body, shortcut] } else { [shortcut, body] }.map(|to| (to, vec![])).into();
+        let entry = Block { ops: vec![op(Code::Branch, None, [POOL, POOL])], successors, params: vec![] };
+        let old_entry = std::mem::replace(&mut blocks[0], entry);
+        let ops = vec![self.fetch(value), op(Code::Return, None, [value])];
+        blocks.extend([old_entry, Block { ops, ..Block::default() }]);
+
+        // If both ways share a return, the epilogue stands on an edge.
+        if self.rng.bool() {
+            for block in [exit, shortcut] {
+                let block = &mut blocks[block];
+                block.successors = vec![(shared_exit, block.ops.pop().unwrap().inputs)];
+                block.ops.push(op(Code::Jump, None, []));
+            }
+            blocks.push(Block {
+                params: vec![value],
+                ops: vec![op(Code::Return, None, [value])],
+                successors: vec![],
+            });
+        }
+    }
+
     fn ops(&mut self, callees: &[Signature]) -> Vec<Op> {
         use Kind::*;
         let any = self.rng.usize(self.free.clone());

@@ -1,18 +1,22 @@
 //! A32 and Thumb-2 with NEON, where singles, doubles and vectors overlap in one bank.
 
-use regdefs::Anchor;
 use regdefs_machines::arm::{self, conventions, features, kind, modes, registers as r, types};
 
-use super::{Asm, At, Overflow, Platform, mnemonic, name, three_address};
+use super::{Asm, At, Platform, mnemonic, name, three_address};
+use crate::printers;
 use crate::program::{Code, Kind::*};
+use crate::unwind::Tables;
 
 pub const AAPCS_VFP: Platform = Platform {
     name: "arm",
     target: arm::target(modes::ARM, conventions::AAPCS_VFP).with(features::NEON),
-    compiler: "arm-linux-gnueabihf-gcc -mfpu=neon",
+    // A backtrace cannot tell functions apart if they share an entry of the table.
+    compiler: "arm-linux-gnueabihf-gcc -mfpu=neon -Wl,--no-merge-exidx-entries",
     emulator: "qemu-arm",
     attribute: "",
     header: ".syntax unified\n.arm\n.fpu neon\n",
+    printer: &printers::ARM,
+    tables: Tables::Ehabi,
     print,
     constrain: three_address,
     kinds: &[
@@ -22,13 +26,10 @@ pub const AAPCS_VFP: Platform = Platform {
         (Double, types::F64),
         (Vector, types::V128),
     ],
-    passed: &[Word, Pair, Single, Single, Double, Vector],
     returned: &[Word, Pair, Single, Double, Vector],
-    overflow: Overflow::ToStack,
-    home_bytes: 0,
     stack_align: 8,
-    anchor: None,
     kept: &[(Word, "r4 r5 r6 r7 r8 r9 r10 r11"), (Double, "d8 d9 d10 d11 d12 d13 d14 d15")],
+    unwound: None,
     destroyed: &[(Word, "r0 r1 r2 r3"), (Vector, "q8 q9 q10 q11 q12 q13 q14 q15 q0 q1 q2 q3")],
     destroy_halves: "",
     scratch: [r::R12.any(), r::LR.any()],
@@ -38,40 +39,22 @@ pub const THUMB: Platform = Platform {
     name: "thumb",
     target: arm::target(modes::THUMB, conventions::AAPCS_VFP).with(features::NEON),
     header: ".syntax unified\n.thumb\n.fpu neon\n",
-    // A load reaches only 255 bytes below its base.
-    anchor: Some(Anchor::Bottom),
     ..AAPCS_VFP
 };
 
 fn print(asm: Asm) -> String {
     let gpr = name::<kind::Gpr>;
     let is_general = |at| matches!(at, At::Reg(reg) if reg.to::<kind::Gpr>().is_some());
-    let is_vfp = |at| matches!(at, At::Reg(_)) && !is_general(at);
     let operand = |kind, at| match (at, kind) {
         (At::Reg(reg), Pair | Double) if is_general(at) => format!("{}, {}", gpr(reg), gpr(at.next())),
         (At::Reg(reg), _) if is_general(at) => gpr(reg),
         (At::Reg(reg), Word | Single) => name::<kind::S>(reg),
         (At::Reg(reg), Pair | Double) => name::<kind::D>(reg),
         (At::Reg(reg), Vector) => name::<kind::Q>(reg),
-        (At::Memory(base, offset), _) => format!("[{}, #{offset}]", gpr(base)),
+        (At::Memory(..), _) => unreachable!("only loads and stores reach memory"),
         (At::Constant(constant), _) => format!("#{constant}"),
     };
     match asm {
-        // Only d registers load and store with an offset.
-        Asm::Transfer(Vector, to, from) => {
-            let high = |at| if is_vfp(at) { At::Reg(At::Reg(at.next()).next()) } else { at.plus(8) };
-            [(to, from), (high(to), high(from))]
-                .map(|(to, from)| print(Asm::Transfer(Double, to, from)))
-                .join("; ")
-        }
-        Asm::Transfer(kind, to, from) => {
-            let bank = if is_vfp(to) || is_vfp(from) { "v" } else { "" };
-            match (to, from) {
-                (At::Memory(..), _) => format!("{bank}str {}, {}", operand(kind, from), operand(kind, to)),
-                (_, At::Memory(..)) => format!("{bank}ldr {}, {}", operand(kind, to), operand(kind, from)),
-                _ => format!("{bank}mov {}, {}", operand(kind, to), operand(kind, from)),
-            }
-        }
         Asm::Compute(Code::Multiply, _, [to, a, b]) => {
             format!("umull {}, {}, {}", operand(Pair, to), operand(Word, a), operand(Word, b))
         }
@@ -85,11 +68,7 @@ fn print(asm: Asm) -> String {
                 (_, Vector) => format!("v{mnemonic}.i32 {to}, {a}, {b}"),
             }
         }
-        // In Thumb, an add writes sp only from sp.
-        Asm::Offset(to, from, bytes) if to == r::SP && from != r::SP => {
-            format!("add r12, {}, #{bytes}; mov sp, r12", gpr(from))
-        }
-        Asm::Offset(to, from, bytes) => format!("add {}, {}, #{bytes}", gpr(to), gpr(from)),
+        Asm::Constant(to, number) => format!("mov {}, #{number}", gpr(to)),
         Asm::Mask(reg, mask) => format!("and {0}, {0}, #{mask}", gpr(reg)),
         Asm::AddressOf(to, symbol) => {
             format!("movw {0}, #:lower16:{symbol}; movt {0}, #:upper16:{symbol}", gpr(to))

@@ -7,9 +7,11 @@ pub mod arm;
 pub mod riscv;
 pub mod x86;
 
-use regdefs::{Anchor, Operand, Reg, Target, Type};
+use regdefs::{Operand, Reg, Target, Type};
 
+use crate::printers::Printer;
 use crate::program::{Code, Kind};
+use crate::unwind::Tables;
 
 #[derive(Clone, Copy)]
 pub struct Platform {
@@ -20,18 +22,19 @@ pub struct Platform {
     /// Selects the convention in C.
     pub attribute: &'static str,
     pub header: &'static str,
+    /// Prints edits and the steps of a frame.
+    pub printer: &'static Printer<2>,
+    pub tables: Tables,
     pub print: fn(Asm) -> String,
     /// Refines the result and two inputs of a [`Asm::Compute`].
     pub constrain: fn(Code, Kind, [Operand; 3]) -> [Operand; 3],
     pub kinds: &'static [(Kind, Type)],
-    /// What may be an argument without being split or passed by reference, and what may be a result.
-    pub passed: &'static [Kind],
+    /// What may be a result without being split or going through memory.
     pub returned: &'static [Kind],
-    pub overflow: Overflow,
-    pub home_bytes: u32,
     pub stack_align: u32,
-    pub anchor: Option<Anchor>,
     pub kept: Names,
+    /// Those of them that the unwinder restores, if not all.
+    pub unwound: Option<Names>,
     /// All but `scratch`, which `scramble` and the call itself destroy anyway.
     pub destroyed: Names,
     /// Assembly that destroys the rest of each partly kept register.
@@ -43,18 +46,6 @@ pub struct Platform {
 /// Register names with spaces between, and the kind of value that fills each.
 pub type Names = &'static [(Kind, &'static str)];
 
-/// Which arguments miss the registers of their own bank, and where they go.
-#[derive(Clone, Copy)]
-pub enum Overflow {
-    ToStack,
-    /// Floats take general registers before the stack.
-    ToGeneral,
-    /// The nth argument has only the nth register.
-    ByPosition,
-    /// Only vectors take registers, and only they are aligned to more than a word.
-    AllButVectors,
-}
-
 #[derive(Clone, Copy)]
 pub enum At {
     Reg(Reg),
@@ -64,10 +55,8 @@ pub enum At {
 
 /// Destinations come first.
 pub enum Asm<'a> {
-    Transfer(Kind, At, At),
     Compute(Code, Kind, [At; 3]),
-    /// Adds a constant. Either register may be the stack pointer.
-    Offset(Reg, Reg, i64),
+    Constant(Reg, u8),
     Mask(Reg, i64),
     AddressOf(Reg, &'a str),
     BranchIfLess(Reg, Reg, &'a str),
@@ -83,6 +72,10 @@ impl Platform {
         self.kinds.iter().find(|entry| entry.0 == kind).unwrap().1
     }
 
+    pub fn types(&self, kinds: &[Kind]) -> Vec<Type> {
+        kinds.iter().map(|&kind| self.type_of(kind)).collect()
+    }
+
     pub fn kind_of(&self, ty: Type) -> Kind {
         self.kinds.iter().find(|entry| entry.1 == ty).unwrap().0
     }
@@ -93,10 +86,6 @@ impl Platform {
 
     pub fn stack_pointer(&self) -> Reg {
         self.target.stack_pointer().unwrap()
-    }
-
-    pub fn is_general(&self, reg: Reg) -> bool {
-        self.target.machine().same_bank(reg, self.stack_pointer())
     }
 
     pub fn half(&self, at: At, half: usize) -> At {
