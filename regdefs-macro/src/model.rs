@@ -32,6 +32,7 @@ pub struct Model {
     pub conventions: Vec<Convention>,
     pub frames: PerMode<Frame>,
     pub moves: PerMode<Vec<MoveRule>>,
+    pub big_endian: PerMode<bool>,
     pub on_request: PerMode<Set>,
     pub never_saved: PerMode<Set>,
     pub narrowings: Vec<Narrowing>,
@@ -268,11 +269,27 @@ pub struct MoveRule {
     pub features: u64,
     /// Positions of types, not of registers.
     pub types: Set,
-    /// `None` is memory.
-    pub from: Option<Set>,
-    pub to: Option<Set>,
+    pub from: End,
+    pub to: End,
     /// `None` if no single instruction does it.
     pub cost: Option<u32>,
+    pub destroys: Set,
+    /// The cost of another form, which destroys nothing.
+    pub sparing_cost: Option<u32>,
+}
+
+impl MoveRule {
+    pub fn reversed(self) -> Self {
+        Self { from: self.to, to: self.from, ..self }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum End {
+    Regs(Set),
+    Memory,
+    /// Only ever a source.
+    Constant,
 }
 
 /// How a convention passes values in one mode.

@@ -1,14 +1,14 @@
 //! Allocates a function in text form for a bundled machine, and prints the allocation, an explanation or a picture.
 
 use regdefs::{Allocator, Strategy, Target, text};
-use regdefs_machines::{aarch64, arm, avr, i386, riscv, x86, z80};
+use regdefs_machines::{aarch64, arm, avr, i386, m68k, riscv, x86, z80};
 use std::io::Write;
 use std::process::ExitCode;
 
 const USAGE: &str = "\
 cargo run --example explain -- MACHINE FILE [--why VALUE | --svg] [--strategy fast|priority|coloring]
 
-MACHINE is x86, i386, aarch64, riscv, arm, avr or z80, then any mode, convention and features: x86,win64,avx
+MACHINE is x86, i386, aarch64, riscv, arm, avr, z80 or m68k, then any mode, convention and features: x86,win64,avx
 FILE holds a function in text form, such as regdefs/examples/checksum.txt
 If FILE holds an allocation too, that one is checked and shown";
 
@@ -61,6 +61,7 @@ fn run() -> Result<String> {
         "arm" => answer(arm::target(arm::modes::ARM, arm::conventions::AAPCS_VFP), &request),
         "avr" => answer(avr::target(avr::modes::DEFAULT, avr::conventions::GCC), &request),
         "z80" => answer(z80::target(z80::modes::DEFAULT, z80::conventions::SDCC), &request),
+        "m68k" => answer(m68k::target(m68k::modes::DEFAULT, m68k::conventions::LINUX), &request),
         other => Err(format!("unknown machine `{other}`\n\n{USAGE}").into()),
     }
 }

@@ -3,7 +3,7 @@
 use alloc::{format, vec::Vec};
 use core::ops::Range;
 
-use crate::{Block, Function, Inst, Kind, Reg, SlotShape, Type, Value};
+use crate::{Block, EditRule, Function, Inst, Kind, Reg, SlotShape, Target, Type, Value};
 
 /// A piece of memory that holds one value at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -29,8 +29,8 @@ pub enum Place {
     Nowhere,
 }
 
-/// One machine instruction to insert, or one for each register of a run. It writes nothing but its
-/// destination, which never overlaps its source. A register stands for the run that a value of the type takes from there.
+/// One machine instruction to insert, or one for each register of a run. It writes its destination, which
+/// never overlaps its source, and what its [rule](Self::rule) destroys. A register stands for the run that a value of the type takes from there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "the fields say what they are")]
 pub enum Edit {
@@ -45,6 +45,16 @@ pub enum Edit {
 }
 
 impl Edit {
+    /// What it costs and destroys on a target. `None` if the target has no such edit.
+    pub const fn rule<const W: usize>(self, target: &Target<W>) -> Option<EditRule<W>> {
+        match self {
+            Self::Move { ty, from, to } => target.move_rule(ty, from, to),
+            Self::Load { ty, to, .. } => target.load_rule(ty, to),
+            Self::Store { ty, from, .. } => target.store_rule(ty, from),
+            Self::Remat { value, to } => Some(target.constant_rule(value.ty, to)),
+        }
+    }
+
     /// Its type, source and destination.
     #[inline]
     pub(crate) fn ends(self) -> (Type, Place, Place) {

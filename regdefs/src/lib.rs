@@ -31,6 +31,7 @@ pub use machine::Machine;
 pub use machine::arguments::{
     ArgPart, ArgPlace, ArgTotals, Argument, Arguments, BadGroup, Passing, Results, Signature,
 };
+pub use machine::edit_rules::EditRule;
 pub use machine::ids::{Class, Convention, Feature, Mode, Type};
 pub use machine::layout::{Anchor, SlotShape};
 pub use machine::reg::{Kind, MachineKind, Reg, UnknownName, kind};

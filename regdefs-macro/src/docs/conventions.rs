@@ -2,7 +2,7 @@
 
 use super::html::{Parts, Writer, bytes, facts, or_none, table};
 use super::page::Page;
-use crate::model::{Layout, Rules};
+use crate::model::{End, Layout, MoveRule, Rules};
 use crate::set::Set;
 
 impl Writer<'_> {
@@ -96,11 +96,15 @@ impl Writer<'_> {
             ]
         });
         let all = placements.iter().fold(Set::default(), |all, each| all | each.starts) & present;
-        let end = |end: Option<Set>| end.map_or("memory".into(), |regs| self.items((regs & all).iter()));
-        let moves = self.model.moves[mode].iter().filter(|rule| rule.types.contains(ty)).map(|rule| {
-            let cost = rule.cost.map_or("no direct move".into(), |cost| cost.to_string());
-            [end(rule.from), end(rule.to), cost, self.features(rule.features)]
-        });
+        let end = |end: End| match end {
+            End::Regs(regs) => self.items((regs & all).iter()),
+            End::Memory => "memory".into(),
+            End::Constant => "a constant".into(),
+        };
+        let moves = self.model.moves[mode]
+            .iter()
+            .filter(|rule| rule.types.contains(ty))
+            .map(|rule| [end(rule.from), end(rule.to), self.cost(rule), self.features(rule.features)]);
         let moves: Vec<_> = moves.filter(|[from, to, ..]| !from.is_empty() && !to.is_empty()).collect();
         let starts =
             table(["May start at", "Registers taken", "Requires"], starts) + &self.reach(ty, all, mode);
@@ -108,6 +112,16 @@ impl Writer<'_> {
             return starts;
         }
         starts + &table(["Move from", "To", "Cost (the last match wins)", "Requires"], moves.into_iter())
+    }
+
+    fn cost(&self, rule: &MoveRule) -> String {
+        let Some(cost) = rule.cost else { return "no direct move".into() };
+        let destroyed = self.items(rule.destroys.iter());
+        match rule.sparing_cost {
+            _ if rule.destroys.is_empty() => cost.to_string(),
+            None => format!("{cost}, destroying {destroyed}"),
+            Some(dearer) => format!("{cost}, destroying {destroyed}; else {dearer}"),
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use proc_macro2::{Literal, TokenStream};
 use quote::{ToTokens, quote};
 
-use crate::model::{Aliased, Item, Label, Layout, Model, MoveRule, Placement, Requires, Rules};
+use crate::model::{Aliased, End, Item, Label, Layout, Model, MoveRule, Placement, Requires, Rules};
 use crate::model::{Fill, Only, PassRule, Passing, Places, ResultPointer};
 use crate::relations;
 use crate::set::Set;
@@ -146,6 +146,7 @@ impl<'m> Writer<'m> {
         let moves = slice(model.moves[mode].iter().map(|rule| self.move_rule(rule)));
         let (on_request, never_saved) =
             (self.set(&model.on_request[mode]), self.set(&model.never_saved[mode]));
+        let big_endian = model.big_endian[mode];
 
         let frame = &model.frames[mode];
         let pointer = |item: Option<usize>| option(item.map(|item| reg(model, item)));
@@ -163,7 +164,7 @@ impl<'m> Writer<'m> {
         quote!(ModeData {
             bits: #bits, offset: #offset, encoding: #encoding, dwarf: #dwarf, by_dwarf: #by_dwarf,
             types: #types, conventions: #conventions, moves: #moves,
-            on_request: #on_request, never_saved: #never_saved,
+            big_endian: #big_endian, on_request: #on_request, never_saved: #never_saved,
             stack_pointer: #stack, frame_pointer: #real, arg_pointer: #arg, virtual_frame_pointer: #virtual_,
             return_address: #return_address, eliminations: #eliminations, anchor: Anchor::#anchor,
             stack_bias: #stack_bias, return_address_bytes: #return_address_bytes, frame: #frame,
@@ -254,9 +255,20 @@ impl<'m> Writer<'m> {
     }
 
     fn move_rule(&self, rule: &MoveRule) -> TokenStream {
-        let [from, to] = [rule.from, rule.to].map(|side| option(side.map(|regs| self.set(&regs))));
+        let [from, to] = [rule.from, rule.to].map(|end| match end {
+            End::Regs(regs) => {
+                let regs = self.set(&regs);
+                quote!(End::Regs(#regs))
+            }
+            End::Memory => quote!(End::Memory),
+            End::Constant => quote!(End::Constant),
+        });
         let (features, types, cost) = (rule.features, words(&rule.types, 4), option(rule.cost));
-        quote!(MoveRule { features: #features, types: #types, from: #from, to: #to, cost: #cost })
+        let (destroys, sparing_cost) = (self.set(&rule.destroys), option(rule.sparing_cost));
+        quote!(MoveRule {
+            features: #features, types: #types, from: #from, to: #to, cost: #cost,
+            destroys: #destroys, sparing_cost: #sparing_cost,
+        })
     }
 
     fn set(&self, set: &Set) -> TokenStream {

@@ -17,6 +17,7 @@ mod reach;
 mod registers;
 mod resolver;
 mod restrictions;
+mod routes;
 mod scope;
 mod types;
 mod views;
@@ -54,6 +55,7 @@ fn resolve(text: &str, mistakes: &Mistakes) -> Option<Model> {
     let views = resolver.declare_views(&root.views)?;
     resolver.views_aliases_and_classes(&root, views)?;
     resolver.mark_upper_views();
+    resolver.byte_order(&root.big_endian);
     resolver.types(&root.types)?;
     resolver.frame(&root.frame);
     resolver.constants(&root.constants);

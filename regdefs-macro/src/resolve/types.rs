@@ -7,7 +7,7 @@ use crate::diagnostics::Span;
 use crate::limits;
 use crate::model::{Label, Layout, Placement, Requires, Type, positions};
 use crate::names::Module;
-use crate::schema::{Field, OneOrMore, Table, Text, TypeEntry};
+use crate::schema::{Field, Keyed, OneOrMore, Table, Text, TypeEntry};
 use crate::set::Set;
 
 const MAX_BITS: i64 = limits::NUMBER * limits::RUN as i64;
@@ -35,6 +35,11 @@ impl Resolver<'_> {
                 (0..self.scope.banks.len()).map(|bank| self.bank_type(bank, &mut idents)).collect();
         }
         Some(())
+    }
+
+    pub(super) fn byte_order(&mut self, big_endian: &Keyed<bool>) {
+        let flags = self.per_mode(big_endian, self.all_modes(), |flag| flag.value);
+        self.model.big_endian = flags.into_iter().map(Option::unwrap_or_default).collect();
     }
 
     fn value_type(&self, name: Text<'_>, entries: &[&TypeEntry], idents: &mut Module) -> Type {

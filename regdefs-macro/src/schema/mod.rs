@@ -28,6 +28,7 @@ table! {
         pub doc: Field<String>,
         pub modes: Field<Declared<Mode>>,
         pub features: Field<Declared<Feature>>,
+        pub big_endian: Keyed<bool>,
         pub registers: Required<OneOrMore<Registers>>,
         pub views: Field<OneOrMore<Views>>,
         pub aliases: Field<Table<OneOrMore<String>>>,
@@ -184,13 +185,15 @@ table! {
         pub from: Required<ByMode<End>>,
         pub to: Required<ByMode<End>>,
         pub cost: Required<ByMode<NumberOrFalse>>,
+        pub destroys: Keyed<Names>,
+        pub sparing_cost: Keyed<i64>,
         pub both_ways: Field<bool>,
         pub types: Field<Names>,
         pub requires: Field<Names>,
     }
 }
 
-/// `"memory"`, or registers.
+/// `"memory"`, `"constant"`, or registers.
 pub enum End {
     Text(String),
     Other(Field<Names>),

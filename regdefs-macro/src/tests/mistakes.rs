@@ -100,7 +100,7 @@ fn each_check_fires() {
         ("[conventions.c.a]; args = []", "`c` cannot depend on the mode"),
         (&format!("{view}; of = {{ a = ['r0'], b = ['r1'] }}"), "`of` cannot depend on the mode"),
         ("[constants]; r0 = 99999999999999999999", "`r0` is out of range"),
-        (&format!("{rule} 'gpr'; to = 'memory'"), "expected a list or \"memory\" for `from`"),
+        (&format!("{rule} 'gpr'; to = 'memory'"), "expected a list, \"memory\" or \"constant\" for `from`"),
         (&format!("{ty}, scalable = true }}"), "type `t` fits nowhere"),
         (&format!("{ty}, class = 'gpr' }}"), "`gpr` is not a class"),
         (&format!("{ty}, class = 'NO_REGS' }}"), "the type has no start in its default class"),

@@ -2,6 +2,7 @@
 
 mod frame;
 mod mistakes;
+mod moves;
 mod mutation;
 mod passing;
 mod restrictions;

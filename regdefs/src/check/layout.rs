@@ -12,7 +12,8 @@ pub(super) fn width<const W: usize>(target: &Target<W>, ty: Type) -> i32 {
 }
 
 /// The pieces of a value that starts in a register. It fills each register in turn, unless the
-/// description gives it more registers than that takes, which then share it equally.
+/// description gives it more registers than that takes, which then share it equally. On a big-endian
+/// target the first register has the highest bits.
 pub(super) fn layout<const W: usize>(
     target: &Target<W>,
     ty: Type,
@@ -24,10 +25,12 @@ pub(super) fn layout<const W: usize>(
     };
     let run = start.index()..start.index() + span;
     let is_shared = span > 1 && run.clone().take(span - 1).map(room).sum::<i32>() >= total;
+    let is_big_endian = target.is_big_endian();
     run.scan(0, move |next, index| {
         let (base, share) = (*next, if is_shared { (total - 1) / span as i32 + 1 } else { room(index) });
         *next = total.min(base + share);
-        Some(Piece { cell: index as u32, base, len: *next - base })
+        let len = *next - base;
+        Some(Piece { cell: index as u32, base: if is_big_endian { total - *next } else { base }, len })
     })
 }
 

@@ -132,7 +132,7 @@ impl Program {
     #[inline]
     pub fn bits(&self, span: &Span) -> Range<i32> {
         let (first, last) = (self.pieces[span.start as usize], self.pieces[span.end as usize - 1]);
-        first.base..last.base + last.len
+        first.base.min(last.base)..(first.base + first.len).max(last.base + last.len)
     }
 
     pub fn edges_from(&self, block: u32) -> &[EdgeCode] {

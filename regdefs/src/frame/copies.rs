@@ -27,10 +27,11 @@ pub fn as_edits<const W: usize>(
         (Place::Reg(from), Place::Reg(to)) => {
             let ends =
                 [End::new(target, source, read.ty, from), End::new(target, destination, written.ty, to)];
+            let ends = ends.map(|end| end.holding_low(target, ends[0].bits.min(ends[1].bits)));
             let Some(ty) = (if is_alike { Some(read.ty) } else { common_type(target, ends) }) else {
                 return false;
             };
-            return moves(target, ty, from, to, emit);
+            return moves(target, ty, ends[0].start, ends[1].start, emit);
         }
         // Where the low bits of a slot lie is the client's knowledge, so only a whole value will do.
         (Place::Slot(from), Place::Reg(to)) if is_alike && target.load_cost(read.ty, to).is_some() => {
@@ -106,6 +107,15 @@ impl End {
             Some(_) => Self::part(target, start, operand.part_span),
             None => Self { start, span: target.span(ty, start), bits: target.type_bits(ty), ty: Some(ty) },
         }
+    }
+
+    /// From where it holds its low bits: a big-endian run has them in its last registers.
+    fn holding_low<const W: usize>(self, target: &Target<W>, bits: u32) -> Self {
+        let span = bits.div_ceil(target.bits(self.start)) as usize;
+        if !target.is_big_endian() || bits == self.bits || span >= self.span {
+            return self;
+        }
+        Self::part(target, Reg::from_index(self.start.index() + self.span - span), span as u8)
     }
 
     fn part<const W: usize>(target: &Target<W>, start: Reg, span: u8) -> Self {

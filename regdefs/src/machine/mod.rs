@@ -7,6 +7,7 @@ pub(crate) mod arguments;
 mod catalog;
 mod convention;
 mod dump;
+pub(crate) mod edit_rules;
 pub(crate) mod ids;
 pub(crate) mod layout;
 mod move_sets;

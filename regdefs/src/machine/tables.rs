@@ -56,6 +56,7 @@ pub struct ModeData<const W: usize> {
     pub conventions: &'static [ConventionData<W>],
     /// A later rule overrides an earlier one.
     pub moves: &'static [MoveRule<W>],
+    pub big_endian: bool,
     pub on_request: RegSet<W>,
     pub never_saved: RegSet<W>,
     pub stack_pointer: Option<Reg>,
@@ -219,10 +220,17 @@ pub struct MoveRule<const W: usize> {
     pub features: u64,
     /// A bit per type.
     pub types: [u64; 4],
-    /// `None` is memory.
-    pub from: Option<RegSet<W>>,
-    pub to: Option<RegSet<W>>,
+    pub from: End<W>,
+    pub to: End<W>,
     pub cost: Option<u32>,
+    pub destroys: RegSet<W>,
+    pub sparing_cost: Option<u32>,
+}
+
+pub enum End<const W: usize> {
+    Regs(RegSet<W>),
+    Memory,
+    Constant,
 }
 
 /// The register `first` if `view` is 0, else the view of that number, counting from 1.

@@ -1,13 +1,9 @@
-//! Where a value of each type may lie, whether it survives a call there, and what moving it costs.
+//! Where a value of each type may lie, and whether it survives a call there.
 //!
 //! A value lies in a run of consecutive registers, and is named by the run's *start*.
 
-use super::tables::{MoveRule, Placement, TypeData};
+use super::tables::{Placement, TypeData};
 use crate::{Class, Kind, Reg, RegSet, SlotShape, Target, Type};
-
-const MOVE_COST: u32 = 2;
-const MOVE_BETWEEN_BANKS_COST: u32 = 4;
-const MEMORY_COST: u32 = 6;
 
 impl<const W: usize> Target<W> {
     /// The size of a type in this mode; the least size, if it is scalable.
@@ -20,6 +16,12 @@ impl<const W: usize> Target<W> {
     #[inline]
     pub const fn slot_shape(&self, ty: Type) -> SlotShape {
         self.type_data(ty).slot
+    }
+
+    /// Whether a value's highest bits come first, in memory and in a run.
+    #[inline]
+    pub const fn is_big_endian(&self) -> bool {
+        self.data().big_endian
     }
 
     /// Every start whose run exists in this mode with these features, fixed registers included.
@@ -118,42 +120,6 @@ impl<const W: usize> Target<W> {
         clobbered
     }
 
-    /// The cost of copying a value between two of its starts. `None` if no one instruction does it.
-    pub const fn move_cost<A: Kind, B: Kind>(&self, ty: Type, from: Reg<A>, to: Reg<B>) -> Option<u32> {
-        let usual = if self.machine.same_bank(from, to) { MOVE_COST } else { MOVE_BETWEEN_BANKS_COST };
-        self.cost(ty, Some(from.index()), Some(to.index()), usual)
-    }
-
-    /// The cost of loading a value into one of its starts. `None` if no one instruction does it.
-    pub const fn load_cost<K: Kind>(&self, ty: Type, to: Reg<K>) -> Option<u32> {
-        self.machine.0.catalog.expect_own::<K>();
-        self.cost(ty, None, Some(to.index()), MEMORY_COST)
-    }
-
-    /// The cost of storing a value from one of its starts. `None` if no one instruction does it.
-    pub const fn store_cost<K: Kind>(&self, ty: Type, from: Reg<K>) -> Option<u32> {
-        self.machine.0.catalog.expect_own::<K>();
-        self.cost(ty, Some(from.index()), None, MEMORY_COST)
-    }
-
-    /// An end of `None` is memory.
-    const fn cost(&self, ty: Type, from: Option<usize>, to: Option<usize>, usual: u32) -> Option<u32> {
-        let mut rules = self.data().moves;
-        while let [earlier @ .., rule] = rules {
-            if self.applies(rule, ty) && covers(&rule.from, from) && covers(&rule.to, to) {
-                return rule.cost;
-            }
-            rules = earlier;
-        }
-        Some(usual)
-    }
-
-    #[inline]
-    pub(super) const fn applies(&self, rule: &MoveRule<W>, ty: Type) -> bool {
-        let ty = self.machine.type_position(ty);
-        rule.types[ty / 64] >> (ty % 64) & 1 != 0 && self.has_features(rule.features)
-    }
-
     const fn ordinary_starts(&self, ty: Type) -> RegSet<W> {
         let clear = self.offered_within(self.allocatable().difference(self.on_request()), ty);
         if clear.is_empty() { self.offered_within(self.allocatable(), ty) } else { clear }
@@ -220,13 +186,5 @@ impl<const W: usize> Target<W> {
     #[inline]
     const fn type_data(&self, ty: Type) -> &'static TypeData<W> {
         &self.data().types[self.machine.type_position(ty)]
-    }
-}
-
-/// Whether one side of a rule takes in this end of an edit. On both, `None` is memory.
-pub(super) const fn covers<const W: usize>(side: &Option<RegSet<W>>, end: Option<usize>) -> bool {
-    match (side, end) {
-        (Some(regs), Some(index)) => regs.has(index),
-        (side, end) => side.is_none() && end.is_none(),
     }
 }

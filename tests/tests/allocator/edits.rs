@@ -1,9 +1,9 @@
 //! Edits keep to what the CPU has, and to the banks that an operand asks for.
 
-use regdefs::{Edit, Reg, Target};
-use regdefs_machines::{aarch64, arm, i386, x86};
+use regdefs::{AllocationParts, Allocator, Block, Code, Edit, FrameOptions, Reg, RegSet, Target};
+use regdefs_machines::{aarch64, arm, i386, m68k, x86};
 
-use crate::case::{allocate, lines, live_across};
+use crate::case::{allocate, lines, live_across, parse};
 use crate::{AARCH64, SYSV, X86_32};
 
 /// Whether an edit joins `reg` to memory or to another bank.
@@ -94,4 +94,42 @@ fn a_join_does_not_pull_a_value_into_mmx() {
     for case in allocate(&target, source) {
         assert!(case.written().all(|reg| !target.on_request().contains(reg)));
     }
+}
+
+#[test]
+fn thumb1_makes_a_constant_with_movs_or_from_a_pool() {
+    use arm::{conventions, modes, registers as r, types};
+    let (thumb1, flags) = (arm::target(modes::THUMB1, conventions::AAPCS), RegSet::EMPTY.with(r::APSR));
+    let rule = thumb1.constant_rule(types::I32, r::R0);
+    assert_eq!([rule.cost_keeping(RegSet::EMPTY), rule.cost_keeping(flags)], [Some(2), Some(6)]);
+    assert!(!thumb1.move_rule(types::I32, r::R0, r::R1).unwrap().must_spare(flags));
+    assert_eq!(thumb1.destroyed_by_edits(), flags);
+    assert!(arm::target(modes::THUMB, conventions::AAPCS).destroyed_by_edits().is_empty());
+}
+
+#[test]
+fn the_low_half_of_a_big_endian_pair_is_its_second_register() {
+    let target = m68k::target(m68k::modes::DEFAULT, m68k::conventions::LINUX);
+    let source = "%wide:i64 @d0 = op\n%low:i32 @d0 = copy %wide @d0\nret %low @d0";
+    for case in allocate(&target, source) {
+        let (mut parts, copy) = (AllocationParts::from(&case.allocation), case.parsed.inst("copy").unwrap());
+        assert!(!case.allocation.is_deleted(copy));
+        parts.insts[copy.0 as usize].deleted = true;
+        assert!(regdefs::check(&target, &case.parsed.function, &parts.into()).is_err());
+    }
+}
+
+#[test]
+fn a_listing_copies_the_low_half_of_a_big_endian_pair() {
+    use m68k::{conventions, modes, registers as r};
+    let target = m68k::target(modes::DEFAULT, conventions::LINUX);
+    let source = "%wide:i64 @d0 = op\n%low:i32 @d0 = copy %wide @d0\nret %low @d0";
+    let (function, mut allocator) = (parse(&target, source).function, Allocator::default());
+    let (allocation, frame) = allocator.run_with_frame(&target, &function, &FrameOptions::default()).unwrap();
+    let listing = frame.code(&target, &function, allocation, [Block(0)]).unwrap();
+    let moves = listing.iter().filter_map(|code| match code {
+        Code::Move { from, to, .. } => Some((from, to)),
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(moves), [(r::D1.any(), r::D0.any())]);
 }

@@ -41,6 +41,11 @@ fn z80_edits_assemble() {
     assemble_all(&isa::Z80);
 }
 
+#[test]
+fn m68k_edits_assemble() {
+    assemble_all(&isa::M68K);
+}
+
 fn assemble_all<const W: usize>(isa: &Isa<W>) {
     let mut faults = Vec::new();
     for target in isa.targets() {
@@ -60,7 +65,7 @@ fn assemble_all<const W: usize>(isa: &Isa<W>) {
 }
 
 /// Fixed registers count too, since an operand may name one.
-fn permitted<const W: usize>(target: &Target<W>) -> Vec<Edit> {
+pub fn permitted<const W: usize>(target: &Target<W>) -> Vec<Edit> {
     let (slot, mut edits) = (Slot::Spill(0), Vec::new());
     for ty in target.machine().types() {
         let starts = target.fits(ty);

@@ -3,9 +3,9 @@
 //! Each register is put into an instruction by name, and its field is read back from the bytes.
 
 use regdefs::{Class, Machine, MachineKind, Reg};
-use regdefs_machines::{aarch64, arm, avr, riscv, x86, z80};
+use regdefs_machines::{aarch64, arm, avr, m68k, riscv, x86, z80};
 
-use crate::tools::{llvm_mc, z80_as};
+use crate::tools::{llvm_mc, m68k_as, z80_as};
 
 const X86: &str = "-triple=x86_64 -x86-asm-syntax=intel";
 const AARCH64: &str = "-triple=aarch64 -mattr=+sve";
@@ -109,6 +109,14 @@ fn classes_hold_what_their_instructions_accept() {
     accepts::<arm::kind::D, _>(arm::MACHINE, a32::VFP_D0_D7_REGS, ARM, "vmul.i16 d0, d0, {}[0]");
     accepts::<avr::kind::Gpr, _>(avr::MACHINE, av::LD_REGS, AVR, "ldi {}, 1");
     accepts::<avr::kind::Gpr, _>(avr::MACHINE, av::SIMPLE_LD_REGS, AVR, "fmul {}, r16");
+}
+
+#[test]
+fn m68k_encodings() {
+    use m68k::kind::*;
+    compare(spellings::<Data>(), " swap {}", m68k_as, |code| u32::from(code[1] & 7));
+    compare(spellings::<Address>(), " unlk {}", m68k_as, |code| u32::from(code[1] & 7));
+    compare(spellings::<Float>(), " ftst.x {}", m68k_as, |code| u32::from(code[2] >> 2 & 7));
 }
 
 fn check<K: MachineKind>(flags: &str, template: &str, read: fn(&[u8]) -> u32) {

@@ -2,6 +2,7 @@
 
 mod edits;
 mod encodings;
+mod flags;
 mod frames;
 mod isa;
 mod tools;

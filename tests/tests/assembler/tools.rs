@@ -1,4 +1,4 @@
-//! Runs the assemblers: `llvm-mc-19`, and GNU as for the Z80.
+//! Runs the assemblers: `llvm-mc-19`, and GNU as for the Z80 and the m68k.
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -8,6 +8,8 @@ pub enum Assembler {
     /// Its flags, with spaces between.
     Llvm(String),
     Z80,
+    /// Its flags.
+    M68k(&'static str),
 }
 
 impl Assembler {
@@ -16,6 +18,7 @@ impl Assembler {
         let source = String::from_iter(lines.iter().map(|line| format!(" {line}\n")));
         let (program, flags) = match self {
             Self::Llvm(flags) => ("llvm-mc-19", format!("-filetype=obj {flags}")),
+            Self::M68k(flags) => ("m68k-linux-gnu-as", flags.to_string()),
             Self::Z80 => ("z80-unknown-coff-as", "-march=z80".into()),
         };
         run(Command::new(program).args(flags.split(' ')).args(["-o", "/dev/null"]), &source).1
@@ -44,6 +47,18 @@ pub fn z80_as(source: &str) -> Vec<Option<Vec<u8>>> {
     // A line of the listing is its number, its address, its bytes and its text.
     let first_byte = |line: &str| u8::from_str_radix(line.split_whitespace().nth(2)?.get(..2)?, 16).ok();
     listing.lines().filter_map(first_byte).map(|byte| Some(vec![byte])).collect()
+}
+
+/// The bytes of each line, of which there are at most four.
+pub fn m68k_as(source: &str) -> Vec<Option<Vec<u8>>> {
+    let (listing, errors) = run(Command::new("m68k-linux-gnu-as").args(["-aln", "-o", "/dev/null"]), source);
+    assert_eq!(errors, "");
+    // A line of the listing is its number, its address and its words, then a tab and its text.
+    let words = |line: &str| {
+        let words = line.split('\t').next().unwrap().split_whitespace().skip(2);
+        Some(words.flat_map(|word| u16::from_str_radix(word, 16).unwrap().to_be_bytes()).collect())
+    };
+    listing.lines().map(words).collect()
 }
 
 fn run(command: &mut Command, input: &str) -> (String, String) {

@@ -1,7 +1,7 @@
 //! What the ABI documents say and GCC 12's tables do not cover.
 
 use regdefs::Target;
-use regdefs_machines::{aarch64, arm, avr, riscv, x86, z80};
+use regdefs_machines::{aarch64, arm, avr, m68k, riscv, x86, z80};
 
 use crate::names;
 
@@ -124,4 +124,23 @@ fn z80_sdcc_convention() {
     check(target, "a l e", "a e", "ix");
     assert_eq!(names(z80::MACHINE, z80::registers::HL.registers()), "l h");
     assert_eq!(names(z80::MACHINE, target.default_starts(z80::types::I16)), "c e l");
+}
+
+/// The offsets are those at which GCC 12.2's code for m68k-linux-gnu reads and writes.
+#[test]
+fn m68k_linux_convention() {
+    use m68k::{registers as r, types::*};
+    use regdefs::{ArgPlace, Signature};
+    let target = m68k::target(m68k::modes::DEFAULT, m68k::conventions::LINUX);
+    let starts = target.arguments(&[I8, I16, I64, F32, F64, F80, I32]).map(|argument| argument.start());
+    assert_eq!(Vec::from_iter(starts), [3, 6, 8, 16, 20, 28, 40].map(ArgPlace::Stack));
+
+    let result = |target: &m68k::Target, ty| target.results(&[ty]).next().unwrap().start();
+    let soft = target.under(m68k::conventions::SOFT_FLOAT);
+    let results = [result(&target, I64), result(&target, PTR), result(&target, F32), result(&soft, F32)];
+    assert_eq!(results, [r::D0.any(), r::A0.any(), r::FP0.any(), r::D0.any()].map(ArgPlace::Reg));
+
+    let passing = target.passing(Signature::with_result_in_memory(&[I32]));
+    assert_eq!(passing.result_pointer().unwrap().start(), ArgPlace::Reg(r::A1.any()));
+    assert_eq!(passing.returned_pointer().unwrap().start(), ArgPlace::Reg(r::A0.any()));
 }

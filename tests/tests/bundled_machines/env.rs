@@ -6,7 +6,7 @@ use regalloc2::{
 };
 use regdefs::regalloc2::Env;
 use regdefs::{Reg, Target, Type};
-use regdefs_machines::{aarch64, arm, avr, riscv, x86, z80};
+use regdefs_machines::{aarch64, arm, avr, m68k, riscv, x86, z80};
 
 use crate::names;
 
@@ -25,6 +25,8 @@ fn ion_allocates_on_every_bundled_machine() {
     run_ion(&riscv, [riscv::types::I64, riscv::types::F64, riscv::types::VM1].map(Some));
     run_ion(&ARMHF, [Some(arm::types::I32), Some(arm::types::F64), None]);
     run_ion(&avr::target(avr::modes::DEFAULT, avr::conventions::GCC), [Some(avr::types::I16), None, None]);
+    let m68k = m68k::target(m68k::modes::DEFAULT, m68k::conventions::LINUX);
+    run_ion(&m68k, [Some(m68k::types::I32), Some(m68k::types::F64), None]);
     run_ion(&z80::target(z80::modes::DEFAULT, z80::conventions::SDCC), [Some(z80::types::I8), None, None]);
 }
 

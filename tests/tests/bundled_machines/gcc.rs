@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use regdefs::{Reg, Target};
-use regdefs_machines::{aarch64, arm, riscv, x86};
+use regdefs_machines::{aarch64, arm, m68k, riscv, x86};
 use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -93,13 +93,54 @@ fn arm_hard_float() {
     check("arm", &target, &listed);
 }
 
-fn check<const W: usize>(file: &str, target: &Target<W>, listed: &[Listed]) {
+#[test]
+fn m68k_linux() {
+    use m68k::types::*;
+    let target = m68k::target(m68k::modes::DEFAULT, m68k::conventions::LINUX);
+    check("m68k", &target, &[(OnlyHere, "ccr fpsr", "GCC has no register for the flags")]);
+
+    // The registers have GCC's numbers, so the other tables compare directly.
+    let gcc = oracle("m68k");
+    let numbers = |list: &Value| {
+        Vec::from_iter(list.as_array().unwrap().iter().map(|it| it.as_u64().unwrap() as usize))
+    };
+    for (name, order) in gcc["derived"]["ira_class_hard_regs"].as_object().unwrap() {
+        let ordered = target.ordered(m68k::MACHINE.class(name).unwrap()).map(Reg::index);
+        assert_eq!(Vec::from_iter(ordered), numbers(order), "{name}");
+    }
+    for (name, ty) in [
+        ("QI", I8),
+        ("HI", I16),
+        ("SI", I32),
+        ("SI", PTR),
+        ("DI", I64),
+        ("SF", F32),
+        ("DF", F64),
+        ("XF", F80),
+    ] {
+        let (mode, sp) = (&gcc["inputs"]["modes"][name], m68k::registers::SP.index());
+        let spans = numbers(&mode["nregs"]);
+        let mut runs = Vec::from_iter(numbers(&mode["ok"]).into_iter().map(|start| (start, spans[start])));
+        // GCC lets a run end in the stack pointer.
+        runs.retain(|&(start, span)| span == 1 || start + span != sp + 1);
+        let ours = target.fits(ty).iter().map(|start| (start.index(), target.span(ty, start)));
+        assert_eq!(Vec::from_iter(ours), runs, "{name}");
+        assert_eq!(mode["bytes"], target.slot_shape(ty).bytes, "{name}");
+        let clobbered = Vec::from_iter(target.clobbered(ty).iter().map(Reg::index));
+        assert_eq!(clobbered, numbers(&gcc["derived"]["clobbered_by_call"][name]), "{name}");
+    }
+}
+
+fn oracle(file: &str) -> Value {
     let path = format!("{}/data/oracles/gcc-12/{file}.json", env!("CARGO_MANIFEST_DIR"));
-    let oracle: Value = serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
+    serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap()
+}
+
+fn check<const W: usize>(file: &str, target: &Target<W>, listed: &[Listed]) {
     let expected = listed.iter().flat_map(|&(kind, names, _reason)| {
         names.split_whitespace().map(move |name| (kind, name.to_owned()))
     });
-    assert_eq!(differences(&oracle["inputs"], target), expected.collect(), "{file}");
+    assert_eq!(differences(&oracle(file)["inputs"], target), expected.collect(), "{file}");
 }
 
 fn differences<const W: usize>(gcc: &Value, target: &Target<W>) -> BTreeSet<(Difference, String)> {

@@ -344,7 +344,9 @@ impl<const W: usize> Run<'_, W> {
         let mut bytes = Bytes::new();
         match place {
             Place::Reg(start) => {
-                for (reg, range) in self.shares(ty, start) {
+                let mut shares = self.shares(ty, start);
+                shares.sort_by_key(|(_, range)| range.start);
+                for (reg, range) in shares {
                     bytes.extend(&self.registers[reg]);
                     bytes.resize(range.end, None);
                 }
@@ -389,7 +391,8 @@ impl<const W: usize> Run<'_, W> {
     fn part(&self, ty: Type, place: Place, part: Option<Part>) -> Option<std::ops::Range<usize>> {
         let ((first, last), Place::Reg(start)) = (part?, place) else { return None };
         let shares = self.shares(ty, start);
-        Some(shares.get(first)?.1.start..shares.get(last)?.1.end)
+        let (first, last) = (&shares.get(first)?.1, &shares.get(last)?.1);
+        Some(first.start.min(last.start)..first.end.max(last.end))
     }
 
     /// Each register of a run, and the bytes of the value that it has.
@@ -398,7 +401,11 @@ impl<const W: usize> Run<'_, W> {
         let scale = if self.target.slot_shape(ty).scalable { SCALE } else { 1 };
         let whole = self.target.bits(start).div_ceil(8) as usize * scale;
         let each = if size.div_ceil(whole) == span { whole } else { size.div_ceil(span.max(1)) };
-        (0..span).map(|at| (start.index() + at, size.min(at * each)..size.min((at + 1) * each))).collect()
+        let share = |at: usize| match size.min(at * each)..size.min((at + 1) * each) {
+            bytes if self.target.is_big_endian() => size - bytes.end..size - bytes.start,
+            bytes => bytes,
+        };
+        (0..span).map(|at| (start.index() + at, share(at))).collect()
     }
 
     fn size(&self, ty: Type) -> usize {

@@ -1,7 +1,7 @@
 //! Seeded targets: a machine, with a mode, convention, features and reservations drawn at random.
 
 use regdefs::{Machine, Target};
-use regdefs_machines::{aarch64, arm, avr, i386, riscv, x86, z80};
+use regdefs_machines::{aarch64, arm, avr, i386, m68k, riscv, x86, z80};
 
 use crate::generate::{Generator, usable_types};
 use crate::random::Allocators;
@@ -57,6 +57,7 @@ pub fn run(case: impl Case, seeds: std::ops::Range<u64>) -> ([usize; 2], usize) 
             8 => run_batch(case, arm::MACHINE, "arm", rng, seeds),
             10 => run_batch(case, avr::MACHINE, "avr", rng, seeds),
             12 => run_batch(case, z80::MACHINE, "z80", rng, seeds),
+            11 if batch % 28 == 11 => run_batch(case, m68k::MACHINE, "m68k", rng, seeds),
             13 if batch % 28 == 13 => run_batch(case, wide::MACHINE, "wide", rng, seeds),
             _ => {
                 let (machine, description) = SMALL[rng.below(SMALL.len())];

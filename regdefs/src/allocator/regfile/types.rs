@@ -88,7 +88,9 @@ impl TypeInfo {
         let is_packed = |start| {
             let before_last = target.span(ty, start) as u32 - 1;
             let scales_alike = target.is_scalable(start) == target.slot_shape(ty).scalable;
-            before_last == 0 || (scales_alike && before_last * target.bits(start) < target.type_bits(ty))
+            let fills_upwards =
+                !target.is_big_endian() && before_last * target.bits(start) < target.type_bits(ty);
+            before_last == 0 || (scales_alike && fills_upwards)
         };
         let mut info = Self {
             ty,

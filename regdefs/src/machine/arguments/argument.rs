@@ -53,7 +53,7 @@ impl Argument {
         self.ty
     }
 
-    /// Where its lowest part is; or its address, if it is passed [by reference](Self::by_reference).
+    /// Where its first part is; or its address, if it is passed [by reference](Self::by_reference).
     #[inline]
     pub const fn start(&self) -> ArgPlace {
         self.first.place
@@ -65,7 +65,7 @@ impl Argument {
         self.reference.is_none() && self.first.ty == self.ty
     }
 
-    /// What is passed, lowest bits first: the value itself, or its address, or one part for each register's
+    /// What is passed, in the order of memory: the value itself, or its address, or one part for each register's
     /// worth if its type does not fit where it goes.
     #[inline]
     pub fn parts(&self) -> impl ExactSizeIterator<Item = ArgPart> + Clone + use<> {

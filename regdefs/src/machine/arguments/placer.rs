@@ -324,12 +324,15 @@ impl<'a, const W: usize> Placer<'a, W> {
         }
     }
 
-    /// Takes whole slots of the stack, and returns the offset of the first.
+    /// Takes whole slots of the stack, and returns the value's offset. A narrow one lies in its slot's low bits.
     fn push(&mut self, shape: SlotShape, rule: Option<&PassRule>) -> u32 {
         let slot = rule.and_then(|rule| rule.stack_slot).unwrap_or(self.target.passing_data().stack_slot);
         let align = shape.align.max(slot);
         self.stack_align = self.stack_align.max(shape.align);
-        append(&mut self.stack_end, SlotShape { bytes: round_up(shape.bytes, align), align, ..shape })
+        let start =
+            append(&mut self.stack_end, SlotShape { bytes: round_up(shape.bytes, align), align, ..shape });
+        let padding = if self.target.is_big_endian() { slot.saturating_sub(shape.bytes) } else { 0 };
+        start.saturating_add(padding)
     }
 
     pub fn count(&self) -> Option<(ArgPart, u32)> {

@@ -32,8 +32,8 @@ impl<const W: usize> Printer<W> {
             FrameAction::ResetStackPointer(address) => set(sp, address),
             FrameAction::SetBasePointer(base) => set(base, at_sp(Offset::default())),
             FrameAction::Realign(align) => (self.realign)(target, align, scratch),
-            FrameAction::Push(save) => vec![format!("push {}", (self.name)(target, save.reg))],
-            FrameAction::Pop(save) => vec![format!("pop {}", (self.name)(target, save.reg))],
+            FrameAction::Push(save) => vec![(self.push)(&(self.name)(target, save.reg), false)],
+            FrameAction::Pop(save) => vec![(self.push)(&(self.name)(target, save.reg), true)],
             FrameAction::Save(save, address) => self.save(target, save, address, scratch, false),
             FrameAction::Restore(save, address) => self.save(target, save, address, scratch, true),
             FrameAction::Probe { depth, interval } => {

@@ -39,6 +39,11 @@ fn z80_frames() {
     assert!(assemble_all(&printers::Z80) > 0);
 }
 
+#[test]
+fn m68k_frames() {
+    assert!(assemble_all(&printers::M68K) > 0);
+}
+
 /// What makes one frame differ from the next.
 #[derive(Clone, Copy, Debug)]
 struct Shape {

@@ -19,6 +19,8 @@ pub struct Printer<const W: usize> {
     /// One for dynamic frames that are realigned.
     pub base_pointer: &'static str,
     pub name: fn(&Target<W>, Reg) -> String,
+    /// Pushes or pops the register of this name.
+    pub push: fn(&str, bool) -> String,
     /// Sets a register to an address, given a scratch register.
     pub set_pointer: fn(&Target<W>, Reg, Address, Option<Reg>) -> Lines,
     pub realign: fn(&Target<W>, u32, Option<Reg>) -> Lines,
@@ -33,6 +35,7 @@ pub const AARCH64: Printer<2> = Printer {
     isa: isa::AARCH64,
     base_pointer: "x20",
     name: printed,
+    push: push_or_pop,
     set_pointer: aarch64_set,
     realign: |target, align, scratch| {
         let scratch = printed(target, scratch.unwrap());
@@ -45,6 +48,7 @@ pub const RISCV: Printer<2> = Printer {
     isa: isa::RISCV,
     base_pointer: "s1",
     name: printed,
+    push: push_or_pop,
     set_pointer: riscv_set,
     realign: |_, align, _| lines!("andi sp, sp, -{align}"),
     walk: None,
@@ -54,6 +58,7 @@ pub const ARM: Printer<2> = Printer {
     isa: isa::ARM,
     base_pointer: "r6",
     name: printed,
+    push: push_or_pop,
     set_pointer: arm_set,
     realign: |target, align, scratch| {
         let (low, bits) = (printed(target, scratch.unwrap()), align.ilog2());
@@ -66,6 +71,7 @@ pub const AVR: Printer<1> = Printer {
     isa: isa::AVR,
     base_pointer: "r3r2",
     name: printed,
+    push: push_or_pop,
     set_pointer: avr_set,
     realign: |target, align, scratch| {
         let (sp, scratch) = (avr::registers::SP.any(), scratch.unwrap());
@@ -88,6 +94,7 @@ pub const Z80: Printer<1> = Printer {
     isa: isa::Z80,
     base_pointer: "iy",
     name: printed,
+    push: push_or_pop,
     set_pointer: z80_set,
     realign: |target, align, scratch| {
         let (scratch, mask) = (printed(target, scratch.unwrap()), 256 - align);
@@ -101,6 +108,30 @@ pub const Z80: Printer<1> = Printer {
         if loads { lines!("ld {reg}, (hl)"; "inc hl") } else { lines!("ld (hl), {reg}"; "inc hl") }
     }),
 };
+
+pub const M68K: Printer<1> = Printer {
+    isa: isa::M68K,
+    base_pointer: "a5",
+    name: printed,
+    push: |name, pops| if pops { format!("move.l (%sp)+,{name}") } else { format!("move.l {name},-(%sp)") },
+    set_pointer: |target, to, Address { base, offset: Offset { bytes, .. } }, _| {
+        let [to, base] = [to, base].map(|reg| printed(target, reg));
+        match i16::try_from(bytes) {
+            Ok(_) => lines!("lea ({bytes}:w,{base}),{to}"),
+            Err(_) => lines!("move.l {base},{to}"; "add.l #{bytes},{to}"),
+        }
+    },
+    // Only a data register can be masked.
+    realign: |target, align, scratch| {
+        let spare = printed(target, scratch.unwrap());
+        lines!("move.l %sp,{spare}"; "exg %d0,{spare}"; "and.l #-{align},%d0"; "exg %d0,{spare}"; "move.l {spare},%sp")
+    },
+    walk: None,
+};
+
+fn push_or_pop(name: &str, pops: bool) -> String {
+    format!("{} {name}", if pops { "pop" } else { "push" })
+}
 
 fn printed<const W: usize>(target: &Target<W>, reg: Reg) -> String {
     target.machine().printed(reg).into()
@@ -120,6 +151,7 @@ const fn x86_printer<const W: usize>(isa: Isa<W>, base_pointer: &'static str) ->
         isa,
         base_pointer,
         name: x86_name,
+        push: push_or_pop,
         set_pointer: |target, to, Address { base, offset }, _| {
             lines!("lea {}, [{}{:+}]", x86_name(target, to), x86_name(target, base), offset.bytes)
         },

@@ -6,6 +6,7 @@
 mod aarch64;
 mod arm;
 mod avr;
+pub mod m68k;
 mod riscv;
 mod x86;
 mod z80;
@@ -13,7 +14,7 @@ mod z80;
 use regdefs::{Address, Edit, Machine, MachineKind, Offset, Reg, Target, Type};
 
 use crate::tools::Assembler;
-pub use {aarch64::AARCH64, arm::ARM, avr::AVR, riscv::RISCV, x86::I386, x86::X86, z80::Z80};
+pub use {aarch64::AARCH64, arm::ARM, avr::AVR, m68k::M68K, riscv::RISCV, x86::I386, x86::X86, z80::Z80};
 
 /// Stands for an operand that has no spelling. Every assembler refuses it.
 const UNSPEAKABLE: &str = "<no such operand>";
@@ -34,12 +35,7 @@ enum End {
 impl<const W: usize> Isa<W> {
     /// The instructions of a move, load or store. `slot` is where its slot is, if it has one.
     pub fn edit(&self, target: &Target<W>, edit: Edit, slot: Address) -> Vec<String> {
-        let (ty, from, to) = match edit {
-            Edit::Move { ty, from, to } => (ty, End::Reg(from), End::Reg(to)),
-            Edit::Load { ty, to, .. } => (ty, End::Memory(slot), End::Reg(to)),
-            Edit::Store { ty, from, .. } => (ty, End::Reg(from), End::Memory(slot)),
-            Edit::Remat { .. } => panic!("only the client knows how to make its constants"),
-        };
+        let (ty, from, to) = ends(edit, slot);
         (self.transfer)(target, ty, from, to)
     }
 
@@ -71,6 +67,15 @@ impl End {
                 Self::Memory(Address { base, offset })
             }
         }
+    }
+}
+
+fn ends(edit: Edit, slot: Address) -> (Type, End, End) {
+    match edit {
+        Edit::Move { ty, from, to } => (ty, End::Reg(from), End::Reg(to)),
+        Edit::Load { ty, to, .. } => (ty, End::Memory(slot), End::Reg(to)),
+        Edit::Store { ty, from, .. } => (ty, End::Reg(from), End::Memory(slot)),
+        Edit::Remat { .. } => panic!("only the client knows how to make its constants"),
     }
 }
 
