@@ -3,7 +3,7 @@
 use alloc::{boxed::Box, vec::Vec};
 use core::fmt;
 
-use crate::{Block, Inst, Value};
+use crate::{Block, Inst, Reg, Value};
 
 /// A place in a function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,6 +45,9 @@ pub enum Error {
     SearchLimit { inst: Inst, operands: Vec<usize> },
     /// The value must move here, but every route goes through registers that are not allocatable.
     NoRoute { site: Site, value: Value },
+    /// The value must move where `reg`, which is called `name`, is [live](crate::LiveRegisters). Every way to move it
+    /// there [destroys](crate::EditRule::destroys) that register, and the allocator found none to move it earlier.
+    DestroysLive { site: Site, value: Value, reg: Reg, name: &'static str },
     /// The regalloc2 bridge has nowhere to put the edits of an edge from a fork to a join.
     CriticalEdge { from: Block, to: Block },
     /// The regalloc2 bridge puts the edits of an edge to a join before its jump, so that can have no operands.
@@ -60,6 +63,7 @@ impl Error {
             | Self::OutOfRange { site, .. }
             | Self::TooLarge { site, .. }
             | Self::DoesNotFit { site, .. }
+            | Self::DestroysLive { site, .. }
             | Self::NoRoute { site, .. } => site,
             Self::Unplaceable { inst, .. } | Self::SearchLimit { inst, .. } | Self::JumpOperands { inst } => {
                 Site::Inst(inst)
@@ -98,6 +102,9 @@ impl fmt::Display for Error {
                 write!(f, "the search for places for operands {operands:?} reached its step limit")
             }
             Self::NoRoute { value, .. } => write!(f, "no route of allocatable registers can move {value}"),
+            Self::DestroysLive { value, name, .. } => {
+                write!(f, "{value} must move while {name} is live, but every way to move it destroys {name}")
+            }
             Self::JumpOperands { .. } => {
                 write!(f, "a jump to a join can have no operands; split its edge with a block")
             }

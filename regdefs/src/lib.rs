@@ -63,6 +63,8 @@ mod frame;
 #[cfg(feature = "alloc")]
 mod function;
 #[cfg(feature = "alloc")]
+mod live_registers;
+#[cfg(feature = "alloc")]
 mod picture;
 #[cfg(feature = "alloc")]
 mod schedule;
@@ -80,6 +82,7 @@ pub use {
     frame::{Label, Listing, SlotAccess, Unwind},
     function::{AbiOp, Access, Block, Builder, ClientSlot, Constraint, Function, Inst, InstBuilder},
     function::{HomeAccess, Operand, Safepoint, Transfer, Value},
+    live_registers::LiveRegisters,
     picture::picture,
     schedule::Scheduled,
 };

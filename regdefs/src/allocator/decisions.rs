@@ -32,6 +32,8 @@ pub enum Decision {
     Placed { inst: Inst, value: Value, reg: Reg, reason: Reason, candidates: Vec<Candidate> },
     /// A value had to leave its register, for another or for memory. Without a `taker`, the instruction destroys it.
     Evicted { inst: Inst, value: Value, from: Reg, to: Option<Reg>, taker: Option<Value> },
+    /// A value left its register before an instruction that sets the flags, since the code that needs them takes it.
+    MadeWay { inst: Inst, value: Value, from: Reg, to: Option<Reg> },
     /// A value is stored wherever it is defined, since that runs less often than where it is evicted.
     StoredAtDefs { value: Value },
     /// The prologue can wait until this block.
@@ -97,6 +99,8 @@ pub enum Reason {
     KeepsRuns,
     /// The value there could be spared most cheaply.
     Eviction,
+    /// It was set aside before the flags were set, so that no edit stands where they are live.
+    Flags,
     /// It comes first in the allocation order.
     Order,
 }

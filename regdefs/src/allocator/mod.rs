@@ -9,6 +9,7 @@ mod analysis;
 mod assign;
 mod decisions;
 mod emit;
+mod flags;
 mod lir;
 mod moves;
 mod phases;
@@ -25,6 +26,7 @@ use core::fmt;
 pub use self::analysis::Usage;
 use self::decisions::Journal;
 pub use self::decisions::{Candidate, Decision, Reason, Verdict, Wish};
+use self::flags::{FlagAnalysis, FlagFacts, Flags};
 use self::lir::{Lir, Listing, Lowering, Simplifier};
 use self::phases::{Analyses, Job, Phases};
 use self::regfile::{MAX_WORDS, RegisterFile};
@@ -74,7 +76,8 @@ impl Default for Options<'_> {
 
 /// Allocates functions, for any target. It keeps its buffers, so use one for many functions.
 ///
-/// If each instruction's operands can be placed with every other value in memory, allocation succeeds.
+/// If each instruction's operands can be placed with every other value in memory, allocation succeeds, unless edits
+/// [destroy](Error::DestroysLive) a register that the function needs.
 /// Equal input gives equal output, whatever was allocated before.
 #[derive(Default)]
 pub struct Allocator {
@@ -123,7 +126,7 @@ impl Allocator {
         options: &Options<'_>,
     ) -> Result<&Allocation, Error> {
         self.read(target, function)?;
-        self.allocate(options, &mut Journal::default())?;
+        self.allocate_around_flags(target, function, options, &mut Journal::default())?;
         Ok(&self.allocation)
     }
 
@@ -140,7 +143,7 @@ impl Allocator {
     ) -> Result<Vec<Decision>, Error> {
         let mut journal = Journal::on(subject);
         self.read(target, function)?;
-        self.allocate(&Options::default(), &mut journal)?;
+        self.allocate_around_flags(target, function, &Options::default(), &mut journal)?;
         Ok(journal.into_decisions())
     }
 
@@ -192,12 +195,40 @@ impl Allocator {
         }
     }
 
+    /// Needs: the function has been read.
+    #[inline(always)]
+    fn allocate_around_flags<const W: usize>(
+        &mut self,
+        target: &Target<W>,
+        function: &impl Function,
+        options: &Options<'_>,
+        journal: &mut Journal,
+    ) -> Result<(), Error> {
+        if !self.files[0].1.has_destroying_edits() {
+            return self.allocate(options, None, journal);
+        }
+        let Some(flags) = FlagAnalysis::new(target, function)? else {
+            return self.allocate(options, None, journal);
+        };
+        let Err(error) = self.allocate(options, Some(&flags), journal) else { return Ok(()) };
+        // The flags are to blame only if the function allocates without regard to them.
+        self.read(target, function)?;
+        self.allocate(options, None, journal)?;
+        Err(flags.blame(error))
+    }
+
     /// Not generic, so it is compiled once, with this crate's own settings.
     #[inline(never)]
-    fn allocate(&mut self, options: &Options<'_>, journal: &mut Journal) -> Result<(), Error> {
+    fn allocate(
+        &mut self,
+        options: &Options<'_>,
+        flags: Option<&dyn FlagFacts>,
+        journal: &mut Journal,
+    ) -> Result<(), Error> {
         self.simplify();
         let Self { files, lir, analyses, sharing, allocation, .. } = self;
-        let job = &Job { file: &files[0].1, lir, strategy: self.strategy, options };
+        let flags = flags.map(|facts| Flags { facts, spared_at: None });
+        let job = &Job { file: &files[0].1, lir, flags: flags.as_ref(), strategy: self.strategy, options };
         let is_narrow = lir.types.iter().map(|&ty| job.file.ty(ty)).all(|ty| !ty.is_far && !ty.is_wide());
         match job.file.words() {
             _ if is_narrow => {

@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use super::analysis::{Classes, Facts, Liveness, References, Uses, Webs};
 use super::assign::{Assigner, Assignment};
 use super::decisions::{Decision, Journal};
+use super::flags::Flags;
 use super::lir::{BlockId, Lir, Outside, Point, ValueFlags};
 use super::plan::{Order, Plan, Planner};
 use super::prologue::Framing;
@@ -40,6 +41,7 @@ pub struct Phases<const W: usize> {
 pub struct Job<'a> {
     pub file: &'a RegisterFile,
     pub lir: &'a Lir,
+    pub flags: Option<&'a Flags<'a>>,
     pub strategy: Strategy,
     pub options: &'a Options<'a>,
 }
@@ -52,7 +54,7 @@ impl Analyses {
 
     fn run<'a, const W: usize>(
         &'a mut self,
-        &Job { file, lir, strategy, .. }: &Job<'a>,
+        &Job { file, lir, flags, strategy, .. }: &Job<'a>,
     ) -> Result<Facts<'a>, Error> {
         self.classes.choose::<W>(file, lir);
         self.find_live_ranges::<W>(file, lir)?;
@@ -69,6 +71,7 @@ impl Analyses {
             uses: &self.uses,
             webs: &self.webs,
             references: &self.references,
+            flags,
         })
     }
 }

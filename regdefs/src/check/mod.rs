@@ -8,6 +8,7 @@ mod client_slots;
 mod edges;
 mod effects;
 mod error;
+mod flags;
 mod flow;
 mod inst;
 mod layout;
@@ -34,9 +35,9 @@ use crate::{Allocation, Function, Target};
 /// Checks that an allocation is right for a function, however it was made.
 ///
 /// It checks every constraint, overlap, edit and slot, [`saves`](Allocation::saves) and
-/// [`used`](Allocation::used), the [framed region](Allocation::save_block), and that on every path each use, home
-/// and stack map finds its value. The time is about linear in the instructions and edits, however many values
-/// are live or have homes.
+/// [`used`](Allocation::used), the [framed region](Allocation::save_block), that no edit without a sparing form
+/// [destroys](crate::EditRule::destroys) a live register, and that on every path each use, home and stack map finds
+/// its value. The time is about linear in the instructions and edits, however many values are live or have homes.
 pub fn check<const W: usize>(
     target: &Target<W>,
     function: &impl Function,
@@ -53,5 +54,6 @@ pub(crate) fn check_code<const W: usize>(
 ) -> Result<(), CheckError> {
     let code = rules::lower(target, function, allocation, leeway)?;
     flow::follow(&code.program)?;
+    flags::check(target, function, allocation)?;
     if leeway.is_some() { Ok(()) } else { code.check_summary() }
 }

@@ -122,6 +122,15 @@ impl<const W: usize, F: Function> Words<'_, W, F> {
 
     /// The decision, if the subject lost its last register by it or took another value's.
     pub fn spill(&self, decision: &Decision) -> Option<String> {
+        if let &Decision::MadeWay { inst, value, to: None, .. } = decision {
+            let sentence = || {
+                let (value, inst) = (self.name(value), self.inst(inst));
+                format!(
+                    "{value} was spilled before {inst}, to make room for the code that needs its flags.\n"
+                )
+            };
+            return (value == self.subject).then(sentence);
+        }
         let &Decision::Evicted { inst, value, to: None, taker, .. } = decision else { return None };
         (value == self.subject || taker == Some(self.subject)).then(|| match taker {
             Some(taker) => {
@@ -183,6 +192,7 @@ fn because(reason: Reason) -> &'static str {
         Reason::Unwanted => "other values want the rest",
         Reason::KeepsRuns => "that leaves runs whole for wider values",
         Reason::Eviction => "the value there could best give way",
+        Reason::Flags => "that was set aside before the flags were set",
         Reason::Order => "that comes first in the allocation order",
     }
 }

@@ -48,8 +48,8 @@ pub struct Frame {
 pub struct SlotAccess {
     /// Where it is.
     pub address: Address,
-    /// If that is out of reach, the [address register](Frame::address_register) to compute it in. An edit must
-    /// do so without changing the flags.
+    /// If that is out of reach, the [address register](Frame::address_register) to compute it in. Doing so must
+    /// spare the registers that are [live](super::Listing::with_live) there, such as the flags.
     pub through: Option<Reg>,
     /// Whether that register is only borrowed, because the function needs every candidate. Push it first, and
     /// pop it afterwards.

@@ -10,8 +10,8 @@ use core::{fmt, iter, slice};
 use super::copies;
 use super::laid_out::{Frame, SlotAccess};
 use super::step::{FrameAction, FrameStep, Unwind};
-use crate::Transfer;
 use crate::{Allocation, Block, Edit, Error, Function, Inst, Place, Reg, Site, Target, Type, Value};
+use crate::{LiveRegisters, RegSet, Transfer};
 
 /// A place to jump to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -91,7 +91,8 @@ impl Frame {
     /// and blocks that cannot be reached may be left out.
     ///
     /// # Errors
-    /// If the order breaks those rules, or an epilogue would destroy an operand of a return or a tail call.
+    /// If the order breaks those rules, an epilogue would destroy an operand of a return or a tail call, or a copy
+    /// that was not deleted would [destroy live flags](Error::DestroysLive).
     pub fn code<'a, const W: usize, F: Function>(
         &'a self,
         target: &Target<W>,
@@ -109,7 +110,7 @@ impl Frame {
         let save_block = self.save_block(allocation);
         listing.find_unframed(save_block);
 
-        let mut writer = Writer { listing, target, save_block, framed: false, has_popped: false };
+        let mut writer = Writer { listing, target, save_block, framed: false, has_popped: false, live: None };
         let mut order = order.peekable();
         while let Some(block) = order.next() {
             writer.block(block, order.peek().copied())?;
@@ -127,6 +128,27 @@ impl<'a, F: Function> Listing<'a, F> {
     /// Each label, in order, for an assembler that must know of one before any jump to it.
     pub fn labels(&self) -> impl Iterator<Item = Label> {
         self.iter().filter_map(|code| if let Code::Label(label) = code { Some(label) } else { None })
+    }
+
+    /// Each thing to emit, with the registers that are live before it.
+    ///
+    /// An edit takes its sparing form if its rule [`must_spare`](crate::EditRule::must_spare) those. Whatever the
+    /// client emits for a step, or to compute the address of a far slot, must leave them alone too.
+    pub fn with_live<const W: usize>(
+        &self,
+        target: &Target<W>,
+    ) -> impl Iterator<Item = (Code<'a>, RegSet<W>)> {
+        let (registers, mut live) = (LiveRegisters::new(target, self.function), RegSet::EMPTY);
+        let mut backwards = Vec::from_iter(self.iter().rev().map(|code| {
+            live = match code {
+                Code::Inst { inst, .. } | Code::Branch { inst, .. } => registers.before(inst),
+                Code::Label(Label::Block(to)) | Code::Jump(Label::Block(to)) => registers.at_start(to),
+                _ => live,
+            };
+            live
+        }));
+        backwards.reverse();
+        self.iter().zip(backwards)
     }
 
     /// Where a block's terminator goes, for each of its successors.
@@ -227,6 +249,8 @@ struct Writer<'a, 't, F, const W: usize> {
     framed: bool,
     /// Whether that code ends with the stack pointer above where it was on entry.
     has_popped: bool,
+    /// Found when a copy first needs it.
+    live: Option<LiveRegisters<W>>,
 }
 
 impl<'a, F: Function, const W: usize> Writer<'a, '_, F, W> {
@@ -391,9 +415,31 @@ impl<'a, F: Function, const W: usize> Writer<'a, '_, F, W> {
         let (Some(first), Some(second)) = (ends.next(), ends.next()) else { return Ok(false) };
         let (from, to) = if first.0.writes() { (second, first) } else { (first, second) };
         let mut result = Ok(());
-        let is_listed =
-            copies::as_edits(self.target, from, to, |edit| result = self.edit(edit, Site::Inst(inst)));
+        let is_listed = copies::as_edits(self.target, from, to, |edit| {
+            if result.is_ok() {
+                result = self.check_spares(edit, inst).and_then(|()| self.edit(edit, Site::Inst(inst)));
+            }
+        });
         result.map(|()| is_listed)
+    }
+
+    /// The allocator answers for its own edits, but a copy that it kept is the client's instruction.
+    fn check_spares(&mut self, edit: Edit, copy: Inst) -> Result<(), Error> {
+        let (target, function) = (self.target, self.listing.function);
+        let Some(rule) = edit.rule(target).filter(|it| !it.destroys.is_empty() && it.sparing_cost.is_none())
+        else {
+            return Ok(());
+        };
+        let live = self.live.get_or_insert_with(|| LiveRegisters::new(target, function)).after(copy);
+        match ((live & rule.destroys).first(), function.operands(copy).find_map(|operand| operand.value)) {
+            (Some(reg), Some(value)) => Err(Error::DestroysLive {
+                site: Site::Inst(copy),
+                value,
+                reg,
+                name: target.machine().name(reg),
+            }),
+            _ => Ok(()),
+        }
     }
 
     #[inline(always)]

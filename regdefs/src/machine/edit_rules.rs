@@ -93,9 +93,21 @@ impl<const W: usize> Target<W> {
 
     /// Every register that some rule in force [destroys](EditRule::destroys). On most targets there is none.
     pub const fn destroyed_by_edits(&self) -> RegSet<W> {
+        self.destroyed(true)
+    }
+
+    /// Those of them that a rule with no sparing form destroys.
+    #[cfg(feature = "alloc")]
+    pub(crate) const fn destroyed_with_no_other_form(&self) -> RegSet<W> {
+        self.destroyed(false)
+    }
+
+    const fn destroyed(&self, counts_spared: bool) -> RegSet<W> {
         let (rules, mut destroyed) = (self.data().moves, RegSet::EMPTY);
-        each!(at in 0..rules.len() => if self.has_features(rules[at].features) {
-            destroyed = destroyed.union(rules[at].destroys);
+        each!(at in 0..rules.len() => {
+            if self.has_features(rules[at].features) && (counts_spared || rules[at].sparing_cost.is_none()) {
+                destroyed = destroyed.union(rules[at].destroys);
+            }
         });
         destroyed.intersection(self.present)
     }

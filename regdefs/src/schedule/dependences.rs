@@ -121,6 +121,10 @@ impl<'a, const W: usize, F: Function> Dependences<'a, W, F> {
         // A callee may read or write any register that is not allocatable.
         let mut touches_stack = function.call(inst).is_some();
         let mut written = if touches_stack { self.tracked } else { clobbers(function, inst) };
+        // A copy that stays is a move, but has no operand with which to say what that destroys.
+        if function.is_copy(inst) {
+            written |= self.target.destroyed_by_edits();
+        }
         for operand in function.operands(inst) {
             let named = operand.named_registers(self.target) & self.tracked;
             touches_stack |= matches!(operand.constraint, Constraint::ClientSlot(_));

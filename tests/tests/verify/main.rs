@@ -8,6 +8,7 @@ mod brute;
 mod budgets;
 mod corrupt;
 mod crowded;
+mod flags;
 mod generate;
 mod interpret;
 mod malformed;

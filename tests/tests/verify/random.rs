@@ -115,6 +115,7 @@ fn verify<const W: usize>(
     seed: u64,
 ) -> Result<(), String> {
     check(target, program, allocation).map_err(|fault| format!("checker: {fault}"))?;
+    crate::flags::interpret(target, program, allocation, seed)?;
     // Testing them takes the product of instructions and live values.
     let has_locations = seed.is_multiple_of(4) && program.insts.len() < LARGE;
     let locations =

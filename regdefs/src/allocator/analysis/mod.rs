@@ -15,6 +15,7 @@ pub use self::references::References;
 pub use self::usage::{Usage, usage};
 pub use self::uses::Uses;
 pub use self::webs::{Link, WebId, Webs};
+use super::flags::{Anchor, Flags, Harm};
 use super::lir::{Edge, Lir, ValueId};
 use super::regfile::{Mask, Prices, Rank, RegisterFile, TypeInfo};
 
@@ -28,6 +29,8 @@ pub struct Facts<'a> {
     pub uses: &'a Uses,
     pub webs: &'a Webs,
     pub references: &'a References,
+    /// Only if the function reads a register that some edit destroys.
+    pub flags: Option<&'a Flags<'a>>,
 }
 
 impl<'a> Facts<'a> {
@@ -85,6 +88,17 @@ impl<'a> Facts<'a> {
     #[inline(always)]
     pub fn is_conservative(&self, value: ValueId) -> bool {
         self.liveness.global(value).is_some_and(|global| self.liveness.is_conservative(global))
+    }
+
+    #[inline(always)]
+    pub fn are_flags_live(&self, anchor: Anchor) -> bool {
+        self.flags.is_some_and(|flags| flags.facts.are_live(anchor))
+    }
+
+    /// Whether the usual form of an edit would destroy live flags.
+    #[inline(always)]
+    pub fn harms_flags(&self, edit: crate::Edit, anchor: Anchor) -> bool {
+        self.flags.is_some_and(|flags| flags.facts.harm(edit, anchor) != Harm::None)
     }
 
     /// Whether one of the client's values belongs to a web.

@@ -225,6 +225,10 @@ impl<const W: usize> Walk<'_, W> {
             }
             if !self.mover.is_empty() {
                 let (edge, first_edit) = (&self.facts.lir.edges[pred.edge], self.edits.log.entries().len());
+                if self.facts.flags.is_some() {
+                    self.flush_before_setter(edge, self.moment(edge), staying)
+                        .map_err(|value| self.no_route(edge, value))?;
+                }
                 self.flush(self.moment(edge), staying).map_err(|value| self.no_route(edge, value))?;
                 if let Some(guarded) = edges.guarded(pred.edge) {
                     self.hoist(pred.edge, first_edit, guarded);
@@ -244,6 +248,9 @@ impl<const W: usize> Walk<'_, W> {
         let jump = edits.first().map_or(0.0, |entry| facts.prices(entry.value).jump());
         if wasted * price <= edge.frequency * jump
             && self.edits.log.can_hoist(facts.file, first_edit, guarded)
+            && !edits
+                .iter()
+                .any(|entry| facts.harms_flags(entry.edit, Anchor::Before(lir.blocks[edge.from].last)))
         {
             let from = &lir.blocks[edge.from];
             self.edits.log.hoist(first_edit, Anchor::Before(from.last), from.frequency);

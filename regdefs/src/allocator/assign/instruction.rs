@@ -317,8 +317,11 @@ impl<const W: usize> Walk<'_, W> {
             if self.state.registers.location(value).is_some() {
                 continue;
             }
-            let refuge =
+            let mut refuge =
                 self.chooser().refuge(lost, !(self.state.registers.occupied() | taken), clobber, now);
+            if facts.flags.is_some() && !is_dirty {
+                refuge = refuge.filter(|&start| self.allows_optional_move(inst, value, start));
+            }
             self.journal.record(|| {
                 let takes_it = |item: &&Item<W>| matches!(item.spot, Spot::Reg(start) if facts.run::<W>(item.owner(), start).meets(facts.run(value, from)));
                 let taker = items.all().iter().filter(takes_it).map(Item::owner).find(|&owner| owner != value).map(|it| facts.client(it));

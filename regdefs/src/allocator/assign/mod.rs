@@ -12,6 +12,7 @@
 //! | `choice` | Which register is best, and which value gives way. |
 //! | `solver` | Where one instruction's operands go. |
 //! | `entry` | What the registers hold where a block starts. |
+//! | `stretch` | What must be ready before the flags are set. |
 //! | `edges` | What each edge carries. |
 //! | `bundles` | What edges that cannot be split agree on. |
 //!
@@ -28,6 +29,7 @@ mod registers;
 mod results;
 mod runtime;
 mod solver;
+mod stretch;
 
 use alloc::vec::Vec;
 use core::mem::take;
@@ -38,8 +40,10 @@ use self::cursor::{BlockInHand, Cursor};
 use self::registers::Registers;
 use self::solver::ItemId;
 use self::solver::Solver;
+use self::stretch::Stretches;
 use super::analysis::{Facts, WebId};
 use super::decisions::Journal;
+use super::flags::Flags;
 use super::lir::{BlockId, OutsideId, Point, ValueId};
 use super::moves::{Edits, Location, Moment, Move, Mover, Router, Staying};
 use super::plan::{Homes, Plan};
@@ -58,6 +62,7 @@ pub struct Assigner<const W: usize> {
     locations: Table<ItemId, Location>,
     displaced: Vec<Displaced>,
     borders: Borders<W>,
+    stretches: Stretches<W>,
     mover: Mover,
     fetches: Vec<Move>,
 }
@@ -105,6 +110,7 @@ struct Walk<'a, const W: usize> {
     /// For the instruction in hand: where each item is, and the values that have lost their registers.
     locations: &'a mut Table<ItemId, Location>,
     displaced: &'a mut Vec<Displaced>,
+    stretches: &'a mut Stretches<W>,
     journal: &'a mut Journal,
     // The rest is the output.
     edits: &'a mut Edits,
@@ -152,6 +158,7 @@ impl<const W: usize> Assigner<W> {
             fetches: &mut self.fetches,
             locations: &mut self.locations,
             displaced: &mut self.displaced,
+            stretches: &mut self.stretches,
             journal,
             edits,
             backing,
@@ -191,8 +198,13 @@ impl<const W: usize> Walk<'_, W> {
                 self.enter(block, borders)?;
             }
             let (insts, has_fixed_exit) = (lir.insts_of(block), lir.blocks[block].has_fixed_exit);
-            for inst in &insts[..insts.len() - usize::from(has_fixed_exit)] {
-                self.instruction(inst, solver)?;
+            let insts = &insts[..insts.len() - usize::from(has_fixed_exit)];
+            if let Some(flags) = self.facts.flags {
+                self.block_with_flags(flags.facts, block, insts, solver)?;
+            } else {
+                for inst in insts {
+                    self.instruction(inst, solver)?;
+                }
             }
             if has_fixed_exit {
                 self.leave_by_bundle(block, &mut borders.bundles)?;
@@ -246,7 +258,14 @@ impl<const W: usize> Walk<'_, W> {
             holders: self.state.registers.holders(),
             avoided: self.chooser().unpaid(),
         };
-        if self.mover.flush(Router { facts: &self.facts, moment, edits: self.edits }, staying)? {
+        let (flags, sparing);
+        let mut facts = &self.facts;
+        if let Some(own) = facts.flags.filter(|own| own.facts.are_live(moment.anchor)) {
+            flags = Flags { spared_at: Some(moment.anchor), ..*own };
+            sparing = Facts { flags: Some(&flags), ..self.facts };
+            facts = &sparing;
+        }
+        if self.mover.flush(Router { facts, moment, edits: self.edits }, staying)? {
             self.state.registers.forget_copies(!Mask::EMPTY);
         }
         Ok(())

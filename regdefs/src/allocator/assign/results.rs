@@ -4,7 +4,7 @@
 use super::Walk;
 use super::solver::{End, Items, Spot};
 use crate::allocator::lir::{InstFlags, Instruction, OpFlags, ValueId};
-use crate::allocator::moves::{Location, Moment, Move};
+use crate::allocator::moves::{Anchor, Location, Moment, Move};
 use crate::allocator::regfile::{Mask, Rank};
 use crate::allocator::table::EntityRef;
 use crate::{Place, Reg, Slot};
@@ -67,7 +67,9 @@ impl<const W: usize> Walk<'_, W> {
         for (id, item, End { value, .. }) in results().filter(|(.., output)| !output.dies) {
             match self.locations[id] {
                 Location::Reg(start)
-                    if item.is(OpFlags::FIXED) && !inst.is(InstFlags::TERMINATOR | InstFlags::REGROUPS) =>
+                    if item.is(OpFlags::FIXED)
+                        && !inst.is(InstFlags::TERMINATOR | InstFlags::REGROUPS)
+                        && !facts.are_flags_live(Anchor::After(inst.client)) =>
                 {
                     self.send_home(value, start)
                 }

@@ -1,22 +1,15 @@
 //! The edits that have been made so far, in the order in which each list runs them.
 //!
-//! Only the router adds edits. After that an edge's edits may be hoisted before its branch, and the store that
-//! brings a slot up to date may be dropped once the value is stored at its defs. Nothing else is taken back.
+//! Only the router adds edits. After that an edge's edits may be hoisted, or taken back to be made anew, and
+//! the store that brings a slot up to date may be dropped once the value is stored at its defs.
 
 use alloc::vec::Vec;
 
+use crate::allocator::flags::Anchor;
 use crate::allocator::lir::{Point, ValueId};
 use crate::allocator::regfile::{Mask, RegisterFile};
 use crate::allocator::table::Span;
-use crate::{Block, Edit, Inst, Place};
-
-/// Where in the client's code a list of edits stands.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Anchor {
-    Before(Inst),
-    After(Inst),
-    Edge(Block, u32),
-}
+use crate::{Edit, Place};
 
 /// When a group of edits runs.
 #[derive(Clone, Copy)]
@@ -88,6 +81,11 @@ impl EditLog {
         self.entries[first..]
             .iter_mut()
             .for_each(|entry| (entry.anchor, entry.frequency) = (anchor, frequency));
+    }
+
+    /// Takes back the edits from `first` on.
+    pub fn take_back(&mut self, first: usize) {
+        self.entries.truncate(first);
     }
 
     /// Drops the spills of the values whose slots are always up to date.

@@ -5,10 +5,11 @@ mod parallel;
 mod route;
 mod slots;
 
-pub use self::log::{Anchor, EditLog, Moment, Purpose, held, written};
+pub use self::log::{EditLog, Moment, Purpose, held, written};
 pub use self::parallel::{Mover, Staying};
 pub use self::route::{Location, Move, Router};
 pub use self::slots::{SlotId, Slots};
+pub use super::flags::Anchor;
 
 /// What moves write to: the edits, and the slots that those name.
 #[derive(Default)]

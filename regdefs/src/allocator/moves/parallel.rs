@@ -55,6 +55,10 @@ impl Mover {
         self.moves.push(Some(wanted));
     }
 
+    pub fn requested(&self) -> impl Iterator<Item = Move> {
+        self.moves.iter().flatten().copied()
+    }
+
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.moves.is_empty()

@@ -11,6 +11,7 @@ use super::Edits;
 use super::log::{Moment, Purpose};
 use super::slots::SlotId;
 use crate::allocator::analysis::Facts;
+use crate::allocator::flags::{Flags, Harm};
 use crate::allocator::lir::{Outside, OutsideId, ValueId};
 use crate::allocator::regfile::{FixedRun, Mask, Rank};
 use crate::allocator::table::EntityRef;
@@ -68,32 +69,50 @@ impl Router<'_> {
 
     #[inline(always)]
     fn emit(&mut self, Move { value, from, to, purpose }: Move) {
-        let (facts, ty) = (self.facts, self.facts.client(value).ty);
-        let mut resolve = |location| match location {
-            Location::Reg(rank) => Ok(facts.file.reg(rank)),
-            Location::Slot(slot) => {
+        for end in [from, to] {
+            if let Location::Slot(slot) = end {
                 self.edits.slots.need(slot, self.moment.points);
-                Err(Some(Slot::Spill(slot.as_u32())))
             }
-            Location::Outside(id) => match facts.lir.outsides[id].1 {
-                Outside::ClientSlot(slot) => Err(Some(Slot::Client(slot))),
-                Outside::Reg(FixedRun { start, .. }) | Outside::OnEdge { start, .. } => Ok(start),
-            },
-            Location::Constant => Err(None),
-        };
-        let edit = match (resolve(from), resolve(to)) {
-            (Ok(from), Ok(to)) => Edit::Move { ty, from, to },
-            (Err(Some(from)), Ok(to)) => Edit::Load { ty, from, to },
-            (Err(None), Ok(to)) => Edit::Remat { value: facts.client(value), to },
-            (Ok(from), Err(Some(to))) => Edit::Store { ty, from, to },
-            _ => unreachable!("every edit reads or writes a register, and none writes a constant"),
-        };
+        }
+        let edit = edit(self.facts, value, from, to);
         self.edits.log.push(edit, value, purpose, &self.moment);
     }
 
     pub(super) fn fresh_slot(&mut self, value: ValueId) -> Location {
         Location::Slot(self.edits.slots.add([self.facts.lir.values[value].ty; 2], self.moment.points))
     }
+}
+
+#[inline(always)]
+fn edit(facts: &Facts<'_>, value: ValueId, from: Location, to: Location) -> Edit {
+    let ty = facts.client(value).ty;
+    let resolve = |location| match location {
+        Location::Reg(rank) => Ok(facts.file.reg(rank)),
+        Location::Slot(slot) => Err(Some(Slot::Spill(slot.as_u32()))),
+        Location::Outside(id) => match facts.lir.outsides[id].1 {
+            Outside::ClientSlot(slot) => Err(Some(Slot::Client(slot))),
+            Outside::Reg(FixedRun { start, .. }) | Outside::OnEdge { start, .. } => Ok(start),
+        },
+        Location::Constant => Err(None),
+    };
+    match (resolve(from), resolve(to)) {
+        (Ok(from), Ok(to)) => Edit::Move { ty, from, to },
+        (Err(Some(from)), Ok(to)) => Edit::Load { ty, from, to },
+        (Err(None), Ok(to)) => Edit::Remat { value: facts.client(value), to },
+        (Ok(from), Err(Some(to))) => Edit::Store { ty, from, to },
+        _ => unreachable!("every edit reads or writes a register, and none writes a constant"),
+    }
+}
+
+/// Whether an edit that the machine has can be made without destroying the flags that are being spared.
+#[inline(always)]
+fn may_stand(facts: &Facts<'_>, value: ValueId, from: Location, to: Location) -> bool {
+    #[cold]
+    #[inline(never)]
+    fn is_fatal(flags: &Flags<'_>, facts: &Facts<'_>, value: ValueId, [from, to]: [Location; 2]) -> bool {
+        flags.spared_at.is_some_and(|at| flags.facts.harm(edit(facts, value, from, to), at) == Harm::Fatal)
+    }
+    !facts.flags.is_some_and(|flags| is_fatal(flags, facts, value, [from, to]))
 }
 
 #[inline(always)]
@@ -108,7 +127,7 @@ pub(super) fn is_direct<const W: usize>(
         Location::Slot(slot) => Some(Outside::ClientSlot(slot.as_u32())),
         _ => None,
     };
-    match (from, to) {
+    let exists = match (from, to) {
         (_, Location::Reg(to)) => sinks::<W>(facts, value, from).has(to),
         (Location::Reg(from), _) => match outside(to) {
             Some(Outside::Reg(run)) => facts.file.set::<W>(run.sources).has(from),
@@ -119,7 +138,8 @@ pub(super) fn is_direct<const W: usize>(
             (Some(Outside::Reg(from)), Some(Outside::ClientSlot(_))) => from.can_store,
             _ => false,
         },
-    }
+    };
+    exists && may_stand(facts, value, from, to)
 }
 
 /// The starts that one edit reaches from a place.
@@ -317,7 +337,8 @@ impl Detours {
                 }
                 return true;
             }
-            let next = sinks(facts, value, at) & unseen;
+            let next =
+                (sinks(facts, value, at) & unseen).keep(|to| may_stand(facts, value, at, Location::Reg(to)));
             unseen -= next;
             self.reached.extend(
                 (next & best).into_iter().chain(next - best).map(|start| (Location::Reg(start), index)),

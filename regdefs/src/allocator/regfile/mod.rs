@@ -50,6 +50,7 @@ pub struct RegisterFile {
     interned: Vec<SetId>,
     /// The latest argument of [`ranked`](Self::ranked), and its result.
     latest_clobbers: [[u64; MAX_WORDS]; 2],
+    has_destroying_edits: bool,
 }
 
 /// What an operand must lie in.
@@ -162,6 +163,12 @@ impl RegisterFile {
         self.set(self.needing_save)
     }
 
+    /// Whether some edit destroys a register beside its destination.
+    #[inline(always)]
+    pub fn has_destroying_edits(&self) -> bool {
+        self.has_destroying_edits
+    }
+
     pub fn saves(&self) -> &[Save] {
         &self.saves
     }
@@ -266,6 +273,7 @@ impl RegisterFile {
             fixed_runs: Vec::new(),
             interned: Vec::new(),
             latest_clobbers: Default::default(),
+            has_destroying_edits: !target.destroyed_by_edits().is_empty(),
         }
     }
 

@@ -21,7 +21,10 @@ pub struct TypeInfo {
     /// Whether it takes a register beyond the first word.
     pub is_far: bool,
     /// Whether it fills each register of a run before the next, so that its low bits are where any such type's are.
+    /// On a big-endian target it must fill the last one too.
     pub is_packed: bool,
+    /// Whether it may take a run whose first register has its highest bits.
+    pub is_high_first: bool,
     /// The most registers that it takes.
     pub span: u16,
     /// How many it takes in its default class.
@@ -88,9 +91,13 @@ impl TypeInfo {
         let is_packed = |start| {
             let before_last = target.span(ty, start) as u32 - 1;
             let scales_alike = target.is_scalable(start) == target.slot_shape(ty).scalable;
-            let fills_upwards =
-                !target.is_big_endian() && before_last * target.bits(start) < target.type_bits(ty);
-            before_last == 0 || (scales_alike && fills_upwards)
+            let (each, bits) = (target.bits(start), target.type_bits(ty));
+            let fills = if target.is_big_endian() {
+                (before_last + 1) * each == bits
+            } else {
+                before_last * each < bits
+            };
+            before_last == 0 || (scales_alike && fills)
         };
         let mut info = Self {
             ty,
@@ -101,6 +108,7 @@ impl TypeInfo {
             spare: intern(spare & unasked),
             is_far: ranking.has_far_rank(starts),
             is_packed: span == 1 || starts.iter().all(is_packed),
+            is_high_first: span > 1 && target.is_big_endian(),
             span,
             default_span: default.first().map_or(span, |start| target.span(ty, start) as u16),
             runs,

@@ -1,7 +1,8 @@
 //! Decides whether a value is stored where it is defined or where it is evicted, whichever runs less.
 //!
 //! Needs: the walk's edits, which store at evictions. Promises: a value's spills are dropped only if its slot is
-//! up to date wherever it is live, and no store is added to a loop that is kept clean or before the prologue.
+//! up to date wherever it is live, and no store is added to a loop that is kept clean, before the prologue, or
+//! where it would destroy live flags.
 //!
 //! If every value of a web is stored at its defs, the web's slot is always up to date, and a parameter whose
 //! arguments all come from the web needs no store at all. So the choice is made for whole webs too.
@@ -15,7 +16,7 @@ use crate::allocator::lir::{BlockId, InstFlags, OpFlags, Point, ValueFlags, Valu
 use crate::allocator::moves::{Anchor, Edits, Location, Moment, Move, Purpose, Router};
 use crate::allocator::regfile::Rank;
 use crate::allocator::table::{EntityRef, Position, Span, Table};
-use crate::{Place, Reg, Slot};
+use crate::{Edit, Place, Reg, Slot};
 
 /// A parameter that starts its block in a register that its slot does not match.
 #[derive(Clone, Copy)]
@@ -186,6 +187,11 @@ impl StorePlacer {
     ) -> f32 {
         let (ParamSite { value, block, start }, is_param) = (site, matches!(anchor, Anchor::Before(_)));
         if !(walked.allows_store)(block) || !facts.file.set::<W>(facts.type_of(value).stores).has(start) {
+            return f32::INFINITY;
+        }
+        let store =
+            || Edit::Store { ty: facts.type_of(value).ty, from: facts.file.reg(start), to: Slot::Spill(0) };
+        if facts.flags.is_some() && facts.harms_flags(store(), anchor) {
             return f32::INFINITY;
         }
         let moment = Moment {

@@ -5,6 +5,7 @@
 
 mod greedy;
 mod items;
+mod script;
 mod search;
 
 use alloc::vec::Vec;
@@ -17,8 +18,9 @@ pub use self::search::{Read, Request, Search};
 use super::choice::Chooser;
 use crate::Error;
 use crate::allocator::decisions::Journal;
-use crate::allocator::lir::{ClobberId, InstFlags, Instruction, OpFlags, ValueId};
+use crate::allocator::lir::{ClobberId, InstFlags, Instruction, OpFlags, Point, ValueId};
 use crate::allocator::regfile::{Mask, Rank};
+use crate::allocator::table::Table;
 
 #[derive(Default)]
 pub struct Solver<const W: usize> {
@@ -29,6 +31,8 @@ pub struct Solver<const W: usize> {
     requests: Vec<Request<W>>,
     /// The item of each request.
     requesters: Vec<ItemId>,
+    /// Only for a function that reads the flags.
+    script: Table<Point, script::Line>,
 }
 
 /// A spot for every operand of an instruction.
@@ -48,6 +52,11 @@ impl<const W: usize> Solver<W> {
         clobber: Option<ClobberId>,
         journal: &mut Journal,
     ) -> Result<Placement<'_, W>, Error> {
+        if chooser.facts.flags.is_some()
+            && let Some(is_swapped) = self.follow_script(chooser, inst, clobber, journal)
+        {
+            return Ok(Placement { items: &self.items, is_swapped });
+        }
         let mut is_swapped = inst.is(InstFlags::COMMUTES) && prefers_swap(chooser, inst);
         if inst.is(InstFlags::WISHES_TIE) {
             let wishes = chooser.facts.lir.wished_ties_of(inst).iter();

@@ -3,6 +3,7 @@
 use super::{MAX_ITEMS, PendingDef, Reader, define, fail, in_range, require, within};
 use crate::allocation::InstRecord;
 use crate::allocator::lir::{BlockId, Clobber, InstFlags, Instruction, Op, OpFlags, Point, ValueFlags};
+use crate::allocator::regfile::TypeInfo;
 use crate::allocator::table::{EntityRef, Position};
 use crate::function::validate;
 use crate::{Access, Constraint, Convention, Error, Function, HomeAccess, Inst, Site};
@@ -241,7 +242,14 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         self.lir.has_copies = true;
         let is_free = pair.iter().flatten().all(|it| it.constraint == Constraint::Default && !it.throughout);
         if has_part || !is_free || from.ty != to.ty {
-            let lie_alike = from.ty == to.ty || (from.is_packed && to.is_packed);
+            // Where the high bits come first, the low bits of two ends meet only if the ends are as long.
+            let is_single =
+                |op: &Op, ty: &TypeInfo| !ty.is_high_first || (op.is(OpFlags::PART) && op.part_span == 1);
+            let end_alike = (is_single(input, from) && is_single(output, to))
+                || (!has_part
+                    && from.is_high_first == to.is_high_first
+                    && from.shape.bytes == to.shape.bytes);
+            let lie_alike = end_alike && (from.ty == to.ty || (from.is_packed && to.is_packed));
             if lie_alike && !has_part && !input.is(OpFlags::TIED) {
                 (input.flags, input.tie_distance) = (input.flags | OpFlags::FEEDS, 1);
             }

@@ -1,0 +1,142 @@
+//! Walks the blocks of a function that reads the flags, and makes the edits of each stretch before its setter.
+//!
+//! ```text
+//!                                      load r2, load r3, store what r2 and r3 had
+//! add mod %a, %b, def @flags           add r0, r1
+//! adc mod %c, %d, mod @flags           adc r2, r3
+//! ```
+//!
+//! `stays` lists what the stretch needs in registers and for how long, `packing` finds registers for that, and
+//! `prepare` fills them. The instructions then follow the *script* that this leaves. Like the plan, a script is only
+//! advice: each instruction is still committed as usual, and so gets any edit that it turns out to need.
+
+mod packing;
+mod prepare;
+mod stays;
+mod tail;
+
+use alloc::vec::Vec;
+
+use self::packing::Packing;
+use self::stays::{Ambition, Stays};
+use super::Walk;
+use super::instruction::Scratch;
+use crate::allocator::flags::{Anchor, FlagFacts};
+use crate::allocator::lir::{BlockId, InstFlags, Instruction, ValueId};
+use crate::allocator::regfile::{Mask, Rank};
+use crate::allocator::table::Table;
+use crate::{Error, Inst};
+
+/// A stretch is prepared up to so many ops, which keeps the time linear. Few machines have the registers for more.
+const MAX_OPS: usize = 512;
+
+/// The buffers for one stretch.
+#[derive(Default)]
+pub struct Stretches<const W: usize> {
+    members: Vec<Member>,
+    stays: Stays<W>,
+    packing: Packing,
+    /// The blocks in which an edit stands where the flags are live.
+    has_edits: Table<BlockId, bool>,
+}
+
+/// An instruction of a stretch.
+#[derive(Clone, Copy)]
+struct Member {
+    inst: Instruction,
+    block: BlockId,
+}
+
+impl<const W: usize> Walk<'_, W> {
+    #[inline(never)]
+    pub(super) fn block_with_flags(
+        &mut self,
+        flags: &dyn FlagFacts,
+        block: BlockId,
+        scratch: &mut Scratch<W>,
+    ) -> Result<(), Error> {
+        let (lir, mut latest_setter) = (self.facts.lir, None);
+        if block == BlockId::ENTRY {
+            scratch.solver.clear_script(lir.ops.len());
+            self.stretches.has_edits.refill(lir.blocks.len(), false);
+        }
+        let insts = lir.insts_of(block);
+        for (at, inst) in insts.iter().enumerate().filter(|(_, inst)| !inst.points().is_empty()) {
+            let setter = flags.setter(inst.client);
+            if let Some(setter) = setter.filter(|_| setter != latest_setter) {
+                self.list_members(flags, setter, block, &insts[at..]);
+                self.open_stretch(setter, scratch)?;
+            }
+            latest_setter = setter;
+            let edits = self.edits.log.entries().len();
+            // The short way knows nothing of scripts.
+            let mut inst = *inst;
+            if scratch.solver.has_script(&inst) {
+                inst.flags |= InstFlags::INTRICATE;
+            }
+            self.instruction(&inst, scratch)?;
+            let made = &self.edits.log.entries()[edits..];
+            self.stretches.has_edits[block] |= made.iter().any(|entry| flags.are_live(entry.anchor));
+        }
+        Ok(())
+    }
+
+    /// Whether a value that memory has too may go on to this start, rather than give up its register. In a stretch
+    /// that would take an edit, and perhaps a register that is set aside, unless a copy is there.
+    #[inline(never)]
+    pub(super) fn allows_optional_move(&self, inst: &Instruction, value: ValueId, start: Rank) -> bool {
+        let is_live =
+            [Anchor::Before, Anchor::After].iter().any(|at| self.facts.are_flags_live(at(inst.client)));
+        !is_live || self.state.registers.copy_among(value, Mask::of(start)).is_some()
+    }
+
+    /// Lists a stretch from the first of `insts` on. It goes on into the successors that have no other way in.
+    fn list_members(&mut self, flags: &dyn FlagFacts, setter: Inst, block: BlockId, insts: &[Instruction]) {
+        let (lir, members) = (self.facts.lir, &mut self.stretches.members);
+        let (mut waiting, mut room) = (alloc::vec![(block, insts, Some(setter))], MAX_OPS);
+        members.clear();
+        while let Some((block, insts, setter)) = waiting.pop() {
+            let is_inside = |inst: Inst| {
+                flags.setter(inst) == setter && (setter.is_some() || flags.are_live(Anchor::Before(inst)))
+            };
+            let insts = insts.iter().filter(|inst| !inst.points().is_empty());
+            for &inst in insts.take_while(|inst| is_inside(inst.client)) {
+                if inst.is(InstFlags::REGROUPS) || inst.points().len() > room {
+                    return;
+                }
+                room -= inst.points().len();
+                members.push(Member { inst, block });
+            }
+            if !is_inside(lir.blocks[block].last) {
+                continue;
+            }
+            for edge in lir.edges[lir.edges_of(block)].iter().filter(|edge| edge.to > block) {
+                if lir.preds_of(edge.to).len() == 1
+                    && flags.are_live(Anchor::Before(lir.blocks[edge.to].first))
+                {
+                    waiting.push((edge.to, lir.insts_of(edge.to), None));
+                }
+            }
+        }
+    }
+
+    fn open_stretch(&mut self, setter: Inst, scratch: &mut Scratch<W>) -> Result<(), Error> {
+        // The setter's own edits precede it anyway.
+        if self.stretches.members.iter().all(|member| member.inst.client == setter) {
+            return Ok(());
+        }
+        self.state.cursor.pass_pins(&self.facts, self.stretches.members[0].inst.first_op);
+        let chooser = super::Chooser { facts: &self.facts, plan: self.plan, state: &self.state };
+        let Stretches { members, stays, packing, .. } = &mut *self.stretches;
+        let is_packed = Ambition::ALL
+            .into_iter()
+            .any(|ambition| stays.list(&chooser, members, ambition) && packing.pack(&chooser, stays));
+        if !is_packed {
+            return Ok(());
+        }
+        for cue in stays.cues() {
+            scratch.solver.add_to_script(cue.point, stays.spot(cue), cue.is_swapped);
+        }
+        self.prepare(setter)
+    }
+}

@@ -1,0 +1,84 @@
+//! Moves the edits of a jump on which the flags are live to before their setter.
+//!
+//! A loop that adds with carry is entered with the carry clear, so its count must be loaded before that.
+
+use alloc::vec::Vec;
+
+use crate::allocator::assign::Walk;
+use crate::allocator::lir::{BlockId, Edge, InstFlags, OpFlags, ValueId};
+use crate::allocator::moves::{Anchor, Moment, Move, Purpose, held};
+use crate::allocator::regfile::Mask;
+use crate::allocator::table::{EntityRef, Span};
+use crate::{Inst, Place};
+
+/// The end of a block from its last setter on.
+struct Tail<const W: usize> {
+    setter: Inst,
+    moment: Moment,
+    read: Mask<W>,
+    written: Mask<W>,
+}
+
+impl<const W: usize> Walk<'_, W> {
+    /// Makes the moves that have been requested for an edge before the setter, if they can pass what follows that.
+    /// Otherwise they stay requested.
+    #[inline(never)]
+    pub(in crate::allocator::assign) fn flush_before_setter(
+        &mut self,
+        edge: &Edge,
+        moment: Moment,
+        staying: Mask<W>,
+    ) -> Result<(), ValueId> {
+        let Some(tail) = self.tail(edge.from, moment) else { return Ok(()) };
+        let (file, first_edit) = (self.facts.file, self.edits.log.entries().len());
+        let requested: Vec<Move> = self.mover.requested().collect();
+        // They are made as if on the edge, so that no route takes back an edit that the setter needs.
+        let flags = self.facts.flags.take();
+        let result = self.flush(tail.moment, staying);
+        self.facts.flags = flags;
+        result?;
+        let can_pass = self.edits.log.entries()[first_edit..].iter().all(|entry| {
+            let (ty, from, to) = entry.edit.ends();
+            (matches!(to, Place::Reg(_)) || entry.purpose == Purpose::Spill)
+                && !held(file, ty, to).meets(tail.read | tail.written)
+                && !held(file, ty, from).meets(tail.written)
+        });
+        if can_pass {
+            self.edits.log.hoist(first_edit, Anchor::Before(tail.setter), moment.frequency);
+        } else {
+            self.edits.log.take_back(first_edit);
+            requested.into_iter().for_each(|wanted| self.mover.request(wanted));
+        }
+        Ok(())
+    }
+
+    /// None unless the block has one successor, and its tail has no edit and touches only allocatable registers.
+    fn tail(&self, block: BlockId, mut moment: Moment) -> Option<Tail<W>> {
+        let (facts, lir, flags) = (self.facts, self.facts.lir, self.facts.flags?.facts);
+        let setter = flags.setter(lir.blocks[block].last)?;
+        if !flags.are_live(moment.anchor) || lir.edges_of(block).len() > 1 || self.stretches.has_edits[block]
+        {
+            return None;
+        }
+        let (mut read, mut written) = (Mask::EMPTY, Mask::EMPTY);
+        for inst in lir.insts_of(block).iter().rev().take_while(|it| flags.setter(it.client) == Some(setter))
+        {
+            if inst.is(InstFlags::CLOBBERS) {
+                return None;
+            }
+            moment.points = Span::new(moment.points.start.min(inst.first_op), moment.points.end);
+            for op in &lir.ops[inst.points()] {
+                let run = match self.places[inst.place_of(op).index()] {
+                    Place::Reg(reg) => {
+                        let start = crate::Reg::from_index(reg.index() - op.part_offset());
+                        facts.run(op.value, facts.file.rank(start)?)
+                    }
+                    Place::Constant(_) => Mask::EMPTY,
+                    _ => return None,
+                };
+                *(if op.is(OpFlags::DEF) { &mut written } else { &mut read }) |= run;
+            }
+        }
+        Some(Tail { setter, moment, read, written })
+    }
+}

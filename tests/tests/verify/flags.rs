@@ -1,0 +1,339 @@
+//! No edit destroys the flags while they are live, even on a machine whose rules have no sparing form.
+
+use regdefs::{Access, Allocation, Edit, Error, Function, LiveRegisters, Operand, RegSet, Target, text};
+use regdefs::{AllocationParts, Allocator, Block, Inst, Slot, check};
+use regdefs_machines::{arm, m68k};
+
+use crate::generate::{Generator, usable_types};
+use crate::program::Program;
+use crate::random::Allocators;
+use crate::rng::Rng;
+use crate::seeds;
+
+// Each feature makes one kind of edit destroy `ccr`, with no other form.
+regdefs::machine!(mod cpu = inline r#"
+    features = ["moves", "memory", "constants"]
+
+    [[registers]]
+    bank = "data"
+    names = ["d0-d5"]
+    bits = 16
+
+    [[registers]]
+    bank = "special"
+    names = ["ccr"]
+    bits = 16
+
+    [classes]
+    LOW = ["d0-d2"]
+
+    [types]
+    word = { bits = 16, in = ["data"] }
+    pair = { bits = 32, in = ["data"] }
+
+    [allocation]
+    fixed = ["ccr"]
+
+    [[moves]]
+    from = ["data"]
+    to = ["data"]
+    requires = ["moves"]
+    cost = 2
+    destroys = ["ccr"]
+
+    [[moves]]
+    from = ["data"]
+    to = "memory"
+    both_ways = true
+    requires = ["memory"]
+    cost = 6
+    destroys = ["ccr"]
+
+    [[moves]]
+    from = "constant"
+    to = ["data"]
+    requires = ["constants"]
+    cost = 2
+    destroys = ["ccr"]
+
+    [conventions.c]
+    call_used = ["d0-d2", "ccr"]
+"#);
+
+use cpu::features::{CONSTANTS, MEMORY, MOVES};
+
+const HARMLESS: cpu::Target = cpu::target(cpu::modes::DEFAULT, cpu::conventions::C);
+const HARSH: cpu::Target = HARMLESS.with(MOVES).with(MEMORY).with(CONSTANTS);
+
+/// Takes one random path as a client would run it, with the sparing form wherever the library says so.
+pub fn interpret<const W: usize>(
+    target: &Target<W>,
+    program: &Program,
+    allocation: &Allocation,
+    seed: u64,
+) -> Result<(), String> {
+    if target.destroyed_by_edits().is_empty() {
+        return Ok(());
+    }
+    let (live, mut rng) = (LiveRegisters::new(target, program), Rng::new(seed));
+    let destroyed = |edits: &[Edit], live| {
+        let rules = edits.iter().filter_map(|edit| edit.rule(target));
+        let usual = rules.filter(|rule| !rule.must_spare(live) || rule.sparing_cost.is_none());
+        usual.fold(RegSet::EMPTY, |all, rule| all | rule.destroys)
+    };
+    let (mut block, mut damaged) = (program.entry(), RegSet::<W>::EMPTY);
+    for _ in 0..40 {
+        for inst in program.insts(block) {
+            damaged |= destroyed(allocation.before(inst), live.before(inst));
+            let named = |wanted: fn(&Operand) -> bool| {
+                let bare = program.operands(inst).filter(|it| it.value.is_none() && wanted(it));
+                RegSet::from_iter(bare.filter_map(|it| match it.constraint {
+                    regdefs::Constraint::Reg(reg) => Some(reg),
+                    _ => None,
+                }))
+            };
+            if !damaged.is_disjoint(named(Operand::reads)) {
+                return Err(format!("{inst} reads flags that an edit has destroyed"));
+            }
+            let mut clobbers = program.clobbers(inst).as_ref().to_vec();
+            clobbers.resize(W, 0);
+            damaged -= named(Operand::writes) | RegSet::from_words(clobbers.try_into().unwrap());
+            damaged -= program.call(inst).map_or(RegSet::EMPTY, |callee| target.under(callee).call_used());
+            damaged |= destroyed(allocation.after(inst), live.after(inst));
+        }
+        let Some((edge, to)) = rng.choose(program.successors(block).enumerate()) else { break };
+        damaged |= destroyed(allocation.on_edge(block, edge), live.on_edge(block, edge));
+        block = to;
+    }
+    Ok(())
+}
+
+/// A random function in which instructions also set and read the flags, now and then across blocks.
+fn with_flags(target: &Target<1>, seed: u64) -> Program {
+    let mut program = Generator::new(target, &usable_types(target, true), seed).function();
+    let (rng, flags) = (&mut Rng::new(!seed), Vec::from_iter(target.destroyed_by_edits()));
+    let odds = rng.pick(&[2, 6, 20]);
+    for inst in program.insts.iter_mut().filter(|inst| !inst.is_copy) {
+        let access = match rng.one_in(odds) {
+            true => rng.pick(&[Access::Use, Access::Modify]),
+            false if rng.one_in(3) => continue,
+            false => Access::Def,
+        };
+        inst.operands.push(Operand::fixed(access, rng.pick(&flags)));
+    }
+    program
+}
+
+/// Judges every strategy, and returns whether all allocated. Only the flags may be a reason not to.
+fn allocates(allocators: &mut Allocators, target: &Target<1>, program: &Program, seed: u64) -> bool {
+    let is_whole = std::cell::Cell::new(true);
+    let outcome = allocators.judge(target, program, seed, |result| {
+        is_whole.set(is_whole.get() && result.is_ok());
+        match result {
+            Ok(()) | Err(Error::DestroysLive { .. }) => Ok(()),
+            Err(error) => Err(error.to_string()),
+        }
+    });
+    outcome.unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
+    is_whole.get()
+}
+
+fn must_allocate(allocators: &mut Allocators, target: &Target<1>, program: &Program, seed: u64) {
+    let outcome = allocators.judge(target, program, seed, |result| result.map_err(|error| error.to_string()));
+    outcome.unwrap_or_else(|fault| panic!("seed {seed}: {fault}\n{}", text::print(target, program, None)));
+}
+
+fn parsed(target: &Target<1>, source: &str) -> Program {
+    Program::of(&text::parse(target, source).unwrap_or_else(|error| panic!("{error}\n{source}")).function)
+}
+
+#[test]
+fn functions_allocate_wherever_every_edit_has_a_way_round() {
+    let targets = [
+        m68k::target(m68k::modes::DEFAULT, m68k::conventions::LINUX),
+        m68k::target(m68k::modes::DEFAULT, m68k::conventions::SOFT_FLOAT),
+        HARMLESS.with(MOVES),
+    ];
+    let allocators = &mut Allocators::new();
+    for seed in seeds(150) {
+        let target = &targets[seed as usize % targets.len()];
+        must_allocate(allocators, target, &with_flags(target, seed), seed);
+    }
+}
+
+#[test]
+fn functions_allocate_rightly_or_blame_the_flags() {
+    let (targets, allocators) =
+        ([HARSH, HARMLESS.with(MEMORY), HARMLESS.with(CONSTANTS)], &mut Allocators::new());
+    let allocated = seeds(150).filter(|&seed| {
+        let target = &targets[seed as usize % targets.len()];
+        allocates(allocators, target, &with_flags(target, seed), seed)
+    });
+    let (count, all) = (allocated.count(), seeds(150).count());
+    println!("{count} of {all} allocate");
+    assert!(count >= all / 4, "only {count} of {all} allocate");
+}
+
+/// Compares and carry chains that need at most six registers at once, among twelve values that are always live.
+fn chains(seed: u64) -> String {
+    let rng = &mut Rng::new(seed);
+    let mut source = String::from(".const %k0:word\n.const %k1:word\n");
+    source.extend((0..12).map(|index| format!("%v{index}:word = make\n")));
+    source += "jump -> top\ntop:\n";
+    for step in 0..1 + rng.below(6) {
+        let mut order = Vec::from_iter(0..12);
+        rng.shuffle(&mut order);
+        let mut next = || format!("%v{}", order.pop().unwrap());
+        let input = |rng: &mut Rng, value| if rng.one_in(4) { format!("%k{}", rng.below(2)) } else { value };
+        match rng.below(6) {
+            0 => {
+                for flags in ["def", "mod", "mod"] {
+                    let (to, from) = (next(), input(rng, next()));
+                    source += &match rng.below(3) {
+                        0 => format!("add mod {to}, {from}, {flags} @ccr\n"),
+                        1 => format!("{to} = add {}, {from}, {flags} @ccr\n", next()),
+                        _ => format!("{to} tied 1 = add {}, {from}, {flags} @ccr\n", next()),
+                    };
+                }
+            }
+            1 => {
+                for flags in ["def", "mod", "mod", "mod", "mod"] {
+                    source += &format!("add mod {}, {} or memory, {flags} @ccr\n", next(), next());
+                }
+            }
+            2 => {
+                source += &format!("cmp {}, {}, def @ccr\n", next(), input(rng, next()));
+                source += &format!("{} in LOW = set @ccr\n", next());
+                source += &format!("{} tied 1 = select {}, {}, @ccr\n", next(), next(), input(rng, next()));
+            }
+            3 => {
+                source += &format!("{} = sub {}, {}, def @ccr\n", next(), next(), next());
+                source += &format!("blt @ccr, {} -> a{step}, b{step}\n", next());
+                source += &format!("a{step}:\n{} = set @ccr\njump -> c{step}\n", next());
+                source += &format!("b{step}:\nselect mod {}, {}, @ccr\n", next(), input(rng, next()));
+                source += &format!("jump -> c{step}\nc{step}:\n");
+            }
+            4 => source += &format!("{} @d0 = call {} @d1\n", next(), next()),
+            _ => source += &format!("clc def @ccr\nadd mod {} @d3, {} in LOW, mod @ccr\n", next(), next()),
+        }
+    }
+    source += "cmp %v0, %v1, def @ccr\nbne @ccr -> top, end\nend:\n";
+    source.extend((0..12).map(|index| format!("take %v{index}\n")));
+    source + "ret\n"
+}
+
+#[test]
+fn compares_and_carry_chains_allocate_under_full_pressure_with_no_sparing_form() {
+    let allocators = &mut Allocators::new();
+    for seed in seeds(100) {
+        must_allocate(allocators, &HARSH, &parsed(&HARSH, &chains(seed)), seed);
+    }
+}
+
+/// A carry chain that reads `count` values and constants.
+fn long_chain(count: usize, addend: &str) -> String {
+    let each = |line: &dyn Fn(usize) -> String| String::from_iter((0..count).map(line));
+    let define = each(&|at| format!("%v{at}:word = make\n"));
+    let add = each(&|at| format!("adc mod %v{at}, {addend}, mod @ccr\n"));
+    let take = each(&|at| format!("take %v{at}\n"));
+    format!(".const %k:word\n%x:word = make\n{define}clc def @ccr\n{add}{take}ret")
+}
+
+#[test]
+fn a_chain_that_does_not_fit_needs_only_harmless_edits() {
+    for target in [HARMLESS.with(MOVES), HARMLESS.with(CONSTANTS), HARMLESS.with(MOVES).with(CONSTANTS)] {
+        for addend in ["%k", "%x @d0"] {
+            must_allocate(&mut Allocators::new(), &target, &parsed(&target, &long_chain(20, addend)), 0);
+        }
+    }
+}
+
+#[test]
+fn a_chain_that_cannot_be_allocated_names_the_place_and_the_register() {
+    let program = parsed(&HARSH, &long_chain(7, "%x"));
+    let error = Allocator::default().run(&HARSH, &program).unwrap_err();
+    let Error::DestroysLive { site: regdefs::Site::Inst(inst), reg, .. } = error else { panic!("{error}") };
+    assert!(reg == cpu::registers::CCR && (9..16).contains(&inst.0), "{error}");
+    assert!(error.to_string().contains("while ccr is live"), "{error}");
+}
+
+#[test]
+fn a_loop_that_carries_is_entered_with_its_count_made_before_the_carry_is_cleared() {
+    let source = "
+        .const %four:word
+        %sum:word = make
+        clc def @ccr
+        jump -> top(%four)
+    top(%count:word):
+        adc mod %sum, %count, mod @ccr
+        djnz mod %count -> top(%count), end
+    end:
+        ret %sum, @ccr";
+    must_allocate(&mut Allocators::new(), &HARSH, &parsed(&HARSH, source), 0);
+}
+
+#[test]
+fn thumb1_makes_its_constants_before_a_compare() {
+    let target = arm::target(arm::modes::THUMB1, arm::conventions::AAPCS);
+    let source = ".const %k:i32\n%a:i32 = make\ncmp %a, def @apsr\nadc mod %a, %k, mod @apsr\nret %a";
+    let function = text::parse(&target, source).unwrap().function;
+    let allocation = Allocator::default().run(&target, &function).unwrap().clone();
+    assert!(matches!(allocation.before(Inst(1)), [Edit::Remat { .. }]));
+    assert_eq!(allocation.edits().len(), 1);
+}
+
+#[test]
+fn the_checker_refuses_an_edit_just_where_the_flags_are_live() {
+    let source = "
+        %a:word @d0 = make
+        cmp %a, def @ccr
+        blt @ccr -> again, other
+    again:
+        nop
+        beq @ccr -> end, other
+    other:
+        trap !clobbers(ccr)
+        peek @ccr
+        call
+        peek @ccr
+        jump -> end
+    end:
+        ret";
+    let program = parsed(&HARSH, source);
+    let mut sound = AllocationParts::from(Allocator::default().run(&HARSH, &program).unwrap());
+    sound.slots.push(HARSH.slot_shape(cpu::types::WORD));
+    let store = Edit::Store { ty: cpu::types::WORD, from: cpu::registers::D0.any(), to: Slot::Spill(0) };
+    let live = LiveRegisters::new(&HARSH, &program);
+    let is_refused = |change: &dyn Fn(&mut AllocationParts)| {
+        let mut parts = sound.clone();
+        change(&mut parts);
+        let allocation = parts.into();
+        assert_eq!(check(&HARMLESS, &program, &allocation), Ok(()));
+        check(&HARSH, &program, &allocation).is_err()
+    };
+    for inst in 0..program.inst_count() {
+        let is_live = [2, 3, 4, 6, 8].contains(&inst);
+        assert_eq!(is_refused(&|parts| parts.insts[inst].before.push(store)), is_live, "inst{inst}");
+        assert_eq!(!live.before(Inst(inst as u32)).is_empty(), is_live, "inst{inst}");
+    }
+    for (block, edge) in [(0, 0), (0, 1), (1, 0), (1, 1), (2, 0)] {
+        let is_live = (block, edge) == (0, 0);
+        assert_eq!(is_refused(&|parts| parts.edges[block][edge].push(store)), is_live);
+        assert_eq!(!live.on_edge(Block(block as u32), edge).is_empty(), is_live);
+    }
+    assert!(is_refused(&|parts| parts.insts[1].after.push(store)));
+}
+
+#[test]
+fn the_scheduler_and_the_explanation_cope() {
+    let allocator = &mut Allocator::default();
+    for seed in seeds(20) {
+        let program = parsed(&HARSH, &chains(seed));
+        let scheduled = allocator.schedule(&HARSH, &program, []).unwrap();
+        check(&HARSH, &scheduled, allocator.run(&HARSH, &scheduled).unwrap()).unwrap();
+    }
+    let function = text::parse(&HARSH, &long_chain(5, "%k").replace("ret", "ret %x")).unwrap();
+    let waiting = function.value("x").unwrap();
+    let explanation = allocator.explain(&HARSH, &function.function, waiting).unwrap().to_string();
+    assert!(explanation.contains("to make room for the code that needs its flags"), "{explanation}");
+}
