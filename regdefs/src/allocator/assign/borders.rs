@@ -47,7 +47,7 @@ impl<const W: usize> Walk<'_, W> {
 
     /// Whether a block simply takes over the state at the end of one block before it.
     #[inline(always)]
-    fn is_plain(&self, block: BlockId) -> bool {
+    pub(super) fn is_plain(&self, block: BlockId) -> bool {
         matches!(self.facts.lir.preds_of(block), [only] if only.block < block)
             && self.facts.lir.params_of(block).is_empty()
             && !self.facts.lir.blocks[block].has_fixed_entry
@@ -248,9 +248,7 @@ impl<const W: usize> Walk<'_, W> {
         let jump = edits.first().map_or(0.0, |entry| facts.prices(entry.value).jump());
         if wasted * price <= edge.frequency * jump
             && self.edits.log.can_hoist(facts.file, first_edit, guarded)
-            && !edits
-                .iter()
-                .any(|entry| facts.harms_flags(entry.edit, Anchor::Before(lir.blocks[edge.from].last)))
+            && self.can_pass_flags(edge.from, first_edit)
         {
             let from = &lir.blocks[edge.from];
             self.edits.log.hoist(first_edit, Anchor::Before(from.last), from.frequency);

@@ -38,6 +38,8 @@ pub struct Stretches<const W: usize> {
     packing: Packing,
     /// The blocks in which an edit stands where the flags are live.
     has_edits: Table<BlockId, bool>,
+    /// The copies at the ends of the blocks that leave the flags live, in order. An edge carries none by itself.
+    copies: Vec<(BlockId, ValueId, Rank)>,
 }
 
 /// An instruction of a stretch.
@@ -59,7 +61,9 @@ impl<const W: usize> Walk<'_, W> {
         if block == BlockId::ENTRY {
             scratch.solver.clear_script(lir.ops.len());
             self.stretches.has_edits.refill(lir.blocks.len(), false);
+            self.stretches.copies.clear();
         }
+        self.take_over_copies(block);
         let insts = lir.insts_of(block);
         for (at, inst) in insts.iter().enumerate().filter(|(_, inst)| !inst.points().is_empty()) {
             let setter = flags.setter(inst.client);
@@ -78,7 +82,24 @@ impl<const W: usize> Walk<'_, W> {
             let made = &self.edits.log.entries()[edits..];
             self.stretches.has_edits[block] |= made.iter().any(|entry| flags.are_live(entry.anchor));
         }
+        if flags.are_live(Anchor::After(lir.blocks[block].last)) && self.fetches.is_empty() {
+            let registers = &self.state.registers;
+            let copies = registers.copies().into_iter().map(|start| (block, registers.holder(start), start));
+            self.stretches.copies.extend(copies);
+        }
         Ok(())
+    }
+
+    /// Needs: no edit is hoisted before a branch that leaves the flags live.
+    fn take_over_copies(&mut self, block: BlockId) {
+        if !self.is_plain(block) {
+            return;
+        }
+        let (from, copies) = (self.facts.lir.preds_of(block)[0].block, &self.stretches.copies);
+        let first = copies.partition_point(|copy| copy.0 < from);
+        for &(_, value, start) in copies[first..].iter().take_while(|copy| copy.0 == from) {
+            self.state.registers.note_copy(value, start, self.facts.run(value, start));
+        }
     }
 
     /// Whether a value that memory has too may go on to this start, rather than give up its register. In a stretch

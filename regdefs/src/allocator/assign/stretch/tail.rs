@@ -1,4 +1,4 @@
-//! Moves the edits of a jump on which the flags are live to before their setter.
+//! Says how far up the edits of an edge may move: before a branch that reads the flags, or before their setter.
 //!
 //! A loop that adds with carry is entered with the carry clear, so its count must be loaded before that.
 
@@ -9,7 +9,7 @@ use crate::allocator::lir::{BlockId, Edge, InstFlags, OpFlags, ValueId};
 use crate::allocator::moves::{Anchor, Moment, Move, Purpose, held};
 use crate::allocator::regfile::Mask;
 use crate::allocator::table::{EntityRef, Span};
-use crate::{Inst, Place};
+use crate::{Inst, Place, Reg};
 
 /// The end of a block from its last setter on.
 struct Tail<const W: usize> {
@@ -52,6 +52,16 @@ impl<const W: usize> Walk<'_, W> {
         Ok(())
     }
 
+    /// Whether an edge's edits, from `first_edit` on, may stand before a block's branch as far as the flags go.
+    #[inline(always)]
+    pub(in crate::allocator::assign) fn can_pass_flags(&self, block: BlockId, first_edit: usize) -> bool {
+        let (facts, branch) = (self.facts, self.facts.lir.blocks[block].last);
+        let mut edits = self.edits.log.entries()[first_edit..].iter();
+        // A stretch that goes on has its registers set aside, although they look free.
+        !facts.are_flags_live(Anchor::After(branch))
+            && !edits.any(|entry| facts.harms_flags(entry.edit, Anchor::Before(branch)))
+    }
+
     /// None unless the block has one successor, and its tail has no edit and touches only allocatable registers.
     fn tail(&self, block: BlockId, mut moment: Moment) -> Option<Tail<W>> {
         let (facts, lir, flags) = (self.facts, self.facts.lir, self.facts.flags?.facts);
@@ -70,7 +80,7 @@ impl<const W: usize> Walk<'_, W> {
             for op in &lir.ops[inst.points()] {
                 let run = match self.places[inst.place_of(op).index()] {
                     Place::Reg(reg) => {
-                        let start = crate::Reg::from_index(reg.index() - op.part_offset());
+                        let start = Reg::from_index(reg.index() - op.part_offset());
                         facts.run(op.value, facts.file.rank(start)?)
                     }
                     Place::Constant(_) => Mask::EMPTY,
