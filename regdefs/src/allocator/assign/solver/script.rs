@@ -32,7 +32,7 @@ impl<const W: usize> Solver<W> {
         clobber: Option<ClobberId>,
         journal: &mut Journal,
     ) -> Option<bool> {
-        let (facts, (_, is_swapped)) = (chooser.facts, self.script[inst.first_op]?);
+        let (facts, (_, is_swapped)) = (chooser.facts, (*self.script.get(inst.first_op)?)?);
         self.items.gather(facts, inst, clobber, is_swapped).then_some(())?;
         for id in self.items.all().keys().iter() {
             let item = self.items.all()[id];

@@ -20,7 +20,7 @@ use alloc::vec::Vec;
 use self::packing::Packing;
 use self::stays::{Ambition, Stays};
 use super::Walk;
-use super::instruction::Scratch;
+use super::solver::Solver;
 use crate::allocator::flags::{Anchor, FlagFacts};
 use crate::allocator::lir::{BlockId, InstFlags, Instruction, ValueId};
 use crate::allocator::regfile::{Mask, Rank};
@@ -55,34 +55,37 @@ impl<const W: usize> Walk<'_, W> {
         &mut self,
         flags: &dyn FlagFacts,
         block: BlockId,
-        scratch: &mut Scratch<W>,
+        insts: &[Instruction],
+        solver: &mut Solver<W>,
     ) -> Result<(), Error> {
         let (lir, mut latest_setter) = (self.facts.lir, None);
         if block == BlockId::ENTRY {
-            scratch.solver.clear_script(lir.ops.len());
+            solver.clear_script(lir.ops.len());
             self.stretches.has_edits.refill(lir.blocks.len(), false);
             self.stretches.copies.clear();
         }
         self.take_over_copies(block);
-        let insts = lir.insts_of(block);
         for (at, inst) in insts.iter().enumerate().filter(|(_, inst)| !inst.points().is_empty()) {
             let setter = flags.setter(inst.client);
             if let Some(setter) = setter.filter(|_| setter != latest_setter) {
                 self.list_members(flags, setter, block, &insts[at..]);
-                self.open_stretch(setter, scratch)?;
+                self.open_stretch(setter, solver)?;
             }
             latest_setter = setter;
             let edits = self.edits.log.entries().len();
             // The short way knows nothing of scripts.
             let mut inst = *inst;
-            if scratch.solver.has_script(&inst) {
+            if solver.has_script(&inst) {
                 inst.flags |= InstFlags::INTRICATE;
             }
-            self.instruction(&inst, scratch)?;
+            self.instruction(&inst, solver)?;
             let made = &self.edits.log.entries()[edits..];
             self.stretches.has_edits[block] |= made.iter().any(|entry| flags.are_live(entry.anchor));
         }
-        if flags.are_live(Anchor::After(lir.blocks[block].last)) && self.fetches.is_empty() {
+        let writes_on_edges = !self.fetches.is_empty()
+            || lir.blocks[block].has_fixed_exit
+            || insts.last().is_some_and(|last| last.is(InstFlags::DEFINES_ON_EDGE));
+        if flags.are_live(Anchor::After(lir.blocks[block].last)) && !writes_on_edges {
             let registers = &self.state.registers;
             let copies = registers.copies().into_iter().map(|start| (block, registers.holder(start), start));
             self.stretches.copies.extend(copies);
@@ -131,17 +134,20 @@ impl<const W: usize> Walk<'_, W> {
             if !is_inside(lir.blocks[block].last) {
                 continue;
             }
-            for edge in lir.edges[lir.edges_of(block)].iter().filter(|edge| edge.to > block) {
+            for edge in lir.edges[lir.edges_of(block)].iter().filter(|edge| edge.to > block && !edge.is_fixed)
+            {
                 if lir.preds_of(edge.to).len() == 1
                     && flags.are_live(Anchor::Before(lir.blocks[edge.to].first))
                 {
-                    waiting.push((edge.to, lir.insts_of(edge.to), None));
+                    let insts = lir.insts_of(edge.to);
+                    let has_fixed_exit = lir.blocks[edge.to].has_fixed_exit;
+                    waiting.push((edge.to, &insts[..insts.len() - usize::from(has_fixed_exit)], None));
                 }
             }
         }
     }
 
-    fn open_stretch(&mut self, setter: Inst, scratch: &mut Scratch<W>) -> Result<(), Error> {
+    fn open_stretch(&mut self, setter: Inst, solver: &mut Solver<W>) -> Result<(), Error> {
         // The setter's own edits precede it anyway.
         if self.stretches.members.iter().all(|member| member.inst.client == setter) {
             return Ok(());
@@ -156,7 +162,7 @@ impl<const W: usize> Walk<'_, W> {
             return Ok(());
         }
         for cue in stays.cues() {
-            scratch.solver.add_to_script(cue.point, stays.spot(cue), cue.is_swapped);
+            solver.add_to_script(cue.point, stays.spot(cue), cue.is_swapped);
         }
         self.prepare(setter)
     }

@@ -33,13 +33,7 @@ impl<const W: usize> Walk<'_, W> {
                 self.mover.request(Move::new(value, from, Location::Reg(start)));
             }
         }
-        for &value in &stays.stored {
-            let registers = &self.state.registers;
-            if let Some(start) = registers.location(value).expand().filter(|&it| registers.is_dirty(it)) {
-                self.spill(value, start);
-                self.state.registers.mark_clean(start);
-            }
-        }
+        stays.stored.iter().for_each(|&value| self.write_back(value));
 
         let displaced = self.vacate(reserved);
         for (value, start) in brought() {

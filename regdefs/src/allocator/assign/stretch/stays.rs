@@ -10,9 +10,12 @@ use super::Member;
 use crate::allocator::analysis::Facts;
 use crate::allocator::assign::choice::Chooser;
 use crate::allocator::assign::solver::{End, Item, Items, Spot};
-use crate::allocator::lir::{BlockId, ClobberId, InstFlags, Instruction, OpFlags, Point, ValueId};
+use crate::allocator::lir::{
+    BlockId, Clobber, ClobberId, InstFlags, Instruction, OpFlags, Point, ValueFlags, ValueId,
+};
 use crate::allocator::regfile::{Mask, Rank};
 use crate::allocator::table::{EntityRef, Position, Table, indices};
+use crate::{HomeAccess, Safepoint};
 
 indices! { StayId = "stay"; }
 
@@ -118,7 +121,7 @@ impl<const W: usize> Stays<W> {
 
     /// Returns whether there is something to pack.
     pub fn list(&mut self, chooser: &Chooser<'_, W>, members: &[Member], ambition: Ambition) -> bool {
-        let (facts, lir) = (chooser.facts, chooser.facts.lir);
+        let (facts, lir, registers) = (chooser.facts, chooser.facts.lir, &chooser.state.registers);
         self.all.clear();
         self.stored.clear();
         self.cues.clear();
@@ -142,7 +145,13 @@ impl<const W: usize> Stays<W> {
             stay.to = if self.reserves_all { END } else { stay.to };
         }
         for &(early, clobber) in &self.clobbers {
-            let call = lir.clobbers[clobber].call.expand();
+            let Clobber { call, home_access, safepoint, .. } = lir.clobbers[clobber];
+            let mut watched = ValueFlags::empty();
+            watched.set(ValueFlags::EXPOSED, home_access != HomeAccess::None);
+            watched.set(ValueFlags::REFERENCE, safepoint == Some(Safepoint::Slots));
+            let held = registers.starts().into_iter().map(|start| registers.holder(start));
+            self.stored.extend(held.filter(|&value| lir.values[value].is(watched)));
+            let call = call.expand();
             self.clobbered |= lir.clobbered(facts.file, clobber)
                 | call.map_or(Mask::EMPTY, |call| facts.file.set(facts.file.call(call).touched));
             for stay in self.all.iter_mut().filter(|stay| stay.from <= early && stay.to > early + 1) {
@@ -179,6 +188,9 @@ impl<const W: usize> Stays<W> {
             let item = self.items.all()[id];
             let is_in_register = item.spot == Spot::Open && !self.goes_to_memory(turn, &item);
             let stay = is_in_register.then(|| self.stay_for(turn, &item));
+            if item.spot == Spot::Open && !is_in_register {
+                self.items.leave_in_memory(id);
+            }
             if let (None, Spot::Open, Some(End { value, .. })) = (stay, item.spot, item.input)
                 && self.definition(value).is_none()
             {
