@@ -5,4 +5,5 @@ mod encodings;
 mod flags;
 mod frames;
 mod isa;
+mod m68k_programs;
 mod tools;

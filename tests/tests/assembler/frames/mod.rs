@@ -1,7 +1,7 @@
 //! Assembles whole frames: small, huge, dynamic and realigned, for every bundled target.
 
 mod code;
-mod printers;
+pub mod printers;
 mod windows;
 
 use regdefs::{Allocator, Block, ClientSlot, Code, FrameOptions, SlotShape, Target, text};

@@ -1,0 +1,48 @@
+//! Runs random m68k functions with compares and carry chains under qemu, between GCC's callers and callees.
+//!
+//! Each function has a twin in C. GCC's code calls both, and compares what they return.
+
+mod emit;
+mod generate;
+
+use std::{fs, path::Path, process::Command};
+
+use regdefs::{Allocator, FrameOptions, FramePointer, Strategy, check};
+use regdefs_machines::m68k::{self, conventions, modes, registers as r};
+use regdefs_tests::seeds;
+
+const TARGET: m68k::Target = m68k::target(modes::DEFAULT, conventions::LINUX);
+
+#[test]
+fn functions_with_carry_chains_agree_with_their_twins_in_c() {
+    let (mut assembly, mut twins, mut calls) = (String::new(), String::new(), String::new());
+    let mut seen = emit::Seen::default();
+    for seed in seeds(40) {
+        let program = generate::program(seed);
+        twins += &format!("TWIN(twin{seed}) {{\n{}}}\n", program.twin);
+        // With fewer registers more stretches need edits inside them.
+        let target = if seed % 2 == 0 { TARGET } else { TARGET.reserve_all([r::D5, r::D6, r::D7].into()) };
+        let frame_pointer = if seed % 3 == 0 { FramePointer::Always } else { FramePointer::IfNeeded };
+        let options = FrameOptions { frame_pointer, ..program.function.frame_options() };
+        for strategy in Strategy::ALL {
+            let (name, mut allocator) = (format!("{strategy:?}{seed}"), Allocator::new(strategy));
+            let (allocation, frame) = allocator.run_with_frame(&target, &program.function, &options).unwrap();
+            check(&frame.target(&target), &program.function, allocation).unwrap();
+            assembly += &emit::function(&name, &target, &program, allocation, &frame, &mut seen);
+            twins += &format!("function {name};\n");
+            calls += &format!("    failures += differs(\"{name}\", {name}, twin{seed});\n");
+        }
+    }
+    println!("{seen:?}");
+    assert!(seen.sparing > 0 && seen.far_where_live > 0, "the programs are too easy: {seen:?}");
+
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("m68k_programs");
+    fs::create_dir_all(&folder).unwrap();
+    let main = format!("int main(void) {{\n    int failures = 0;\n{calls}    return failures != 0;\n}}\n");
+    fs::write(folder.join("driver.c"), [include_str!("driver.h"), &twins, &main].concat()).unwrap();
+    fs::write(folder.join("functions.s"), assembly).unwrap();
+    let command = "m68k-linux-gnu-gcc -O1 -static -z noexecstack -o programs driver.c functions.s && qemu-m68k -cpu m68040 programs";
+    let output = Command::new("sh").args(["-c", command]).current_dir(&folder).output().unwrap();
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
+    assert!(output.status.success(), "in {}:\n{stdout}{stderr}", folder.display());
+}
