@@ -8,8 +8,8 @@ use alloc::vec::Vec;
 use hashbrown::HashSet;
 
 use super::error::{CheckError, require};
-use super::layout::width;
-use super::program::{Action, Piece};
+use super::layout::{in_slot, width};
+use super::program::Action;
 use super::rules::Code;
 use crate::{Access, Function, Inst, Operand, Site, Type, Value};
 
@@ -70,7 +70,7 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
             "{value} shares its home with another value"
         );
         self.written[cell as usize] = true;
-        self.program.marks.set_home(value.index, Piece { cell, base: 0, len: width(self.target, value.ty) });
+        self.program.marks.set_home(value.index, in_slot(self.target, value.ty, cell));
         Ok(())
     }
 

@@ -7,8 +7,18 @@ use alloc::{vec, vec::Vec};
 use super::program::{Piece, Program, Span};
 use crate::{Reg, RegSet, Target, Type};
 
+const WIDEST: i32 = 1 << 24;
+
 pub(super) fn width<const W: usize>(target: &Target<W>, ty: Type) -> i32 {
     (target.type_bits(ty) as i32) << u32::from(target.slot_shape(ty).scalable)
+}
+
+/// A value in a slot. On a big-endian target values of all widths have their highest bits at the slot's address. So
+/// they lie at the top of a cell that is wider than any, whose low end is below their bit 0.
+#[inline]
+pub(super) fn in_slot<const W: usize>(target: &Target<W>, ty: Type, cell: u32) -> Piece {
+    let len = if target.is_big_endian() { WIDEST } else { width(target, ty) };
+    Piece { cell, base: width(target, ty) - len, len }
 }
 
 /// The pieces of a value that starts in a register. It fills each register in turn, unless the

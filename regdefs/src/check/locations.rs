@@ -5,7 +5,7 @@ use core::cmp::Reverse;
 
 use super::error::CheckError;
 use super::flow::{self, Solution};
-use super::layout::{layout, width};
+use super::layout::{in_slot, layout, width};
 use super::needs::{Need, Walk, Watcher};
 use super::program::{Program, Span, grown_to};
 use super::rules::{self, Leeway};
@@ -68,7 +68,8 @@ impl Locations {
         let located = |need: Need| {
             let value = Value::new(need.value, code.types[need.value as usize].filter(|_| need.has_place())?);
             let place = match need.cell.checked_sub(registers) {
-                Some(slot) => (need.base == 0).then_some(Place::Slot(slots[slot as usize])),
+                Some(slot) => (need.base == in_slot(target, value.ty, need.cell).base)
+                    .then_some(Place::Slot(slots[slot as usize])),
                 None => start_of(target, value, need).map(Place::Reg),
             };
             Some((value, place?, need.low..need.high)).filter(|&(value, place, _)| is_wanted(value, place))

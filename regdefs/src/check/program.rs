@@ -14,7 +14,7 @@ pub(super) const CONSTANT: u32 = 1 << 30;
 pub(super) const NO_OPERAND: u32 = u32::MAX;
 pub(super) const ALL_BITS: Range<i32> = 0..i32::MAX;
 
-/// `len` bits of a value from bit `base` on, at the low end of a cell.
+/// `len` bits of a value from bit `base` on, at the low end of a cell. Bits below 0 are padding.
 #[derive(Clone, Copy)]
 pub(super) struct Piece {
     pub cell: u32,
@@ -132,7 +132,7 @@ impl Program {
     #[inline]
     pub fn bits(&self, span: &Span) -> Range<i32> {
         let (first, last) = (self.pieces[span.start as usize], self.pieces[span.end as usize - 1]);
-        first.base.min(last.base)..(first.base + first.len).max(last.base + last.len)
+        first.base.min(last.base).max(0)..(first.base + first.len).max(last.base + last.len)
     }
 
     pub fn edges_from(&self, block: u32) -> &[EdgeCode] {

@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use super::client_slots::{ClientSlots, Visitor};
 use super::error::{CheckError, require};
 use super::inst::InstBuffers;
-use super::layout::{Run, Runs, width};
+use super::layout::{Run, Runs, in_slot, width};
 use super::overlaps::Placed;
 use super::program::{ALL_BITS, Action, CONSTANT, Piece, Program, Rename, Span, grown_to};
 use super::region::Region;
@@ -239,11 +239,12 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
                     site,
                     "constant %{index} is out of range"
                 );
-                CONSTANT + index
+                let whole = Piece { cell: CONSTANT + index, base: 0, len: width(target, ty) };
+                return Ok(self.program.add_pieces([whole]));
             }
             Place::Nowhere => return Err(CheckError::new(site, format_args!("it has no place"))),
         };
-        Ok(self.program.add_pieces([Piece { cell, base: 0, len: width(target, ty) }]))
+        Ok(self.program.add_pieces([in_slot(target, ty, cell)]))
     }
 
     /// Needs: the machine has the type.

@@ -351,7 +351,9 @@ impl<const W: usize> Run<'_, W> {
                     bytes.resize(range.end, None);
                 }
             }
-            Place::Slot(slot) => bytes.extend(self.slots.get(&slot).into_iter().flatten()),
+            Place::Slot(slot) => {
+                bytes = self.in_order_of_memory(ty, self.slots.get(&slot).map_or(&[], Vec::as_slice))
+            }
             Place::Constant(index) if self.program.constants[index as usize].is_some() => {
                 bytes = self.value(Value::new(index, ty));
             }
@@ -382,10 +384,21 @@ impl<const W: usize> Run<'_, W> {
                 let room = shape.map_or(usize::MAX, |shape| {
                     shape.bytes as usize * if shape.scalable { SCALE } else { 1 }
                 });
-                self.slots.insert(slot, within(0..self.size(ty).min(room)));
+                let stored = self.in_order_of_memory(ty, bytes).into_iter().take(room).collect();
+                self.slots.insert(slot, stored);
             }
             _ => {}
         }
+    }
+
+    /// A value's bytes as they lie in memory, or the other way round.
+    fn in_order_of_memory(&self, ty: Type, bytes: &[Option<u8>]) -> Bytes {
+        let mut bytes = bytes.to_vec();
+        bytes.resize(self.size(ty), None);
+        if self.target.is_big_endian() {
+            bytes.reverse();
+        }
+        bytes
     }
 
     fn part(&self, ty: Type, place: Place, part: Option<Part>) -> Option<std::ops::Range<usize>> {

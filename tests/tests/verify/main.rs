@@ -3,6 +3,7 @@
 //! `REGDEFS_SEEDS=1000000` runs that many seeds in each random test, and `REGDEFS_SEEDS=500..501` just
 //! those. For long runs, add `--release`.
 
+mod big_endian;
 mod bridge;
 mod brute;
 mod budgets;

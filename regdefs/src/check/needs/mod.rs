@@ -52,7 +52,7 @@ pub(super) enum Unmet {
 
 impl Need {
     fn of(value: u32, Piece { cell, base, len }: Piece) -> Self {
-        Self { value, cell, base, low: base, high: base + len, lost_at: None }
+        Self { value, cell, base, low: base.max(0), high: base + len, lost_at: None }
     }
 
     /// Whether its cell is a register or a slot.
@@ -250,7 +250,11 @@ impl<'a, T: Watcher> Walk<'a, T> {
             self.overwrite(to.cell, to.len.min(source.end - first_bit), at);
             let moved = mem::take(&mut self.taken);
             for need in moved.iter().map(|&item| self.needs.get(item)) {
-                let Some(need) = need.within(0..need.base + to.len) else { continue };
+                let padding_end = need.base - to.base.min(0);
+                if let Some(lost) = need.within(0..padding_end).filter(|_| to.base < 0) {
+                    self.arriving.push(Need { cell: LOST, base: 0, lost_at: Some(at), ..lost });
+                }
+                let Some(need) = need.within(padding_end..need.base + to.len) else { continue };
                 for from in program.pieces(from) {
                     let base = need.base - first_bit + from.base;
                     self.arriving

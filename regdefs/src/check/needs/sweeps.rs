@@ -53,7 +53,7 @@ impl Needs {
 impl Need {
     /// Whether a home that holds its value meets it.
     pub fn is_met_by(&self, home: Piece) -> bool {
-        self.cell == ANYWHERE || (self.cell, self.base) == (home.cell, 0)
+        self.cell == ANYWHERE || (self.cell, self.base) == (home.cell, home.base)
     }
 }
 
