@@ -1,5 +1,6 @@
 //! The allocator and the tools around it, used as a client would.
 
+mod architecture;
 mod calls;
 mod case;
 mod edits;
