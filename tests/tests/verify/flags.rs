@@ -273,6 +273,49 @@ fn a_loop_that_carries_is_entered_with_its_count_made_before_the_carry_is_cleare
 }
 
 #[test]
+fn a_parameter_is_not_brought_before_the_edge_that_defines_it() {
+    let source = "
+        cmp def @ccr
+        %a:word in memory = make
+        jump -> next(%a)
+    next(%b:word):
+        take %b
+        ret @ccr";
+    let target = HARMLESS.with(MOVES);
+    must_allocate(&mut Allocators::new(), &target, &parsed(&target, source), 0);
+}
+
+#[test]
+fn a_side_exit_finds_its_homes_stored_before_the_compare() {
+    let source = "
+        .home %pc:word client0
+        inc mod %pc
+        cmp %pc, def @ccr
+        trap_if @ccr !reads_homes
+        ret";
+    let function = text::parse(&HARSH, source).unwrap().function;
+    for strategy in regdefs::Strategy::ALL {
+        let allocation = Allocator::new(strategy).run(&HARSH, &function).unwrap().clone();
+        check(&HARSH, &function, &allocation).unwrap();
+    }
+}
+
+#[test]
+fn a_listing_refuses_a_kept_copy_that_would_destroy_the_flags() {
+    let target = m68k::target(m68k::modes::DEFAULT, m68k::conventions::LINUX);
+    let listed = |flags: &str| {
+        let source =
+            format!("%a:i32 @a0 = make def @ccr\n%b:i32 @d0 = copy %a @sp\ntake {flags}\nret %b @d0");
+        let (function, mut allocator) =
+            (text::parse(&target, &source).unwrap().function, Allocator::default());
+        let (allocation, frame) = allocator.run_with_frame(&target, &function, &Default::default()).unwrap();
+        frame.code(&target, &function, allocation, [Block(0)]).map(drop)
+    };
+    assert_eq!(listed(""), Ok(()));
+    assert!(matches!(listed("@ccr"), Err(Error::DestroysLive { name: "ccr", .. })));
+}
+
+#[test]
 fn thumb1_makes_its_constants_before_a_compare() {
     let target = arm::target(arm::modes::THUMB1, arm::conventions::AAPCS);
     let source = ".const %k:i32\n%a:i32 = make\ncmp %a, def @apsr\nadc mod %a, %k, mod @apsr\nret %a";

@@ -4,6 +4,9 @@
 #define TWIN(name) uint64_t name(uint8_t byte, uint32_t word, uint64_t pair, uint16_t half, void *pointer)
 typedef TWIN(function);
 
+/* With GCC 12 under qemu, about one twin in a hundred gives another result once it is optimised. */
+#define UNOPTIMISED __attribute__((optimize("O0")))
+
 /* The callees. */
 
 __attribute__((noipa)) uint64_t mix(uint16_t half, uint64_t pair, uint8_t byte, uint32_t word) {

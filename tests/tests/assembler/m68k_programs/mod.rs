@@ -11,15 +11,16 @@ use regdefs::{Allocator, FrameOptions, FramePointer, Strategy, check};
 use regdefs_machines::m68k::{self, conventions, modes, registers as r};
 use regdefs_tests::seeds;
 
+const QUICK: u64 = 40;
 const TARGET: m68k::Target = m68k::target(modes::DEFAULT, conventions::LINUX);
 
 #[test]
 fn functions_with_carry_chains_agree_with_their_twins_in_c() {
     let (mut assembly, mut twins, mut calls) = (String::new(), String::new(), String::new());
     let mut seen = emit::Seen::default();
-    for seed in seeds(40) {
+    for seed in seeds(QUICK) {
         let program = generate::program(seed);
-        twins += &format!("TWIN(twin{seed}) {{\n{}}}\n", program.twin);
+        twins += &format!("UNOPTIMISED TWIN(twin{seed}) {{\n{}}}\n", program.twin);
         // With fewer registers more stretches need edits inside them.
         let target = if seed % 2 == 0 { TARGET } else { TARGET.reserve_all([r::D5, r::D6, r::D7].into()) };
         let frame_pointer = if seed % 3 == 0 { FramePointer::Always } else { FramePointer::IfNeeded };
@@ -34,7 +35,8 @@ fn functions_with_carry_chains_agree_with_their_twins_in_c() {
         }
     }
     println!("{seen:?}");
-    assert!(seen.sparing > 0 && seen.far_where_live > 0, "the programs are too easy: {seen:?}");
+    let is_varied = seen.sparing > 0 && seen.far_where_live > 0;
+    assert!(is_varied || seeds(QUICK).count() < QUICK as usize, "the programs are too easy: {seen:?}");
 
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("m68k_programs");
     fs::create_dir_all(&folder).unwrap();

@@ -15,7 +15,7 @@ mod prepare;
 mod stays;
 mod tail;
 
-use alloc::vec::Vec;
+use alloc::{vec, vec::Vec};
 
 use self::packing::Packing;
 use self::stays::{Ambition, Stays};
@@ -82,9 +82,7 @@ impl<const W: usize> Walk<'_, W> {
             let made = &self.edits.log.entries()[edits..];
             self.stretches.has_edits[block] |= made.iter().any(|entry| flags.are_live(entry.anchor));
         }
-        let writes_on_edges = !self.fetches.is_empty()
-            || lir.blocks[block].has_fixed_exit
-            || insts.last().is_some_and(|last| last.is(InstFlags::DEFINES_ON_EDGE));
+        let writes_on_edges = !self.fetches.is_empty() || self.may_write_on_edges(block);
         if flags.are_live(Anchor::After(lir.blocks[block].last)) && !writes_on_edges {
             let registers = &self.state.registers;
             let copies = registers.copies().into_iter().map(|start| (block, registers.holder(start), start));
@@ -114,37 +112,44 @@ impl<const W: usize> Walk<'_, W> {
         !is_live || self.state.registers.copy_among(value, Mask::of(start)).is_some()
     }
 
-    /// Lists a stretch from the first of `insts` on. It goes on into the successors that have no other way in.
+    /// Lists a stretch from the first of `insts` on. It goes on into the successors that just take over the state,
+    /// since on any other edge a value may be defined that could not be brought before the setter.
     fn list_members(&mut self, flags: &dyn FlagFacts, setter: Inst, block: BlockId, insts: &[Instruction]) {
-        let (lir, members) = (self.facts.lir, &mut self.stretches.members);
-        let (mut waiting, mut room) = (alloc::vec![(block, insts, Some(setter))], MAX_OPS);
-        members.clear();
+        let lir = self.facts.lir;
+        let (mut waiting, mut room) = (vec![(block, insts, Some(setter))], MAX_OPS);
+        self.stretches.members.clear();
         while let Some((block, insts, setter)) = waiting.pop() {
             let is_inside = |inst: Inst| {
                 flags.setter(inst) == setter && (setter.is_some() || flags.are_live(Anchor::Before(inst)))
             };
-            let insts = insts.iter().filter(|inst| !inst.points().is_empty());
-            for &inst in insts.take_while(|inst| is_inside(inst.client)) {
+            let with_ops = insts.iter().filter(|inst| !inst.points().is_empty());
+            for &inst in with_ops.take_while(|inst| is_inside(inst.client)) {
                 if inst.is(InstFlags::REGROUPS) || inst.points().len() > room {
                     return;
                 }
                 room -= inst.points().len();
-                members.push(Member { inst, block });
+                self.stretches.members.push(Member { inst, block });
             }
-            if !is_inside(lir.blocks[block].last) {
+            if !is_inside(lir.blocks[block].last) || self.may_write_on_edges(block) {
                 continue;
             }
-            for edge in lir.edges[lir.edges_of(block)].iter().filter(|edge| edge.to > block && !edge.is_fixed)
-            {
-                if lir.preds_of(edge.to).len() == 1
-                    && flags.are_live(Anchor::Before(lir.blocks[edge.to].first))
-                {
-                    let insts = lir.insts_of(edge.to);
-                    let has_fixed_exit = lir.blocks[edge.to].has_fixed_exit;
-                    waiting.push((edge.to, &insts[..insts.len() - usize::from(has_fixed_exit)], None));
+            for to in lir.edges[lir.edges_of(block)].iter().map(|edge| edge.to) {
+                if self.is_plain(to) && flags.are_live(Anchor::Before(lir.blocks[to].first)) {
+                    let insts = lir.insts_of(to);
+                    waiting.push((
+                        to,
+                        &insts[..insts.len() - usize::from(lir.blocks[to].has_fixed_exit)],
+                        None,
+                    ));
                 }
             }
         }
+    }
+
+    fn may_write_on_edges(&self, block: BlockId) -> bool {
+        let lir = self.facts.lir;
+        lir.blocks[block].has_fixed_exit
+            || lir.insts_of(block).last().is_some_and(|last| last.is(InstFlags::DEFINES_ON_EDGE))
     }
 
     fn open_stretch(&mut self, setter: Inst, solver: &mut Solver<W>) -> Result<(), Error> {
