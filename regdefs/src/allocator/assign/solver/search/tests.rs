@@ -151,8 +151,8 @@ fn pairs_are_counted_by_the_stretch() {
 fn thousands_of_reads_of_one_value_share_a_start() {
     let mut bench = Bench::new();
     let requests = vec![bench.read(0, of_width(3), [5]); 60_000];
-    let starts = bench.search.place(&bench.file, &requests, Mask::EMPTY).unwrap();
-    assert_eq!(starts, vec![bench.rank(5); 60_000]);
+    let expected = vec![bench.rank(5); 60_000];
+    assert_eq!(bench.search.place(&bench.file, &requests, Mask::EMPTY).unwrap(), expected);
 }
 
 #[test]
