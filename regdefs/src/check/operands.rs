@@ -8,6 +8,7 @@ use super::layout::layout;
 use super::overlaps::Placed;
 use super::program::{Action, Piece, Span};
 use super::rules::Code;
+use crate::function::validate;
 use crate::{Access, Constraint, Function, Inst, Operand, Place, Reg, Site, Slot, Value};
 
 impl<const W: usize, F: Function> Code<'_, W, F> {
@@ -19,7 +20,11 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
             self.lent.extend(leeway.scratch.iter().map(|reg| reg.index() as u32));
         }
         for (index, operand) in operands.iter().enumerate() {
-            let (Some(value), site) = (operand.value, Site::Operand(inst, index)) else { continue };
+            let site = Site::Operand(inst, index);
+            if let Some(reason) = validate::operand_fault(self.target.machine(), operand) {
+                return Err(CheckError::new(site, format_args!("{reason}")));
+            }
+            let Some(value) = operand.value else { continue };
             self.value(value, site)?;
             let rule = deciding(operands, index);
             let is_own = || {

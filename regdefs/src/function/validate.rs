@@ -16,13 +16,16 @@ pub(crate) fn operand<const W: usize>(
     operand: &Operand,
     site: impl FnOnce() -> Site,
 ) -> Result<(), Error> {
+    operand_fault(machine, operand).map_or(Ok(()), |reason| Err(Error::Malformed { site: site(), reason }))
+}
+
+/// Why [`operand`] refuses an operand, if it does.
+#[inline(always)]
+pub(crate) fn operand_fault<const W: usize>(machine: Machine<W>, operand: &Operand) -> Option<&'static str> {
     match operand.doubt {
-        Doubt::None => Ok(()),
-        Doubt::Machine(fingerprint) if fingerprint == machine.fingerprint() => Ok(()),
-        doubt => match fault(machine, doubt, operand.constraint) {
-            Some(reason) => Err(Error::Malformed { site: site(), reason }),
-            None => Ok(()),
-        },
+        Doubt::None => None,
+        Doubt::Machine(fingerprint) if fingerprint == machine.fingerprint() => None,
+        doubt => fault(machine, doubt, operand.constraint),
     }
 }
 

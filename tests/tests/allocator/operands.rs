@@ -49,14 +49,18 @@ fn a_builders_clobbers_add_up() {
     }
 }
 
-/// The error for a function that defines a value of this type, then has an instruction with this operand.
-fn refusal(ty: Type, operand: impl Fn(Value) -> Operand) -> Option<String> {
+/// A function that defines a value of this type, then has an instruction with this operand.
+fn with_operand(ty: Type, operand: impl Fn(Value) -> Operand) -> Builder {
     let mut f = Builder::new();
     let value = f.value(ty);
     f.inst("make", [Operand::write(value)]);
     f.inst("op", [operand(value)]);
     f.ret([]);
-    Allocator::default().run(&SYSV, &f).err().map(|error| error.to_string())
+    f
+}
+
+fn refusal(ty: Type, operand: impl Fn(Value) -> Operand) -> Option<String> {
+    Allocator::default().run(&SYSV, &with_operand(ty, operand)).err().map(|error| error.to_string())
 }
 
 #[test]
@@ -80,9 +84,12 @@ fn no_refinement_is_dropped() {
         (|v| Operand::read(v).at(arm::registers::D3.any()), "the register belongs to another machine"),
         (|v| Operand::read(v).within(arm::classes::GENERAL_REGS), "the class belongs to another machine"),
     ];
+    let plain = Allocator::default().run(&SYSV, &with_operand(types::I8, Operand::read)).unwrap().clone();
     for (operand, reason) in cases {
         let message = refusal(types::I8, operand).unwrap_or_default();
         assert!(message.starts_with(&format!("inst1, operand 0: {reason}")), "{reason}: {message}");
+        let by_checker = regdefs::check(&SYSV, &with_operand(types::I8, operand), &plain).unwrap_err();
+        assert_eq!(by_checker.to_string(), message);
     }
     assert_eq!(refusal(types::I8, |v| Operand::read(v).at(r::AL.any()).late().or_constant()), None);
     let value = Value::new(0, types::I8);
