@@ -1,7 +1,7 @@
 //! Allocates a function in text form, checks the result, and answers questions about it.
 
 use regdefs::text::{self, Parsed};
-use regdefs::{Allocation, Allocator, Edit, Place, Reg, RegSet, Strategy, Target};
+use regdefs::{Allocation, Allocator, Edit, Place, Reg, RegSet, Strategy, Target, Value};
 
 pub struct Case {
     pub parsed: Parsed,
@@ -68,6 +68,10 @@ impl Case {
         regdefs::check(target, &parsed.function, &allocation).unwrap();
         assert_eq!(parse(target, &listing).allocation.as_ref(), Some(&allocation));
         Self { parsed, allocation }
+    }
+
+    pub fn value(&self, name: &str) -> Value {
+        self.parsed.value(name).unwrap()
     }
 
     /// The place of an operand of the first instruction with this name.

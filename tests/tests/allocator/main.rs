@@ -13,6 +13,7 @@ mod scenarios;
 mod schedule;
 mod stages;
 mod text;
+mod waste;
 
 use regdefs_machines::{aarch64, arm, avr, riscv, x86};
 

@@ -1,7 +1,7 @@
 //! Faults that the random tests found, reduced.
 
-use regdefs::{Allocator, Error, Target, text};
-use regdefs_machines::{arm, avr, x86};
+use regdefs::{Allocator, Error, Inst, Target, text};
+use regdefs_machines::{aarch64, arm, avr, x86};
 
 use crate::program::Program;
 use crate::random::Allocators;
@@ -47,6 +47,17 @@ fn a_slot_that_two_tied_types_share_suits_both() {
 #[test]
 fn a_copy_between_types_that_lie_differently_is_kept() {
     allocates(&ODD, "%a:i32 = op\n%b:halves = copy %a\n%c:i64 = copy %b\nret %c");
+}
+
+#[test]
+fn a_list_of_vectors_does_not_lie_like_a_scalable_one() {
+    let target =
+        aarch64::target(aarch64::modes::DEFAULT, aarch64::conventions::AAPCS64).with(aarch64::features::SVE);
+    for (from, to) in [("v128x2", "sve_vector"), ("sve_vector", "v128x2")] {
+        let source = format!("%a:{from} @v0 = op\n%b:{to} @v0 = copy %a @v0\nret %b");
+        let function = text::parse(&target, &source).unwrap().function;
+        assert!(!Allocator::default().run(&target, &function).unwrap().is_deleted(Inst(1)));
+    }
 }
 
 #[test]

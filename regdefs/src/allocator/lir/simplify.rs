@@ -188,8 +188,7 @@ impl Simplifier {
             let ty = lir.values[own.value].ty;
             let fits =
                 |at| file.contains(own.starts, at) && file.span_at(ty, at) == usize::from(part.part_span);
-            whole.is_packed
-                && file.ty(ty).is_packed
+            whole.lies_like(file.ty(ty))
                 && file.contains(part.starts, start)
                 && file.after(start, part.offset.into()).is_some_and(fits)
         })

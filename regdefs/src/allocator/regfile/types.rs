@@ -22,7 +22,9 @@ pub struct TypeInfo {
     pub is_far: bool,
     /// Whether it fills each register of a run before the next, so that its low bits are where any such type's are.
     /// On a big-endian target it must fill the last one too.
-    pub is_packed: bool,
+    is_packed: bool,
+    /// Whether it has a fixed size but takes a run of scalable registers, and so only the low bits of each.
+    has_gaps: bool,
     /// Whether it may take a run whose first register has its highest bits.
     pub is_high_first: bool,
     /// The most registers that it takes.
@@ -90,15 +92,16 @@ impl TypeInfo {
         }
         let is_packed = |start| {
             let before_last = target.span(ty, start) as u32 - 1;
-            let scales_alike = target.is_scalable(start) == target.slot_shape(ty).scalable;
             let (each, bits) = (target.bits(start), target.type_bits(ty));
             let fills = if target.is_big_endian() {
                 (before_last + 1) * each == bits
             } else {
                 before_last * each < bits
             };
-            before_last == 0 || (scales_alike && fills)
+            before_last == 0 || fills
         };
+        let has_gaps =
+            |start| target.span(ty, start) > 1 && target.is_scalable(start) != target.slot_shape(ty).scalable;
         let mut info = Self {
             ty,
             starts: intern(starts),
@@ -108,6 +111,7 @@ impl TypeInfo {
             spare: intern(spare & unasked),
             is_far: ranking.has_far_rank(starts),
             is_packed: span == 1 || starts.iter().all(is_packed),
+            has_gaps: span > 1 && starts.iter().any(has_gaps),
             is_high_first: span > 1 && target.is_big_endian(),
             span,
             default_span: default.first().map_or(span, |start| target.span(ty, start) as u16),
@@ -129,6 +133,12 @@ impl TypeInfo {
     #[inline(always)]
     pub fn is_wide(&self) -> bool {
         self.span > 1
+    }
+
+    /// Whether the bits that two types have in common lie in the same places, if both start at one register.
+    pub fn lies_like(&self, other: &Self) -> bool {
+        let scales_alike = self.shape.scalable == other.shape.scalable || !(self.has_gaps || other.has_gaps);
+        self.is_packed && other.is_packed && scales_alike
     }
 }
 

@@ -249,7 +249,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
                 || (!has_part
                     && from.is_high_first == to.is_high_first
                     && from.shape.bytes == to.shape.bytes);
-            let lie_alike = end_alike && (from.ty == to.ty || (from.is_packed && to.is_packed));
+            let lie_alike = end_alike && (from.ty == to.ty || from.lies_like(to));
             if lie_alike && !has_part && !input.is(OpFlags::TIED) {
                 (input.flags, input.tie_distance) = (input.flags | OpFlags::FEEDS, 1);
             }
