@@ -2,18 +2,28 @@
 
 use crate::case::{Case, allocate, lines, live_across, only, parse, plan};
 use crate::{AVR, RISCV, SYSV, X86_32};
-use regdefs::{Allocator, Edit, Inst, Place, Reg, Strategy};
+use regdefs::{Allocator, Class, Decision, Edit, Inst, Place, Reg, Strategy, Target, Value};
 use regdefs_machines::{arm, riscv, x86};
 use x86::{classes, registers as r};
 
 const NO_EDITS: [usize; 4] = [0; 4];
 
-fn is_in(class: regdefs::Class, reg: Reg) -> bool {
+fn is_in(class: Class, reg: Reg) -> bool {
     x86::MACHINE.members(class).contains(reg)
 }
 
-fn rest_of_line<'a>(text: &'a str, start: &str) -> &'a str {
-    text.lines().find_map(|line| line.strip_prefix(start)).unwrap_or_else(|| panic!("{text}"))
+/// The log of decisions about a function, and the value with this name, which is its subject.
+fn decisions<const W: usize>(
+    strategy: Strategy,
+    target: &Target<W>,
+    source: &str,
+    name: &str,
+) -> (Vec<Decision>, Value) {
+    let parsed = parse(target, source);
+    let subject = parsed.value(name).unwrap();
+    let log = Allocator::new(strategy).decisions(target, &parsed.function, Some(subject)).unwrap();
+    println!("{log:#?}");
+    (log, subject)
 }
 
 mod two_address {
@@ -40,12 +50,16 @@ mod two_address {
 mod class_choice {
     use super::*;
 
-    fn classes_of(source: &str) -> (Option<regdefs::Class>, String) {
-        let parsed = parse(&SYSV, source);
-        let why = Allocator::default().explain(&SYSV, &parsed.function, parsed.value("x").unwrap()).unwrap();
-        let (_, both) = rest_of_line(&why, "%x:").split_once(" prefers ").unwrap();
-        let (preferred, alternate) = both.trim_end_matches('.').split_once(", then ").unwrap();
-        (x86::MACHINE.class(preferred), alternate.into())
+    /// The preferred and the alternate class of `%x`.
+    fn classes_of(source: &str) -> (Option<Class>, Option<Class>) {
+        let (log, subject) = decisions(Strategy::default(), &SYSV, source, "x");
+        let classes = log.iter().find_map(|decision| match *decision {
+            Decision::Classes { value, preferred, alternate } if value == subject => {
+                Some((preferred, alternate))
+            }
+            _ => None,
+        });
+        classes.unwrap()
     }
 
     #[test]
@@ -53,7 +67,7 @@ mod class_choice {
         let (preferred, alternate) = classes_of("%x:i64 = make\ntake %x in Q_REGS\nret");
         assert_eq!(preferred, Some(classes::Q_REGS));
         let is_wider = |class| class != classes::Q_REGS && x86::MACHINE.is_subclass(classes::Q_REGS, class);
-        assert!(alternate == "any register" || x86::MACHINE.class(&alternate).is_some_and(is_wider));
+        assert!(alternate.is_some_and(is_wider), "{alternate:?}");
     }
 
     #[test]
@@ -176,11 +190,13 @@ mod global {
         );
     }
 
-    fn first_to_choose<const W: usize>(target: &regdefs::Target<W>, source: &str, expected: &str) {
-        let parsed = parse(target, source);
-        let value = parsed.value(expected).unwrap();
-        let why = Allocator::new(Strategy::Priority).explain(target, &parsed.function, value).unwrap();
-        assert_eq!(rest_of_line(&why, "Turns: %").split(',').next(), Some(expected));
+    fn first_to_choose<const W: usize>(target: &Target<W>, source: &str, name: &str) {
+        let (log, expected) = decisions(Strategy::Priority, target, source, name);
+        let mut turns = log.iter().filter_map(|decision| match *decision {
+            Decision::Home { value, .. } => Some(value),
+            _ => None,
+        });
+        assert_eq!(turns.next(), Some(expected));
     }
 
     #[test]
@@ -230,13 +246,16 @@ mod global {
 mod coloring {
     use super::*;
 
-    /// The order of the pops, with a `?` after each value that was pushed though it might spill; and the case.
-    fn pops<const W: usize>(target: &regdefs::Target<W>, source: &str) -> (Vec<String>, Case) {
-        let case = Case::new(Strategy::Coloring, target, source);
-        let (function, value) = (&case.parsed.function, case.parsed.value("0").unwrap());
-        let why = Allocator::new(Strategy::Coloring).explain(target, function, value).unwrap();
-        let pushes = rest_of_line(&why, "Pushed: ").replace(" (may spill)", "?").replace('%', "");
-        (pushes.rsplit(", ").map(String::from).collect(), case)
+    /// The pushes of the whole function's colouring, the last first, each with whether it might spill; and the case.
+    fn pops<const W: usize>(target: &Target<W>, source: &str) -> (Vec<(Value, bool)>, Case) {
+        let (log, _) = decisions(Strategy::Coloring, target, source, "0");
+        let outermost = log.iter().take_while(|it| !matches!(it, Decision::Region { header: Some(_), .. }));
+        let mut pushes = Vec::from_iter(outermost.filter_map(|decision| match *decision {
+            Decision::Pushed { value, may_spill } => Some((value, may_spill)),
+            _ => None,
+        }));
+        pushes.reverse();
+        (pushes, Case::new(Strategy::Coloring, target, source))
     }
 
     fn in_a_loop(before: &str, body: &str, after: &str) -> String {
@@ -247,8 +266,8 @@ mod coloring {
     fn the_cheapest_to_spill_is_pushed_first_and_popped_last() {
         let source = in_a_loop("%cold:i64 = make\n%a:i64, %b:i64 = make", "work mod %a, mod %b", "%cold");
         let (order, case) = pops(&only(SYSV, &["rax", "rcx"]), &source);
-        assert_eq!((order[2].as_str(), case.edits_in_loop(1)), ("cold?", vec![]));
-        assert!(!order[..2].concat().contains('?'));
+        assert!(matches!(order[..], [(_, false), (_, false), (last, true)] if last == case.value("cold")));
+        assert_eq!(case.edits_in_loop(1), []);
     }
 
     #[test]
@@ -256,8 +275,9 @@ mod coloring {
         let source =
             |ty| in_a_loop(&format!("%byte:i8 = make\n%other:{ty} = make"), "work mod %other", "%byte");
         let target = only(AVR, &["r25r24"]);
-        assert!(!pops(&target, &source("i8")).0.concat().contains('?'));
-        assert!(pops(&target, &source("i16")).0.contains(&"byte?".into()));
+        assert!(matches!(pops(&target, &source("i8")).0[..], [(_, false), (_, false)]));
+        let (order, case) = pops(&target, &source("i16"));
+        assert!(order.contains(&(case.value("byte"), true)));
     }
 
     #[test]
@@ -268,7 +288,7 @@ mod coloring {
             "",
         );
         let (order, case) = pops(&only(SYSV, &["rax", "rcx", "rdx"]), &source);
-        assert_eq!((order[0].as_str(), case.edits()), ("small", NO_EDITS));
+        assert_eq!((order[0].0, case.edits()), (case.value("small"), NO_EDITS));
     }
 
     #[test]

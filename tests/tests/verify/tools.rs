@@ -1,9 +1,10 @@
 //! The text form, scheduler, frame, explanation and picture, on seeded random functions.
 
 use regdefs::{
-    Allocator, Block, ClientSlot, Code, Constraint, Error, FrameOptions, Function, Inst, Place, RegSet,
+    Allocator, Block, ClientSlot, Code, Constraint, Decision, Error, FrameOptions, Function, Inst, Place,
+    RegSet,
 };
-use regdefs::{Operand, Reg, Site, SlotShape, Strategy, Target, Transfer, check, text};
+use regdefs::{Operand, Reg, Site, SlotShape, Strategy, Target, Transfer, Verdict, check, text};
 
 use crate::targets::for_each_seed;
 
@@ -40,22 +41,27 @@ fn try_tools<const W: usize>(
         insts.flat_map(|inst| function.operands(inst)).filter_map(|operand| operand.value).step_by(7).take(6)
     {
         let why = allocator.explain(target, function, value)?;
-        let home = why.split_once("of the plan it got ").and_then(|(_, rest)| rest.split_once(":\n"));
-        let is_open = home.filter(|home| home.0 != "no home").is_none_or(|(home, verdicts)| {
-            let mut with_costs =
-                verdicts.lines().filter_map(|line| line.split_once(", cost ")?.1.split_once(": "));
-            with_costs.any(|(_, regs)| regs.split(", ").any(|reg| reg == home))
-        });
-        anyhow::ensure!(is_open, "its own home is ruled out:\n{why}");
+        let decisions = allocator.decisions(target, function, Some(value))?;
+        anyhow::ensure!(!decisions.iter().any(rules_out_its_home), "its own home is ruled out:\n{why}");
         let is_in_memory = |inst| allocation.places(inst).iter().any(|place| matches!(place, Place::Slot(_)));
         let uses_memory =
             !allocation.slots().is_empty() || (0..function.inst_count() as u32).map(Inst).any(is_in_memory);
+        let is_spill = |decision: &Decision| matches!(*decision, Decision::Evicted { value: own, to: None, taker, .. } if own == value || taker == Some(value));
         anyhow::ensure!(
-            !why.contains(" was spilled") || uses_memory,
+            !decisions.iter().any(is_spill) || uses_memory,
             "it tells of a spill where there is none:\n{why}"
         );
     }
     Ok(())
+}
+
+/// Whether a web chose a register that its own list of candidates gives as closed to it.
+fn rules_out_its_home(decision: &Decision) -> bool {
+    let Decision::Home { candidates, home: Some(home), .. } = decision else { return false };
+    let is_open = |verdict| {
+        matches!(verdict, Verdict::Free { .. } | Verdict::Destroyed { .. } | Verdict::NotWorthASave { .. })
+    };
+    !candidates.is_empty() && !candidates.iter().any(|it| it.reg == *home && is_open(it.verdict))
 }
 
 /// Lays out a frame and lists the code, or finds that the error is deserved.
