@@ -74,7 +74,7 @@ pub mod text;
 #[cfg(feature = "alloc")]
 pub use {
     allocation::{Allocation, AllocationParts, Edit, InstParts, Place, Root, Save, Slot, Step},
-    allocator::{Allocator, Candidate, Decision, Reason, Strategy, Usage, Verdict, Wish},
+    allocator::{Allocator, Candidate, Decision, Reason, Strategy, Usage, Verdict, Wish, Work},
     calls::{Calls, Entry},
     check::{CheckError, Locations, Stay, check},
     error::{Error, Site},

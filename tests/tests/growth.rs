@@ -1,8 +1,8 @@
-//! The tools around the allocator take memory in proportion to a function, whatever its shape or claims.
+//! The allocator and the tools around it take memory in proportion to a function, whatever its shape or claims.
 //!
 //! It is a program of its own because counting would slow the other tests.
 
-use regdefs::{Allocation, Allocator, Block, Builder, Function, Inst, Locations, Operand, Value};
+use regdefs::{Allocation, Allocator, Block, Builder, Function, Inst, Locations, Operand, Strategy, Value};
 use regdefs::{check, picture, text};
 use regdefs_machines::x86::types::I64;
 use regdefs_tests::shapes::{self, TARGET};
@@ -11,10 +11,18 @@ use regdefs_tests::shapes::{self, TARGET};
 const SIZES: [usize; 2] = [500, 8_000];
 /// Quadratic growth would give 16.
 const MOST_GROWTH_PER_INST: f64 = 2.0;
+/// The interference graph has a limit in proportion to the function, which only the larger size reaches.
+const MOST_GROWTH_IN_COLORING: f64 = 4.0;
 
 type Tool = fn(&Builder, &Allocation);
 
-const TOOLS: [(&str, Tool); 4] = [
+const TOOLS: [(&str, Tool); 8] = [
+    ("fast", |function, _| _ = Allocator::new(Strategy::Fast).run(&TARGET, function).unwrap()),
+    ("priority", |function, _| _ = Allocator::new(Strategy::Priority).run(&TARGET, function).unwrap()),
+    ("coloring", |function, _| _ = Allocator::new(Strategy::Coloring).run(&TARGET, function).unwrap()),
+    ("explain", |function, _| {
+        drop(Allocator::default().explain(&TARGET, function, Value::new(0, I64)).unwrap())
+    }),
     ("check", |function, allocation| check(&TARGET, function, allocation).unwrap()),
     ("locations", |function, allocation| drop(Locations::new(&TARGET, function, allocation).unwrap())),
     ("picture", |function, allocation| drop(picture(&TARGET, function, allocation).unwrap())),
@@ -36,8 +44,9 @@ fn memory_grows_with_the_function() {
                 let bytes = allocation_counter::measure(|| tool(function, allocation)).bytes_total;
                 bytes as f64 / function.inst_count() as f64
             });
+            let most = if tool_name == "coloring" { MOST_GROWTH_IN_COLORING } else { MOST_GROWTH_PER_INST };
             assert!(
-                large <= MOST_GROWTH_PER_INST * small,
+                large <= most * small,
                 "{tool_name} on {shape_name}: {small:.0} bytes an instruction, and then {large:.0}"
             );
         }

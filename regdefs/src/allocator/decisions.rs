@@ -38,6 +38,21 @@ pub enum Decision {
     StoredAtDefs { value: Value },
     /// The prologue can wait until this block.
     SaveBlock { block: Block },
+    /// A value, or the web that it names, would have taken more work than was left in a budget. The allocation is
+    /// still right, but may cost more.
+    BudgetSpent { what: Work, value: Value },
+}
+
+/// The work that has a budget, so that time stays in proportion to the size of a function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Work {
+    /// Past its budget, a value that reaches far counts as live everywhere, and gets no home.
+    Liveness,
+    /// Past its budget, a web with a long range is joined with no other.
+    Coalescing,
+    /// Past its budget, a web with a long range has no turn to choose a home.
+    Planning,
 }
 
 /// How one register stood when a value chose.

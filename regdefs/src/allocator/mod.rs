@@ -25,7 +25,7 @@ use core::fmt;
 
 pub use self::analysis::Usage;
 use self::decisions::Journal;
-pub use self::decisions::{Candidate, Decision, Reason, Verdict, Wish};
+pub use self::decisions::{Candidate, Decision, Reason, Verdict, Wish, Work};
 use self::flags::{FlagAnalysis, FlagFacts, Flags};
 use self::lir::{Lir, Listing, Lowering, Simplifier};
 use self::phases::{Analyses, Job, Phases};

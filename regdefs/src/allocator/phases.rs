@@ -1,10 +1,10 @@
 //! The phases that follow reading, in order. Each takes what it reads by shared reference, and fills in one result.
 
-use alloc::vec::Vec;
+use alloc::{collections::BTreeSet, vec::Vec};
 
 use super::analysis::{Classes, Facts, Liveness, References, Uses, Webs};
 use super::assign::{Assigner, Assignment};
-use super::decisions::{Decision, Journal};
+use super::decisions::{Decision, Journal, Work};
 use super::flags::Flags;
 use super::lir::{BlockId, Lir, Outside, Point, ValueFlags};
 use super::plan::{Order, Plan, Planner};
@@ -89,6 +89,7 @@ impl<const W: usize> Phases<W> {
         let lir = facts.lir;
         if journal.is_on() {
             record_analyses(facts, journal);
+            record_spent_budgets(facts, journal);
         }
         let can_wait = self.mark_known_frame_users(facts, job.options);
         self.framing.reset();
@@ -170,5 +171,15 @@ fn record_analyses(facts: &Facts<'_>, journal: &mut Journal) {
     webs.sort_unstable();
     for web in webs.chunk_by(|a, b| a.0 == b.0).filter(|web| web.len() > 1) {
         journal.record(|| Decision::Web { values: web.iter().map(|member| member.1).collect() });
+    }
+}
+
+#[cold]
+fn record_spent_budgets(facts: &Facts<'_>, journal: &mut Journal) {
+    let conservative = facts.liveness.globals().iter().copied().filter(|&value| facts.is_conservative(value));
+    let unjoined = BTreeSet::from_iter(facts.webs.unaffordable(facts.liveness));
+    let spent = conservative.map(|value| (Work::Liveness, value));
+    for (what, value) in spent.chain(unjoined.into_iter().map(|value| (Work::Coalescing, value))) {
+        journal.record(|| Decision::BudgetSpent { what, value: facts.client(value) });
     }
 }

@@ -4,7 +4,7 @@ mod words;
 
 use alloc::{format, string::String, vec::Vec};
 
-use self::words::Words;
+use self::words::{Words, abridged_lines};
 use crate::text::Printer;
 use crate::{Allocator, Decision, Error, Function, Locations, Site, Target, Value};
 
@@ -12,7 +12,7 @@ impl Allocator {
     /// Allocates the function just as [`run`](Self::run) does, and tells what became of one value: its classes;
     /// in each region, every register's cost or why it was ruled out, and the wishes that decided; where it stays;
     /// what was spilled for it, or it for; and the order in which the plan chose.
-    /// [`decisions`](Self::decisions) gives the same as data.
+    /// Long lists are cut short. [`decisions`](Self::decisions) gives the same as data, in full.
     pub fn explain<const W: usize>(
         &mut self,
         target: &Target<W>,
@@ -37,17 +37,23 @@ impl Allocator {
         if web.len() > 1 {
             text += &format!("Its web is {}.\n", words.names(web.iter().copied()));
         }
+        text += &words::spent_budgets(&decisions, &web);
 
         let regions = Vec::from_iter(decisions.chunk_by(|_, next| !matches!(next, Decision::Region { .. })));
-        let planned = String::from_iter(regions.iter().map(|region| words.plan(region, &web)));
+        let planned = abridged_lines(
+            regions.iter().map(|region| words.plan(region, &web)).filter(|plan| !plan.is_empty()),
+            "regions",
+        );
         text += &if planned.is_empty() { words.first_place(&decisions) } else { planned };
         let locations = Locations::find(target, function, self.allocation(), None, |own, _| own == value)
             .map_err(|error| fault(error.site(), "the checker cannot follow the allocation here"))?;
         text += &words.stays(&locations);
-        text.extend(decisions.iter().filter_map(|decision| words.spill(decision)));
+        text += &abridged_lines(decisions.iter().filter_map(|decision| words.spill(decision)), "spills");
         // The order in the last region in which it had a turn, or else in the whole function.
         let has_turn = |region: &&&[Decision]| {
-            region.iter().any(|it| matches!(it, Decision::Home { value, .. } if web.contains(value)))
+            region
+                .iter()
+                .any(|it| matches!(it, Decision::Home { value, .. } if web.binary_search(value).is_ok()))
         };
         text.extend(regions.iter().rfind(has_turn).or(regions.get(1)).map(|region| words.turns(region)));
         Ok(text)

@@ -4,8 +4,12 @@ use alloc::{collections::BTreeMap, format, string::String, string::ToString, vec
 
 use crate::text::Printer;
 use crate::{
-    Candidate, Class, Decision, Function, Inst, Locations, Place, Reason, Reg, Target, Value, Verdict,
+    Candidate, Class, Decision, Function, Inst, Locations, Place, Reason, Reg, Target, Value, Verdict, Work,
 };
+
+/// Where a list of values, and one of regions, stays or spills, is cut short.
+const MOST_NAMES: usize = 64;
+const MOST_LINES: usize = 32;
 
 pub struct Words<'a, const W: usize, F> {
     pub target: &'a Target<W>,
@@ -117,7 +121,7 @@ impl<const W: usize, F: Function> Words<'_, W, F> {
             }
             (place, only) => format!("It is in {place} at {}.\n", self.inst(only[0])),
         });
-        lines.collect()
+        abridged_lines(lines, "stays")
     }
 
     /// The decision, if the subject lost its last register by it or took another value's.
@@ -148,7 +152,7 @@ impl<const W: usize, F: Function> Words<'_, W, F> {
                 .iter()
                 .filter_map(|it| if let Decision::Home { value, .. } = it { Some(*value) } else { None }),
         );
-        let pushes = joined(region.iter().filter_map(|decision| match *decision {
+        let pushes = abridged(region.iter().filter_map(|decision| match *decision {
             Decision::Pushed { value, may_spill } => {
                 Some(self.name(value) + if may_spill { " (may spill)" } else { "" })
             }
@@ -166,7 +170,7 @@ impl<const W: usize, F: Function> Words<'_, W, F> {
     }
 
     pub fn names(&self, values: impl Iterator<Item = Value>) -> String {
-        joined(values.map(|value| self.name(value)))
+        abridged(values.map(|value| self.name(value)))
     }
 
     fn reg(&self, reg: Reg) -> String {
@@ -180,6 +184,27 @@ impl<const W: usize, F: Function> Words<'_, W, F> {
     fn inst(&self, inst: Inst) -> String {
         format!("{inst} ({})", self.function.inst_name(inst).escape_debug())
     }
+}
+
+/// A sentence for each budget that had nothing left for the subject's web, which is in order.
+pub fn spent_budgets(decisions: &[Decision], web: &[Value]) -> String {
+    let is_spent = |work| {
+        decisions.iter().any(|decision| {
+            matches!(decision, Decision::BudgetSpent { what, value } if *what == work && web.binary_search(value).is_ok())
+        })
+    };
+    let sentences = [
+        (
+            Work::Liveness,
+            "The budget for liveness ran out, so it counts as live everywhere and gets no home.\n",
+        ),
+        (
+            Work::Coalescing,
+            "The budget for coalescing ran out, so its web was not joined with every other that it could be.\n",
+        ),
+        (Work::Planning, "The budget for planning ran out, so it missed a turn to choose a home.\n"),
+    ];
+    sentences.into_iter().filter(|&(work, _)| is_spent(work)).map(|(_, sentence)| sentence).collect()
 }
 
 fn because(reason: Reason) -> &'static str {
@@ -199,4 +224,21 @@ fn because(reason: Reason) -> &'static str {
 
 fn joined(items: impl Iterator<Item = String>) -> String {
     Vec::from_iter(items).join(", ")
+}
+
+fn abridged(mut names: impl Iterator<Item = String>) -> String {
+    let shown = joined(names.by_ref().take(MOST_NAMES));
+    match names.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+/// Each item ends its own line. `what` says what they are.
+pub fn abridged_lines(mut items: impl Iterator<Item = String>, what: &str) -> String {
+    let shown = String::from_iter(items.by_ref().take(MOST_LINES));
+    match items.count() {
+        0 => shown,
+        more => format!("{shown}Further {what}, not shown: {more}.\n"),
+    }
 }

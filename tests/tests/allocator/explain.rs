@@ -108,6 +108,33 @@ fn both_sides_of_a_spill_are_told() {
 }
 
 #[test]
+fn a_huge_function_has_a_short_explanation() {
+    const MOST_BYTES: usize = 30_000;
+    let copies = lines(5000, "%c#:i64 = copy %x\njump -> b#\nb#:");
+    let chain = String::from_iter(
+        (0..5000).map(|at| format!("jump -> b{at}(%p{at})\nb{at}(%p{}:i64):\nop\n", at + 1)),
+    );
+    let shapes = [
+        (format!("%x:i64 = make\n{copies}{}ret %x", lines(5000, "take %c#")), "It is in "),
+        (format!("%x:i64 = make\n{copies}{}ret %x", lines(5000, "inc mod %c#")), " more\n"),
+        (format!("%x:i64 = make\njump -> start(%x)\nstart(%p0:i64):\nop\n{chain}ret %p5000"), " more.\n"),
+        (format!("%x:f64 = make\n{}ret", lines(5000, "call\ntake %x")), "Further stays, not shown: "),
+        (
+            format!(
+                "%x:i64 = make\n{}ret",
+                lines(1000, "jump -> l#\nl#:\ncall %x @rdi\nbranch -> l#, e#\ne#:")
+            ),
+            "It is in ",
+        ),
+    ];
+    for (source, expected) in shapes {
+        let parsed = parse(&SYSV, &source);
+        let why = Allocator::default().explain(&SYSV, &parsed.function, parsed.value("x").unwrap()).unwrap();
+        assert!(why.len() < MOST_BYTES && why.contains(expected), "{} bytes:\n{why}", why.len());
+    }
+}
+
+#[test]
 fn a_value_that_the_function_lacks_is_an_error() {
     let function = parse(&SYSV, "%x:i64 = make\nret %x").function;
     for stranger in [Value::new(9, x86::types::I64), Value::new(0, x86::types::F64)] {

@@ -1,25 +1,65 @@
 //! Functions that are large enough in one way to exhaust a work budget.
 
-use regdefs::{Allocator, Block, Error, Operand, Type, Value, check, text};
+use regdefs::{
+    Allocator, Block, Decision, Error, Function, Operand, Strategy, Target, Type, Value, Work, check, text,
+};
+use regdefs_machines::x86::types::I64;
+use regdefs_tests::shapes::TARGET;
 
 use crate::program::{BlockData, InstData, Program};
 use crate::regressions::allocates;
 use crate::targets::{TOY, for_each_seed, toy};
 
-/// Puts blocks ahead of the entry that spend the budgets of liveness, the plan and the colouring on
-/// thousands of values that cross thousands of edges.
+/// The strategies that have every budget.
+const PLANNERS: [Strategy; 2] = [Strategy::Priority, Strategy::Coloring];
+
+/// Puts blocks ahead of a function's entry, with values of this type.
+type Prefix = fn(&mut Program, Type);
+
+/// Each budget, with a prefix that spends it.
+const SPENDERS: [(Work, Prefix); 3] =
+    [(Work::Liveness, add_crowd), (Work::Coalescing, add_tangle), (Work::Planning, add_queue)];
+
+/// For liveness: thousands of values that cross thousands of edges. They leave room in their last word of 64
+/// for some of the function's own.
 fn add_crowd(program: &mut Program, ty: Type) {
-    let values = add_values(program, ty, 4096);
-    let (first, last) = (add_block(program), add_block(program));
-    for &value in &values {
-        program.push(first, InstData::new([Operand::write(value).or_memory()]));
-        program.push(last, InstData::new([Operand::read(value).or_memory()]));
-    }
-    program.blocks[first].edges = vec![(Block(last as u32), Vec::new()); 2400];
+    let (first, last) = add_live_values(program, ty, 4090);
+    program.blocks[first].edges = vec![(Block(last as u32), Vec::new()); 4000];
     lead_in(program, first, last);
 }
 
-/// Likewise for webs: values of many segments that all meet, and hot edges that try to join every pair.
+/// Also for liveness: thousands of values that cross thousands of blocks.
+fn add_chain(program: &mut Program, ty: Type) {
+    let (first, last) = add_live_values(program, ty, 4000);
+    let mut next = last;
+    for _ in 0..8000 {
+        let (block, local) = (add_block(program), add_values(program, ty, 1)[0]);
+        program.push(block, InstData::new([Operand::write(local)]));
+        jump(program, block, next);
+        next = block;
+    }
+    program.blocks[first].edges = vec![(Block(next as u32), Vec::new())];
+    lead_in(program, first, last);
+}
+
+/// For the plan: thousands of long ranges that cross one edge.
+fn add_queue(program: &mut Program, ty: Type) {
+    let (first, last) = add_live_values(program, ty, 6144);
+    program.blocks[first].edges = vec![(Block(last as u32), Vec::new())];
+    lead_in(program, first, last);
+}
+
+/// A block that defines values, and one that reads them.
+fn add_live_values(program: &mut Program, ty: Type, count: usize) -> (usize, usize) {
+    let (first, last) = (add_block(program), add_block(program));
+    for value in add_values(program, ty, count) {
+        program.push(first, InstData::new([Operand::write(value)]));
+        program.push(last, InstData::new([Operand::read(value)]));
+    }
+    (first, last)
+}
+
+/// For coalescing: values of many segments that all meet, and hot edges that try to join every pair.
 fn add_tangle(program: &mut Program, ty: Type) {
     let mut values = add_values(program, ty, 8);
     let (first, last) = (add_block(program), add_block(program));
@@ -47,12 +87,34 @@ fn add_block(program: &mut Program) -> usize {
     program.blocks.len() - 1
 }
 
+/// Makes a new entry that leads to `first`, ends that block, and leads from `last` to the old entry.
 fn lead_in(program: &mut Program, first: usize, last: usize) {
-    program.blocks[last].edges.push((Block(program.entry), Vec::new()));
-    program.entry = first as u32;
-    for block in [first, last] {
-        program.push(block, InstData { is_terminator: true, ..InstData::default() });
-    }
+    jump(program, last, program.entry as usize);
+    program.push(first, InstData { is_terminator: true, ..InstData::default() });
+    let entry = add_block(program);
+    program.blocks[entry].frequency = Some(1.0);
+    jump(program, entry, first);
+    program.entry = entry as u32;
+}
+
+fn jump(program: &mut Program, from: usize, to: usize) {
+    program.blocks[from].edges.push((Block(to as u32), Vec::new()));
+    program.push(from, InstData { is_terminator: true, ..InstData::default() });
+}
+
+/// The values for which a budget had nothing left.
+fn refused<const W: usize>(
+    allocator: &mut Allocator,
+    target: &Target<W>,
+    program: &Program,
+    work: Work,
+) -> Vec<Value> {
+    let decisions = allocator.decisions(target, program, None).unwrap();
+    let values = decisions.iter().filter_map(|decision| match *decision {
+        Decision::BudgetSpent { what, value } if what == work => Some(value),
+        _ => None,
+    });
+    values.collect()
 }
 
 #[test]
@@ -60,20 +122,89 @@ fn functions_are_right_past_each_budget() {
     for_each_seed!(16, |Trial { target, generator, seed, allocators, .. }| {
         let ty = generator.types[0];
         let mut program = generator.function();
-        if seed % 8 == 1 {
-            add_crowd(&mut program, ty)
-        } else {
-            add_tangle(&mut program, ty)
+        // The tangle is by far the smallest.
+        let (work, prefix) = SPENDERS[[1, 0, 1, 2, 1, 1, 1, 1][seed as usize % 8]];
+        prefix(&mut program, ty);
+        allocators.judge(target, &program, seed, |result| result.map_err(|error| error.to_string()))?;
+        if refused(&mut Allocator::default(), target, &program, work).is_empty() {
+            return Err(format!("the budget for {work:?} did not run out"));
         }
-        allocators.judge(target, &program, seed, |result| result.map_err(|error| error.to_string()))
+        Ok(())
     });
 }
 
+/// Two hot loops in a row, blocks 1 and 3. Each fits in registers, but only if the other's values make way.
+/// Each trip reads every value `reads` times.
+fn two_loops(reads: usize) -> Program {
+    let names = |name: &str, suffix: &str| list(10, |index| format!("%{name}{index}{suffix}"));
+    let hot_loop = |name: &str, exit: &str| {
+        let (param, next) = (format!("{name}_now"), format!("{name}_next"));
+        let steps = (0..10).map(|index| format!("%{next}{index}:i64 = step %{param}{index}\n"));
+        format!(
+            "jump -> {name}({})\n{name}({}) frequency 1000:\n{}{}branch -> {name}({}), {exit}\n{exit} frequency 1:\n",
+            names(name, ""),
+            names(&param, ":i64"),
+            format!("take {}\n", names(&param, "")).repeat(reads),
+            String::from_iter(steps),
+            names(&next, ""),
+        )
+    };
+    let source = format!(
+        "entry frequency 1:\n{} = make\n{} = make\n{}op\n{}take {}\nret {}",
+        names("a", ":i64"),
+        names("b", ":i64"),
+        hot_loop("a", "between"),
+        hot_loop("b", "exit"),
+        names("a_next", ""),
+        names("b_next", ""),
+    );
+    Program::of(&text::parse(&TARGET, &source).unwrap().function)
+}
+
 #[test]
-fn rough_liveness_loads_from_no_slot_that_is_never_written() {
+fn a_budget_that_runs_out_hurts_only_the_code_that_spent_it() {
+    for (work, prefix) in SPENDERS.into_iter().chain([(Work::Liveness, add_chain as Prefix)]) {
+        for (strategy, reads) in PLANNERS.into_iter().flat_map(|strategy| [(strategy, 1), (strategy, 200)]) {
+            let (mut program, mut allocator) = (two_loops(reads), Allocator::new(strategy));
+            let case = format!("{work:?}, {strategy:?}, {reads} reads");
+            assert_eq!(refused(&mut allocator, &TARGET, &program, work), [], "{case}");
+            prefix(&mut program, I64);
+            assert_ne!(refused(&mut allocator, &TARGET, &program, work), [], "{case}");
+
+            let allocation = allocator.run(&TARGET, &program).unwrap();
+            for body in [Block(1), Block(3)] {
+                assert_eq!(program.successors(body).next(), Some(body));
+                let around =
+                    program.insts(body).flat_map(|inst| [allocation.before(inst), allocation.after(inst)]);
+                let edits = Vec::from_iter(around.chain([allocation.on_edge(body, 0)]).flatten());
+                assert!(edits.is_empty(), "{case}: {body} has {edits:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_explanation_names_a_budget_only_for_a_value_that_it_hurt() {
+    for ((work, prefix), name) in SPENDERS.into_iter().zip(["liveness", "coalescing", "planning"]) {
+        let (mut program, mut allocator) = (two_loops(1), Allocator::default());
+        let last_result = program.args(Block(3), 0).last().unwrap();
+        prefix(&mut program, I64);
+        let hurt = refused(&mut allocator, &TARGET, &program, work)[0];
+        let sentence = format!("The budget for {name} ran out");
+        for (value, is_told) in [(hurt, true), (last_result, false)] {
+            let why = allocator.explain(&TARGET, &program, value).unwrap();
+            assert_eq!(why.contains(&sentence), is_told, "{why}");
+        }
+    }
+}
+
+#[test]
+fn conservative_liveness_loads_from_no_slot_that_is_never_written() {
     let source = "op -> set, join\nset:\n%a:i32 = op\njump -> join\njoin frequency 1000:\nop\njump -> last\nlast:\n%a = op\nret %a";
     let mut program = Program::of(&text::parse(&TOY, source).unwrap().function);
     add_crowd(&mut program, toy::types::I32);
+    let conservative = refused(&mut Allocator::default(), &TOY, &program, Work::Liveness);
+    assert!(conservative.contains(&Value::new(0, toy::types::I32)));
     check(&TOY, &program, Allocator::default().run(&TOY, &program).unwrap()).unwrap();
 }
 

@@ -41,6 +41,8 @@ pub struct Webs {
     /// Edges and ties by descending frequency.
     queue: Vec<u64>,
     work_left: usize,
+    /// The webs that there was no work left to join.
+    unaffordable: Vec<WebId>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -104,6 +106,11 @@ impl Webs {
         &self.links
     }
 
+    /// A value of each web that the budget kept apart from another, perhaps more than once.
+    pub fn unaffordable(&self, liveness: &Liveness) -> impl Iterator<Item = ValueId> {
+        self.unaffordable.iter().map(|web| liveness.globals()[GlobalId::new(web.index())])
+    }
+
     /// Makes each global a web of its own.
     pub fn separate(&mut self, lir: &Lir, liveness: &Liveness, uses: &Uses) {
         self.of_value.refill(lir.values.len(), Membership::default());
@@ -116,6 +123,7 @@ impl Webs {
         self.ranges
             .fill(self.parents.len(), uses.segments(), |segment| self.of_value[segment.value].web.unwrap());
         self.links.clear();
+        self.unaffordable.clear();
         self.is_coalesced = false;
     }
 
@@ -197,7 +205,11 @@ impl Webs {
         let length = self.range(shorter).len();
         let is_affordable = self.work_left > 0
             || (length <= SHORT_RANGE && self.range(longer).len() <= SHORT_RANGE * SHORT_RANGE);
-        if self.known_rivals[a] == b.into() || self.known_rivals[b] == a.into() || !is_affordable {
+        if self.known_rivals[a] == b.into() || self.known_rivals[b] == a.into() {
+            return false;
+        }
+        if !is_affordable {
+            self.unaffordable.push(longer);
             return false;
         }
         self.work_left = self.work_left.saturating_sub(length);

@@ -25,7 +25,7 @@ use self::pieces::{PieceId, Pieces, Wanted};
 pub use self::pressure::{Load, Pools};
 use self::pressure::{POOLS, Pressure};
 use super::analysis::{Facts, WebId};
-use super::decisions::{Decision, Journal};
+use super::decisions::{Decision, Journal, Work};
 use super::lir::{BlockId, Lir, LoopId, MAX_LOOP_HEIGHT};
 use super::regfile::{Mask, Rank};
 use super::table::{EntityRef, Position, Span, Table, heaviest_first, index_in, indices};
@@ -378,6 +378,8 @@ impl<const W: usize> Planner<W> {
         journal: &mut Journal,
     ) {
         if !self.can_afford(id) {
+            let value = self.pieces.all()[id].value;
+            journal.record(|| Decision::BudgetSpent { what: Work::Planning, value: facts.client(value) });
             return;
         }
         let crossing = self.chooser.crossing(facts, &self.pieces, id);
