@@ -13,7 +13,7 @@ pub use self::liveness::{LiveIn, Liveness};
 pub use self::ranges::Segment;
 pub use self::references::References;
 pub use self::usage::{Usage, usage};
-pub use self::uses::Uses;
+pub use self::uses::{Pin, Uses};
 pub use self::webs::{Link, WebId, Webs};
 use super::flags::{Anchor, Flags, Harm};
 use super::lir::{Edge, Lir, ValueId};

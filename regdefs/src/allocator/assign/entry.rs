@@ -379,33 +379,54 @@ impl<'a, const W: usize> Seating<'a, W> {
         }
     }
 
-    /// Without a plan, a header keeps what arrives and will be used.
-    fn unplanned_header(&mut self, id: LoopId, ballots: &Ballots<W>) {
-        let (facts, lir) = (self.facts, self.facts.lir);
+    /// Without a plan of its own, a header seats what has a home there, and then keeps what arrives and will be used.
+    fn unplanned_header(&mut self, id: LoopId, ballots: &mut Ballots<W>) {
+        let (facts, lir, plan) = (self.facts, self.facts.lir, (self.facts, self.plan, self.framing));
         let points = lir.points_in(lir.loops[id].blocks);
         let is_small = points.len() <= SMALL_LOOP && self.state.cursor.clobber_point() >= points.end;
+        let (now, entries) = (self.now, ballots.total);
+        let is_dirty = |value, arrives_dirty| {
+            // A value that no op has yet had is a parameter, unless it was in its home all along.
+            let is_param = facts.uses.of(value).first >= now && !lir.values[value].is(ValueFlags::HOMED);
+            is_param
+                || lir.values[value].is(ValueFlags::REDEFINED)
+                || (arrives_dirty && (is_small || is_stored_cheaply(plan, value, entries)))
+        };
+        if !self.plan.is_empty() {
+            let live = facts
+                .liveness
+                .entries(self.block)
+                .flat_map(|entry| facts.liveness.values_in(entry.word, entry.live_in));
+            for value in
+                live.chain(facts.uses.params(lir, self.block)).filter(|&value| !facts.is_conservative(value))
+            {
+                let (home, ballot) = (self.chooser().home(value), ballots.of(value));
+                if home.reg.is_some()
+                    && (facts.uses.of(value).first >= now || self.state.cursor.next(value) < points.end)
+                {
+                    self.try_seat(
+                        value,
+                        home.reg.expand(),
+                        is_dirty(value, ballot.is_some_and(|ballot| ballot.dirty > 0.0)),
+                    );
+                }
+            }
+        }
+        // What the plan has left without a home would not last for a whole trip.
+        let horizon = if self.plan.is_empty() {
+            points.end
+        } else {
+            self.state.cursor.block().end.min(self.state.cursor.clobber_point())
+        };
         for &Ballot { value, reg, dirty, .. } in
             ballots.all.iter().filter(|ballot| !facts.is_conservative(ballot.value))
         {
-            let life = facts.uses.of(value);
-            // A value that no op has yet had is a parameter, unless it was in its home all along.
-            let is_param = life.first >= self.now && !lir.values[value].is(ValueFlags::HOMED);
-            let changes = is_param || lir.values[value].is(ValueFlags::REDEFINED);
-            let is_dirty = changes
-                || (dirty > 0.0
-                    && (is_small
-                        || is_stored_cheaply((facts, self.plan, self.framing), value, ballots.total)));
-            if (self.state.cursor.next(value) < points.end || is_small)
-                && !self.try_seat(
-                    value,
-                    facts
-                        .acceptable::<W>(value)
-                        .member(reg)
-                        .filter(|&it| facts.preferred::<W>(value).has(it)),
-                    is_dirty,
-                )
-            {
-                self.seat_anywhere(value, !self.chooser().unpaid(), is_dirty);
+            if self.state.cursor.next(value) < horizon || is_small {
+                let (start, is_dirty) =
+                    (facts.preferred::<W>(value).member(reg), is_dirty(value, dirty > 0.0));
+                if !self.try_seat(value, start, is_dirty) {
+                    self.seat_anywhere(value, !self.chooser().unpaid(), is_dirty);
+                }
             }
         }
     }

@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 use super::homes::Homes;
 use super::occupancy::{Occupancy, words};
 use super::pieces::{Piece, PieceId, Pieces, Wanted};
-use crate::allocator::analysis::{Facts, Segment};
+use crate::allocator::analysis::{Facts, Pin, Segment};
 use crate::allocator::decisions::{Candidate, Decision, Reason, Verdict, Wish as LoggedWish};
 use crate::allocator::lir::{ClobberId, Point};
 use crate::allocator::regfile::{Mask, Rank, TypeId};
@@ -31,6 +31,7 @@ pub struct Region<const W: usize> {
     pub saves: f32,
     /// Whether it is a hot loop whose values fit, so that none may go to memory at any price.
     pub is_promised: bool,
+    pub is_loop: bool,
     /// The registers that the plan of the code around it has given away at its header.
     pub held_outside: Mask<W>,
 }
@@ -64,9 +65,9 @@ pub struct Crossing<const W: usize> {
 
 #[derive(Default)]
 pub struct HomeChooser<const W: usize> {
-    /// For each point, how many clobbers and how many pins precede it.
+    /// For each point, how many clobbers precede it.
     clobbers_before: Table<Point, ClobberId>,
-    pins_before: Table<Point, u32>,
+
     /// For each clobber, the summed frequency of those before it.
     frequency_before: Table<ClobberId, f64>,
     /// For each 64 points, the registers that some value would like there.
@@ -86,13 +87,11 @@ impl<const W: usize> HomeChooser<W> {
             self.frequency_before.push(self.frequency_before[id] + f64::from(clobber.frequency));
         }
         self.clobbers_before.grow(lir.ops.len() + 1, lir.clobbers.next_key());
-        self.pins_before.clear();
+
         refill(&mut self.claims, lir.ops.len().div_ceil(64), Mask::EMPTY);
-        for (index, pin) in pins.iter().enumerate() {
-            self.pins_before.grow(pin.point.index() + 1, index as u32);
+        for pin in pins {
             self.claims[pin.point.index() / 64] |= facts.run(lir.ops[pin.op].value, pin.start);
         }
-        self.pins_before.grow(lir.ops.len() + 1, pins.len() as u32);
     }
 
     #[inline(always)]
@@ -190,11 +189,16 @@ impl<const W: usize> HomeChooser<W> {
         }
     }
 
+    fn pins_in<'a>(facts: &Facts<'a>, points: Span<Point>) -> &'a [Pin] {
+        let pins = &facts.uses.pins()[facts.uses.pins().partition_point(|pin| pin.point < points.start)..];
+        &pins[..pins.partition_point(|pin| pin.point < points.end)]
+    }
+
     /// The registers that operands name at these points.
-    pub fn demanded(&self, facts: &Facts<'_>, points: Span<Point>) -> Mask<W> {
-        let pins = &facts.uses.pins()
-            [self.pins_before[points.start] as usize..self.pins_before[points.end] as usize];
-        pins.iter().fold(Mask::EMPTY, |all, pin| all | facts.run(facts.lir.ops[pin.op].value, pin.start))
+    pub fn demanded(facts: &Facts<'_>, points: Span<Point>) -> Mask<W> {
+        Self::pins_in(facts, points)
+            .iter()
+            .fold(Mask::EMPTY, |all, pin| all | facts.run(facts.lir.ops[pin.op].value, pin.start))
     }
 
     /// The latest choice, for the log.
@@ -312,10 +316,10 @@ impl<const W: usize> HomeChooser<W> {
     fn wish_to_avoid_others(&mut self, scene: &Scene<'_, W>, id: PieceId, ty: TypeId) {
         let (facts, piece) = (scene.facts, &scene.pieces.all()[id]);
         let (lir, copy) = (facts.lir, facts.prices(piece.value).copy);
-        let (mut claimed, mut pins_left, mut length) = (Mask::EMPTY, MAX_PINS, 0);
+        let (mut claimed, mut pins_left, mut length) =
+            (Mask::EMPTY, if scene.region.is_loop { MAX_PINS } else { 0 }, 0);
         for segment in scene.pieces.segments(id) {
-            let pins = &facts.uses.pins()
-                [self.pins_before[segment.start] as usize..self.pins_before[segment.end] as usize];
+            let pins = if pins_left == 0 { &[] } else { Self::pins_in(facts, segment.points()) };
             for pin in pins.iter().take(pins_left) {
                 let value = lir.ops[pin.op].value;
                 if facts.webs.bound_for(value) != Some(piece.web) {

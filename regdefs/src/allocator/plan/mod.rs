@@ -14,6 +14,7 @@ mod homes;
 mod occupancy;
 mod pieces;
 mod pressure;
+mod relief;
 
 use alloc::vec::Vec;
 
@@ -24,6 +25,7 @@ pub use self::occupancy::Occupancy;
 use self::pieces::{PieceId, Pieces, Wanted};
 pub use self::pressure::{Load, Pools};
 use self::pressure::{POOLS, Pressure};
+use self::relief::Relief;
 use super::analysis::{Facts, WebId};
 use super::decisions::{Decision, Journal, Work};
 use super::lir::{BlockId, Lir, LoopId, MAX_LOOP_HEIGHT};
@@ -141,6 +143,7 @@ fn is_hot(lir: &Lir, id: LoopId) -> bool {
 pub struct Planner<const W: usize> {
     pieces: Pieces,
     pressure: Pressure,
+    relief: Relief,
     chooser: HomeChooser<W>,
     coloring: Coloring<W>,
     /// The homes in the code around the region in hand.
@@ -210,6 +213,7 @@ impl<const W: usize> Planner<W> {
             entries,
             saves: task.saves,
             is_promised: false,
+            is_loop: false,
             held_outside: Mask::EMPTY,
         };
         self.give_homes(task, &region, plan, journal);
@@ -230,13 +234,25 @@ impl<const W: usize> Planner<W> {
         journal: &mut Journal,
     ) -> LoopPlan<W> {
         let (facts, lir, blocks) = (task.facts, task.facts.lir, task.facts.lir.loops[id].blocks);
+        let header = Some(lir.blocks[blocks.start].client);
+        // The plan around a crowded loop has weighed the loop's uses already. Planning it anew pays most where it is
+        // simple, and takes longest where it is not.
+        let is_simple = lir.loops[id].height == 0 && lir.clobbers_in(blocks).is_empty();
+        if task.order == Order::Priority
+            && !is_simple
+            && self.pressure.is_plainly_crowded(facts, &plan.pools, id)
+        {
+            journal.record(|| Decision::Region { header, is_crowded: true });
+            return LoopPlan::default();
+        }
         self.pieces.collect(facts, blocks, true);
         let mut headroom = self.pressure.measure(facts, &plan.pools, id, &self.pieces);
         let (is_crowded, crowded_pools) =
             (headroom.iter().any(|&left| left < 0), headroom.map(|left| left < 0));
-        journal.record(|| Decision::Region { header: Some(lir.blocks[blocks.start].client), is_crowded });
-        for pool in (0..POOLS).filter(|&pool| crowded_pools[pool]) {
-            self.pressure.relieve(facts, &plan.pools, (id, pool), &mut self.pieces, journal);
+        journal.record(|| Decision::Region { header, is_crowded });
+
+        for pool in (0..POOLS).filter(|&pool| crowded_pools[pool] && is_simple) {
+            self.relief.relieve(facts, (&plan.pools, &self.pressure), (id, pool), &mut self.pieces, journal);
         }
         let points = lir.points_in(blocks);
         if is_crowded || !self.inherit(facts) {
@@ -248,6 +264,7 @@ impl<const W: usize> Planner<W> {
                 entries: lir.entry_frequency(id),
                 saves: task.saves,
                 is_promised,
+                is_loop: true,
                 held_outside,
             };
             plan.occupancy.release(all, points);
@@ -264,14 +281,16 @@ impl<const W: usize> Planner<W> {
             });
         }
 
-        let (first, mut taken) = (plan.tenants.next_key(), self.chooser.demanded(facts, points));
+        let (first, mut taken) = (plan.tenants.next_key(), HomeChooser::demanded(facts, points));
         for (piece_id, piece) in self.pieces.all().entries() {
             let first_segment =
                 self.pieces.segments(piece_id).first().filter(|segment| segment.start == points.start);
-            let at_header = first_segment.filter(|_| piece.is_resident).map(|segment| segment.value);
-            let first_visit =
-                self.pieces.visits(piece_id).next().map_or(points.end, |visit| visit.core.start);
-            let next_trip = at_header.map(|_| first_visit).into();
+            let is_resident = piece.is_resident
+                && (piece.home.is_some()
+                    || is_simple
+                    || !crowded_pools[plan.pools.need(facts, piece.value).0]);
+            let at_header = first_segment.filter(|_| is_resident).map(|segment| segment.value);
+            let next_trip = at_header.map(|_| piece.first.min(points.end)).into();
             let home = Home {
                 reg: piece.home,
                 region: id.into(),

@@ -6,7 +6,7 @@ use core::ops::Range;
 
 use crate::allocator::analysis::{Facts, Link, Segment, WebId};
 use crate::allocator::lir::{BlockId, Op, OpFlags, Point, ValueId};
-use crate::allocator::regfile::{Prices, Rank, SetId, TypeId};
+use crate::allocator::regfile::{Rank, SetId, TypeId};
 use crate::allocator::table::{PackedOption, Position, Span, Table, indices};
 
 /// What a use counts for if the block has used the value since its last call. Without a home, the value is then
@@ -17,7 +17,7 @@ const DEMANDS_SEARCHED: usize = 8;
 
 indices! {
     PieceId = "piece";
-    VisitId = "visit";
+
     DemandId = "demand";
 }
 
@@ -27,7 +27,7 @@ pub struct Pieces {
     /// A web's piece, if that piece names the web too.
     of_web: Table<WebId, PieceId>,
     segments: Vec<Segment>,
-    visits: Table<VisitId, Visit>,
+
     demands: Table<DemandId, Demand>,
     /// The classes of several registers that operands ask for, each with how often.
     narrow_classes: Vec<(TypeId, SetId, f32)>,
@@ -53,21 +53,13 @@ pub struct Piece {
     /// The frequency of the calls that it survives in its home.
     pub crossings: f32,
     segments: Range<u32>,
-    first_visit: PackedOption<VisitId>,
-    latest_visit: PackedOption<VisitId>,
+    /// Its first op in the region, or [`Point::NEVER`].
+    pub first: Point,
+    /// How often it is read and written, by the [`kind`] of op.
+    counts: [f32; 4],
+    /// The points of its latest op, and of its latest def.
+    latest: [Point; 2],
     first_demand: PackedOption<DemandId>,
-}
-
-/// A piece's occurrences in one block.
-#[derive(Clone, Copy)]
-pub struct Visit {
-    pub block: BlockId,
-    /// From just before the first to just after the last. Here it needs a register whatever the plan says.
-    pub core: Span<Point>,
-    /// What the first costs if the value is in memory.
-    pub first_price: f32,
-    has_def: bool,
-    next: PackedOption<VisitId>,
 }
 
 /// What it costs a piece not to be where something else is.
@@ -110,10 +102,10 @@ impl Pieces {
         &self.segments[range.start as usize..range.end as usize]
     }
 
-    pub fn visits(&self, id: PieceId) -> impl Iterator<Item = &Visit> {
-        let first = self.all[id].first_visit.expand();
-        core::iter::successors(first, |&visit| self.visits[visit].next.expand())
-            .map(|visit| &self.visits[visit])
+    /// The piece of a value, if the region has one.
+    #[inline(always)]
+    pub fn of(&self, web: WebId) -> Option<PieceId> {
+        Some(self.of_web[web]).filter(|&id| self.all.get(id).is_some_and(|piece| piece.web == web))
     }
 
     #[inline(always)]
@@ -147,30 +139,43 @@ impl Pieces {
         (self.all[id].segments, self.all[id].is_cut) = (first..self.segments.len() as u32, true);
     }
 
-    /// Constants have pieces only if `is_loop`: elsewhere they are best made where they are needed.
+    /// Constants have a benefit only if `is_loop`: elsewhere they are best made where they are needed.
     pub fn collect(&mut self, facts: &Facts<'_>, blocks: Span<BlockId>, is_loop: bool) {
         let (lir, points) = (facts.lir, facts.lir.points_in(blocks));
         self.all.clear();
         self.segments.clear();
-        self.visits.clear();
+
         self.demands.clear();
         self.narrow_classes.clear();
         self.of_web.grow(facts.webs.count(), PieceId::default());
         for block in blocks.iter() {
             let (frequency, points) = (lir.blocks[block].frequency, lir.points_of(block));
-            let (mut latest_gap, mut inst_start) = (points.start, points.start);
+            let mut latest_gap = points.start;
             for (point, op) in points.iter().zip(&lir.ops[points]) {
-                latest_gap = if op.is(OpFlags::CLOBBER) { point } else { latest_gap };
-                inst_start = if op.is(OpFlags::FIRST) { point } else { inst_start };
-                if let Some(web) = facts.webs.of(op.value)
-                    && (op.starts != SetId::EMPTY || op.is(OpFlags::OUTSIDE))
+                if op.is(OpFlags::NARROW | OpFlags::FEEDS | OpFlags::TIED)
+                    && !op.flags.contains(OpFlags::DEF | OpFlags::TIED)
                     && !op.is(OpFlags::IMMEDIATE)
-                    && (is_loop || !lir.is_constant(op.value))
+                    && facts.uses.at(point).goal.is_some()
                 {
-                    self.occurrence(facts, web, (block, frequency), (point, op), [inst_start, latest_gap]);
-                }
-                if op.is(OpFlags::NARROW | OpFlags::TIED | OpFlags::FEEDS) {
                     self.demand_of(facts, point, op, frequency, is_loop);
+                }
+                let Some(web) = facts.webs.of(op.value) else {
+                    latest_gap = if op.is(OpFlags::CLOBBER) { point } else { latest_gap };
+                    continue;
+                };
+                if !needs_register(op) {
+                    continue;
+                }
+                let (id, is_def) = (self.piece(web, op.value), op.is(OpFlags::DEF));
+                let piece = &mut self.all[id];
+                let is_repeat =
+                    if is_def { piece.latest[1] > points.start } else { piece.latest[0] > latest_gap };
+                piece.counts[kind(op)] += if is_repeat { frequency * REPEAT_SHARE } else { frequency };
+                (piece.first, piece.latest[0], piece.latest[usize::from(is_def)]) =
+                    (piece.first.min(point), point, point);
+                if op.is(OpFlags::NARROW) {
+                    // The value whose operands ask for a class stands for the web.
+                    piece.value = op.value;
                 }
             }
         }
@@ -182,6 +187,19 @@ impl Pieces {
             }
         }
         for piece in self.all.iter_mut() {
+            let (is_constant, [reads, writes, reads_in_memory, writes_in_memory]) =
+                (lir.is_constant(piece.value), piece.counts);
+            let prices = facts.prices(piece.value);
+            if !is_constant {
+                piece.use_benefit += reads * prices.load + reads_in_memory * prices.read_in_memory();
+                piece.def_benefit += writes * prices.store + writes_in_memory * prices.write_in_memory();
+            } else if is_loop {
+                piece.use_benefit += (reads + reads_in_memory) * prices.remat();
+            } else {
+                continue;
+            }
+            piece.accesses += reads + writes + reads_in_memory + writes_in_memory;
+            piece.changes |= piece.latest[1] != Point::default();
             let (range, first) = (facts.webs.range(piece.web), self.segments.len() as u32);
             if is_loop {
                 let inside = range[range.partition_point(|segment| segment.end <= points.start)..].iter();
@@ -201,8 +219,7 @@ impl Pieces {
 
     #[inline(always)]
     fn piece(&mut self, web: WebId, value: ValueId) -> PieceId {
-        let known = self.of_web[web];
-        if self.all.get(known).is_some_and(|piece| piece.web == web) {
+        if let Some(known) = self.of(web) {
             return known;
         }
         self.of_web[web] = self.all.push(Piece {
@@ -217,66 +234,19 @@ impl Pieces {
             home: None.into(),
             crossings: 0.0,
             segments: 0..0,
-            first_visit: None.into(),
-            latest_visit: None.into(),
+            first: Point::NEVER,
+            counts: [0.0; 4],
+            latest: [Point::default(); 2],
             first_demand: None.into(),
         });
         self.of_web[web]
     }
 
-    #[inline(always)]
-    fn occurrence(
-        &mut self,
-        facts: &Facts<'_>,
-        web: WebId,
-        (block, frequency): (BlockId, f32),
-        (point, op): (Point, &Op),
-        [inst_start, latest_gap]: [Point; 2],
-    ) {
-        let id = self.piece(web, op.value);
-        let (piece, is_def) = (&mut self.all[id], op.is(OpFlags::DEF));
-        let price = price_in_memory(facts.prices(op.value), op, facts.lir.is_constant(op.value));
-        let end = point.plus(is_def.into());
-        let is_repeat = match piece.latest_visit.expand().filter(|&visit| self.visits[visit].block == block) {
-            Some(visit) => {
-                let visit = &mut self.visits[visit];
-                let is_repeat = if is_def { visit.has_def } else { visit.core.end >= latest_gap };
-                (visit.core.end, visit.has_def) = (end, visit.has_def | is_def);
-                is_repeat
-            }
-            None => {
-                let start =
-                    if op.is(OpFlags::DEF | OpFlags::OR_MEMORY) { point } else { inst_start.minus(1) };
-                let visit = Visit {
-                    block,
-                    core: Span::new(start, end),
-                    first_price: price,
-                    has_def: is_def,
-                    next: None.into(),
-                };
-                let visit = self.visits.push(visit).into();
-                match core::mem::replace(&mut piece.latest_visit, visit).expand() {
-                    Some(previous) => self.visits[previous].next = visit,
-                    None => piece.first_visit = visit,
-                }
-                false
-            }
-        };
-        let frequency = if is_repeat { frequency * REPEAT_SHARE } else { frequency };
-        *(if is_def { &mut piece.def_benefit } else { &mut piece.use_benefit }) += frequency * price;
-        piece.accesses += frequency;
-        piece.changes |= is_def;
-        // The value whose operands ask for a class stands for the web.
-        piece.value = if op.is(OpFlags::NARROW) { op.value } else { piece.value };
-    }
-
     /// Notes what an op asks of its own web, of the web that its value flows into, or of one that flows into it.
-    #[inline(never)]
+    #[inline(always)]
     fn demand_of(&mut self, facts: &Facts<'_>, point: Point, op: &Op, frequency: f32, is_loop: bool) {
         let (lir, occurrence) = (facts.lir, facts.uses.at(point));
-        if op.flags.contains(OpFlags::DEF | OpFlags::TIED) || op.is(OpFlags::IMMEDIATE) {
-            return;
-        }
+
         let mut starts = op.starts;
         if !op.is(OpFlags::NARROW) {
             let def = point.plus(op.tie_distance.into());
@@ -317,7 +287,7 @@ impl Pieces {
             return;
         };
         let is_edge = facts.lir.ops[link.points[1]].is_gap();
-        let has_piece = |web: WebId| self.all.get(self.of_web[web]).is_some_and(|piece| piece.web == web);
+        let has_piece = |web| self.of(web).is_some();
         if input == output || !(is_edge || (has_piece(input) && has_piece(output))) {
             return;
         }
@@ -346,20 +316,15 @@ impl Pieces {
     }
 }
 
-/// What an op costs if its value is in no register.
+/// Whether an op makes its value pass through a register.
 #[inline(always)]
-fn price_in_memory(prices: Prices, op: &Op, is_constant: bool) -> f32 {
-    match (op.is(OpFlags::DEF), op.is(OpFlags::OR_MEMORY) && !op.is(OpFlags::COPIES)) {
-        (is_def, _) if is_constant => {
-            if is_def {
-                0.0
-            } else {
-                prices.remat()
-            }
-        }
-        (false, false) => prices.load,
-        (false, true) => prices.read_in_memory(),
-        (true, false) => prices.store,
-        (true, true) => prices.write_in_memory(),
-    }
+pub fn needs_register(op: &Op) -> bool {
+    (op.starts != SetId::EMPTY || op.is(OpFlags::OUTSIDE)) && !op.is(OpFlags::IMMEDIATE)
+}
+
+/// A read or a write, plus two if it could be done in memory.
+#[inline(always)]
+fn kind(op: &Op) -> usize {
+    usize::from(op.is(OpFlags::DEF))
+        + 2 * usize::from(op.flags & (OpFlags::OR_MEMORY | OpFlags::COPIES) == OpFlags::OR_MEMORY)
 }
