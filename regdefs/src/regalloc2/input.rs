@@ -65,6 +65,24 @@ fn value_of(operand: peer::Operand) -> Value {
     )
 }
 
+/// As above, this compares bits where `Operand::constraint` would decode them.
+#[inline(always)]
+fn wants_any_register(operand: peer::Operand) -> bool {
+    let bits = |constraint| {
+        peer::Operand::new(VReg::new(0, RegClass::Int), constraint, OperandKind::Def, OperandPos::Late).bits()
+    };
+    let any_register = bits(OperandConstraint::Reg);
+    let others = [
+        OperandConstraint::Any,
+        OperandConstraint::Stack,
+        OperandConstraint::Reuse(0),
+        OperandConstraint::Limit(1),
+        OperandConstraint::FixedReg(PReg::new(0, RegClass::Int)),
+    ];
+    let telling = others.iter().fold(0, |all, &other| all | (bits(other) ^ any_register));
+    (operand.bits() ^ any_register) & telling == 0
+}
+
 /// The instruction that a guarded [`Adapter`] may put at the start of a block.
 pub fn guard(function: &impl peer::Function, block: Block) -> Inst {
     Inst(function.num_insts() as u32 + block.0)
@@ -246,7 +264,7 @@ impl Iterator for Operands<'_> {
         let is_def = operand.kind() == OperandKind::Def;
         let mut ours = Operand::new(Some(value_of(operand)), if is_def { Access::Def } else { Access::Use });
         ours.throughout = is_def == (operand.pos() == OperandPos::Early);
-        if operand.constraint() == OperandConstraint::Reg {
+        if wants_any_register(operand) {
             return Some(ours);
         }
         ours.constraint = match operand.constraint() {

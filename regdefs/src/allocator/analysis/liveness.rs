@@ -53,7 +53,8 @@ pub struct Entry {
 /// The buffers of the dataflow.
 #[derive(Default)]
 struct Solver {
-    latest_events: Table<WordId, PackedOption<EventId>>,
+    /// The latest event of each word, and the earlier ones. A word's list ends in one that has no block.
+    latest_events: Table<WordId, Event>,
     events: Table<EventId, Event>,
     /// For the word in hand. Empty between words, as are the two sets.
     transfers: Table<BlockId, Transfer>,
@@ -99,6 +100,7 @@ impl GlobalId {
 
 impl Liveness {
     pub fn solve(&mut self, lir: &Lir) {
+        self.number_globals(lir);
         self.collect_events(lir);
         self.mark_exact(lir);
         let blocks = lir.all_blocks().len();
@@ -124,41 +126,39 @@ impl Liveness {
         }
     }
 
-    fn collect_events(&mut self, lir: &Lir) {
-        self.global_of.refill(lir.values.len(), None.into());
+    fn number_globals(&mut self, lir: &Lir) {
         self.values.clear();
-        self.solver.latest_events.clear();
-        self.solver.events.clear();
+        self.global_of.clear();
+        self.global_of.extend(lir.values.entries().map(|(value, info)| {
+            PackedOption::from(info.is(ValueFlags::GLOBAL).then(|| self.values.push(value)))
+        }));
+    }
+
+    fn collect_events(&mut self, lir: &Lir) {
+        let (global_of, solver) = (&*self.global_of, &mut self.solver);
+        let global = |value: ValueId| global_of.get(value.index())?.expand();
+        let none = Event { block: lir.all_blocks().end, earlier: None.into(), transfer: Transfer::default() };
+        solver.latest_events.refill(self.values.len().div_ceil(64), none);
+        solver.events.clear();
         let (has_watched_homes, mut clobber) = (!lir.watched_homes.is_empty(), ClobberId::default());
         for block in lir.all_blocks().iter() {
-            for &param in &lir.params[lir.params_of(block)] {
-                let (transfer, bit) = self.event(param, block);
-                transfer.defined |= bit;
+            for param in lir.params[lir.params_of(block)].iter().filter_map(|&param| global(param)) {
+                solver.event(param, block).defined |= param.bit();
             }
             for op in &lir.ops[lir.points_of(block)] {
-                if lir.values.get(op.value).is_some_and(|value| value.is(ValueFlags::GLOBAL)) {
-                    let (transfer, bit) = self.event(op.value, block);
-                    let defined = if op.is(OpFlags::DEF) { bit } else { 0 };
-                    transfer.defined |= defined;
-                    transfer.exposed |= bit & !transfer.defined;
+                if let Some(global) = global(op.value) {
+                    let transfer = solver.event(global, block);
+                    transfer.defined |= if op.is(OpFlags::DEF) { global.bit() } else { 0 };
+                    transfer.exposed |= global.bit() & !transfer.defined;
                 } else if has_watched_homes && op.is(OpFlags::CLOBBER) {
-                    self.expose_homes(lir, block, clobber);
+                    if lir.clobbers[clobber].home_access != HomeAccess::None {
+                        solver.expose(lir.watched_homes.iter().filter_map(|&value| global(value)), block);
+                    }
                     clobber = clobber.plus(1);
                 }
             }
-            for &arg in lir.args_of(block) {
-                let (transfer, bit) = self.event(arg, block);
-                transfer.live_out |= bit;
-            }
-        }
-    }
-
-    #[cold]
-    fn expose_homes(&mut self, lir: &Lir, block: BlockId, clobber: ClobberId) {
-        if lir.clobbers[clobber].home_access != HomeAccess::None {
-            for &value in &lir.watched_homes {
-                let (transfer, bit) = self.event(value, block);
-                transfer.exposed |= bit & !transfer.defined;
+            for arg in lir.args_of(block).iter().filter_map(|&arg| global(arg)) {
+                solver.event(arg, block).live_out |= arg.bit();
             }
         }
     }
@@ -181,27 +181,6 @@ impl Liveness {
         for global in references.chain(defs).filter_map(|value| self.global_of[value].expand()) {
             self.exact[global.word()] |= global.bit();
         }
-    }
-
-    /// What the block does to the value's word so far, and the value's bit in it.
-    #[inline(always)]
-    fn event(&mut self, value: ValueId, block: BlockId) -> (&mut Transfer, u64) {
-        let Solver { latest_events, events, .. } = &mut self.solver;
-        let global = self.global_of[value].expand().unwrap_or_else(|| {
-            let global = self.values.push(value);
-            self.global_of[value] = global.into();
-            if global.index().is_multiple_of(64) {
-                latest_events.push(None.into());
-            }
-            global
-        });
-        let latest = &mut latest_events[global.word()];
-        let event = latest.expand().filter(|&event| events[event].block == block).unwrap_or_else(|| {
-            let event = events.push(Event { block, earlier: *latest, transfer: Transfer::default() });
-            *latest = event.into();
-            event
-        });
-        (&mut events[event].transfer, global.bit())
     }
 
     #[inline(always)]
@@ -244,9 +223,32 @@ impl Liveness {
 }
 
 impl Solver {
+    /// What the block does to the value's word so far.
+    #[inline(always)]
+    fn event(&mut self, global: GlobalId, block: BlockId) -> &mut Transfer {
+        let latest = &mut self.latest_events[global.word()];
+        if latest.block != block {
+            *latest =
+                Event { block, earlier: self.events.push(*latest).into(), transfer: Transfer::default() };
+        }
+        &mut latest.transfer
+    }
+
+    #[cold]
+    fn expose(&mut self, globals: impl Iterator<Item = GlobalId>, block: BlockId) {
+        for global in globals {
+            let transfer = self.event(global, block);
+            transfer.exposed |= global.bit() & !transfer.defined;
+        }
+    }
+
     /// Leaves the word's answer in `transfers`, and returns the values that it does not cover.
     fn solve_word(&mut self, lir: &Lir, word: WordId, exact: u64, shared_work: &mut usize) -> u64 {
         let own_work = WORK_PER_EVENT * self.load(word, 0);
+        // Simplifying may have left no occurrence of any of its values.
+        if own_work == 0 {
+            return 0;
+        }
         if let Some(left) = self.flow(lir, !0, own_work + *shared_work) {
             *shared_work = left.min(*shared_work);
             return 0;
@@ -265,19 +267,20 @@ impl Solver {
     }
 
     fn events(&self, word: WordId) -> impl Iterator<Item = &Event> {
-        let first = self.latest_events[word].expand();
-        core::iter::successors(first, |&event| self.events[event].earlier.expand())
-            .map(|event| &self.events[event])
+        let all = core::iter::successors(Some(&self.latest_events[word]), |event| {
+            self.events.get(event.earlier.expand()?)
+        });
+        all.filter(|event| event.earlier.is_some())
     }
 
     /// Returns the number of events.
     #[inline(always)]
     fn load(&mut self, word: WordId, conservative: u64) -> usize {
-        let (mut next, mut count) = (self.latest_events[word], 0);
-        while let Some(Event { block, earlier, transfer }) = next.expand().map(|event| self.events[event]) {
+        let (mut event, mut count) = (&self.latest_events[word], 0);
+        while let (Some(earlier), &Event { block, transfer, .. }) = (event.earlier.expand(), event) {
             self.transfers[block] = Transfer { live_out: transfer.live_out & !conservative, ..transfer };
             self.touched.insert(block);
-            (next, count) = (earlier, count + 1);
+            (event, count) = (&self.events[earlier], count + 1);
         }
         count
     }

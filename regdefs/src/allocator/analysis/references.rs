@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use super::uses::Uses;
-use crate::allocator::lir::{ClobberId, Lir, OpFlags, ValueFlags, ValueId};
+use crate::allocator::lir::{ClobberId, Lir, ValueFlags, ValueId};
 
 #[derive(Default)]
 pub struct References {
@@ -24,13 +24,8 @@ impl References {
             uses.segments().iter().filter(|segment| lir.values[segment.value].is(ValueFlags::REFERENCE))
         {
             let later = &safepoints[safepoints.partition_point(|safepoint| safepoint.0 < segment.start)..];
-            for &(point, id) in later.iter().take_while(|safepoint| safepoint.0 < segment.end) {
-                // A value that is modified in place has one segment, but the collector runs between the read and the write.
-                let defs = &lir.ops[lir.inst_at(uses.at(point).block, point).defs()];
-                if !defs.iter().any(|op| op.value == segment.value && op.is(OpFlags::DEF)) {
-                    self.live.push((id, segment.value));
-                }
-            }
+            let crossed = later.iter().take_while(|safepoint| safepoint.0 < segment.end);
+            self.live.extend(crossed.map(|&(_, id)| (id, segment.value)));
         }
         self.live.sort_unstable();
     }

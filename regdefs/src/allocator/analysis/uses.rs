@@ -12,7 +12,7 @@ use crate::allocator::lir::{
     BlockId, Edge, InstId, Instruction, Lir, Op, OpFlags, ParamId, Point, ValueFlags, ValueId, just,
 };
 use crate::allocator::regfile::{Mask, Rank, RegisterFile};
-use crate::allocator::table::{PackedOption, Position, Span, Table};
+use crate::allocator::table::{EntityRef, PackedOption, Position, Span, Table};
 use crate::{Error, HomeAccess, Site};
 
 #[derive(Default)]
@@ -47,9 +47,13 @@ pub struct Life {
     /// The end of its last segment.
     pub end: Point,
     goal: PackedOption<Point>,
-    /// If it is live, where that segment ends.
-    live_until: PackedOption<Point>,
+    /// Where the segment in which it is live ends, or [`DEAD`].
+    live_until: Point,
+    is_global: bool,
 }
+
+/// No segment ends at the first point.
+const DEAD: Point = Point::FIRST;
 
 /// A register that an operand names. Any other value that is live at the point would be in its way.
 #[derive(Clone, Copy)]
@@ -71,6 +75,11 @@ impl Uses {
     #[inline(always)]
     pub fn at(&self, point: Point) -> &Occurrence {
         &self.occurrences[point]
+    }
+
+    #[inline(always)]
+    pub fn within(&self, points: Span<Point>) -> &[Occurrence] {
+        &self.occurrences[points]
     }
 
     #[inline(always)]
@@ -124,10 +133,18 @@ impl Uses {
         lir: &Lir,
         liveness: &Liveness,
     ) -> Result<(), Error> {
-        let unseen =
-            Life { first: Point::NEVER, end: Point::default(), goal: None.into(), live_until: None.into() };
+        let unseen = Life {
+            first: Point::NEVER,
+            end: Point::FIRST,
+            goal: None.into(),
+            live_until: DEAD,
+            is_global: false,
+        };
         let blank = Occurrence { next: Point::NEVER, goal: None.into(), block: BlockId::ENTRY, dies: true };
-        self.values.refill(lir.values.len(), unseen);
+        self.values.clear();
+        self.values.extend(
+            lir.values.iter().map(|value| Life { is_global: value.is(ValueFlags::GLOBAL), ..unseen }),
+        );
         self.occurrences.grow(lir.ops.len(), blank);
         self.is_param_read.refill(lir.params.len(), false);
         self.segments.clear();
@@ -173,9 +190,9 @@ impl Uses {
         let changed = bits ^ core::mem::replace(&mut self.live[word].bits, bits);
         for value in liveness.values_in(word, changed) {
             let life = &mut self.values[value];
-            match life.live_until.take() {
-                Some(end) => self.segments.push(Segment { start: boundary, end, value }),
-                None => (life.live_until, life.end) = (boundary.into(), life.end.max(boundary)),
+            match core::mem::replace(&mut life.live_until, DEAD) {
+                DEAD => (life.live_until, life.end) = (boundary, life.end.max(boundary)),
+                end => self.segments.push(Segment { start: boundary, end, value }),
             }
         }
     }
@@ -199,14 +216,14 @@ impl Uses {
             let Some(access) = access else { break };
             for &value in &lir.watched_homes {
                 let life = &mut self.values[value];
-                (life.live_until, life.end) =
-                    (life.live_until.expand().unwrap_or(access).into(), life.end.max(access));
+                (life.live_until, life.end) = (life.live_until.max(access), life.end.max(access));
             }
             end = access;
         }
         for param in lir.params_of(block).iter() {
             let value = lir.params[param];
-            if let Some(end) = self.values[value].live_until.take() {
+            let end = core::mem::replace(&mut self.values[value].live_until, DEAD);
+            if end != DEAD {
                 self.is_param_read[param] = true;
                 self.segments.push(Segment { start: points.start, end, value });
             }
@@ -223,41 +240,34 @@ impl Uses {
         insts: &mut Span<InstId>,
         points: Span<Point>,
     ) {
-        let mut next_inst = points.end;
+        let Self { occurrences, values, segments, pins, .. } = self;
+        let (occurrences, values, mut next_inst) = (&mut **occurrences, &mut **values, points.end);
         for (point, op) in points.iter().zip(&lir.ops[points]).rev() {
             let inst_end = next_inst;
             next_inst = if op.is(OpFlags::FIRST) { point } else { next_inst };
-            let Some(&life) = self.values.get(op.value) else {
-                self.occurrences[point].block = block;
+            let Some(life) = values.get_mut(op.value.index()) else {
+                occurrences[point.index()].block = block;
                 continue;
             };
-            let (mut dies, mut live_until) = (life.live_until.is_none(), life.live_until);
-            if !dies && life.first < inst_end {
-                dies = self.occurrences[life.first].dies;
-            }
-            let mut goal = if life.live_until.is_none() { None.into() } else { life.goal };
+            let (next, dies) = (core::mem::replace(&mut life.first, point), life.live_until < inst_end);
             if op.is(OpFlags::DEF) {
-                let end = live_until.take().unwrap_or(point.plus(1));
-                if lir.values[op.value].is(ValueFlags::GLOBAL) {
-                    self.segments.push(Segment { start: point, end, value: op.value });
+                if dies {
+                    (life.live_until, life.goal, life.end) =
+                        (point.plus(1), None.into(), life.end.max(point.plus(1)));
                 }
-            } else if dies {
-                live_until = live_until.expand().unwrap_or(point).into();
-                if op.is(OpFlags::TIED | OpFlags::FEEDS) {
-                    let def = point.plus(op.tie_distance.into());
-                    goal = self.occurrences[def].goal;
-                    // A value that is modified in place goes on in one segment.
-                    let continued =
-                        self.segments.pop_if(|latest| (latest.start, latest.value) == (def, op.value));
-                    live_until = continued.map_or(live_until, |segment| segment.end.into());
+                let end = core::mem::replace(&mut life.live_until, DEAD);
+                if life.is_global {
+                    segments.push(Segment { start: point, end, value: op.value });
                 }
+            } else if life.live_until == DEAD {
+                let def = op.is(OpFlags::TIED | OpFlags::FEEDS).then(|| point.plus(op.tie_distance.into()));
+                life.goal = def.map_or(None.into(), |def| occurrences[def.index()].goal);
+                (life.live_until, life.end) = (point, life.end.max(point));
             }
             if op.is(OpFlags::NARROW) {
-                goal = self.narrow::<W>(file, lir, insts, point, op, goal);
+                life.goal = Self::narrow::<W>(pins, (file, lir), insts, point, op, life.goal);
             }
-            self.occurrences[point] = Occurrence { next: life.first, goal, block, dies };
-            let end = life.end.max(point.plus(op.is(OpFlags::DEF).into()));
-            self.values[op.value] = Life { first: point, end, goal, live_until };
+            occurrences[point.index()] = Occurrence { next, goal: life.goal, block, dies };
         }
     }
 
@@ -265,23 +275,22 @@ impl Uses {
     /// meeting it meets this op too. `insts` are those of the block that may have the op.
     #[inline(always)]
     fn narrow<const W: usize>(
-        &mut self,
-        file: &RegisterFile,
-        lir: &Lir,
+        pins: &mut Vec<Pin>,
+        (file, lir): (&RegisterFile, &Lir),
         insts: &mut Span<InstId>,
         point: Point,
         op: &Op,
         later: PackedOption<Point>,
     ) -> PackedOption<Point> {
         let starts: Mask<W> = file.set(op.starts);
-        if starts.len() == 1
+        if starts.is_single()
             && !op.flags.contains(OpFlags::DEF | OpFlags::TIED)
             && let Some(start) = starts.first()
         {
             while lir.insts[insts.end.minus(1)].first_op > point {
                 insts.end = insts.end.minus(1);
             }
-            self.pins.push(Pin { point: pin_point(&lir.insts[insts.end.minus(1)], op), op: point, start });
+            pins.push(Pin { point: pin_point(&lir.insts[insts.end.minus(1)], op), op: point, start });
         }
         let is_within = |goal: Point| (file.set(lir.ops[goal].starts) - starts).is_empty();
         if later.expand().is_some_and(is_within) { later } else { point.into() }

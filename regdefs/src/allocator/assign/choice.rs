@@ -46,13 +46,19 @@ impl<const W: usize> Chooser<'_, W> {
     /// The registers that must be left alone until the prologue has run.
     #[inline(always)]
     pub fn barred(&self) -> Mask<W> {
-        if self.state.cursor.block().is_framed { Mask::EMPTY } else { self.facts.file.needing_save() }
+        self.state.barred
     }
 
     /// The registers whose use would cost a further save.
     #[inline(always)]
     pub fn unpaid(&self) -> Mask<W> {
-        (self.facts.file.costly() - self.plan.paid() - self.state.registers.ever_used()) | self.barred()
+        (self.state.unplanned - self.state.registers.ever_used()) | self.barred()
+    }
+
+    /// Where the result of a copy, which could be anywhere, had better be.
+    #[inline(always)]
+    pub fn resting_starts(&self, value: ValueId) -> Mask<W> {
+        self.facts.acceptable(value) | self.home(value).reg.expand().map_or(Mask::EMPTY, Mask::of)
     }
 
     /// The op that next asks for particular registers for a value, unless a clobber comes first.
@@ -74,7 +80,7 @@ impl<const W: usize> Chooser<'_, W> {
     pub fn wish(&self, value: ValueId, goal: PackedOption<Point>) -> Option<Rank> {
         (!self.barred()).member(self.home(value).reg).or_else(|| {
             let starts = self.facts.file.set::<W>(self.facts.lir.ops[self.near_goal(goal)?].starts);
-            starts.first().filter(|_| starts.len() == 1)
+            starts.first().filter(|_| starts.is_single())
         })
     }
 
@@ -103,7 +109,7 @@ impl<const W: usize> Chooser<'_, W> {
         let unpaid = self.unpaid();
         if let Some(goal) = goal {
             let wanted = facts.file.set(facts.lir.ops[goal].starts) & free;
-            let is_only = wanted.len() == 1 && facts.lir.ops[goal].is(OpFlags::FIXED);
+            let is_only = wanted.is_single() && facts.lir.ops[goal].is(OpFlags::FIXED);
             narrow(
                 &mut free,
                 if is_only { wanted & unpinned } else { facts.fitting(value, wanted, !unpaid) },

@@ -7,12 +7,12 @@
 use super::Walk;
 use super::choice::Displaced;
 use super::solver::{End, Item, ItemId, Items, Placement, Solver, Spot, prefers_swap};
-use crate::allocator::decisions::{Decision, Reason};
+use crate::allocator::decisions::Decision;
 use crate::allocator::lir::{ClobberId, InstFlags, Instruction, OpFlags, ValueFlags, ValueId};
 use crate::allocator::moves::{Anchor, Location, Moment, Move, Purpose};
 use crate::allocator::regfile::{Mask, Rank};
-use crate::allocator::table::{EntityRef, Position};
-use crate::{Error, HomeAccess, Place, Site};
+
+use crate::{Error, HomeAccess, Site};
 
 /// With more items than this, a def in memory does not look for others that share its slot.
 const MAX_COMPARED: usize = 64;
@@ -35,62 +35,20 @@ impl<const W: usize> Walk<'_, W> {
         self.state.cursor.pass_pins(&self.facts, inst.first_op);
         let is_simple = !inst.is(InstFlags::CLOBBERS | InstFlags::INTRICATE | InstFlags::COMMUTES)
             || (!inst.is(InstFlags::CLOBBERS | InstFlags::INTRICATE) && !prefers_swap(&self.chooser(), inst));
-        if is_simple && self.try_without_edits(inst).is_some() {
+        if is_simple && self.try_directly(inst).is_some() {
             Ok(())
         } else {
             self.solve_and_commit(inst, solver)
         }
     }
 
-    /// Most instructions find their inputs in allowed registers, and a free one for their result. This only skips
-    /// the solver for those: it makes no edit and no choice of its own.
     #[inline(always)]
-    fn try_without_edits(&mut self, inst: &Instruction) -> Option<()> {
-        let (facts, uses) = (self.facts, inst.uses());
-        let (mut dying, mut freed) = (Mask::<W>::EMPTY, Mask::EMPTY);
-        for (point, op) in uses.iter().zip(&facts.lir.ops[uses]) {
-            let start = facts.file.set::<W>(op.starts).member(self.state.registers.location(op.value))?;
-            let occurrence = facts.uses.at(point);
-            self.state.cursor.pass(op.value, occurrence.next);
-            self.places[inst.place_of(op).index()] = Place::Reg(facts.file.reg(start));
-            if occurrence.dies {
-                (dying, freed) = (dying | Mask::of(start), freed | self.state.registers.run_at(start));
-            }
+    pub(super) fn moment_before(&self, inst: &Instruction) -> Moment {
+        Moment {
+            anchor: Anchor::Before(inst.client),
+            points: inst.points(),
+            frequency: self.state.cursor.block().frequency,
         }
-        if inst.defs().is_empty() {
-            self.state.registers.release_all(dying);
-            return Some(());
-        }
-        let (point, chooser) = (uses.end, self.chooser());
-        let (op, occurrence, registers) =
-            (&facts.lir.ops[point], facts.uses.at(point), &self.state.registers);
-        let (start, reason) = if op.is(OpFlags::TIED) {
-            let input = facts.lir.ops[point.minus(op.tie_distance.into())].value;
-            (dying.member(registers.location(input))?, Reason::Copy)
-        } else {
-            let (starts, kept) = (facts.file.set::<W>(op.starts), registers.occupied() - freed);
-            let wish = (starts & kept).member(chooser.wish(op.value, occurrence.goal).into());
-            if wish.is_some_and(|wish| {
-                chooser.destination(registers.holder(wish), !registers.occupied()).is_some()
-            }) {
-                return None;
-            }
-            let chosen =
-                chooser.choose(op.value, occurrence.goal, facts.fitting(op.value, starts, !kept), point);
-            chosen.filter(|&(start, _)| !chooser.is_wasteful(op.value, start))?
-        };
-        if self.journal.is_on() {
-            let masks = [facts.file.set(op.starts), registers.occupied() - freed];
-            let decision =
-                chooser.placed(inst.client, op.value, (start, reason), masks, self.journal.subject());
-            self.journal.record(|| decision);
-        }
-        self.state.registers.release_all(dying);
-        self.places[inst.place_of(op).index()] = Place::Reg(facts.file.reg(start));
-        self.state.cursor.pass(op.value, occurrence.next);
-        self.written |= facts.run(op.value, start);
-        self.define(op.value, start, occurrence.dies);
-        Some(())
     }
 
     #[inline(never)]
@@ -106,11 +64,7 @@ impl<const W: usize> Walk<'_, W> {
         let clobber = inst.is(InstFlags::CLOBBERS).then(|| self.state.cursor.pass_clobber(&facts));
         let chooser = super::Chooser { facts: &facts, plan: self.plan, state: &self.state };
         let Placement { items, is_swapped } = solver.solve(&chooser, inst, clobber, self.journal)?;
-        let moment = Moment {
-            anchor: Anchor::Before(inst.client),
-            points: inst.points(),
-            frequency: self.state.cursor.block().frequency,
-        };
+        let moment = self.moment_before(inst);
 
         let footprint = self.deliver_inputs(items, &moment);
         let runtime = clobber.filter(|&clobber| facts.lir.clobbers[clobber].involves_runtime());

@@ -10,6 +10,7 @@
 //! | `registers` | Which value each register holds. |
 //! | `cursor` | What comes next. |
 //! | `choice` | Which register is best, and which value gives way. |
+//! | `direct` | Which instructions are too simple to need the solver. |
 //! | `solver` | Where one instruction's operands go. |
 //! | `entry` | What the registers hold where a block starts. |
 //! | `stretch` | What must be ready before the flags are set. |
@@ -22,6 +23,7 @@ mod borders;
 mod bundles;
 mod choice;
 mod cursor;
+mod direct;
 mod edges;
 mod entry;
 mod instruction;
@@ -95,6 +97,10 @@ struct State<const W: usize> {
     recent: Table<WebId, PackedOption<Rank>>,
     /// How often the prologue is expected to run.
     save_frequency: f32,
+    /// The registers that cost a save and that the plan has not paid for.
+    unplanned: Mask<W>,
+    /// The registers that must be left alone until the prologue has run.
+    barred: Mask<W>,
 }
 
 struct Walk<'a, const W: usize> {
@@ -149,6 +155,7 @@ impl<const W: usize> Assigner<W> {
         self.state.homes.reset(plan.homes());
         self.state.recent.refill(facts.webs.count(), None.into());
         self.state.save_frequency = framing.frequency(facts.lir);
+        self.state.unplanned = facts.file.costly() - plan.paid();
         let mut walk = Walk {
             facts: *facts,
             plan,
@@ -224,13 +231,15 @@ impl<const W: usize> Walk<'_, W> {
         if let Some(entered) = lir.headed_by(id) {
             self.state.homes.enter(entered, self.plan.tenants(entered));
         }
+        let is_framed = self.framing.is_framed(id);
+        self.state.barred = if is_framed { Mask::EMPTY } else { self.facts.file.needing_save() };
         self.state.cursor.enter(BlockInHand {
             id,
             end: lir.points_of(id).end,
             frequency: block.frequency,
             around: block.within.expand().map(|within| (within, lir.points_in(lir.loops[within].blocks))),
             is_kept_clean: self.plan.keeps_clean(lir, id),
-            is_framed: self.framing.is_framed(id),
+            is_framed,
         });
     }
 

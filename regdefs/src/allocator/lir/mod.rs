@@ -52,6 +52,7 @@ indices! {
 }
 
 impl Point {
+    pub const FIRST: Self = Self(0);
     /// After every point.
     pub const NEVER: Self = Self(u32::MAX - 1);
 }

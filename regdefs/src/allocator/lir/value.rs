@@ -23,7 +23,8 @@ pub struct ValueInfo {
     /// The client's handle for that type, and the starts of its default class.
     pub(super) handle: Type,
     pub default: SetId,
-    /// The gap before its first occurrence. A value that also occurs after a later gap is global.
+    /// The gap before its latest def, if it has had one. A value that occurs anywhere but between that gap and the next
+    /// is global.
     pub(super) epoch: Point,
     pub(super) detail: DetailId,
     pub flags: ValueFlags,

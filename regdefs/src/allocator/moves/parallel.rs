@@ -74,6 +74,7 @@ impl Mover {
     ) -> Result<bool, ValueId> {
         let result = match *self.moves {
             [Some(only)] if router.try_direct::<W>(only) => Ok(false),
+            _ if self.try_in_rounds::<W>(&mut router) => Ok(false),
             _ => {
                 let empty = Mask::EMPTY;
                 Sequencer {
@@ -93,6 +94,44 @@ impl Mover {
         }
         self.moves.clear();
         result
+    }
+
+    /// Most moments need no sequencing: it is enough to make the stores, then the moves, and then the loads.
+    #[inline(always)]
+    fn try_in_rounds<const W: usize>(&self, router: &mut Router<'_>) -> bool {
+        let (facts, mut sources, mut destinations, mut slots) =
+            (router.facts, Mask::<W>::EMPTY, Mask::EMPTY, 0_u64);
+        for &Move { value, from, to, .. } in self.moves.iter().flatten() {
+            match (from, to) {
+                _ if !is_direct::<W>(facts, value, from, to) => return false,
+                (Location::Reg(from), Location::Reg(to)) => {
+                    (sources, destinations) =
+                        (sources | facts.run(value, from), destinations | facts.run(value, to));
+                }
+                // Two slots with the same bit are taken to be one.
+                (Location::Slot(slot), Location::Reg(_)) | (Location::Reg(_), Location::Slot(slot))
+                    if slots >> (slot.index() % 64) & 1 == 0 =>
+                {
+                    slots |= 1 << (slot.index() % 64)
+                }
+                (Location::Constant, _) => {}
+                _ => return false,
+            }
+        }
+        if sources.meets(destinations) {
+            return false;
+        }
+        for round in 0..3 {
+            let round_of = |it: &Move| {
+                u8::from(matches!(it.to, Location::Reg(_))) + u8::from(!matches!(it.from, Location::Reg(_)))
+            };
+            self.moves
+                .iter()
+                .flatten()
+                .filter(|it| round_of(it) == round)
+                .for_each(|&wanted| router.emit(wanted));
+        }
+        true
     }
 }
 

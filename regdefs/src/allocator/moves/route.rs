@@ -68,7 +68,7 @@ impl Router<'_> {
     }
 
     #[inline(always)]
-    fn emit(&mut self, Move { value, from, to, purpose }: Move) {
+    pub(super) fn emit(&mut self, Move { value, from, to, purpose }: Move) {
         for end in [from, to] {
             if let Location::Slot(slot) = end {
                 self.edits.slots.need(slot, self.moment.points);

@@ -377,7 +377,7 @@ fn free_throughout<const W: usize>(scene: &Scene<'_, W>, id: PieceId, mut room: 
 fn favourite<const W: usize>(facts: &Facts<'_>, pieces: &Pieces, id: PieceId) -> Option<Rank> {
     let named = pieces.demands(id).take(MAX_DEMANDS).filter_map(|demand| match demand.wanted {
         Wanted::Starts(starts) => {
-            Some((facts.file.set::<W>(starts), demand.cost)).filter(|(starts, _)| starts.len() == 1)
+            Some((facts.file.set::<W>(starts), demand.cost)).filter(|(starts, _)| starts.is_single())
         }
         Wanted::Beside(_) => None,
     });

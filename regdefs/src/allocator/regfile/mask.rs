@@ -93,6 +93,12 @@ impl<const W: usize> Mask<W> {
         self.0.iter().map(|word| word.count_ones()).sum()
     }
 
+    /// Whether it has exactly one member.
+    #[inline(always)]
+    pub fn is_single(self) -> bool {
+        if W == 1 { self.0[0].is_power_of_two() } else { self.len() == 1 }
+    }
+
     #[inline(always)]
     pub fn first(self) -> Option<Rank> {
         (0..W)

@@ -150,7 +150,7 @@ impl<'a, const W: usize> Greedy<'a, W> {
             return None;
         }
         if item.is(OpFlags::COPIES) {
-            open &= facts.acceptable(value) | chooser.home(value).reg.expand().map_or(Mask::EMPTY, Mask::of);
+            open &= chooser.resting_starts(value);
         }
         let mut free = facts.fitting(value, open, !self.kept);
         if item.output.is_none() {

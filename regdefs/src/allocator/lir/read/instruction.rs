@@ -114,8 +114,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             return Ok(InstFlags::empty());
         }
         self.epoch = self.lir.ops.push(Op { flags: OpFlags::CLOBBER, ..Op::GAP });
-        // The results start after the gap, and so do not cross it.
-        self.buffers.defs.iter().for_each(|def| self.lir.values[def.op.value].epoch = self.epoch);
+
         let (home_access, safepoint) = (self.function.home_access(inst), self.function.safepoint(inst));
         self.has_home_accesses |= home_access != HomeAccess::None;
         self.lir.has_safepoints |= safepoint.is_some();
@@ -179,6 +178,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
                 self.tie(inst, &mut op, position)?;
             }
             let value = &mut self.lir.values[op.value];
+            value.epoch = self.epoch;
             if tied_to == Some(op.operand) && !op.is(OpFlags::PART) {
                 // A modify needs some other def to have come first.
                 value.flags |= ValueFlags::REDEFINED;

@@ -255,7 +255,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let first_param = self.lir.params.next_key();
         for (position, param) in self.function.params(block).enumerate() {
             let site = Site::Param(block, position);
-            let value = self.value(param, || site)?;
+            let value = self.value(param, true, || site)?.0;
             let info = &mut self.lir.values[value];
             require(!info.is(ValueFlags::CONSTANT), site, "a parameter cannot be a constant")?;
             require(!info.is(ValueFlags::LISTED), site, "the block has this parameter twice")?;
@@ -288,7 +288,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             require(is_bare, Site::Edge(source, position), WRONG_COUNT)?;
             self.lir.edges[edge].first_arg = self.lir.args.next_key();
             for arg in self.function.args(block, successor as usize) {
-                let value = self.value(arg, || Site::Edge(block, successor as usize))?;
+                let value = self.value(arg, false, || Site::Edge(block, successor as usize))?.0;
                 within(Site::Block(block), "arguments", self.lir.args.len() + 1, MAX_ITEMS)?;
                 self.lir.values[value].flags |= ValueFlags::GLOBAL;
                 self.lir.args.push(value);
@@ -312,9 +312,14 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         Ok(())
     }
 
-    /// Our number for a value.
+    /// Our number for a value, and the starts of its default class.
     #[inline(always)]
-    fn value(&mut self, value: Value, site: impl Fn() -> Site) -> Result<ValueId, Error> {
+    fn value(
+        &mut self,
+        value: Value,
+        is_def: bool,
+        site: impl Fn() -> Site,
+    ) -> Result<(ValueId, SetId), Error> {
         let Some(slot) = self.buffers.ids.get_mut(value.index as usize) else {
             let (index, count) = (value.index as usize, self.buffers.ids.len());
             return fail(Error::OutOfRange { site: site(), what: "value", index, count });
@@ -322,11 +327,13 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         if let Some(id) = slot.expand() {
             let info = &mut self.lir.values[id];
             info.flags |= if info.epoch == self.epoch { ValueFlags::empty() } else { ValueFlags::GLOBAL };
-            if info.handle != value.ty {
-                self.check_same_type(self.lir.values[id].handle, value.ty, site())?;
+            let (handle, default) = (info.handle, info.default);
+            if handle != value.ty {
+                self.check_same_type(handle, value.ty, site())?;
             }
-            return Ok(id);
+            return Ok((id, default));
         }
+        let flags = if is_def { ValueFlags::empty() } else { ValueFlags::GLOBAL };
         let function = self.function;
         let is_plain = || {
             function.constant(value).is_none()
@@ -335,7 +342,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         };
         match self.buffers.usual_type.filter(|usual| usual.0 == value.ty && is_plain()) {
             Some((handle, ty, default)) => {
-                let (epoch, detail, flags) = (self.epoch, DetailId::default(), ValueFlags::empty());
+                let (epoch, detail) = (Point::NEVER, DetailId::default());
                 let id = self.lir.values.push(ValueInfo {
                     client: value.index,
                     ty,
@@ -346,9 +353,13 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
                     flags,
                 });
                 *slot = id.into();
-                Ok(id)
+                Ok((id, default))
             }
-            None => self.unusual_value(value, site()),
+            None => {
+                let id = self.unusual_value(value, site())?;
+                self.lir.values[id].flags |= flags;
+                Ok((id, self.lir.values[id].default))
+            }
         }
     }
 
@@ -395,7 +406,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             ty,
             handle: of_type.ty,
             default: of_type.default,
-            epoch: self.epoch,
+            epoch: Point::NEVER,
             detail,
             flags,
         };

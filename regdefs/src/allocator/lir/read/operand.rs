@@ -24,13 +24,13 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         position: u16,
         place: Point,
     ) -> Result<InstFlags, Error> {
-        let id = self.value(value, || Site::Operand(inst, position.into()))?;
-        let info = &mut self.lir.values[id];
-        let mut op = Op { value: id, starts: info.default, operand: position, ..Op::GAP };
+        let (id, starts) = self.value(value, !operand.reads(), || Site::Operand(inst, position.into()))?;
+        let mut op = Op { value: id, starts, operand: position, ..Op::GAP };
         let is_plain = !(operand.throughout || operand.or_memory || operand.or_constant)
             && (operand.part.is_none() && operand.successor.is_none() && operand.wished_tie.is_none());
         let mut tied_to = None;
-        let alone_in_default = |reg: Reg| self.file.ty(info.ty).in_default.get(reg.index()).copied();
+        let alone_in_default =
+            |reg: Reg| self.file.ty(self.lir.values[id].ty).in_default.get(reg.index()).copied();
         match (operand.constraint, operand.access) {
             _ if !is_plain => return self.unusual_operand(op, operand, inst, place),
             (Constraint::Default, Access::Use | Access::Def) if op.starts != SetId::EMPTY => {}
@@ -46,7 +46,6 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         if operand.access == Access::Def {
             self.buffers.defs.push(PendingDef { op: Op { flags: op.flags | OpFlags::DEF, ..op }, tied_to });
         } else {
-            info.flags |= if info.is(ValueFlags::DEFINED) { ValueFlags::empty() } else { ValueFlags::GLOBAL };
             self.lir.ops.push(op);
         }
         Ok(InstFlags::empty())
@@ -61,11 +60,9 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         inst: Inst,
         place: Point,
     ) -> Result<InstFlags, Error> {
-        let (site, info) = (Site::Operand(inst, op.operand.into()), &mut self.lir.values[op.value]);
+        let (site, info) = (Site::Operand(inst, op.operand.into()), &self.lir.values[op.value]);
         let (is_constant, mut flags, mut tied_to) = (info.is(ValueFlags::CONSTANT), InstFlags::empty(), None);
-        if operand.reads() && !info.is(ValueFlags::DEFINED) {
-            info.flags |= ValueFlags::GLOBAL;
-        }
+
         op.flags = flag_if(operand.throughout, OpFlags::THROUGHOUT)
             | flag_if(operand.or_memory, OpFlags::OR_MEMORY)
             | flag_if(operand.alone, OpFlags::ALONE)
