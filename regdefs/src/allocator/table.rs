@@ -219,6 +219,27 @@ pub fn find_root<K: Position>(parents: &mut Table<K, K>, mut element: K) -> K {
     }
 }
 
+/// A stable counting sort. `starts` gets the position of each bucket's first item, and then their number.
+#[inline(always)]
+pub fn sort_into_buckets<T: Copy + Default>(
+    items: &[T],
+    buckets: usize,
+    bucket: impl Fn(&T) -> usize,
+    starts: &mut Vec<u32>,
+    sorted: &mut Vec<T>,
+) {
+    // Each bucket is counted one place up, so that filling it leaves there the start of the next.
+    refill(starts, buckets + 2, 0);
+    items.iter().for_each(|item| starts[bucket(item) + 1] += 1);
+    running_totals(starts);
+    sorted.resize(items.len(), T::default());
+    for item in items {
+        let next = &mut starts[bucket(item) + 1];
+        sorted[*next as usize] = *item;
+        *next += 1;
+    }
+}
+
 /// A key that sorts the heaviest first, and equal weights by `index`. Needs: a weight that is not negative.
 #[inline(always)]
 pub fn heaviest_first(weight: f32, index: usize) -> u64 {

@@ -10,7 +10,7 @@ use alloc::vec::Vec;
 use crate::HomeAccess;
 use crate::allocator::lir::{BlockId, ClobberId, Lir, OpFlags, ValueFlags, ValueId};
 use crate::allocator::regfile::bits;
-use crate::allocator::table::{EntityRef, PackedOption, Position, Table, indices};
+use crate::allocator::table::{EntityRef, PackedOption, Position, Table, indices, sort_into_buckets};
 
 /// Visits of a word to an edge that all words share: for each point of the function, and regardless.
 const WORK_PER_POINT: usize = 8;
@@ -24,7 +24,7 @@ indices! {
     GlobalId = "g";
     WordId = "word";
     EventId = "event";
-    EntryId = "entry";
+
 }
 
 #[derive(Default)]
@@ -35,16 +35,17 @@ pub struct Liveness {
     conservative: Table<WordId, u64>,
     /// The values that are never conservative. Empty if there are none.
     exact: Table<WordId, u64>,
-    first_entries: Table<BlockId, PackedOption<EntryId>>,
-    entries: Table<EntryId, Entry>,
+    /// Where each block's entries start, and where the last end.
+    first_entries: Vec<u32>,
+    entries: Vec<Entry>,
     solver: Solver,
 }
 
 /// One word of one block's answer. In a block that has no entry for a word, just the conservative values are live.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Entry {
     pub word: WordId,
-    next: PackedOption<EntryId>,
+    block: BlockId,
     /// A parameter is not live into its own block.
     pub live_in: u64,
     pub live_out: u64,
@@ -60,6 +61,8 @@ struct Solver {
     transfers: Table<BlockId, Transfer>,
     touched: BlockSet,
     pending: BlockSet,
+    /// The entries, word by word.
+    found: Vec<Entry>,
 }
 
 /// One word's occurrences in one block.
@@ -107,8 +110,8 @@ impl Liveness {
         self.solver.transfers.grow(blocks, Transfer::default());
         self.solver.touched.fit(blocks);
         self.solver.pending.fit(blocks);
-        self.first_entries.refill(blocks, None.into());
-        self.entries.clear();
+        let mut found = core::mem::take(&mut self.solver.found);
+        found.clear();
         self.conservative.clear();
         let mut shared_work = FREE_WORK + WORK_PER_POINT * lir.ops.len();
         for word in self.solver.latest_events.keys().iter() {
@@ -119,11 +122,18 @@ impl Liveness {
                 let transfer = Transfer { live_out: transfer.live_out | conservative, ..transfer };
                 let (live_in, live_out) = (transfer.live_in(), transfer.live_out);
                 if live_in != conservative || live_out != conservative {
-                    let entry = Entry { word, next: self.first_entries[block], live_in, live_out };
-                    self.first_entries[block] = self.entries.push(entry).into();
+                    found.push(Entry { word, block, live_in, live_out });
                 }
             });
         }
+        sort_into_buckets(
+            &found,
+            blocks,
+            |entry| entry.block.index(),
+            &mut self.first_entries,
+            &mut self.entries,
+        );
+        self.solver.found = found;
     }
 
     fn number_globals(&mut self, lir: &Lir) {
@@ -213,12 +223,9 @@ impl Liveness {
 
     #[inline(always)]
     pub fn entries(&self, block: BlockId) -> impl Iterator<Item = &Entry> {
-        let mut next = self.first_entries[block];
-        core::iter::from_fn(move || {
-            let entry = &self.entries[next.expand()?];
-            next = entry.next;
-            Some(entry)
-        })
+        self.entries
+            [self.first_entries[block.index()] as usize..self.first_entries[block.index() + 1] as usize]
+            .iter()
     }
 }
 

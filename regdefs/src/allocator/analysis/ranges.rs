@@ -26,6 +26,8 @@ impl Segment {
 pub struct LiveRanges<K> {
     arena: Vec<Segment>,
     lists: Table<K, List>,
+    /// Where [`interfere`](Self::interfere) found that each segment would go, the last first.
+    positions: Vec<u32>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -45,7 +47,7 @@ impl List {
 
 impl<K> Default for LiveRanges<K> {
     fn default() -> Self {
-        Self { arena: Vec::new(), lists: Table::default() }
+        Self { arena: Vec::new(), lists: Table::default(), positions: Vec::new() }
     }
 }
 
@@ -73,20 +75,21 @@ impl<K: Position> LiveRanges<K> {
     }
 
     /// Whether two ranges share a point. The work follows the length of the first.
-    pub fn interfere(&self, shorter: K, longer: K) -> bool {
-        let mut many = self.get(longer);
-        for segment in self.get(shorter).iter().rev() {
+    pub fn interfere(&mut self, shorter: K, longer: K) -> bool {
+        let mut many = &self.arena[self.lists[longer].range()];
+        self.positions.clear();
+        for segment in self.arena[self.lists[shorter].range()].iter().rev() {
             many = &many[..count_before(many, segment.end)];
-            match many.last() {
-                Some(other) if other.end > segment.start => return true,
-                Some(_) => {}
-                None => return false,
+            if many.last().is_some_and(|other| other.end > segment.start) {
+                return true;
             }
+            self.positions.push(many.len() as u32);
         }
         false
     }
 
-    /// Adds one range to another that it does not interfere with. Returns how many segments had to be shifted.
+    /// Adds one range to another. Needs: they have just been found not to interfere. Returns how many segments had to
+    /// be shifted.
     pub fn add(&mut self, from: K, into: K) -> usize {
         let (added, list) = (self.lists[from], &mut self.lists[into]);
         let count = added.end - added.start;
@@ -98,9 +101,9 @@ impl<K: Position> LiveRanges<K> {
         }
         // From the back, since links mostly come in the order of the function and so add near the end.
         let (first, mut kept) = (list.start as usize, list.end as usize);
-        for (waiting, index) in added.range().enumerate().rev() {
+        for ((waiting, index), &position) in added.range().enumerate().rev().zip(&self.positions) {
             let segment = self.arena[index];
-            let before = first + count_before(&self.arena[first..kept], segment.start);
+            let before = first + position as usize;
             if before < kept {
                 self.arena.copy_within(before..kept, before + waiting + 1);
             }
@@ -140,8 +143,8 @@ mod tests {
 
     #[test]
     fn a_range_may_start_where_another_ends_or_lie_in_its_hole() {
-        let ranges = ranges(&[(0, 9, 12), (2, 8, 10), (1, 4, 9), (0, 1, 4)]);
-        let interfere = |a, b| ranges.interfere(ValueId::new(a), ValueId::new(b));
+        let mut ranges = ranges(&[(0, 9, 12), (2, 8, 10), (1, 4, 9), (0, 1, 4)]);
+        let mut interfere = |a, b| ranges.interfere(ValueId::new(a), ValueId::new(b));
         assert!(!interfere(0, 1) && !interfere(1, 0));
         assert!(interfere(2, 0) && interfere(1, 2));
     }
@@ -149,8 +152,10 @@ mod tests {
     #[test]
     fn a_union_stays_sorted() {
         let mut ranges = ranges(&[(1, 14, 15), (0, 9, 12), (1, 4, 9), (0, 1, 4), (2, 0, 1)]);
-        ranges.add(ValueId::new(1), ValueId::new(0));
-        ranges.add(ValueId::new(2), ValueId::new(0));
+        for added in [1, 2].map(ValueId::new) {
+            assert!(!ranges.interfere(added, ValueId::new(0)));
+            ranges.add(added, ValueId::new(0));
+        }
         assert!(ranges.get(ValueId::new(0)).iter().map(|segment| segment.start.index()).eq([0, 1, 4, 9, 14]));
     }
 }

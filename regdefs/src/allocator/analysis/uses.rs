@@ -121,10 +121,13 @@ impl Uses {
 
     /// Each occurrence of a value, in order.
     pub fn occurrences(&self, value: ValueId) -> impl Iterator<Item = Point> {
+        self.occurrences_from(self.values[value].first)
+    }
+
+    /// One occurrence of a value, and those after it.
+    pub fn occurrences_from(&self, first: Point) -> impl Iterator<Item = Point> {
         let listed = |point: Point| (point != Point::NEVER).then_some(point);
-        core::iter::successors(listed(self.values[value].first), move |&point| {
-            listed(self.occurrences[point].next)
-        })
+        core::iter::successors(listed(first), move |&point| listed(self.occurrences[point].next))
     }
 
     pub fn sweep<const W: usize>(

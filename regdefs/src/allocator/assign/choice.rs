@@ -85,8 +85,20 @@ impl<const W: usize> Chooser<'_, W> {
     }
 
     /// The best of these free starts for a value from `now` on.
-    #[inline(always)]
+    #[inline(never)]
     pub fn choose(
+        &self,
+        value: ValueId,
+        goal: PackedOption<Point>,
+        free: Mask<W>,
+        now: Point,
+    ) -> Option<(Rank, Reason)> {
+        self.choose_inline(value, goal, free, now)
+    }
+
+    /// For the one caller that is hot enough to be worth a copy of the code.
+    #[inline(always)]
+    pub fn choose_inline(
         &self,
         value: ValueId,
         goal: PackedOption<Point>,
@@ -192,10 +204,7 @@ impl<const W: usize> Chooser<'_, W> {
     /// Whether taking this start would cost a save that is worth less than an eviction in this rare block.
     #[inline(always)]
     pub fn is_wasteful(&self, value: ValueId, start: Rank) -> bool {
-        let block = self.state.cursor.block();
-        block.frequency * 4.0 < self.state.save_frequency
-            && !block.is_kept_clean
-            && self.facts.run(value, start).meets(self.unpaid())
+        self.state.cursor.block().is_rare && self.facts.run(value, start).meets(self.unpaid())
     }
 
     /// A free start that the value is bound to move to before it dies, if there is one: a home that it needs, or the

@@ -16,39 +16,44 @@ impl<const W: usize> Walk<'_, W> {
     /// Needs: an instruction that has no clobber and is not intricate.
     #[inline(always)]
     pub(super) fn try_directly(&mut self, inst: &Instruction) -> Option<()> {
-        let (facts, uses, points) = (self.facts, inst.uses(), inst.points());
-        let (ops, occurrences) = (&facts.lir.ops[points], facts.uses.within(points));
+        let (facts, uses) = (self.facts, inst.uses());
+        let (ops, occurrences) = (&facts.lir.ops[uses], facts.uses.within(uses));
         let (mut dying, mut freed) = (Mask::<W>::EMPTY, Mask::EMPTY);
-        for (op, occurrence) in ops.iter().zip(occurrences).take(uses.len()) {
+        for (op, occurrence) in ops.iter().zip(occurrences) {
             self.state.cursor.pass(op.value, occurrence.next);
             let starts = facts.file.set::<W>(op.starts);
             let start = match starts.member(self.state.registers.location(op.value)) {
                 Some(start) => start,
                 None if op.is(OpFlags::TIED) => continue,
-                None if op.is(OpFlags::OR_MEMORY) => return None,
+                None if op.is(OpFlags::OR_MEMORY | OpFlags::OR_CONSTANT) => return None,
                 None => self.reload(inst, op.value, starts, occurrence.dies)?,
             };
             self.places[inst.place_of(op).index()] = Place::Reg(facts.file.reg(start));
-            if occurrence.dies {
-                (dying, freed) = (dying | Mask::of(start), freed | self.state.registers.run_at(start));
+            dying |= Mask::of_if(start, occurrence.dies);
+            if Mask::<W>::HAS_RUNS && occurrence.dies {
+                freed |= self.state.registers.run_at(start);
             }
         }
-        let (Some(op), Some(occurrence)) = (ops.get(uses.len()), occurrences.get(uses.len())) else {
+        if !inst.has_defs() {
             self.state.registers.release_all(dying);
             return Some(());
-        };
-        let (starts, kept) = (facts.file.set::<W>(op.starts), self.state.registers.occupied() - freed);
+        }
+        let (op, occurrence) = (&facts.lir.ops[uses.end], facts.uses.at(uses.end));
+        let (starts, kept) =
+            (facts.file.set::<W>(op.starts), self.state.registers.occupied() - dying - freed);
         let start = if op.is(OpFlags::TIED) {
-            let input = ops[uses.len() - usize::from(op.tie_distance)].value;
-            match (dying & starts).member(self.state.registers.location(input)) {
+            let input = &ops[uses.len() - usize::from(op.tie_distance)];
+            let start = match (dying & starts).member(self.state.registers.location(input.value)) {
                 Some(start) if self.journal.is_on() => {
                     self.log_choice(inst, op.value, (start, Reason::Copy), [starts, kept])
                 }
                 Some(start) => start,
                 None => self.copy_for_tie(inst)?,
-            }
+            };
+            self.places[inst.place_of(input).index()] = Place::Reg(facts.file.reg(start));
+            start
         } else {
-            self.choose_free(inst, (op.value, occurrence.goal), [starts, kept], uses.end)?
+            self.choose_free::<true>(inst, (op.value, occurrence.goal), [starts, kept], uses.end)?
         };
         self.state.registers.release_all(dying);
         self.places[inst.place_of(op).index()] = Place::Reg(facts.file.reg(start));
@@ -60,7 +65,7 @@ impl<const W: usize> Walk<'_, W> {
 
     /// One of `starts` that leaves the `kept` registers alone, unless it may be better to displace a value.
     #[inline(always)]
-    fn choose_free(
+    fn choose_free<const IS_HOT: bool>(
         &mut self,
         inst: &Instruction,
         (value, goal): (ValueId, PackedOption<Point>),
@@ -75,7 +80,12 @@ impl<const W: usize> Walk<'_, W> {
             return None;
         }
         let free = self.facts.fitting(value, starts, !kept);
-        let start = chooser.choose(value, goal, free, now)?.0;
+        let start = if IS_HOT {
+            chooser.choose_inline(value, goal, free, now)
+        } else {
+            chooser.choose(value, goal, free, now)
+        }?
+        .0;
         if chooser.is_wasteful(value, start) {
             return None;
         }
@@ -145,13 +155,11 @@ impl<const W: usize> Walk<'_, W> {
         if op.is(OpFlags::COPIES) {
             starts &= chooser.resting_starts(op.value);
         }
-        let start = is_open.then(|| self.bring(inst, input.value, (op.value, goal), starts))??;
-        self.places[inst.place_of(input).index()] = Place::Reg(facts.file.reg(start));
-        Some(start)
+        if is_open { self.bring(inst, input.value, (op.value, goal), starts) } else { None }
     }
 
     /// Puts a value in a free register that suits the `owner` that will have it after the instruction.
-    #[inline(always)]
+    #[inline(never)]
     fn bring(
         &mut self,
         inst: &Instruction,
@@ -164,7 +172,7 @@ impl<const W: usize> Walk<'_, W> {
             return Some(copy);
         }
         let (from, occupied) = (registers.location(value), registers.occupied());
-        let start = self.choose_free(inst, owner, [starts, occupied], inst.first_op)?;
+        let start = self.choose_free::<false>(inst, owner, [starts, occupied], inst.first_op)?;
         let from = self.location(value, from);
         self.mover.request(Move::new(value, from, Location::Reg(start)));
         // Where there is no route, the solver finds that too, and reports it.

@@ -231,14 +231,15 @@ impl<const W: usize> Walk<'_, W> {
         if let Some(entered) = lir.headed_by(id) {
             self.state.homes.enter(entered, self.plan.tenants(entered));
         }
-        let is_framed = self.framing.is_framed(id);
+        let (is_framed, is_kept_clean) = (self.framing.is_framed(id), self.plan.keeps_clean(lir, id));
         self.state.barred = if is_framed { Mask::EMPTY } else { self.facts.file.needing_save() };
         self.state.cursor.enter(BlockInHand {
             id,
             end: lir.points_of(id).end,
             frequency: block.frequency,
             around: block.within.expand().map(|within| (within, lir.points_in(lir.loops[within].blocks))),
-            is_kept_clean: self.plan.keeps_clean(lir, id),
+            is_kept_clean,
+            is_rare: block.frequency * 4.0 < self.state.save_frequency && !is_kept_clean,
             is_framed,
         });
     }
@@ -259,9 +260,11 @@ impl<const W: usize> Walk<'_, W> {
     /// Turns the moves that have been requested into edits. Fails with a value that has no route.
     #[inline(always)]
     fn flush(&mut self, moment: Moment, staying: Mask<W>) -> Result<(), ValueId> {
-        if self.mover.is_empty() {
-            return Ok(());
-        }
+        if self.mover.is_empty() { Ok(()) } else { self.flush_some(moment, staying) }
+    }
+
+    #[inline(never)]
+    fn flush_some(&mut self, moment: Moment, staying: Mask<W>) -> Result<(), ValueId> {
         let staying = Staying {
             starts: staying,
             holders: self.state.registers.holders(),

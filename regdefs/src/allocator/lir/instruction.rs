@@ -61,6 +61,11 @@ impl Instruction {
         Span::new(first, first.plus(self.def_count.into()))
     }
 
+    #[inline(always)]
+    pub fn has_defs(&self) -> bool {
+        self.def_count > 0
+    }
+
     /// Its uses, its defs and any gap between them.
     #[inline(always)]
     pub fn points(&self) -> Span<Point> {

@@ -363,11 +363,16 @@ fn around_calls<const W: usize>(facts: &Facts<'_>, piece: &Piece, crossing: Cros
 
 #[inline(always)]
 fn free_throughout<const W: usize>(scene: &Scene<'_, W>, id: PieceId, mut room: Mask<W>) -> Mask<W> {
-    for segment in scene.pieces.segments(id) {
+    let segments = scene.pieces.segments(id);
+    // Whole words rule out many registers at once, and leave few to be tested at the segments' ends.
+    for segment in segments {
+        room = scene.occupancy.free_in_whole_words(room, segment.points());
         if room.is_empty() {
-            break;
+            return room;
         }
-        room = scene.occupancy.free(room, segment.points());
+    }
+    for segment in segments {
+        room = scene.occupancy.free_at_ends(room, segment.points());
     }
     room
 }

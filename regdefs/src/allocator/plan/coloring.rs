@@ -14,7 +14,7 @@ use crate::allocator::analysis::Facts;
 use crate::allocator::decisions::{Decision, Journal};
 use crate::allocator::lir::Point;
 use crate::allocator::regfile::{Mask, TypeId};
-use crate::allocator::table::{EntityRef, PackedOption, Span, Table, indices, refill, running_totals};
+use crate::allocator::table::{EntityRef, PackedOption, Span, Table, indices, sort_into_buckets};
 
 /// Pairs that may be compared for each point of the region, and regardless.
 const PAIRS_PER_POINT: usize = 32;
@@ -31,10 +31,11 @@ pub struct Coloring<const W: usize> {
     /// Each segment, with whether it starts with a def.
     sweep: Vec<(Span<Point>, bool, NodeId)>,
     active: Vec<(Point, NodeId)>,
-    edges: Vec<[NodeId; 2]>,
+    /// Each edge, in both directions.
+    edges: Vec<(NodeId, PackedOption<NodeId>)>,
     first_neighbours: Vec<u32>,
     /// A neighbour that is listed twice is struck out.
-    neighbours: Vec<PackedOption<NodeId>>,
+    neighbours: Vec<(NodeId, PackedOption<NodeId>)>,
     /// Those with the most starts are pushed first, so that those with the fewest choose first.
     trivial: BinaryHeap<(u32, NodeId)>,
     spills: BinaryHeap<Reverse<(u32, NodeId)>>,
@@ -127,7 +128,7 @@ impl<const W: usize> Coloring<W> {
                 value: facts.client(pieces.all()[node.piece].value),
                 may_spill,
             });
-            for other in self.neighbours[self.around(id)].iter().filter_map(|other| other.expand()) {
+            for other in self.neighbours[self.around(id)].iter().filter_map(|edge| edge.1.expand()) {
                 let neighbour = &mut self.nodes[other];
                 if !neighbour.is_queued {
                     neighbour.blocked -= neighbour.blocked_by(facts, &node);
@@ -171,10 +172,12 @@ impl<const W: usize> Coloring<W> {
         for &(points, is_def, id) in &self.sweep {
             if is_def {
                 self.active.retain(|&(end, _)| end > points.start);
-                self.edges.extend(self.active.iter().map(|&(_, other)| [id, other]));
+                self.edges.extend(
+                    self.active.iter().flat_map(|&(_, other)| [(id, other.into()), (other, id.into())]),
+                );
             }
             self.active.push((points.end, id));
-            if self.edges.len() > limit {
+            if self.edges.len() > 2 * limit {
                 return false;
             }
         }
@@ -182,22 +185,18 @@ impl<const W: usize> Coloring<W> {
     }
 
     fn link(&mut self, facts: &Facts<'_>) {
-        let both_ways = || self.edges.iter().flat_map(|&[a, b]| [(a, b), (b, a)]);
-        // Each list is counted one place up, so that filling it leaves there the start of the next.
-        refill(&mut self.first_neighbours, self.nodes.len() + 2, 0);
-        both_ways().for_each(|(node, _)| self.first_neighbours[node.index() + 1] += 1);
-        running_totals(&mut self.first_neighbours);
-        refill(&mut self.neighbours, 2 * self.edges.len(), None.into());
-        both_ways().for_each(|(node, other)| {
-            let next = &mut self.first_neighbours[node.index() + 1];
-            self.neighbours[*next as usize] = other.into();
-            *next += 1;
-        });
+        sort_into_buckets(
+            &self.edges,
+            self.nodes.len(),
+            |edge| edge.0.index(),
+            &mut self.first_neighbours,
+            &mut self.neighbours,
+        );
         for id in self.nodes.keys().iter() {
             for index in self.around(id) {
-                let Some(other) = self.neighbours[index].expand() else { continue };
+                let Some(other) = self.neighbours[index].1.expand() else { continue };
                 if core::mem::replace(&mut self.nodes[other].seen_by, id.into()) == id.into() {
-                    self.neighbours[index] = None.into();
+                    self.neighbours[index].1 = None.into();
                 } else {
                     self.nodes[id].blocked += self.nodes[id].blocked_by(facts, &self.nodes[other]);
                 }

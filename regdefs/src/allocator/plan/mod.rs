@@ -246,7 +246,13 @@ impl<const W: usize> Planner<W> {
             return LoopPlan::default();
         }
         self.pieces.collect(facts, blocks, true);
-        let mut headroom = self.pressure.measure(facts, &plan.pools, id, &self.pieces);
+        let is_early = !is_simple && Pressure::is_crowded_early(facts, &plan.pools, id, &self.pieces);
+        if is_early && task.order == Order::Priority && lir.loops[id].height > 1 {
+            journal.record(|| Decision::Region { header, is_crowded: true });
+            return LoopPlan::default();
+        }
+        let mut headroom =
+            if is_early { [-1; POOLS] } else { self.pressure.measure(facts, &plan.pools, id, &self.pieces) };
         let (is_crowded, crowded_pools) =
             (headroom.iter().any(|&left| left < 0), headroom.map(|left| left < 0));
         journal.record(|| Decision::Region { header, is_crowded });

@@ -24,17 +24,24 @@ impl<const W: usize> Occupancy<W> {
 
     /// Those of these registers that are free at all these points; all of them, if there is no plan.
     #[inline(always)]
-    pub fn free(&self, mut registers: Mask<W>, points: Span<Point>) -> Mask<W> {
-        for (word, bits) in words(points) {
-            let Some(&busy) = self.busy.get(word) else { break };
-            if bits == !0 {
-                registers -= busy;
-            } else {
+    pub fn free(&self, registers: Mask<W>, points: Span<Point>) -> Mask<W> {
+        self.free_at_ends(self.free_in_whole_words(registers, points), points)
+    }
+
+    #[inline(always)]
+    pub fn free_in_whole_words(&self, registers: Mask<W>, points: Span<Point>) -> Mask<W> {
+        let whole =
+            self.busy.get(points.start.index().div_ceil(64)..points.end.index() / 64).unwrap_or_default();
+        whole.iter().fold(registers, |free, &busy| free - busy)
+    }
+
+    /// Looks only at the first and the last word that the points touch.
+    #[inline(always)]
+    pub fn free_at_ends(&self, mut registers: Mask<W>, points: Span<Point>) -> Mask<W> {
+        for (word, bits) in ends(points) {
+            if let Some(&busy) = self.busy.get(word).filter(|busy| bits != 0 && busy.meets(registers)) {
                 let row = &self.bits[word * self.registers..][..self.registers];
                 registers -= (registers & busy).keep(|rank| row[rank.index()] & bits != 0);
-            }
-            if registers.is_empty() {
-                break;
             }
         }
         registers
@@ -43,12 +50,12 @@ impl<const W: usize> Occupancy<W> {
     /// The first of these registers that is free at all these points.
     #[inline(always)]
     pub fn first_free(&self, registers: Mask<W>, points: Span<Point>) -> Option<Rank> {
-        let is_free = |&rank: &Rank| {
-            words(points).all(|(word, bits)| {
-                self.bits.get(word * self.registers + rank.index()).is_none_or(|own| own & bits == 0)
-            })
-        };
-        registers.into_iter().find(is_free)
+        let ([(first, low), (last, high)], registers) =
+            (ends(points), self.free_in_whole_words(registers, points));
+        let row = |word: usize| self.bits.get(word * self.registers..).unwrap_or_default();
+        let is_free =
+            |row: &[u64], bits: u64, rank: Rank| row.get(rank.index()).is_none_or(|own| own & bits == 0);
+        registers.into_iter().find(|&rank| is_free(row(first), low, rank) && is_free(row(last), high, rank))
     }
 
     #[inline(always)]
@@ -70,14 +77,31 @@ impl<const W: usize> Occupancy<W> {
     }
 }
 
-/// The words of 64 points that a span touches, each with the bits that it has there.
+/// The first and the last word of 64 points that a span touches, each with the bits that it has there. If they are one
+/// word, the first has all the bits.
 #[inline(always)]
-pub fn words(points: Span<Point>) -> impl Iterator<Item = (usize, u64)> {
+fn ends(points: Span<Point>) -> [(usize, u64); 2] {
     let (start, end) = (points.start.index(), points.end.index());
     let (first, last) = (start / 64, end.saturating_sub(1) / 64);
     let (low, high) = (!0 << (start % 64), !0 >> (end.wrapping_neg() % 64));
+    if first == last { [(first, low & high), (last, 0)] } else { [(first, low), (last, high)] }
+}
+
+/// Every word that a span touches, each with the bits that it has there.
+#[inline(always)]
+pub fn words(points: Span<Point>) -> impl Iterator<Item = (usize, u64)> {
+    let [(first, low), (last, high)] = ends(points);
     (first..last + 1).map(move |word| {
-        (word, (if word == first { low } else { !0 }) & if word == last { high } else { !0 })
+        (
+            word,
+            if word == first {
+                low
+            } else if word == last {
+                high
+            } else {
+                !0
+            },
+        )
     })
 }
 

@@ -72,6 +72,17 @@ impl<const W: usize> Pools<W> {
         lost.map(Option::unwrap_or_default)
     }
 
+    /// The loop's first clobber, if it has one, and how many registers of each pool outlast that.
+    fn tightest(&self, facts: &Facts<'_>, of: LoopId) -> (Option<Point>, Load) {
+        let (lir, capacity) = (facts.lir, self.capacity());
+        let clobber = lir.clobbers_in(lir.loops[of].blocks).iter().next();
+        let lost = clobber.map_or([0; POOLS], |clobber| self.lost(facts, clobber, lir.types.iter().copied()));
+        (
+            clobber.map(|clobber| lir.clobbers[clobber].point),
+            core::array::from_fn(|pool| capacity[pool] - lost[pool]),
+        )
+    }
+
     pub fn capacity(&self) -> Load {
         core::array::from_fn(|pool| self.registers.get(pool).map_or(0, |all| all.len() as i16))
     }
@@ -79,10 +90,8 @@ impl<const W: usize> Pools<W> {
 
 #[derive(Default)]
 pub struct Pressure {
-    /// What locals, calls and awkward operands take.
-    base: Vec<Load>,
-    /// That, with every piece.
-    total: Vec<Load>,
+    /// At each point of the loop in hand: what pieces, locals, calls and awkward operands take.
+    loads: Vec<Load>,
     invariants: Vec<ValueId>,
 }
 
@@ -97,12 +106,11 @@ impl Pressure {
     ) -> Load {
         let (lir, blocks) = (facts.lir, facts.lir.loops[of].blocks);
         let points = lir.points_in(blocks);
-        // Both start as changes from one point to the next.
-        refill(&mut self.base, points.len() + 1, [0; POOLS]);
-        refill(&mut self.total, points.len() + 1, [0; POOLS]);
+        // These start as changes from one point to the next.
+        refill(&mut self.loads, points.len() + 1, [0; POOLS]);
         let origin = points.start.index();
         for inst in &lir.insts[lir.insts_in(blocks)] {
-            add_operands(facts, pools, inst, &mut self.base, origin);
+            add_operands(facts, pools, inst, &mut self.loads, points);
         }
         let mut types: u64 = 0;
         for (id, piece) in pieces.all().entries() {
@@ -110,7 +118,7 @@ impl Pressure {
             pieces
                 .segments(id)
                 .iter()
-                .for_each(|segment| add(&mut self.total, origin, segment.points(), need));
+                .for_each(|segment| add(&mut self.loads, origin, segment.points(), need));
             types |= 1 << (lir.values[piece.value].ty.index() % 64);
         }
         let capacity = pools.capacity();
@@ -122,21 +130,38 @@ impl Pressure {
             );
             let point = lir.clobbers[clobber].point;
             (0..POOLS).for_each(|pool| {
-                add(&mut self.base, origin, Span::new(point, point.plus(1)), (pool, lost[pool]))
+                add(&mut self.loads, origin, Span::new(point, point.plus(1)), (pool, lost[pool]))
             });
         }
-        let (mut base, mut own, mut peak) = ([0; POOLS], [0; POOLS], [0; POOLS]);
-        for (base_here, total_here) in self.base.iter_mut().zip(&mut self.total) {
-            (base, own) = (sum(base, *base_here), sum(own, *total_here));
-            (*base_here, *total_here) = (base, sum(base, own));
-            peak = core::array::from_fn(|pool| peak[pool].max(total_here[pool]));
+        let (mut load, mut peak) = ([0; POOLS], [0; POOLS]);
+        for here in &mut self.loads {
+            load = core::array::from_fn(|pool| here[pool].wrapping_add(load[pool]));
+            (*here, peak) = (load, core::array::from_fn(|pool| peak[pool].max(load[pool])));
         }
         core::array::from_fn(|pool| capacity[pool] - peak[pool])
     }
 
-    /// At each point of the loop: what locals, calls and awkward operands take, and that with every piece.
-    pub fn loads(&self) -> impl Iterator<Item = (&Load, &Load)> {
-        self.base.iter().zip(&self.total)
+    /// The load at each point of the loop that has just been measured.
+    pub fn loads(&self) -> &[Load] {
+        &self.loads
+    }
+
+    /// Whether the pieces alone are too many at the loop's header or at its first clobber.
+    pub fn is_crowded_early<const W: usize>(
+        facts: &Facts<'_>,
+        pools: &Pools<W>,
+        of: LoopId,
+        pieces: &Pieces,
+    ) -> bool {
+        let (lir, blocks) = (facts.lir, facts.lir.loops[of].blocks);
+        let (point, mut left) = pools.tightest(facts, of);
+        let point = point.unwrap_or(lir.points_in(blocks).start);
+        pieces.all().entries().any(|(id, piece)| {
+            let ((pool, span), mut segments) = (pools.need(facts, piece.value), pieces.segments(id).iter());
+            left[pool] -=
+                if segments.find(|it| it.end > point).is_some_and(|it| it.start <= point) { span } else { 0 };
+            left[pool] < 0
+        })
     }
 
     /// Whether the values that are live throughout a loop and that it uses are already too many. This is far quicker
@@ -148,11 +173,7 @@ impl Pressure {
         of: LoopId,
     ) -> bool {
         let (lir, blocks) = (facts.lir, facts.lir.loops[of].blocks);
-        let (points, mut left) = (lir.points_in(blocks), pools.capacity());
-        if let Some(clobber) = lir.clobbers_in(blocks).iter().next() {
-            let lost = pools.lost(facts, clobber, lir.types.iter().copied());
-            left = core::array::from_fn(|pool| left[pool] - lost[pool]);
-        }
+        let (points, (_, mut left)) = (lir.points_in(blocks), pools.tightest(facts, of));
         self.invariants.clear();
         for op in
             lir.ops[points].iter().filter(|op| !op.is_gap() && facts.uses.of(op.value).first < points.start)
@@ -173,34 +194,45 @@ impl Pressure {
     }
 }
 
-/// Adds the changes that an instruction's locals make, and the registers that any operand holds beyond its live range.
+/// Adds the locals that an instruction defines, and the registers that any operand holds beyond its live range.
 #[inline(always)]
 fn add_operands<const W: usize>(
     facts: &Facts<'_>,
     pools: &Pools<W>,
     inst: &Instruction,
     changes: &mut [Load],
-    origin: usize,
+    trip: Span<Point>,
 ) {
-    let points = inst.points();
-    for (point, op) in points.iter().zip(&facts.lir.ops[points]).filter(|(_, op)| !op.is_gap()) {
-        let (need, is_def, dies) =
-            (pools.need(facts, op.value), op.is(OpFlags::DEF), facts.uses.at(point).dies);
-        if facts.webs.of(op.value).is_none() {
-            let at = point.index() - origin;
-            changes[at][need.0] = changes[at][need.0].wrapping_add(if is_def { need.1 } else { 0 });
-            let end = &mut changes[at + usize::from(is_def)][need.0];
-            let is_last = dies && (is_def || facts.uses.at(point).next >= inst.uses().end);
-            *end = end.wrapping_sub(if is_last { need.1 } else { 0 });
-        }
-        if !op.is(OpFlags::THROUGHOUT | OpFlags::TIED) || inst.is(InstFlags::TIED_COPY) {
+    let (points, origin) = (inst.points(), trip.start.index());
+    for point in if inst.is(InstFlags::INTRICATE) { points } else { inst.defs() }.iter() {
+        let (op, occurrence) = (&facts.lir.ops[point], facts.uses.at(point));
+        let Some(value) = facts.lir.values.get(op.value) else { continue };
+        let need = pools.need(facts, op.value);
+        if !op.is(OpFlags::DEF) {
+            if op.is(OpFlags::THROUGHOUT) && occurrence.dies {
+                add(changes, origin, Span::new(point, points.end), need);
+            }
             continue;
         }
-        let is_copied = || op.is(OpFlags::TIED) && !facts.uses.at(point.minus(op.tie_distance.into())).dies;
-        if is_def && ((op.is(OpFlags::THROUGHOUT) && !op.is(OpFlags::TIED)) || is_copied()) {
+        if !value.is(ValueFlags::GLOBAL) {
+            let end = match value.is(ValueFlags::REDEFINED) {
+                true => facts
+                    .uses
+                    .occurrences_from(point)
+                    .find(|&at| facts.uses.at(at).dies)
+                    .map_or(trip.end, |at| at.max(point.plus(1))),
+                false => facts.uses.of(op.value).end,
+            };
+            add(changes, origin, Span::new(point, end.min(trip.end)), need);
+        }
+        let is_early = match op.is(OpFlags::TIED) {
+            true => {
+                !inst.is(InstFlags::TIED_COPY) && !facts.uses.at(point.minus(op.tie_distance.into())).dies
+            }
+            false => op.is(OpFlags::THROUGHOUT),
+        };
+        if is_early {
             add(changes, origin, Span::new(points.start.minus(1), point), need);
-        } else if !is_def && op.is(OpFlags::THROUGHOUT) && dies {
-            add(changes, origin, Span::new(point, points.end), need);
         }
     }
 }
@@ -211,9 +243,4 @@ fn add(changes: &mut [Load], origin: usize, points: Span<Point>, (pool, count): 
         let here = &mut changes[point.index() - origin][pool];
         *here = here.wrapping_add(change);
     }
-}
-
-#[inline(always)]
-fn sum(a: Load, b: Load) -> Load {
-    core::array::from_fn(|pool| a[pool].wrapping_add(b[pool]))
 }

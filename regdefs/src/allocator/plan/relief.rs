@@ -50,9 +50,23 @@ impl Relief {
         self.origin = lir.points_in(blocks).start;
         self.work_left = FREE_WORK + WORK_PER_POINT * lir.points_in(blocks).len();
         self.taken.clear();
-        self.taken.extend(pressure.loads().map(|(base, _)| base[pool]));
+        self.taken.resize(pressure.loads().len(), 0);
+        // What the pieces do not take is the load less their share, which is summed from its changes.
+        for (id, piece) in pieces.all().entries() {
+            let (own_pool, span) = pools.need(facts, piece.value);
+            for segment in pieces.segments(id).iter().filter(|_| own_pool == pool) {
+                let Range { start, end } = self.offsets(segment.points());
+                (self.taken[start], self.taken[end]) =
+                    (self.taken[start].wrapping_add(span), self.taken[end].wrapping_sub(span));
+            }
+        }
+        let mut share: i16 = 0;
+        for (taken, load) in self.taken.iter_mut().zip(pressure.loads()) {
+            share = share.wrapping_add(*taken);
+            *taken = load[pool].wrapping_sub(share);
+        }
         self.crowded_before.clear();
-        self.crowded_before.extend(pressure.loads().scan(0, |count, (_, total)| {
+        self.crowded_before.extend(pressure.loads().iter().scan(0, |count, total| {
             Some(core::mem::replace(count, *count + u32::from(total[pool] > capacity)))
         }));
         self.tight_blocks.clear();

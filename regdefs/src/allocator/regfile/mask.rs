@@ -60,7 +60,8 @@ impl<const W: usize> Mask<W> {
     /// The rank, if there is one and it is a member.
     #[inline(always)]
     pub fn member(&self, rank: PackedOption<Rank>) -> Option<Rank> {
-        rank.expand().filter(|&rank| self.has(rank))
+        // No set has the reserved rank, so one test does for both.
+        Some(rank.expand().unwrap_or(Rank::reserved_value())).filter(|&rank| self.has(rank))
     }
 
     /// Just this rank if the condition holds, and else nothing.
