@@ -42,7 +42,7 @@ const REMEMBERED_TARGETS: usize = 8;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Strategy {
-    /// No plan: the quickest.
+    /// No coalescing and no plan: the quickest.
     Fast,
     /// In the whole function and then in each loop, the values that cross blocks or calls choose a home in
     /// order of what it saves them, their size and their length.

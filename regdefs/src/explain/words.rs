@@ -66,6 +66,9 @@ impl<const W: usize, F: Function> Words<'_, W, F> {
                         );
                     }
                 }
+                &Decision::Recolored { value, home, gain } if web.binary_search(&value).is_ok() => {
+                    text += &format!("Recolouring then gave it {}, which saves {gain}.\n", self.reg(home));
+                }
                 _ => {}
             }
         }

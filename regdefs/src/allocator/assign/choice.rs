@@ -18,6 +18,8 @@ const PINS_AHEAD: usize = 8;
 const FAR: f32 = 4096.0;
 /// How soon after an edge a value that is passed along it is taken to be used.
 const BEYOND_EDGE: usize = 16;
+/// A block is hot if it runs this many times as often as the prologue.
+const HOT_RATIO: f32 = 4.0;
 /// A bank that has work of its own lends a register for waiting only while it has this many free.
 const PLENTY: u32 = 4;
 
@@ -147,6 +149,10 @@ impl<const W: usize> Chooser<'_, W> {
             {
                 return Some((recent, Reason::Copy));
             }
+        }
+        // In a hot block, a move out of the way costs more than a save.
+        if cursor.block().frequency > HOT_RATIO * self.state.save_frequency {
+            narrow(&mut free, unpinned - self.barred(), Reason::Unwanted);
         }
         let paid = facts.fitting(value, free, !unpaid);
         narrow(&mut free, paid, Reason::NoSave);

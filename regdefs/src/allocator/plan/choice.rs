@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 use super::homes::Homes;
 use super::occupancy::{Occupancy, words};
 use super::pieces::{Piece, PieceId, Pieces, Wanted};
-use crate::allocator::analysis::{Facts, Pin, Segment};
+use crate::allocator::analysis::{Facts, Pin};
 use crate::allocator::decisions::{Candidate, Decision, Reason, Verdict, Wish as LoggedWish};
 use crate::allocator::lir::{ClobberId, Point};
 use crate::allocator::regfile::{Mask, Rank, TypeId};
@@ -31,7 +31,8 @@ pub struct Region<const W: usize> {
     pub saves: f32,
     /// Whether it is a hot loop whose values fit, so that none may go to memory at any price.
     pub is_promised: bool,
-    pub is_loop: bool,
+    /// Whether each operand that names a register is weighed. The claims say nearly as much, in far less time.
+    pub prices_pins: bool,
     /// The registers that the plan of the code around it has given away at its header.
     pub held_outside: Mask<W>,
 }
@@ -194,11 +195,52 @@ impl<const W: usize> HomeChooser<W> {
         &pins[..pins.partition_point(|pin| pin.point < points.end)]
     }
 
+    /// The first few ops that name registers for other values while a piece is live, as those registers and the
+    /// cost of making way.
+    fn rival_pins(facts: &Facts<'_>, pieces: &Pieces, id: PieceId) -> impl Iterator<Item = (Mask<W>, f32)> {
+        let pins = pieces
+            .segments(id)
+            .iter()
+            .flat_map(|segment| Self::pins_in(facts, segment.points()))
+            .take(MAX_PINS);
+        let round_trip = 2.0 * facts.prices(pieces.all()[id].value).copy;
+        pins.filter_map(move |pin| {
+            let value = facts.lir.ops[pin.op].value;
+            (facts.webs.bound_for(value) != Some(pieces.all()[id].web)).then(|| {
+                (
+                    facts.run(value, pin.start),
+                    round_trip * facts.lir.blocks[facts.uses.at(pin.op).block].frequency,
+                )
+            })
+        })
+    }
+
     /// The registers that operands name at these points.
     pub fn demanded(facts: &Facts<'_>, points: Span<Point>) -> Mask<W> {
         Self::pins_in(facts, points)
             .iter()
             .fold(Mask::EMPTY, |all, pin| all | facts.run(facts.lir.ops[pin.op].value, pin.start))
+    }
+
+    /// What a piece pays for the home that it has, or for having none, while the others stay where they are.
+    pub fn cost(&self, facts: &Facts<'_>, pieces: &Pieces, id: PieceId) -> f32 {
+        let (piece, crossing) = (&pieces.all()[id], self.crossing(facts, pieces, id));
+        let Some(home) = piece.home.expand() else { return piece.benefit() };
+        let is_met = |wanted| match wanted {
+            Wanted::Starts(starts) => facts.file.set::<W>(starts).has(home),
+            Wanted::Beside(other) => pieces.all()[other].home == piece.home,
+        };
+        let unmet: f32 = pieces
+            .demands(id)
+            .take(MAX_DEMANDS)
+            .filter(|demand| !is_met(demand.wanted))
+            .map(|demand| demand.cost)
+            .sum();
+        let in_the_way = Self::rival_pins(facts, pieces, id)
+            .filter(|(pinned, _)| pinned.meets(facts.run(piece.value, home)));
+        unmet
+            + in_the_way.map(|(_, cost)| cost).sum::<f32>()
+            + if crossing.surviving.has(home) { 0.0 } else { around_calls(facts, piece, crossing) }
     }
 
     /// The latest choice, for the log.
@@ -230,14 +272,10 @@ impl<const W: usize> HomeChooser<W> {
             (scene.facts, scene.facts.lir, scene.pieces, scene.pieces.all()[id].value);
         let (own, run, crossing) =
             (pieces.segments(id), facts.run::<W>(value, start), self.crossing(facts, pieces, id));
-        let meets = |other: &Segment| {
-            own[..own.partition_point(|it| it.start < other.end)]
-                .last()
-                .is_some_and(|it| it.end > other.start)
-        };
+
         let is_rival = |&(other, piece): &(PieceId, &Piece)| {
             piece.home.expand().is_some_and(|home| facts.run(piece.value, home).meets(run))
-                && pieces.segments(other).iter().any(meets)
+                && pieces.meet(id, other)
         };
         if let Some((_, rival)) = pieces.all().entries().find(is_rival) {
             return Some(Verdict::HeldBy(facts.client(rival.value)));
@@ -315,23 +353,13 @@ impl<const W: usize> HomeChooser<W> {
     #[inline(always)]
     fn wish_to_avoid_others(&mut self, scene: &Scene<'_, W>, id: PieceId, ty: TypeId) {
         let (facts, piece) = (scene.facts, &scene.pieces.all()[id]);
-        let (lir, copy) = (facts.lir, facts.prices(piece.value).copy);
-        let (mut claimed, mut pins_left, mut length) =
-            (Mask::EMPTY, if scene.region.is_loop { MAX_PINS } else { 0 }, 0);
-        for segment in scene.pieces.segments(id) {
-            let pins = if pins_left == 0 { &[] } else { Self::pins_in(facts, segment.points()) };
-            for pin in pins.iter().take(pins_left) {
-                let value = lir.ops[pin.op].value;
-                if facts.webs.bound_for(value) != Some(piece.web) {
-                    let cost = 2.0 * copy * lir.blocks[facts.uses.at(pin.op).block].frequency;
-                    self.wish(
-                        facts.file.fitting(ty, self.free, !facts.run::<W>(value, pin.start)),
-                        cost,
-                        Reason::Unwanted,
-                    );
-                }
+        let (copy, mut claimed, mut length) = (facts.prices(piece.value).copy, Mask::EMPTY, 0);
+        if scene.region.prices_pins {
+            for (pinned, cost) in Self::rival_pins(facts, scene.pieces, id) {
+                self.wish(facts.file.fitting(ty, self.free, !pinned), cost, Reason::Unwanted);
             }
-            pins_left = pins_left.saturating_sub(pins.len());
+        }
+        for segment in scene.pieces.segments(id) {
             length += segment.points().len();
             claimed = words(segment.points()).fold(claimed, |all, (word, _)| all | self.claims[word]);
         }

@@ -14,6 +14,7 @@ mod homes;
 mod occupancy;
 mod pieces;
 mod pressure;
+mod recoloring;
 mod relief;
 
 use alloc::vec::Vec;
@@ -109,9 +110,10 @@ impl<const W: usize> Plan<W> {
     /// Whether a block lies on a hot path that must stay free of loads and stores.
     #[inline(always)]
     pub fn keeps_clean(&self, lir: &Lir, block: BlockId) -> bool {
-        lir.blocks[block].within.expand().is_some_and(|id| {
-            matches!(self.of_loop(id).treatment, Treatment::Fits | Treatment::Enclosed) && is_hot(lir, id)
-        })
+        lir.blocks[block]
+            .within
+            .expand()
+            .is_some_and(|id| matches!(self.of_loop(id).treatment, Treatment::Fits | Treatment::Enclosed))
     }
 
     #[inline(always)]
@@ -132,18 +134,14 @@ impl<const W: usize> Plan<W> {
     }
 }
 
-/// Whether a loop runs often enough for any save to be worth it.
-#[inline(always)]
-fn is_hot(lir: &Lir, id: LoopId) -> bool {
-    lir.blocks[lir.loops[id].blocks.start].frequency > lir.blocks[BlockId::ENTRY].frequency
-}
-
 /// The buffers of planning.
 #[derive(Default)]
 pub struct Planner<const W: usize> {
     pieces: Pieces,
     pressure: Pressure,
     relief: Relief,
+    /// By register, the pieces that have had it as their home while the region in hand is recoloured.
+    holders: Vec<Vec<PieceId>>,
     chooser: HomeChooser<W>,
     coloring: Coloring<W>,
     /// The homes in the code around the region in hand.
@@ -213,7 +211,7 @@ impl<const W: usize> Planner<W> {
             entries,
             saves: task.saves,
             is_promised: false,
-            is_loop: false,
+            prices_pins: task.order == Order::Coloring,
             held_outside: Mask::EMPTY,
         };
         self.give_homes(task, &region, plan, journal);
@@ -238,16 +236,13 @@ impl<const W: usize> Planner<W> {
         // The plan around a crowded loop has weighed the loop's uses already. Planning it anew pays most where it is
         // simple, and takes longest where it is not.
         let is_simple = lir.loops[id].height == 0 && lir.clobbers_in(blocks).is_empty();
-        if task.order == Order::Priority
-            && !is_simple
-            && self.pressure.is_plainly_crowded(facts, &plan.pools, id)
-        {
+        if !is_simple && self.pressure.is_plainly_crowded(facts, &plan.pools, id) {
             journal.record(|| Decision::Region { header, is_crowded: true });
             return LoopPlan::default();
         }
         self.pieces.collect(facts, blocks, true);
         let is_early = !is_simple && Pressure::is_crowded_early(facts, &plan.pools, id, &self.pieces);
-        if is_early && task.order == Order::Priority && lir.loops[id].height > 1 {
+        if is_early && lir.loops[id].height > 1 {
             journal.record(|| Decision::Region { header, is_crowded: true });
             return LoopPlan::default();
         }
@@ -261,16 +256,17 @@ impl<const W: usize> Planner<W> {
             self.relief.relieve(facts, (&plan.pools, &self.pressure), (id, pool), &mut self.pieces, journal);
         }
         let points = lir.points_in(blocks);
+
         if is_crowded || !self.inherit(facts) {
             let all = !Mask::EMPTY;
             let held_outside = all - plan.occupancy.free(all, Span::new(points.start, points.start.plus(1)));
-            let is_promised = !is_crowded && is_hot(lir, id);
+            let is_promised = !is_crowded;
             let region = Region {
                 points,
                 entries: lir.entry_frequency(id),
                 saves: task.saves,
                 is_promised,
-                is_loop: true,
+                prices_pins: true,
                 held_outside,
             };
             plan.occupancy.release(all, points);
@@ -371,6 +367,9 @@ impl<const W: usize> Planner<W> {
         }
         for index in 0..self.queue.len() {
             self.take_turn(facts, region, self.queue[index], plan, journal);
+        }
+        if task.order == Order::Coloring {
+            self.recolor(facts, region, plan, journal);
         }
     }
 

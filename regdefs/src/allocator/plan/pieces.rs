@@ -115,6 +115,17 @@ impl Pieces {
             .map(|demand| &self.demands[demand])
     }
 
+    /// Whether two pieces are live at the same point.
+    pub fn meet(&self, a: PieceId, b: PieceId) -> bool {
+        let (mut few, mut many) = (self.segments(a), self.segments(b));
+        if few.len() > many.len() {
+            core::mem::swap(&mut few, &mut many);
+        }
+        few.iter().any(|own| {
+            many[..many.partition_point(|it| it.start < own.end)].last().is_some_and(|it| it.end > own.start)
+        })
+    }
+
     pub fn narrow_classes(&self) -> &[(TypeId, SetId, f32)] {
         &self.narrow_classes
     }

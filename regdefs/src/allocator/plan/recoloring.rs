@@ -1,0 +1,173 @@
+//! Improves a region's homes once every piece has had its turn.
+//!
+//! A piece that is not where its copies, its operands or its calls would have it takes that register, and the few
+//! pieces in its way choose again. The change stands if all of them together then cost less.
+
+use alloc::vec::Vec;
+
+use super::choice::Region;
+use super::pieces::{PieceId, Wanted};
+use super::{Plan, Planner};
+use crate::allocator::analysis::Facts;
+use crate::allocator::decisions::{Decision, Journal};
+use crate::allocator::regfile::{Mask, Rank};
+use crate::allocator::table::{EntityRef, PackedOption};
+
+const ROUNDS: usize = 2;
+/// As a share of the cost. It keeps rounding errors from passing for gains.
+const LEAST_GAIN: f32 = 0.01;
+/// No more pieces than this make way for another.
+const MAX_RIVALS: usize = 3;
+/// Pairs of pieces that may be compared: for each piece of the region, and regardless.
+const PAIRS_PER_PIECE: usize = 256;
+const FREE_PAIRS: usize = 1 << 12;
+
+impl<const W: usize> Planner<W> {
+    pub(super) fn recolor(
+        &mut self,
+        facts: &Facts<'_>,
+        region: &Region<W>,
+        plan: &mut Plan<W>,
+        journal: &mut Journal,
+    ) {
+        self.holders.resize(W * 64, Vec::new());
+        self.holders[..facts.file.len().min(W * 64)].iter_mut().for_each(Vec::clear);
+        for index in 0..self.queue.len() {
+            self.list_as_holder(facts, self.queue[index]);
+        }
+        let mut pairs_left = FREE_PAIRS + PAIRS_PER_PIECE * self.queue.len();
+        for _ in 0..ROUNDS {
+            let mut has_changed = false;
+            for index in 0..self.queue.len() {
+                let id = self.queue[index];
+                for start in self.wanted_starts(facts, plan, id) {
+                    let Some(rivals) = self.rivals(facts, id, start, &mut pairs_left) else { continue };
+                    if let Some(gain) = self.try_to_move(facts, region, (id, start), &rivals, plan) {
+                        let value = facts.client(self.pieces.all()[id].value);
+                        journal.record(|| Decision::Recolored { value, home: facts.file.reg(start), gain });
+                        has_changed = true;
+                    }
+                }
+            }
+            if !has_changed {
+                break;
+            }
+        }
+    }
+
+    fn home_run(&self, facts: &Facts<'_>, id: PieceId) -> Mask<W> {
+        let piece = &self.pieces.all()[id];
+        piece.home.expand().map_or(Mask::EMPTY, |home| facts.run(piece.value, home))
+    }
+
+    fn list_as_holder(&mut self, facts: &Facts<'_>, id: PieceId) {
+        self.home_run(facts, id).into_iter().for_each(|reg| self.holders[reg.index()].push(id));
+    }
+
+    /// Where a piece would cost less than it does. No further save is taken on for that.
+    fn wanted_starts(&self, facts: &Facts<'_>, plan: &Plan<W>, id: PieceId) -> Mask<W> {
+        let (piece, crossing) = (&self.pieces.all()[id], self.chooser.crossing(facts, &self.pieces, id));
+        let mut wanted =
+            if crossing.surviving.member(piece.home).is_some() { Mask::EMPTY } else { crossing.surviving };
+        for demand in self.pieces.demands(id) {
+            let starts = match demand.wanted {
+                Wanted::Starts(starts) => facts.file.set(starts),
+                Wanted::Beside(other) => self.pieces.all()[other].home.expand().map_or(Mask::EMPTY, Mask::of),
+            };
+            wanted |=
+                if starts.member(piece.home).is_some() { Mask::EMPTY } else { starts & crossing.surviving };
+        }
+        facts.fitting(piece.value, wanted & facts.acceptable(piece.value), !(facts.file.costly() - plan.paid))
+    }
+
+    /// The pieces that are in the way at a start, if they are few.
+    fn rivals(
+        &self,
+        facts: &Facts<'_>,
+        id: PieceId,
+        start: Rank,
+        pairs_left: &mut usize,
+    ) -> Option<Vec<PieceId>> {
+        let mut rivals = Vec::new();
+        for reg in facts.run::<W>(self.pieces.all()[id].value, start) {
+            for &other in &self.holders[reg.index()] {
+                *pairs_left = pairs_left.checked_sub(1 + self.pieces.segments(other).len() / 4)?;
+                if other != id
+                    && self.home_run(facts, other).has(reg)
+                    && !rivals.contains(&other)
+                    && self.pieces.meet(id, other)
+                {
+                    if rivals.len() == MAX_RIVALS {
+                        return None;
+                    }
+                    rivals.push(other);
+                }
+            }
+        }
+        Some(rivals)
+    }
+
+    /// Returns what the move saves, if it stands.
+    fn try_to_move(
+        &mut self,
+        facts: &Facts<'_>,
+        region: &Region<W>,
+        (id, start): (PieceId, Rank),
+        rivals: &[PieceId],
+        plan: &mut Plan<W>,
+    ) -> Option<f32> {
+        let all = || rivals.iter().copied().chain([id]);
+        let cost = |this: &Self| {
+            all()
+                .map(|id| this.chooser.cost(facts, &this.pieces, id) + this.border_cost(facts, region, id))
+                .sum::<f32>()
+        };
+        let (before, paid) = (cost(self), plan.paid);
+        let homes = Vec::from_iter(all().map(|id| self.pieces.all()[id].home));
+        all().for_each(|id| self.rehome(facts, id, None.into(), plan));
+        self.rehome(facts, id, start.into(), plan);
+        rivals.iter().for_each(|&rival| self.take_turn(facts, region, rival, plan, &mut Journal::default()));
+        let saves = ((plan.paid - paid) & facts.file.costly()).len() as f32
+            * region.saves
+            * facts.prices(self.pieces.all()[id].value).save();
+        let gain = before - cost(self) - saves;
+        if gain > before * LEAST_GAIN
+            && !(region.is_promised && all().any(|id| self.pieces.all()[id].home.is_none()))
+        {
+            all().for_each(|id| self.list_as_holder(facts, id));
+            return Some(gain);
+        }
+        all().for_each(|id| self.rehome(facts, id, None.into(), plan));
+        all().zip(homes).for_each(|(id, home)| self.rehome(facts, id, home, plan));
+        plan.paid = paid;
+        None
+    }
+
+    /// A piece whose home is not the one that it has outside moves on the way in and on the way out.
+    fn border_cost(&self, facts: &Facts<'_>, region: &Region<W>, id: PieceId) -> f32 {
+        let piece = &self.pieces.all()[id];
+        let outer = self.outer_homes.of(piece.web).reg;
+        if outer.is_none() || outer == piece.home {
+            0.0
+        } else {
+            2.0 * region.entries * facts.prices(piece.value).copy
+        }
+    }
+
+    fn rehome(&mut self, facts: &Facts<'_>, id: PieceId, home: PackedOption<Rank>, plan: &mut Plan<W>) {
+        let run = self.home_run(facts, id);
+        self.pieces.segments(id).iter().for_each(|segment| plan.occupancy.release(run, segment.points()));
+        let piece = self.pieces.get_mut(id);
+        (piece.home, piece.crossings) = (None.into(), 0.0);
+        if let Some(home) = home.expand() {
+            let crossing = self.chooser.crossing(facts, &self.pieces, id);
+            self.settle(
+                facts,
+                id,
+                home,
+                if crossing.surviving.has(home) { crossing.frequency } else { 0.0 },
+                plan,
+            );
+        }
+    }
+}
