@@ -48,8 +48,9 @@ bitflags! {
         const REFERENCE = 1 << 7;
         /// Some def of it is on an edge, where no op stands for it.
         const DEFINED_ON_EDGE = 1 << 8;
-        /// Only while a block's parameters are being read: it is among them.
-        const LISTED = 1 << 9;
+        const PARAM = 1 << 9;
+ /// Only while a block's parameters are being read: it is among them.
+        const LISTED = 1 << 10;
     }
 }
 

@@ -41,8 +41,10 @@ impl<const W: usize> Planner<W> {
             for index in 0..self.queue.len() {
                 let id = self.queue[index];
                 for start in self.wanted_starts(facts, plan, id) {
-                    let Some(rivals) = self.rivals(facts, id, start, &mut pairs_left) else { continue };
-                    if let Some(gain) = self.try_to_move(facts, region, (id, start), &rivals, plan) {
+                    let Some((rivals, count)) = self.rivals(facts, id, start, &mut pairs_left) else {
+                        continue;
+                    };
+                    if let Some(gain) = self.try_to_move(facts, region, (id, start), &rivals[..count], plan) {
                         let value = facts.client(self.pieces.all()[id].value);
                         journal.record(|| Decision::Recolored { value, home: facts.file.reg(start), gain });
                         has_changed = true;
@@ -80,15 +82,15 @@ impl<const W: usize> Planner<W> {
         facts.fitting(piece.value, wanted & facts.acceptable(piece.value), !(facts.file.costly() - plan.paid))
     }
 
-    /// The pieces that are in the way at a start, if they are few.
+    /// The pieces that are in the way at a start, and their number, if they are few.
     fn rivals(
         &self,
         facts: &Facts<'_>,
         id: PieceId,
         start: Rank,
         pairs_left: &mut usize,
-    ) -> Option<Vec<PieceId>> {
-        let mut rivals = Vec::new();
+    ) -> Option<([PieceId; MAX_RIVALS], usize)> {
+        let (mut rivals, mut count) = ([id; MAX_RIVALS], 0);
         for reg in facts.run::<W>(self.pieces.all()[id].value, start) {
             for &other in &self.holders[reg.index()] {
                 *pairs_left = pairs_left.checked_sub(1 + self.pieces.segments(other).len() / 4)?;
@@ -97,14 +99,12 @@ impl<const W: usize> Planner<W> {
                     && !rivals.contains(&other)
                     && self.pieces.meet(id, other)
                 {
-                    if rivals.len() == MAX_RIVALS {
-                        return None;
-                    }
-                    rivals.push(other);
+                    *rivals.get_mut(count)? = other;
+                    count += 1;
                 }
             }
         }
-        Some(rivals)
+        Some((rivals, count))
     }
 
     /// Returns what the move saves, if it stands.
@@ -123,7 +123,8 @@ impl<const W: usize> Planner<W> {
                 .sum::<f32>()
         };
         let (before, paid) = (cost(self), plan.paid);
-        let homes = Vec::from_iter(all().map(|id| self.pieces.all()[id].home));
+        let mut homes = [None.into(); MAX_RIVALS + 1];
+        all().zip(&mut homes).for_each(|(id, home)| *home = self.pieces.all()[id].home);
         all().for_each(|id| self.rehome(facts, id, None.into(), plan));
         self.rehome(facts, id, start.into(), plan);
         rivals.iter().for_each(|&rival| self.take_turn(facts, region, rival, plan, &mut Journal::default()));

@@ -150,7 +150,20 @@ impl StorePlacer {
             return f32::INFINITY;
         }
         let own_slot = walked.backing.slot(facts, value).map(|slot| Place::Slot(Slot::Spill(slot.as_u32())));
-        for point in facts.uses.occurrences(value) {
+        // The one def of a value comes before its uses, unless some path reads it undefined.
+        let first = facts.uses.of(value).first;
+        let is_only_def = !lir.values[value].is(ValueFlags::REDEFINED)
+            && lir.ops.get(first).is_some_and(|op| op.is(OpFlags::DEF));
+        let is_only_param =
+            lir.values[value].flags & (ValueFlags::PARAM | ValueFlags::REDEFINED) == ValueFlags::PARAM;
+        let count = if is_only_param {
+            0
+        } else if is_only_def {
+            1
+        } else {
+            usize::MAX
+        };
+        for point in facts.uses.occurrences(value).take(count) {
             let (op, occurrence) = (&lir.ops[point], facts.uses.at(point));
             if !op.is(OpFlags::DEF) || occurrence.dies {
                 continue;

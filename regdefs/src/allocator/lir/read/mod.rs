@@ -29,6 +29,8 @@ const MAX_VALUES: usize = 1 << 26;
 /// For each of edges, operands, parameters and arguments, over the whole function.
 const MAX_ITEMS: usize = 1 << 27;
 
+const DEAD_END_SHARE: f32 = 1.0 / 16.0;
+
 const WRONG_COUNT: &str = "the arguments are not as many as the successor's parameters";
 
 /// The buffers of reading, kept between functions.
@@ -40,6 +42,8 @@ pub struct Lowering {
 
     /// The type of the latest new value, with its number and its default class.
     usual_type: Option<(Type, TypeId, SetId)>,
+    /// The blocks that have no successor, each with whether it ends in a call and whether that end has operands.
+    exits: Vec<(BlockId, bool, bool)>,
     /// The defs of the instruction in hand, which go after all its uses.
     defs: Vec<PendingDef>,
     /// The operands that have no value, each with the index of its place.
@@ -235,7 +239,38 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             }
         }
         graph.lay_out(entry, &mut self.lir);
+        self.cool_dead_ends();
         Ok(())
+    }
+
+    /// Where the client gives no frequency, a block that ends the function without returning is taken to be rare. It
+    /// ends in a call, or has no operand although another way out returns a value.
+    fn cool_dead_ends(&mut self) {
+        let (function, lir, exits) = (self.function, &mut self.lir, &mut self.buffers.exits);
+        exits.clear();
+        for id in lir.all_blocks().iter().skip(1).filter(|&id| lir.edges_of(id).is_empty()) {
+            let last = function
+                .insts(lir.blocks[id].client)
+                .last()
+                .filter(|last| (last.0 as usize) < function.inst_count());
+            exits.extend(
+                last.map(|last| {
+                    (id, function.call(last).is_some(), function.operands(last).next().is_some())
+                }),
+            );
+        }
+        let returns_value = exits.iter().any(|&(_, is_call, has_operands)| has_operands && !is_call);
+        for &(id, is_call, has_operands) in exits.iter() {
+            if (is_call || (returns_value && !has_operands))
+                && function.frequency(lir.blocks[id].client).is_none()
+            {
+                lir.blocks[id].frequency *= DEAD_END_SHARE;
+                for index in 0..lir.preds_of(id).len() {
+                    let edge = lir.preds_of(id)[index].edge;
+                    lir.edges[edge].frequency = lir.edges[edge].frequency.min(lir.blocks[id].frequency);
+                }
+            }
+        }
     }
 
     #[inline(always)]
@@ -260,7 +295,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             require(!info.is(ValueFlags::CONSTANT), site, "a parameter cannot be a constant")?;
             require(!info.is(ValueFlags::LISTED), site, "the block has this parameter twice")?;
             define(info);
-            info.flags |= ValueFlags::GLOBAL | ValueFlags::LISTED;
+            info.flags |= ValueFlags::GLOBAL | ValueFlags::PARAM | ValueFlags::LISTED;
             within(site, "parameters", self.lir.params.push(value).index() + 1, MAX_ITEMS)?;
         }
         for &param in &self.lir.params[Span::new(first_param, self.lir.params.next_key())] {
