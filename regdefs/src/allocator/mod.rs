@@ -44,7 +44,7 @@ const REMEMBERED_TARGETS: usize = 8;
 pub enum Strategy {
     /// No coalescing and no plan: the quickest.
     Fast,
-    /// In the whole function and then in each loop, the values that cross blocks or calls choose a home in
+    /// In the whole function and then in most loops, the values that cross blocks or calls choose a home in
     /// order of what it saves them, their size and their length.
     #[default]
     Priority,

@@ -140,13 +140,16 @@ fn allocating<'a, const W: usize, F: Function>(
 fn ways_in<'a, const W: usize>(file: &'a File, mapping: &Mapping<W>) -> Vec<Row<'a>> {
     let (owns, ty, mut bridge) =
         (translate(file, mapping, true), mapping.types[0], regdefs::regalloc2::Allocator::default());
-    let builders: Vec<_> = owns.iter().map(|own| build(own, ty)).collect();
+    let (target, builders) = (mapping.target, Vec::from_iter(owns.iter().map(|own| build(own, ty))));
     vec![
         row("bridge", move |at| {
             bridge.run(&file.functions[at], file.functions[at].machine_env()).unwrap().edits.len()
         }),
         native("own Function", file, mapping, true),
-        allocating("Builder", mapping.target, builders),
+        allocating("Builder", target, builders.clone()),
+        row("a new Allocator", move |at| {
+            Allocator::default().run(&target, &builders[at]).unwrap().edits().len()
+        }),
         row("filling a Builder", move |at| build(&owns[at], ty)),
     ]
 }

@@ -33,6 +33,8 @@ pub struct Region<const W: usize> {
     pub is_promised: bool,
     /// Whether each operand that names a register is weighed. The claims say nearly as much, in far less time.
     pub prices_pins: bool,
+    /// The registers that its operands name.
+    pub demanded: Mask<W>,
     /// The registers that the plan of the code around it has given away at its header.
     pub held_outside: Mask<W>,
 }
@@ -137,7 +139,8 @@ impl<const W: usize> HomeChooser<W> {
         self.wish(crossing.surviving, around_calls, Reason::Survives);
         self.wish(paid, save, Reason::NoSave);
         self.wish_for_demands(scene, id);
-        if crossing.frequency == 0.0 || !is_call_bound {
+        // Where calls take arguments in callee-saved registers, even those are in the way.
+        if crossing.frequency == 0.0 || !is_call_bound || scene.region.demanded.meets(self.free) {
             self.wish_to_avoid_others(scene, id, ty);
         }
         if let Some(outer) = scene.outer_homes.of(piece.web).reg.expand() {
@@ -197,7 +200,11 @@ impl<const W: usize> HomeChooser<W> {
 
     /// The first few ops that name registers for other values while a piece is live, as those registers and the
     /// cost of making way.
-    fn rival_pins(facts: &Facts<'_>, pieces: &Pieces, id: PieceId) -> impl Iterator<Item = (Mask<W>, f32)> {
+    pub fn rival_pins(
+        facts: &Facts<'_>,
+        pieces: &Pieces,
+        id: PieceId,
+    ) -> impl Iterator<Item = (Mask<W>, f32)> {
         let pins = pieces
             .segments(id)
             .iter()

@@ -3,7 +3,7 @@
 //! The regions are the whole function and the hot path of each loop, planned from the outside in, as in GCC's IRA.
 //! Within a region the webs that it uses compete by what they would cost *there*, and prefer the home that they have
 //! outside. A web that a loop does not use gets only what is left. A loop whose values fit, and are content with
-//! their homes, keeps the plan that it inherits.
+//! their homes, keeps the plan that it inherits. So does a plainly crowded loop with calls or inner loops.
 //!
 //! The plan is advice: the walk leans towards homes, but answers for correctness whatever they are. So a budget
 //! that runs out only leaves the longest webs without a home.
@@ -212,6 +212,7 @@ impl<const W: usize> Planner<W> {
             saves: task.saves,
             is_promised: false,
             prices_pins: task.order == Order::Coloring,
+            demanded: Mask::EMPTY,
             held_outside: Mask::EMPTY,
         };
         self.give_homes(task, &region, plan, journal);
@@ -256,8 +257,8 @@ impl<const W: usize> Planner<W> {
             self.relief.relieve(facts, (&plan.pools, &self.pressure), (id, pool), &mut self.pieces, journal);
         }
         let points = lir.points_in(blocks);
-
-        if is_crowded || !self.inherit(facts) {
+        let demanded = HomeChooser::demanded(facts, points);
+        if is_crowded || !self.inherit(facts, demanded) {
             let all = !Mask::EMPTY;
             let held_outside = all - plan.occupancy.free(all, Span::new(points.start, points.start.plus(1)));
             let is_promised = !is_crowded;
@@ -267,6 +268,7 @@ impl<const W: usize> Planner<W> {
                 saves: task.saves,
                 is_promised,
                 prices_pins: true,
+                demanded,
                 held_outside,
             };
             plan.occupancy.release(all, points);
@@ -283,7 +285,7 @@ impl<const W: usize> Planner<W> {
             });
         }
 
-        let (first, mut taken) = (plan.tenants.next_key(), HomeChooser::demanded(facts, points));
+        let (first, mut taken) = (plan.tenants.next_key(), demanded);
         for (piece_id, piece) in self.pieces.all().entries() {
             let first_segment =
                 self.pieces.segments(piece_id).first().filter(|segment| segment.start == points.start);
@@ -324,13 +326,14 @@ impl<const W: usize> Planner<W> {
     }
 
     /// Gives the pieces the homes that they have outside the loop, if each has one that it is content with.
-    fn inherit(&mut self, facts: &Facts<'_>) -> bool {
+    fn inherit(&mut self, facts: &Facts<'_>, demanded: Mask<W>) -> bool {
         let (pieces, outer) = (&self.pieces, |id: PieceId| self.outer_homes.of(self.pieces.all()[id].web));
         let is_content = |id: PieceId| {
             let Some(home) = facts.acceptable::<W>(pieces.all()[id].value).member(outer(id).reg) else {
                 return false;
             };
-            let crossing = self.chooser.crossing(facts, pieces, id);
+            let (crossing, run) =
+                (self.chooser.crossing(facts, pieces, id), facts.run(pieces.all()[id].value, home));
             let is_met = |wanted| match wanted {
                 // An argument of a call need not be where it waits during the call.
                 Wanted::Starts(starts) => {
@@ -340,6 +343,8 @@ impl<const W: usize> Planner<W> {
             };
             !outer(id).is_cut
                 && crossing.surviving.has(home)
+                && !(run.meets(demanded)
+                    && HomeChooser::<W>::rival_pins(facts, pieces, id).any(|(pinned, _)| pinned.meets(run)))
                 && pieces.demands(id).all(|demand| is_met(demand.wanted))
         };
         if !pieces.all().keys().iter().all(is_content) {

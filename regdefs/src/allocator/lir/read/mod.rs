@@ -244,7 +244,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
     }
 
     /// Where the client gives no frequency, a block that ends the function without returning is taken to be rare. It
-    /// ends in a call, or has no operand although another way out returns a value.
+    /// ends in a call although another way out returns, or has no operand although another returns a value.
     fn cool_dead_ends(&mut self) {
         let (function, lir, exits) = (self.function, &mut self.lir, &mut self.buffers.exits);
         exits.clear();
@@ -259,9 +259,10 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
                 }),
             );
         }
+        let returns = exits.iter().any(|&(_, is_call, _)| !is_call);
         let returns_value = exits.iter().any(|&(_, is_call, has_operands)| has_operands && !is_call);
         for &(id, is_call, has_operands) in exits.iter() {
-            if (is_call || (returns_value && !has_operands))
+            if ((returns && is_call) || (returns_value && !has_operands))
                 && function.frequency(lir.blocks[id].client).is_none()
             {
                 lir.blocks[id].frequency *= DEAD_END_SHARE;
