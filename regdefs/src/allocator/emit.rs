@@ -3,7 +3,7 @@
 use super::analysis::Facts;
 use super::assign::Assignment;
 use super::lir::{BlockId, Outside};
-use super::moves::{Anchor, Purpose, held, written};
+use super::moves::{Anchor, Purpose, SlotId, held, written};
 use super::regfile::{MAX_WORDS, Mask, bits};
 use super::spill::SlotSharing;
 use super::table::{EntityRef, Table, refill, running_totals};
@@ -97,19 +97,24 @@ pub fn registers<const W: usize>(facts: &Facts<'_>, assignment: &Assignment<W>, 
     );
 }
 
-/// Marks the blocks whose operands or edits name a spill slot or a saved register. An edge's edits count for its source.
+/// Marks the blocks whose operands or edits name a slot in the frame or a saved register. An edge's edits count for its source.
 pub fn mark_frame_users<const W: usize>(
     facts: &Facts<'_>,
     assignment: &Assignment<W>,
     allocation: &Allocation,
+    is_incoming: &dyn Fn(u32) -> bool,
     users: &mut Table<BlockId, bool>,
 ) {
     let (file, lir) = (facts.file, facts.lir);
     let saved =
         allocation.saves.iter().filter_map(|save| file.rank(save.reg)).filter(|rank| rank.index() < W * 64);
     let saved = saved.fold(Mask::<W>::EMPTY, |all, rank| all | Mask::of(rank));
-    let needs_frame =
-        |ty, place| matches!(place, Place::Slot(Slot::Spill(_))) || held(file, ty, place).meets(saved);
+    let needs_frame = |ty, place| match place {
+        Place::Slot(Slot::Spill(slot)) => {
+            !assignment.edits.slots.all()[SlotId::from_u32(slot)].home.is_some_and(is_incoming)
+        }
+        _ => held(file, ty, place).meets(saved),
+    };
     for entry in assignment.edits.log.entries() {
         let (ty, from, to) = entry.edit.ends();
         users[facts.uses.at(entry.point).block] |= needs_frame(ty, from) || needs_frame(ty, to);

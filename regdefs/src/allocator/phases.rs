@@ -115,7 +115,13 @@ impl<const W: usize> Phases<W> {
         emit::registers(facts, &self.assignment, allocation);
         allocation.late_save_block = None;
         if can_wait {
-            emit::mark_frame_users(facts, &self.assignment, allocation, &mut self.frame_users);
+            emit::mark_frame_users(
+                facts,
+                &self.assignment,
+                allocation,
+                job.options.is_incoming,
+                &mut self.frame_users,
+            );
             self.framing.find(lir, |block| self.frame_users[block]);
             let late = Some(self.framing.save_block()).filter(|&block| block != BlockId::ENTRY);
             allocation.late_save_block = late.map(|block| lir.blocks[block].client);
