@@ -42,6 +42,20 @@ impl<const W: usize> Target<W> {
         best
     }
 
+    /// A register, or the view that is all of it in a mode that narrows it: `eax` in 32-bit mode.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn whole_view(&self, reg: Reg) -> Reg {
+        let (catalog, bits) = (self.machine.0.catalog, self.bits(reg));
+        if self.machine.0.modes.iter().all(|mode| mode.bits.at(reg.index()) as u32 <= bits) {
+            return reg;
+        }
+        let next = |item: usize| catalog.next.get(item).map(|next| next as usize);
+        let mut views =
+            core::iter::successors(next(reg.index()), |&item| next(item)).map(|item| catalog.reg(item));
+        let is_whole = |&view: &Reg| view.count() == 1 && self.bits(view) == bits && self.offset(view) == 0;
+        views.find(|view| is_whole(view) && self.exists(*view)).unwrap_or(reg)
+    }
+
     /// As [`Reg::to`], but only what [exists](Self::exists) in this target: no `sil` in 32-bit mode.
     pub const fn view_as<To: Kind>(&self, reg: Reg<impl Kind>) -> Option<Reg<To>> {
         match reg.to::<To>() {

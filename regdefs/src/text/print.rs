@@ -289,7 +289,7 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
             let span = ty.map(|ty| self.target.span(ty, reg)).filter(|&span| span > 1);
             let view =
                 span.and_then(|span| machine.views().find(|it| (it.index(), it.count()) == (index, span)));
-            let name = machine.name(view.unwrap_or(Reg::from_index(index)));
+            let name = machine.name(view.unwrap_or_else(|| self.target.whole_view(Reg::from_index(index))));
             match machine.register(name) {
                 Some(_) => spell(out, name, &["slot#", "client#", "const", "none"]),
                 None => index.fmt(out),

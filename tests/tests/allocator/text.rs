@@ -312,3 +312,18 @@ fn a_root_that_a_safepoint_modifies_has_no_stale_copy() {
     };
     assert_eq!(["use", "mod"].map(is_accepted), [true, false]);
 }
+
+#[test]
+fn registers_have_the_names_of_their_mode() {
+    let source = "+ saves rbx:32\n+ used rax\n%x:i32 @rax [rax] = op @rsp [rsp] !clobbers(rcx)\nret %x [rax]";
+    for (target, prefix) in [(crate::X86_32, 'e'), (SYSV, 'r')] {
+        let reprint = |source: &str| {
+            let parsed = parse(&target, source).unwrap();
+            print(&target, &parsed.function, parsed.allocation.as_ref()).to_string()
+        };
+        let printed = reprint(source);
+        let counts = ["ax", "bx", "cx", "sp"].map(|name| printed.matches(&format!("{prefix}{name}")).count());
+        assert_eq!(counts, [4, 1, 1, 2], "{printed}");
+        assert_eq!(reprint(&printed), printed);
+    }
+}
