@@ -1,24 +1,31 @@
-//! Compiles a small language to x86-64 and runs it. Read `ir`, then `emit`; `parse` is only a front end.
+//! Compiles a small language to x86-64 and runs it. Read `ir`, `emit` and `unwind`; `parse` is only a front end.
 
 #![deny(unsafe_code)]
-#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+#![cfg_attr(not(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu")), allow(dead_code))]
 
 mod emit;
 mod ir;
 mod parse;
+mod unwind;
+
+use ir::{Callee, FLOAT, INT, Prototype};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 /// Two integers have no common factor with probability 6 / π². This counts such pairs up to a limit.
-const SOURCE: &str = "
-(fn gcd (int a int b)
+const SOURCE: &str = r#"
+(fn int gcd (int a int b)
     (while b
         (set rest (% a b))
         (set a b)
         (set b rest))
     a)
 
-(fn pi (int limit)
+(fn int determinant (int a int b int c  int d int e int f  int g int h int i)
+    (+ (* a (- (* e i) (* f h))) (+ (* b (- (* f g) (* d i))) (* c (- (* d h) (* e g))))))
+
+(fn float pi (int limit)
+    (printf "The magic square has determinant %ld.\n" (determinant 8 1 6  3 5 7  4 9 2))
     (set coprime 0)
     (set a limit)
     (while a
@@ -27,58 +34,49 @@ const SOURCE: &str = "
             (set coprime (+ coprime (< (gcd a b) 2)))
             (set b (- b 1)))
         (set a (- a 1)))
-    (set share (/ (float coprime) (float (* limit limit))))
-    (report coprime share)
-    (sqrt (/ (float 6) share)))
-";
+    (set pi (sqrt (/ (float (* 6 (* limit limit))) (float coprime))))
+    (printf "%ld pairs up to %ld are coprime, so pi is about %.5f.\n" coprime limit pi)
+    pi)
+"#;
 
-#[cfg(target_arch = "x86_64")]
 fn main() -> Result<()> {
-    for limit in [10, 100, 1000] {
-        println!("up to {limit}: pi is about {:.5}", run(SOURCE, limit)?);
-    }
-    Ok(())
+    #[cfg(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu"))]
+    return run(SOURCE, 1000).map(drop);
+    #[allow(unreachable_code)]
+    Err("this example runs only on x86-64 Linux with glibc".into())
 }
 
-#[cfg(not(target_arch = "x86_64"))]
-fn main() {
-    println!("This example generates x86-64 code, which an {} host cannot run.", std::env::consts::ARCH);
+#[allow(unsafe_code)]
+unsafe extern "C" {
+    fn printf(format: *const std::ffi::c_char, ...) -> std::ffi::c_int;
+}
+
+extern "C-unwind" fn sqrt(x: f64) -> f64 {
+    assert!(x >= 0.0, "{x} has no square root");
+    x.sqrt()
 }
 
 /// Compiles a program and calls its last function, which takes an integer and gives a float.
-#[cfg(target_arch = "x86_64")]
 fn run(source: &str, argument: i64) -> Result<f64> {
-    use ir::{Callee, FLOAT, INT, Signature};
-
-    extern "sysv64" fn sqrt(x: f64) -> f64 {
-        x.sqrt()
-    }
-    extern "sysv64" fn report(coprime: i64, share: f64) -> i64 {
-        println!("{coprime} pairs are coprime, or {:.1}%", 100.0 * share);
-        0
-    }
-    let rust = |address, params: &[_], result| Signature {
-        callee: Callee::Rust(address),
-        params: params.into(),
-        result,
+    let host = |address, param, is_variadic| Prototype {
+        callee: Callee::Host(address),
+        params: vec![param],
+        is_variadic,
+        result: param,
     };
-    let imports = [
-        ("sqrt", rust(sqrt as *const (), &[FLOAT], FLOAT)),
-        ("report", rust(report as *const (), &[INT, FLOAT], INT)),
-    ];
-
+    let imports = [("sqrt", host(sqrt as _, FLOAT, false)), ("printf", host(printf as _, INT, true))];
     let (procedures, last) = parse::program(source, imports.into())?;
     if (&last.params[..], last.result) != (&[INT], FLOAT) {
         return Err("the last function must take an integer and give a float".into());
     }
-    let (code, entry) = emit::program(&procedures)?;
+    let entry = emit::program(&procedures)?;
 
-    // SAFETY: `entry` starts a System V function of the type just checked, and `code` outlives the call.
+    // SAFETY: `entry` starts a function of the type just checked. The source must give `printf` what it asks for.
     #[allow(unsafe_code)]
-    Ok(unsafe { std::mem::transmute::<*const u8, extern "sysv64" fn(i64) -> f64>(code.ptr(entry))(argument) })
+    Ok(unsafe { std::mem::transmute::<*const u8, extern "C-unwind" fn(i64) -> f64>(entry)(argument) })
 }
 
-#[cfg(all(test, target_arch = "x86_64"))]
+#[cfg(all(test, target_arch = "x86_64", target_os = "linux", target_env = "gnu"))]
 mod tests {
     use super::{SOURCE, run};
 
@@ -87,18 +85,35 @@ mod tests {
         for limit in [1, 10, 100] {
             let pairs = (1..=limit).flat_map(|a| (1..=limit).map(move |b| (a, b)));
             let coprime = pairs.filter(|&(a, b)| (2..=a).all(|n| a % n != 0 || b % n != 0)).count();
-            let share = coprime as f64 / (limit * limit) as f64;
-            assert_eq!(run(SOURCE, limit).unwrap(), (6.0 / share).sqrt());
+            assert_eq!(run(SOURCE, limit).unwrap(), ((6 * limit * limit) as f64 / coprime as f64).sqrt());
         }
     }
 
     #[test]
-    fn keeps_more_values_across_a_call_than_there_are_registers() {
+    fn passes_and_keeps_more_values_than_there_are_registers() {
         let each = |form: &dyn Fn(i64) -> String| String::from_iter((1..=20).map(form));
-        let sets = each(&|k| format!("(set i{k} (* n {k})) (set f{k} (float (% i{k} 7)))"));
+        let (params, args) =
+            (each(&|k| format!("int i{k} float f{k} ")), each(&|k| format!("(* n {k}) (float (% {k} 7))")));
         let sums = each(&|k| format!("(set sum (+ sum (* f{k} (float i{k}))))"));
-        let source = format!("(fn f (int n) {sets} (set sum (sqrt (float 16))) {sums} sum)");
-        let expected = 4 + (1..=20).map(|k| 5 * k % 7 * 5 * k).sum::<i64>();
+        let source =
+            format!("(fn float f ({params}) (set sum (sqrt f4)) {sums} sum) (fn float g (int n) (f {args}))");
+        let expected = 2 + (1..=20).map(|k| k % 7 * 5 * k).sum::<i64>();
         assert_eq!(run(&source, 5).unwrap(), expected as f64);
+    }
+
+    #[test]
+    fn printf_reads_arguments_from_registers_and_the_stack() {
+        let (format, args) = ("%ld %.0f ".repeat(10), "n (float n) ".repeat(10));
+        // The count is a C `int`, which fills only the low half of its register.
+        let source = format!("(fn float f (int n) (float (printf \"{format}\n\" {args})))");
+        assert_eq!(run(&source, 1234).unwrap() as i64 as i32, 20 * 5 + 1);
+    }
+
+    #[test]
+    fn a_panic_unwinds_through_compiled_code() {
+        let source =
+            "(fn float f (int n) (+ (sqrt (float n)) (float n))) (fn float g (int n) (+ (f n) (f n)))";
+        let panic = std::panic::catch_unwind(|| run(source, -4)).unwrap_err();
+        assert_eq!(panic.downcast_ref::<String>().unwrap(), "-4 has no square root");
     }
 }

@@ -1,31 +1,35 @@
 //! Turns the source straight into IR. Nothing here concerns registers.
 //!
 //! ```text
-//! function   = (fn NAME (TYPE NAME ...) expression ...)     gives its last expression
-//! expression = INTEGER | NAME | (set NAME expression) | (while expression expression ...) | (NAME expression ...)
+//! function   = (fn TYPE NAME (TYPE NAME ...) expression ...)     gives its last expression
+//! expression = INTEGER | STRING | NAME | (set NAME expression) | (while expression expression ...)
+//!            | (NAME expression ...)
 //! ```
 
 use std::collections::{HashMap, VecDeque};
+use std::ffi::CString;
 
-use regdefs::{Block, Inst, Type, Value};
+use regdefs::{Calls, Operand, Signature, Type, Value};
 
 use crate::Result;
-use crate::ir::{Callee, FLOAT, INT, Instruction, Op, Procedure, Signature};
+use crate::ir::{Callee, FLOAT, INT, Op, Procedure, Prototype, TARGET, types};
 
-/// All arguments go in registers, and System V has this many for integers.
-const MAX_PARAMS: usize = 6;
-
-/// The procedures, and the signature of the last.
-pub fn program(source: &str, imports: Vec<(&str, Signature)>) -> Result<(Vec<Procedure>, Signature)> {
-    let source = source.replace('(', " ( ").replace(')', " ) ");
+/// The procedures, and the prototype of the last.
+pub fn program(source: &str, imports: Vec<(&str, Prototype)>) -> Result<(Vec<Procedure>, Prototype)> {
+    // Every second piece is a string, which stands for its address.
+    let pieces = source.split('"').enumerate().map(|(number, piece)| match number % 2 {
+        0 => Ok(piece.replace('(', " ( ").replace(')', " ) ")),
+        _ => Ok(format!(" {} ", CString::new(piece.replace("\\n", "\n"))?.into_raw() as i64)),
+    });
+    let source = pieces.collect::<Result<String>>()?;
     let tokens = source.split_whitespace().collect();
     let mut parser = Parser { tokens, functions: imports.into_iter().collect(), ..Parser::default() };
     let mut procedures = Vec::new();
     loop {
-        let signature = parser.function(Callee::Compiled(procedures.len()))?;
+        let prototype = parser.function(Callee::Compiled(procedures.len()))?;
         procedures.push(std::mem::take(&mut parser.procedure));
         if parser.tokens.is_empty() {
-            return Ok((procedures, signature));
+            return Ok((procedures, prototype));
         }
     }
 }
@@ -33,34 +37,31 @@ pub fn program(source: &str, imports: Vec<(&str, Signature)>) -> Result<(Vec<Pro
 #[derive(Default)]
 struct Parser<'a> {
     tokens: VecDeque<&'a str>,
-    functions: HashMap<&'a str, Signature>,
+    functions: HashMap<&'a str, Prototype>,
     variables: HashMap<&'a str, Value>,
     procedure: Procedure,
-    block: usize,
 }
 
 impl<'a> Parser<'a> {
-    fn function(&mut self, callee: Callee) -> Result<Signature> {
-        let ("(", "fn", name, "(") = (self.token()?, self.token()?, self.token()?, self.token()?) else {
-            return Err("expected `(fn NAME (`".into());
+    fn function(&mut self, callee: Callee) -> Result<Prototype> {
+        let ("(", "fn", result, name, "(") =
+            (self.token()?, self.token()?, self.ty()?, self.token()?, self.token()?)
+        else {
+            return Err("expected `(fn TYPE NAME (`".into());
         };
         self.variables.clear();
-        self.block = self.new_block().0 as usize;
-        let params = self.list(|parser| match parser.token()? {
-            "int" => parser.token().map(|name| parser.variable(name, INT)),
-            "float" => parser.token().map(|name| parser.variable(name, FLOAT)),
-            other => Err(format!("unknown type `{other}`").into()),
+        let params = self.list(|parser| {
+            let (ty, name) = (parser.ty()?, parser.token()?);
+            Ok(parser.variable(name, ty))
         })?;
-        if params.len() > MAX_PARAMS {
-            return Err(format!("`{name}` has more than {MAX_PARAMS} parameters").into());
-        }
-        self.push(Op::Enter, &params, &[]);
-        let result = self.list(Self::expression)?.pop().ok_or("a function needs a body")?;
-        self.push(Op::Return, &[], &[result]);
+        let prototype = Prototype { callee, params: types(&params), is_variadic: false, result };
+        self.functions.insert(name, prototype.clone());
 
-        let signature = Signature { callee, params: types(&params), result: result.ty };
-        self.functions.insert(name, signature.clone());
-        Ok(signature)
+        let signature = Signature::new(&prototype.params, std::slice::from_ref(&result));
+        let entry = self.procedure.code.add_entry(&TARGET, signature, &params)?;
+        let last = self.list(Self::expression)?.pop().ok_or("a function needs a body")?;
+        self.procedure.code.add_return(&entry, &[last])?;
+        Ok(prototype)
     }
 
     fn expression(&mut self) -> Result<Value> {
@@ -73,13 +74,7 @@ impl<'a> Parser<'a> {
             word if word.starts_with(char::is_alphabetic) => {
                 Ok(*self.variables.get(word).ok_or(format!("unknown variable `{word}`"))?)
             }
-            word => {
-                let literal = self.new_value(INT);
-                self.procedure
-                    .literals
-                    .insert(literal, word.parse().map_err(|_| format!("unexpected `{word}`"))?);
-                Ok(literal)
-            }
+            word => Ok(self.procedure.literal(word.parse().map_err(|_| format!("unexpected `{word}`"))?)),
         }
     }
 
@@ -87,17 +82,20 @@ impl<'a> Parser<'a> {
         let name = self.token()?;
         let [value] = self.list(Self::expression)?[..] else { return Err("`set` takes one value".into()) };
         let variable = self.variable(name, value.ty);
-        self.push(Op::Copy, &[variable], &[value]);
+        self.procedure.code.copy(variable, value);
         if variable.ty == value.ty { Ok(variable) } else { Err(format!("`{name}` has another type").into()) }
     }
 
     fn repetition(&mut self) -> Result<Value> {
-        let [test, body, exit] = [(); 3].map(|()| self.new_block());
-        self.end_block(Op::Jump(test), &[], test);
+        let [test, body, exit] = [(); 3].map(|()| self.procedure.code.block());
+        self.procedure.code.jump(test, []);
+        self.procedure.code.switch_to(test);
         let condition = self.expression()?;
-        self.end_block(Op::Branch(body, exit), &[condition], body);
+        self.procedure.code.inst("branch", [Operand::read(condition)]).to(body, []).to(exit, []);
+        self.procedure.code.switch_to(body);
         self.list(Self::expression)?;
-        self.end_block(Op::Jump(test), &[], exit);
+        self.procedure.code.jump(test, []);
+        self.procedure.code.switch_to(exit);
         if condition.ty == INT { Ok(condition) } else { Err("`while` tests an integer".into()) }
     }
 
@@ -111,14 +109,16 @@ impl<'a> Parser<'a> {
             ("%", [INT, INT]) => (Op::Remainder, INT),
             ("<", [INT, INT]) => (Op::Less, INT),
             ("float", [INT]) => (Op::ToFloat, FLOAT),
-            (_, types) => match self.functions.get(name) {
-                Some(function) if function.params == types => (Op::Call(function.callee), function.result),
-                _ => return Err(format!("no `{name}` takes these arguments").into()),
-            },
+            (_, types) => {
+                let takes =
+                    |it: &&Prototype| it.params == types || it.is_variadic && types.starts_with(&it.params);
+                let function = self.functions.get(name).filter(takes);
+                return self
+                    .procedure
+                    .call(function.ok_or(format!("no `{name}` takes these arguments"))?, &inputs);
+            }
         };
-        let result = self.new_value(ty);
-        self.push(op, &[result], &inputs);
-        Ok(result)
+        Ok(self.procedure.compute(op, ty, &inputs))
     }
 
     /// Items up to a closing parenthesis.
@@ -130,36 +130,19 @@ impl<'a> Parser<'a> {
         self.token().map(|_| items)
     }
 
+    fn ty(&mut self) -> Result<Type> {
+        match self.token()? {
+            "int" => Ok(INT),
+            "float" => Ok(FLOAT),
+            other => Err(format!("unknown type `{other}`").into()),
+        }
+    }
+
     fn token(&mut self) -> Result<&'a str> {
         Ok(self.tokens.pop_front().ok_or("the source ends early")?)
     }
 
     fn variable(&mut self, name: &'a str, ty: Type) -> Value {
-        let fresh = self.new_value(ty);
-        *self.variables.entry(name).or_insert(fresh)
+        *self.variables.entry(name).or_insert_with(|| self.procedure.code.value(ty))
     }
-
-    fn new_value(&mut self, ty: Type) -> Value {
-        self.procedure.value_count += 1;
-        Value::new(self.procedure.value_count - 1, ty)
-    }
-
-    fn new_block(&mut self) -> Block {
-        self.procedure.blocks.push(Vec::new());
-        Block(self.procedure.blocks.len() as u32 - 1)
-    }
-
-    fn end_block(&mut self, terminator: Op, inputs: &[Value], next: Block) {
-        self.push(terminator, &[], inputs);
-        self.block = next.0 as usize;
-    }
-
-    fn push(&mut self, op: Op, outputs: &[Value], inputs: &[Value]) {
-        self.procedure.blocks[self.block].push(Inst(self.procedure.instructions.len() as u32));
-        self.procedure.instructions.push(Instruction { op, outputs: outputs.into(), inputs: inputs.into() });
-    }
-}
-
-fn types(values: &[Value]) -> Vec<Type> {
-    values.iter().map(|value| value.ty).collect()
 }
