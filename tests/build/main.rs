@@ -35,7 +35,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     small::write(out)?;
 
     // Each of these pages is one description and one program, both in pieces.
-    for (name, description, result) in [("format", "cpu.toml", ""), ("tutorial", "pico.toml", "listing")] {
+    for (name, description, result) in
+        [("format", "cpu.toml", ""), ("tutorial", "pico.toml", "[listing, assembly]")]
+    {
         println!("cargo::rerun-if-changed=../docs/{name}.md");
         let page = fs::read_to_string(format!("../docs/{name}.md"))?;
         let blocks =

@@ -12,9 +12,10 @@ use regdefs::{Machine, Reg};
 
 #[test]
 fn the_tutorial_runs_and_prints_what_it_shows() -> Result<(), Box<dyn std::error::Error>> {
-    let listing = include!(concat!(env!("OUT_DIR"), "/tutorial.rs"));
-    let shown = include_str!("../../../docs/tutorial.md").contains(&format!("```text\n{listing}```"));
-    assert!(shown, "docs/tutorial.md should show:\n{listing}");
+    for listing in include!(concat!(env!("OUT_DIR"), "/tutorial.rs")) {
+        let shown = include_str!("../../../docs/tutorial.md").contains(&format!("```text\n{listing}```"));
+        assert!(shown, "docs/tutorial.md should show:\n{listing}");
+    }
     Ok(())
 }
 
