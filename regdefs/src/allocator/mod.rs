@@ -244,6 +244,13 @@ impl Allocator {
         &self.allocation
     }
 
+    /// What the latest function's clobbers, calls and operands without values destroy. `None` if it has a home or
+    /// a client slot, or keeps a value in a register that is not allocatable.
+    pub(crate) fn summary<const W: usize>(&self) -> Option<crate::RegSet<W>> {
+        let words = core::array::from_fn(|word| self.lir.destroyed.get(word).copied().unwrap_or(0));
+        self.lir.is_self_contained().then(|| crate::RegSet::from_words(words))
+    }
+
     /// The frequency of each block of the latest function that is more than a jump, the entry first.
     pub(crate) fn frequencies(&self) -> impl Iterator<Item = (Block, f32)> {
         self.lir.blocks[self.lir.all_blocks()].iter().map(|block| (block.client, block.frequency))

@@ -36,7 +36,7 @@ impl<'a, C: Calls + ?Sized, const W: usize> Lowering<'a, C, W> {
         Self { code, target, on_stack, operands: Vec::with_capacity(count), unfinished: Vec::new() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn place(&mut self, operand: Operand, place: ArgPlace) {
         self.operands.push(match place {
             ArgPlace::Reg(reg) => operand.at(reg),
@@ -58,7 +58,12 @@ impl<'a, C: Calls + ?Sized, const W: usize> Lowering<'a, C, W> {
             self.pass(place, address);
         }
         let mut places = passing.arguments();
-        places.by_ref().zip(arguments).for_each(|(place, &value)| self.pass_argument(place, value));
+        for (&value, place) in arguments.iter().zip(&mut places) {
+            match place.by_reference() {
+                None => self.pass(place, value),
+                Some(_) => self.pass_by_reference(place, value),
+            }
+        }
         let totals = places.totals();
         if let Some((part, count)) = totals.count {
             let value = self.code.new_value(part.ty);
@@ -69,22 +74,21 @@ impl<'a, C: Calls + ?Sized, const W: usize> Lowering<'a, C, W> {
     }
 
     /// A callee may change what it gets by reference, so it gets a copy in a local.
-    #[inline]
-    fn pass_argument(&mut self, place: Argument, value: Value) {
-        if place.by_reference().is_none() {
-            return self.pass(place, value);
-        }
+    #[cold]
+    fn pass_by_reference(&mut self, place: Argument, value: Value) {
         let slot = self.code.new_client_slot(ClientSlot::Local(self.target.slot_shape(value.ty)));
         self.operands.push(Operand::read(value).in_client_slot(slot));
         let address = self.address_of(slot);
         self.pass(place, address);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pass(&mut self, place: Argument, value: Value) {
-        if place.parts().all(|part| part.ty.index() == value.ty.index()) {
+        if place.part_type().index() == value.ty.index() {
             self.place(Operand::read(value), place.start());
-            self.operands.extend(place.copy().map(|reg| Operand::read(value).at(reg)));
+            if let Some(reg) = place.copy() {
+                self.operands.push(Operand::read(value).at(reg));
+            }
         } else {
             self.pass_parts(place, value);
         }
@@ -105,11 +109,16 @@ impl<'a, C: Calls + ?Sized, const W: usize> Lowering<'a, C, W> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn receive(&mut self, place: Argument, value: Value) {
         if place.is_whole() {
             return self.place(Operand::write(value), place.start());
         }
+        self.receive_parts(place, value);
+    }
+
+    #[cold]
+    fn receive_parts(&mut self, place: Argument, value: Value) {
         self.unfinished.push((place, value, self.operands.len()));
         self.new_parts(place, Operand::write);
     }

@@ -38,7 +38,9 @@ pub trait Calls {
         });
         let mut places = passing.arguments();
         result_pointer.into_iter().for_each(|(place, pointer)| lowering.receive(place, pointer));
-        places.by_ref().zip(arguments).for_each(|(place, &value)| lowering.receive(place, value));
+        for (&value, place) in arguments.iter().zip(&mut places) {
+            lowering.receive(place, value);
+        }
         let totals = places.totals();
         let inst = lowering.finish(AbiOp::Entry { popped_bytes: totals.popped_bytes });
         Ok(Entry { passing, totals, inst, result_pointer: result_pointer.map(|it| it.1) })
@@ -83,7 +85,9 @@ pub trait Calls {
         let op = AbiOp::Call { convention, stack_bytes, popped_bytes: totals.popped_bytes };
         let places = passing.results().zip(results);
         let Some(slot) = memory else {
-            places.for_each(|(place, &value)| lowering.receive(place, value));
+            for (place, &value) in places {
+                lowering.receive(place, value);
+            }
             return Ok(lowering.finish(op));
         };
         let (call, address) = (lowering.finish(op), lowering.address_of(slot));
@@ -207,7 +211,7 @@ impl<const W: usize> Entry<'_, W> {
 }
 
 /// Refuses what the queries would panic at, and offsets that no number can give.
-#[inline]
+#[inline(always)]
 fn checked_passing<'a, const W: usize>(
     target: &'a Target<W>,
     signature: Signature<'a>,

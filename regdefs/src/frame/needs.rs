@@ -1,12 +1,15 @@
 //! What a function's instructions ask of its frame, found in one pass.
 //!
+//! Reading every operand again is a large part of what a frame costs. So a frame starts from an estimate, where the
+//! allocator can give one, and reads them only if the difference matters.
+//!
 //! Needs: the allocator has accepted the function.
 
 use alloc::vec::Vec;
 
 use super::options::FrameOptions;
 use crate::function::{all_args, blocks, clobbers, insts};
-use crate::{ClientSlot, Transfer, Value};
+use crate::{Allocator, ClientSlot, Place, Transfer, Value};
 use crate::{Constraint, Convention, Error, Function, Inst, RegSet, Site, SlotShape, Target, Type};
 
 const NO_ROOM: &str = "the frame has no client slot of this number and size";
@@ -23,12 +26,44 @@ pub struct Needs<const W: usize> {
     pub named: RegSet<W>,
     /// Those that cannot keep a pointer throughout the function.
     pub destroyed: RegSet<W>,
+    /// Whether `named` and `destroyed` may have more registers than that.
+    pub is_estimate: bool,
     /// Those of the options, by instruction.
     pub transfers: Vec<(Inst, Transfer)>,
 }
 
 impl<const W: usize> Needs<W> {
-    pub fn read(
+    /// Takes every register that holds a value to be named and destroyed.
+    pub fn estimate(
+        target: &Target<W>,
+        function: &impl Function,
+        options: &FrameOptions<'_>,
+        allocator: &Allocator,
+    ) -> Result<Self, Error> {
+        let allocation = allocator.allocation();
+        let pointers =
+            RegSet::<W>::from_iter(target.arg_pointer().into_iter().chain(target.virtual_frame_pointer()));
+        let is_unforeseen =
+            |place: &Place| matches!(place, Place::Reg(reg) if reg.count() > 1 || pointers.has(reg.index()));
+        let Some(destroyed) = allocator.summary().filter(|_| !allocation.places.iter().any(is_unforeseen))
+        else {
+            return Self::read(target, function, options);
+        };
+        let mut needs = Self::of_options(target, function, options)?;
+        needs.named = RegSet::of(allocation.used());
+        (needs.destroyed, needs.is_estimate) = (destroyed | needs.named, true);
+        for block in blocks(function) {
+            for inst in function.insts(block) {
+                if let Some(callee) = function.call(inst) {
+                    needs.read_call(target, inst, callee);
+                }
+            }
+        }
+        Ok(needs)
+    }
+
+    #[inline]
+    fn of_options(
         target: &Target<W>,
         function: &impl Function,
         options: &FrameOptions<'_>,
@@ -37,6 +72,15 @@ impl<const W: usize> Needs<W> {
         if !options.transfers.is_empty() {
             needs.read_transfers(target, function, options)?;
         }
+        Ok(needs)
+    }
+
+    pub fn read(
+        target: &Target<W>,
+        function: &impl Function,
+        options: &FrameOptions<'_>,
+    ) -> Result<Self, Error> {
+        let mut needs = Self::of_options(target, function, options)?;
         for block in blocks(function) {
             for inst in function.insts(block) {
                 needs.read_inst(target, function, options, inst)?;

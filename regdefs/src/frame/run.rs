@@ -30,12 +30,17 @@ impl Allocator {
             pointers.choose(&Needs::default(), &[])?;
         }
         self.run_reserving(&pointers, function, RegSet::EMPTY)?;
-        let needs = Needs::read(target, function, options)?;
+        let mut needs = Needs::estimate(target, function, options, self)?;
 
         let (mut sought_base, mut sought_address) = (false, false);
         loop {
             let before = pointers.reserved();
             pointers.choose(&needs, self.allocation().slots())?;
+            if needs.is_estimate
+                && (pointers.realign.is_some() || !needs.destroyed.is_disjoint(pointers.kept()))
+            {
+                needs = Needs::read(target, function, options)?;
+            }
             needs.check_kept(target, function, options, pointers.kept())?;
             if self.uses_any(pointers.reserved() - before) {
                 self.run_reserving(&pointers, function, RegSet::EMPTY)?;
@@ -57,6 +62,10 @@ impl Allocator {
                 layout::lay_out(&pointers, &needs, self.allocation(), &traffic, function.entry())?;
             if !lacks_register || sought_address {
                 return Ok((self.allocation(), frame));
+            }
+            if needs.is_estimate {
+                needs = Needs::read(target, function, options)?;
+                continue;
             }
             pointers.address = self.take(&pointers, function, pointers.spare(&needs))?;
             sought_address = true;

@@ -1,7 +1,6 @@
 //! Lists what a frame saves, and places it at the top.
 
 use alloc::vec::Vec;
-use core::cmp::Reverse;
 
 use super::pointers::{Pointers, set_of};
 use crate::{Allocation, Offset, Reg, RegSet, Save, Target};
@@ -62,16 +61,24 @@ fn list<const W: usize>(
     let is_kept = |run: &Reg| run.registers().all(|reg| target.saved_bits(reg) == target.bits(reg));
     added.extend(runs_saved_as_one(target, all).filter(is_kept));
 
-    let mut list = Vec::with_capacity((added | destroyed).len());
-    list.extend(
-        allocation.saves().iter().filter(|save| !added.contains(save.reg)).map(|&save| (save, Offset::of(0))),
-    );
-    list.extend(added.iter().map(|reg| (Save { reg, bits: target.bits(reg) }, Offset::of(0))));
-    list.sort_unstable_by_key(|&(Save { reg, .. }, _)| {
-        let (index, bank) = (reg.index(), target.machine().0.catalog.kind.at(reg.index()));
-        (!link.has(index), !fp.has(index), target.is_save_scalable(reg), bank, Reverse(index))
-    });
-    (list, added | destroyed)
+    let (regs, saves) = (added | destroyed, allocation.saves());
+    let save = |reg: Reg| match saves.binary_search_by_key(&reg.index(), |save| save.reg.index()) {
+        Ok(position) if !added.has(reg.index()) => saves[position],
+        _ => Save { reg, bits: target.bits(reg) },
+    };
+    let bank = |reg: Reg| target.machine().0.catalog.kind.at(reg.index());
+    let rest = regs - link - fp;
+    let scalable = RegSet::from_iter(rest.iter().filter(|&reg| target.is_save_scalable(reg)));
+    let mut list = Vec::with_capacity(regs.len());
+    for mut group in [regs & link, fp - link, rest - scalable, scalable] {
+        while let Some(first_bank) = group.iter().map(bank).min() {
+            for reg in group.iter().rev().filter(|&reg| bank(reg) == first_bank) {
+                group.remove(reg);
+                list.push((save(reg), Offset::of(0)));
+            }
+        }
+    }
+    (list, regs)
 }
 
 /// The views of the description's `saved_together` that touch `regs`.

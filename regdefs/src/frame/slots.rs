@@ -53,6 +53,25 @@ impl Traffic {
         if allocation.slots().is_empty() && options.client_slots.is_empty() {
             return traffic;
         }
+        let has_operands = allocation.places.iter().any(|place| matches!(place, Place::Slot(_)));
+        if has_operands {
+            traffic.find_operands(target, function, allocation);
+        }
+        if shapes(allocation, options).nth(1).is_some() {
+            traffic.weights.resize(allocation.slots().len() + options.client_slots.len(), 0.0);
+            for (block, frequency) in frequencies {
+                traffic.weigh(function, allocation, block, frequency, has_operands);
+            }
+        }
+        traffic
+    }
+
+    fn find_operands<const W: usize>(
+        &mut self,
+        target: &Target<W>,
+        function: &impl Function,
+        allocation: &Allocation,
+    ) {
         for inst in insts(function) {
             let places = allocation.places(inst);
             // The arguments of a call wait in memory for the callee.
@@ -68,35 +87,40 @@ impl Traffic {
                     (operand.value, place, allocation.is_deleted(inst))
                 {
                     let start = copied.or_else(|| target.default_starts(value.ty).first());
-                    traffic.operands.extend(start.map(|start| (slot, value.ty, start)));
+                    self.operands.extend(start.map(|start| (slot, value.ty, start)));
                 }
             }
         }
-        if shapes(allocation, options).nth(1).is_some() {
-            traffic.weights.resize(allocation.slots().len() + options.client_slots.len(), 0.0);
-            frequencies.for_each(|(block, frequency)| traffic.weigh(function, allocation, block, frequency));
-        }
-        traffic
     }
 
-    fn weigh(&mut self, function: &impl Function, allocation: &Allocation, block: Block, frequency: f32) {
+    #[inline]
+    fn weigh(
+        &mut self,
+        function: &impl Function,
+        allocation: &Allocation,
+        block: Block,
+        frequency: f32,
+        has_operands: bool,
+    ) {
         let mut count = |slot| {
             if let Some(weight) = self.weights.get_mut(number(slot, allocation)) {
                 *weight += frequency;
             }
         };
         for inst in function.insts(block) {
-            for edits in [allocation.before(inst), allocation.after(inst)] {
-                edits.iter().filter_map(access).for_each(|(slot, ..)| count(slot));
-            }
-            for &place in allocation.places(inst) {
-                if let (Place::Slot(slot), false) = (place, allocation.is_deleted(inst)) {
-                    count(slot);
+            let (before, after) = allocation.around(inst);
+            before.iter().chain(after).filter_map(access).for_each(|(slot, ..)| count(slot));
+            for &place in if has_operands { allocation.places(inst) } else { &[] } {
+                match place {
+                    Place::Slot(slot) if !allocation.is_deleted(inst) => count(slot),
+                    _ => {}
                 }
             }
         }
-        for edge in 0..function.successors(block).count() {
-            allocation.on_edge(block, edge).iter().filter_map(access).for_each(|(slot, ..)| count(slot));
+        if allocation.has_edge_edits(block) {
+            for edge in 0..function.successors(block).count() {
+                allocation.on_edge(block, edge).iter().filter_map(access).for_each(|(slot, ..)| count(slot));
+            }
         }
     }
 

@@ -25,8 +25,9 @@ impl<const W: usize> Target<W> {
     }
 
     /// Whether [`saved_bits`](Self::saved_bits) is only the least width of a save that grows with the register.
+    #[inline]
     pub const fn is_save_scalable<K: Kind>(&self, reg: Reg<K>) -> bool {
-        self.grows(reg) && !self.partly_kept().has(reg.index())
+        !self.partly_kept().has(reg.index()) && self.grows(reg)
     }
 
     /// The registers that a function must save because it calls one of this convention.
@@ -72,6 +73,7 @@ impl<const W: usize> Target<W> {
     }
 
     /// Whether a register is scalable with these features.
+    #[inline]
     pub(crate) const fn grows<K: Kind>(&self, reg: Reg<K>) -> bool {
         self.is_scalable(reg) && self.narrowed(reg.index()).is_none()
     }

@@ -3,6 +3,7 @@
 //! The corpus part translates bundled corpus files to bundled machines, keeping each operand and clobber. Time is
 //! the thread's CPU time under the default strategy, the best of several rounds that alternate between the rows.
 
+mod signatures;
 mod translate;
 
 use anyhow::Result;
@@ -10,12 +11,13 @@ use cpu_time::ThreadTime;
 use regalloc2::serialize::SerializableFunction;
 use regalloc2::{Function as _, PReg, RegClass};
 use regdefs::{
-    Allocation, Allocator, Block, Builder, FrameOptions, Function, Locations, Place, Reg, RegSet, Target,
-    Transfer, text,
+    Allocation, Allocator, Block, Builder, FrameOptions, Function, Inst, Locations, Place, Reg, RegSet,
+    Target, Transfer, text,
 };
 use regdefs_machines::{aarch64, arm, avr, x86};
 use regdefs_tests::corpus::{self, File};
 use regdefs_tests::{program::Program, shapes};
+use signatures::Signatures;
 use std::hint::black_box;
 use translate::{Mapping, build};
 
@@ -86,6 +88,7 @@ fn on_x86(file: &File) {
     ]);
     rows.extend(tools(&x86.target, &builders).into_iter().skip(1));
     race_by_size(file, rows);
+    back_end(file, &x86);
 }
 
 /// The position among x86's general registers, without the stack and frame pointers.
@@ -104,7 +107,57 @@ fn on_aarch64(file: &File) {
             _ => aarch64::Vector::from_encoding(preg.hw_enc() as u16).map(Reg::any),
         },
     };
-    race_by_size(file, ways_in(file, &like_the_corpus(file, mapping)));
+    let mapping = like_the_corpus(file, mapping);
+    race_by_size(file, ways_in(file, &mapping));
+    back_end(file, &mapping);
+}
+
+/// What a back end's calls add to allocation. Each row does the work of those above it too.
+fn back_end<const W: usize>(file: &File, mapping: &Mapping<W>) {
+    let (target, functions) = (&mapping.target, &translate(file, mapping, true));
+    let mut allocator = Allocator::default();
+    let traps =
+        &Vec::from_iter(functions.iter().map(|f| traps(target, f, allocator.run(target, f).unwrap())));
+    let signatures = &Vec::from_iter(functions.iter().map(Signatures::of));
+    let framing = |name, lists: bool, lowers: bool| {
+        let mut allocator = Allocator::default();
+        row(name, move |at| {
+            if lowers {
+                signatures[at].lower(target);
+            }
+            let (function, options) =
+                (&functions[at], FrameOptions { transfers: &traps[at], ..FrameOptions::default() });
+            let (allocation, frame) = allocator.run_with_frame(target, function, &options).unwrap();
+            black_box(&lists.then(|| frame.code(target, function, allocation, blocks(function)).unwrap()));
+        })
+    };
+    let rows = vec![
+        allocating("allocate", *target, functions),
+        framing("with a frame", false, false),
+        framing("and code in order", true, false),
+        framing("and signatures", true, true),
+    ];
+    let times = race_by_size(file, rows);
+    let [small, rest] = [0, 1].map(|column| 100.0 * (times[3][column] / times[0][column] - 1.0));
+    println!("  {:20} {small:9.1}% {rest:9.1}%", "which add");
+}
+
+fn blocks(f: &impl Function) -> impl Iterator<Item = Block> + Clone {
+    (0..f.block_count() as u32).map(Block)
+}
+
+/// An exit with an operand in a slot or a saved register can only be a trap.
+fn traps<const W: usize>(
+    target: &Target<W>,
+    f: &impl Function,
+    allocation: &Allocation,
+) -> Vec<(Inst, Transfer)> {
+    let exits = blocks(f).filter(|&block| f.successors(block).next().is_none());
+    let is_lost = |place: &Place| !matches!(*place, Place::Reg(reg) if target.call_used().contains(reg));
+    let traps = exits
+        .filter_map(|block| f.insts(block).last())
+        .filter(|&inst| allocation.places(inst).iter().any(is_lost));
+    traps.map(|inst| (inst, Transfer::Trap)).collect()
 }
 
 /// Reserves the registers that the bridge is not given either.
@@ -165,16 +218,9 @@ fn tools<'a, const W: usize>(target: &'a Target<W>, functions: &'a [Builder]) ->
         let allocations = allocations.clone();
         row(name, move |at| work(target, &functions[at], &allocations[at]))
     };
-    let blocks = |f: &Builder| (0..f.block_count() as u32).map(Block);
-    // An exit with an operand in a slot or a saved register can only be a trap.
-    let traps = Vec::from_iter(functions.iter().zip(&allocations).map(|(f, allocation)| {
-        let exits = blocks(f).filter(|&block| f.successors(block).next().is_none());
-        let is_lost = |place: &Place| !matches!(*place, Place::Reg(reg) if target.call_used().contains(reg));
-        let traps = exits
-            .filter_map(|block| f.insts(block).last())
-            .filter(|&inst| allocation.places(inst).iter().any(is_lost));
-        Vec::from_iter(traps.map(|inst| (inst, Transfer::Trap)))
-    }));
+    let traps = Vec::from_iter(
+        functions.iter().zip(&allocations).map(|(f, allocation)| traps(target, f, allocation)),
+    );
     let first_value =
         |f: &Builder| f.insts(Block(0)).flat_map(|inst| f.operands(inst)).find_map(|operand| operand.value);
     vec![
@@ -204,18 +250,23 @@ fn tools<'a, const W: usize>(target: &'a Target<W>, functions: &'a [Builder]) ->
     ]
 }
 
-fn race_by_size(file: &File, rows: Vec<Row>) {
+fn race_by_size(file: &File, rows: Vec<Row>) -> Vec<[f64; 2]> {
     let sizes: Vec<_> = file.functions.iter().map(SerializableFunction::num_insts).collect();
     let columns = [true, false].map(|small| {
         let members: Vec<_> = (0..sizes.len()).filter(|&at| (sizes[at] < SMALL) == small).collect();
         let insts = members.iter().map(|&at| sizes[at]).sum();
         (members, insts)
     });
-    race(&file.name, [format!("under {SMALL}"), "the rest".into()], columns, rows);
+    race(&file.name, [format!("under {SMALL}"), "the rest".into()], columns, rows)
 }
 
-/// Each column is some functions, with their total of instructions.
-fn race(title: &str, headings: [String; 2], columns: [(Vec<usize>, usize); 2], mut rows: Vec<Row>) {
+/// Each column is some functions, with their total of instructions. Gives the times that it prints.
+fn race(
+    title: &str,
+    headings: [String; 2],
+    columns: [(Vec<usize>, usize); 2],
+    mut rows: Vec<Row>,
+) -> Vec<[f64; 2]> {
     let mut best = vec![[f64::INFINITY; 2]; rows.len()];
     for _ in 0..ROUNDS {
         for ((_, work), best) in rows.iter_mut().zip(&mut best) {
@@ -227,7 +278,8 @@ fn race(title: &str, headings: [String; 2], columns: [(Vec<usize>, usize); 2], m
         }
     }
     println!("\n{title:22} {:>10} {:>10}   ns per instruction", headings[0], headings[1]);
-    for ((name, _), [first, second]) in rows.iter().zip(best) {
+    for ((name, _), [first, second]) in rows.iter().zip(&best) {
         println!("  {name:20} {first:10.0} {second:10.0}");
     }
+    best
 }

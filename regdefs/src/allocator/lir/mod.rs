@@ -159,6 +159,11 @@ pub struct Pred {
 }
 
 impl Lir {
+    /// Whether no value has a home, and no operand's value lies outside the allocatable registers.
+    pub fn is_self_contained(&self) -> bool {
+        self.details.len() == 1 && self.outsides.is_empty()
+    }
+
     /// Every block but the sentinel.
     #[inline(always)]
     pub fn all_blocks(&self) -> Span<BlockId> {

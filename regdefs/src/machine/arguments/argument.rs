@@ -80,6 +80,13 @@ impl Argument {
         })
     }
 
+    /// The type of each of its [`parts`](Self::parts).
+    #[cfg(feature = "alloc")]
+    #[inline]
+    pub(crate) const fn part_type(&self) -> Type {
+        self.first.ty
+    }
+
     /// If the value is in the caller's memory, its offset from the address that is passed. Only a result after
     /// the first has an offset other than 0.
     #[inline]

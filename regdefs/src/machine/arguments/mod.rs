@@ -38,8 +38,12 @@ impl<const W: usize> Target<W> {
     #[inline]
     pub fn passing<'a>(&'a self, signature: Signature<'a>) -> Passing<'a, W> {
         let mut passing = Passing { target: self, signature, is_in_memory: false };
-        passing.is_in_memory =
-            signature.fills_memory || !passing.results().all(|result| result.is_in_registers());
+        passing.is_in_memory = signature.fills_memory
+            || match *signature.results {
+                [] => false,
+                [ty] => !Placer::of_results(self).single(ty, passing.result_context()).is_in_registers(),
+                _ => !passing.results().all(|result| result.is_in_registers()),
+            };
         passing
     }
 
@@ -87,7 +91,7 @@ impl<'a, const W: usize> Passing<'a, W> {
     }
 
     /// Where each result comes back.
-    #[inline]
+    #[inline(always)]
     pub fn results(&self) -> Results<'a, W> {
         let types = self.signature.results;
         Results(match self.result_pointer() {
@@ -116,9 +120,10 @@ impl<'a, const W: usize> Passing<'a, W> {
     }
 
     /// The room that the signature's results take, if they are in memory. They lie as a C struct's members do.
+    #[inline]
     pub fn result_memory(&self) -> Option<SlotShape> {
         let shapes = self.signature.results.iter().map(|&ty| self.target.slot_shape(ty));
-        shapes.reduce(followed_by).filter(|_| self.is_in_memory)
+        if self.is_in_memory { shapes.reduce(followed_by) } else { None }
     }
 
     #[inline]
@@ -159,8 +164,26 @@ impl<'a, const W: usize> Arguments<'a, W> {
         pointer
     }
 
-    /// What the arguments come to, those not yet seen included.
     #[inline]
+    fn context(&self, index: usize) -> Context<'a> {
+        let Signature { arguments, named, .. } = self.signature;
+        Context::new(named.is_some(), named.is_none_or(|named| index < named), &arguments[..index])
+    }
+
+    #[inline(never)]
+    fn place_member(&mut self, index: usize, members: &Range<usize>) -> Argument {
+        let (types, context) = (self.signature.arguments, self.context(members.start));
+        if index == members.start {
+            self.group = self.placer.group(&types[members.clone()], context);
+        }
+        if index + 1 == members.end {
+            self.groups = &self.groups[1..];
+        }
+        self.placer.member(&mut self.group, types[index], context)
+    }
+
+    /// What the arguments come to, those not yet seen included.
+    #[inline(always)]
     pub fn totals(mut self) -> ArgTotals {
         self.by_ref().for_each(drop);
         let Self { placer, signature, pointer_bytes, .. } = self;
@@ -194,23 +217,15 @@ impl<'a, const W: usize> Arguments<'a, W> {
 impl<const W: usize> Iterator for Arguments<'_, W> {
     type Item = Argument;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Argument> {
-        let (Signature { arguments: types, named, .. }, index) = (self.signature, self.next);
-        let ty = *types.get(index)?;
+        let index = self.next;
+        let ty = *self.signature.arguments.get(index)?;
         self.next += 1;
-        let context = |at| Context::new(named.is_some(), named.is_none_or(|named| at < named), &types[..at]);
-        let Some(members) = self.groups.first().filter(|members| members.start <= index) else {
-            return Some(self.placer.single(ty, context(index)));
-        };
-        let context = context(members.start);
-        if index == members.start {
-            self.group = self.placer.group(&types[members.clone()], context);
-        }
-        if self.next == members.end {
-            self.groups = &self.groups[1..];
-        }
-        Some(self.placer.member(&mut self.group, ty, context))
+        Some(match self.groups.first() {
+            Some(members) if members.start <= index => self.place_member(index, members),
+            _ => self.placer.single(ty, self.context(index)),
+        })
     }
 
     #[inline]
@@ -250,7 +265,7 @@ enum ResultsIn<'a, const W: usize> {
 impl<const W: usize> Iterator for Results<'_, W> {
     type Item = Argument;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Argument> {
         match &mut self.0 {
             ResultsIn::Registers { placer, types, context, group: Group::Apart } => {

@@ -15,11 +15,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
     /// Checks the homes against the operands that name client slots, and gives stack arguments theirs.
     #[inline(always)]
     pub(super) fn settle_homes(&mut self) -> Result<(), Error> {
-        if self.lir.details.len() == 1 && self.lir.outsides.is_empty() {
-            Ok(())
-        } else {
-            self.settle_some_homes()
-        }
+        if self.lir.is_self_contained() { Ok(()) } else { self.settle_some_homes() }
     }
 
     #[inline(never)]
