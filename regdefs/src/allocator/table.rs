@@ -262,7 +262,8 @@ mod tests {
     fn spans_that_do_not_meet_clip_to_nothing() {
         let span = |start, end| Span::new(Node::new(start), Node::new(end));
         assert_eq!(span(2, 6).clip(span(4, 9)), span(4, 6));
-        assert!(span(2, 4).clip(span(7, 9)).is_empty() && span(2, 4).clip(span(7, 9)).len() == 0);
+        let apart = span(2, 4).clip(span(7, 9));
+        assert_eq!((apart.is_empty(), apart.len()), (true, 0));
     }
 
     #[test]
