@@ -110,6 +110,12 @@ fn a_value_does_not_go_round_a_fixed_register() {
 }
 
 #[test]
+fn a_value_for_a_late_use_is_defined_clear_of_the_clobbers() {
+    let source = "%x:i64 = load\nasm %x late !clobbers(rax, rcx, rdx)\nret";
+    allocate(&SYSV, source).for_each(|case| assert_eq!(case.allocation.edits(), []));
+}
+
+#[test]
 fn inputs_commute_into_the_fixed_register_that_the_result_needs() {
     let source = "%a:i64 @rsi, %b:i64 @rdi = args\n%c:i64 tied 1 = add %a commutes 2, %b\ncall %c @rdi\nret";
     allocate(&SYSV, source).for_each(|case| assert_eq!(case.allocation.edits(), []));

@@ -130,6 +130,10 @@ impl<const W: usize> Chooser<'_, W> {
                 Reason::Operand,
             );
         }
+        if facts.lir.ops.get(life_end).is_some_and(|op| op.is(OpFlags::THROUGHOUT)) {
+            let lasting = self.lasting_for_late_use(value, life_end, free);
+            narrow(&mut free, lasting, Reason::Survives);
+        }
         if let Some(web) = web {
             if life_end > cursor.clobber_point()
                 && facts.webs.of(value).is_some()
@@ -175,6 +179,23 @@ impl<const W: usize> Chooser<'_, W> {
             start,
             if reason == Reason::Order && Some(start) != free.first() { Reason::Unwanted } else { reason },
         ))
+    }
+
+    /// A live range that ends with a late use must still outlast what that instruction destroys. Gives those of these
+    /// starts that do, if the op at `last` is such a use and its instruction has the next clobber.
+    #[cold]
+    fn lasting_for_late_use(&self, value: ValueId, last: Point, starts: Mask<W>) -> Mask<W> {
+        let (lir, cursor) = (self.facts.lir, &self.state.cursor);
+        let op = &lir.ops[last];
+        let mut rest = lir.ops[Span::new(last.plus(1), lir.ops.next_key())]
+            .iter()
+            .take_while(|op| !op.is(OpFlags::FIRST));
+        let gap = rest.position(|op| op.is(OpFlags::CLOBBER)).map(|offset| last.plus(1 + offset));
+        let needs_register = !op.is(OpFlags::DEF | OpFlags::OR_MEMORY | OpFlags::OUTSIDE);
+        if op.value != value || !needs_register || gap != Some(cursor.clobber_point()) {
+            return starts;
+        }
+        lir.surviving(self.facts.file, cursor.next_clobber(), lir.values[value].ty, starts) - self.barred()
     }
 
     /// Those of these starts that no other value's operand names while this one lives.
