@@ -193,6 +193,10 @@ impl Allocator {
         if self.lir.has_copies {
             self.simplifier.run(&mut self.files[0].1, &mut self.lir, &mut self.allocation);
         }
+        if self.lir.has_edge_defs {
+            let kept = self.analyses.find_values_kept_on_edges(&self.lir);
+            self.lir.keep_on_other_edges(&kept);
+        }
     }
 
     /// Needs: the function has been read.

@@ -2,11 +2,11 @@
 
 use alloc::{collections::BTreeSet, vec::Vec};
 
-use super::analysis::{Classes, Facts, Liveness, References, Uses, Webs};
+use super::analysis::{Classes, Facts, Liveness, References, Uses, Webs, kept_on_other_edges};
 use super::assign::{Assigner, Assignment};
 use super::decisions::{Decision, Journal, Work};
 use super::flags::Flags;
-use super::lir::{BlockId, Lir, Outside, Point, ValueFlags};
+use super::lir::{BlockId, Lir, Outside, Point, ValueFlags, ValueId};
 use super::plan::{Order, Plan, Planner};
 use super::prologue::Framing;
 use super::regfile::{RegisterFile, SetId};
@@ -50,6 +50,11 @@ impl Analyses {
     pub fn find_live_ranges<const W: usize>(&mut self, file: &RegisterFile, lir: &Lir) -> Result<(), Error> {
         self.liveness.solve(lir);
         self.uses.sweep::<W>(file, lir, &self.liveness)
+    }
+
+    pub fn find_values_kept_on_edges(&mut self, lir: &Lir) -> Vec<ValueId> {
+        self.liveness.solve(lir);
+        kept_on_other_edges(lir, &self.liveness)
     }
 
     fn run<'a, const W: usize>(

@@ -1,6 +1,7 @@
 //! What can be known of a lowered function before anything is placed. No analysis changes the function.
 
 mod classes;
+mod edge_defs;
 mod liveness;
 mod ranges;
 mod references;
@@ -9,6 +10,7 @@ mod uses;
 mod webs;
 
 pub use self::classes::Classes;
+pub use self::edge_defs::kept_on_other_edges;
 pub use self::liveness::{LiveIn, Liveness};
 pub use self::ranges::Segment;
 pub use self::references::References;

@@ -75,6 +75,9 @@ impl<const W: usize> Walk<'_, W> {
                 &borders.edges,
                 &mut borders.ballots,
             );
+            if facts.lir.has_homes && self.plan.is_empty() {
+                self.seat_homed_values(block);
+            }
         }
         let registers = &self.state.registers;
         for value in facts.uses.params(facts.lir, block).filter(|&param| registers.holds_dirty(param)) {
@@ -183,6 +186,14 @@ impl<const W: usize> Walk<'_, W> {
 
     /// Makes the edges that were walked after their targets meet those targets' states. Needs: empty registers.
     pub(super) fn connect_late_edges(&mut self, borders: &Borders<W>) -> Result<(), Error> {
+        let lir = self.facts.lir;
+        for (id, edge) in lir.edges.entries().take_while(|_| lir.has_fixed_edges) {
+            if !edge.is_fixed && lir.blocks[edge.to].has_fixed_entry {
+                let staying = self.join_bundle(id, &borders.edges, &borders.bundles)?;
+                self.flush(self.moment(edge), staying).map_err(|value| self.no_route(edge, value))?;
+                self.state.registers.clear();
+            }
+        }
         for (block, seats) in borders.waiting.iter().cloned() {
             for &Seat { value, start, is_dirty } in &borders.seats[seats] {
                 self.state.registers.occupy(value, start, self.facts.run(value, start), is_dirty);
@@ -198,7 +209,7 @@ impl<const W: usize> Walk<'_, W> {
     fn connect(&mut self, preds: &[Pred], edges: &Edges<W>) -> Result<(), Error> {
         for pred in preds {
             let (mut covered, mut staying) = (Mask::EMPTY, Mask::EMPTY);
-            for &Arrival { value, source, reg, is_dirty } in edges.arrivals(pred.edge) {
+            for arrival @ &Arrival { value, source, reg, is_dirty } in edges.arrivals(pred.edge) {
                 let seat = self.state.registers.location(value);
                 if let Some(start) = seat.expand() {
                     covered |= Mask::of(start);
@@ -209,13 +220,7 @@ impl<const W: usize> Walk<'_, W> {
                     }
                 }
                 if is_dirty && !self.state.registers.holds_dirty(value) {
-                    match reg.expand().filter(|_| self.facts.webs.are_joined(source, value)) {
-                        Some(from) => self.spill(source, from),
-                        None => {
-                            let (from, to) = (self.location(source, reg), self.location(value, None.into()));
-                            self.mover.request(Move::new(source, from, to));
-                        }
-                    }
+                    self.store_arrival(*arrival);
                 }
             }
             for start in self.state.registers.starts() - covered {
@@ -236,6 +241,17 @@ impl<const W: usize> Walk<'_, W> {
             }
         }
         Ok(())
+    }
+
+    /// Requests that what an edge carries be put in the slot of the value that it becomes.
+    pub(super) fn store_arrival(&mut self, Arrival { value, source, reg, .. }: Arrival) {
+        match reg.expand().filter(|_| self.facts.webs.are_joined(source, value)) {
+            Some(from) => self.spill(source, from),
+            None => {
+                let (from, to) = (self.location(source, reg), self.location(value, None.into()));
+                self.mover.request(Move::new(source, from, to));
+            }
+        }
     }
 
     /// Moves an edge's edits before its branch, if running them on the other way out too costs less than the jump.

@@ -2,11 +2,12 @@
 //!
 //! No edit may stand on the edge, so each source sets that state up before its terminator. A value either has a
 //! register that every terminator of the bundle leaves alone, or is in memory. The state is settled when the walk first
-//! reaches the bundle.
+//! reaches the bundle. An edge into one of its blocks that can be split sets that state up with its own edits.
 
 use alloc::{collections::BTreeMap, vec::Vec};
 
 use super::Walk;
+use super::edges::Edges;
 use super::solver::Solver;
 use crate::allocator::analysis::{Facts, LiveIn};
 use crate::allocator::lir::{
@@ -16,6 +17,10 @@ use crate::allocator::moves::{Anchor, Location, Moment, Move, SlotId};
 use crate::allocator::regfile::{Mask, Rank};
 use crate::allocator::table::{EntityRef, Position, Span, Table, find_root, indices};
 use crate::{Error, HomeAccess, Site};
+
+const REGISTER_TAKEN: &str = "it needs or destroys a register in which a value must arrive by an edge that cannot be \
+    split, because a def on another edge into that block names it";
+const TWO_VALUES: &str = "edges that cannot be split need two values in one place";
 
 indices! {
     /// The start or the end of a block. A bundle has the number of one of its members.
@@ -55,7 +60,8 @@ enum Via {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Channel {
     Value(ValueId),
-    Arguments(Vec<(BlockId, ValueId)>),
+    /// The number tells apart those of one block, since an edge that can be split may pass them different values.
+    Arguments(Vec<(BlockId, ValueId)>, usize),
 }
 
 /// The targets that a channel leads to, each with its name for the value and that parameter's position.
@@ -134,7 +140,8 @@ impl<const W: usize> Bundles<W> {
     ) -> Result<BTreeMap<Channel, Receivers>, Error> {
         let (lir, mut channels) = (facts.lir, BTreeMap::<_, Receivers>::new());
         for &target in targets {
-            let preds = lir.preds_of(target);
+            let preds =
+                Vec::from_iter(lir.preds_of(target).iter().filter(|pred| lir.edges[pred.edge].is_fixed));
             let defining =
                 Vec::from_iter(preds.iter().filter(|pred| !exit_of(lir, pred.block).0.defs().is_empty()));
             let live = facts.liveness.entries(target).flat_map(|entry| {
@@ -167,8 +174,16 @@ impl<const W: usize> Bundles<W> {
                 match named {
                     Some(start) => self.wants[target].push(Want { value, param, via: Via::Reg(start) }),
                     None => {
-                        let channel =
-                            param.map_or(Channel::Value(value), |_| Channel::Arguments(arguments()));
+                        let mut channel =
+                            param.map_or(Channel::Value(value), |_| Channel::Arguments(arguments(), 0));
+                        while channels
+                            .get(&channel)
+                            .and_then(|receivers| receivers.last())
+                            .is_some_and(|it| it.0 == target)
+                            && let Channel::Arguments(_, number) = &mut channel
+                        {
+                            *number += 1;
+                        }
                         channels.entry(channel).or_default().push((target, value, param));
                     }
                 }
@@ -183,7 +198,7 @@ impl Channel {
     fn sources(&self) -> impl Iterator<Item = ValueId> {
         let (value, arguments) = match self {
             Self::Value(value) => (Some(*value), &[][..]),
-            Self::Arguments(arguments) => (None, &arguments[..]),
+            Self::Arguments(arguments, _) => (None, &arguments[..]),
         };
         value.into_iter().chain(arguments.iter().map(|argument| argument.1))
     }
@@ -288,7 +303,14 @@ impl<const W: usize> Walk<'_, W> {
                     continue;
                 }
                 // The collector finds a reference in any slot that the stack map lists.
-                let is_updated = !matches!(via, Via::Reg(_)) && !lir.values[source].is(ValueFlags::EXPOSED);
+                let is_updated = match via {
+                    Via::Reg(_) => false,
+                    Via::OwnSlot => true,
+                    Via::Transfer(_) => {
+                        lir.clobbers[clobber].home_access != HomeAccess::Writes
+                            || !lir.values[source].is(ValueFlags::EXPOSED)
+                    }
+                };
                 if may_change(lir, &lir.clobbers[clobber], source) && !is_updated {
                     return Err(malformed(
                         lir,
@@ -314,7 +336,7 @@ impl<const W: usize> Walk<'_, W> {
         if let Some(pair) =
             deliveries.windows(2).find(|pair| pair[0].0 == pair[1].0 && pair[0].0 != Via::OwnSlot)
         {
-            return Err(malformed(lir, pair[1].2, "edges that cannot be split need two values in one place"));
+            return Err(malformed(lir, pair[1].2, TWO_VALUES));
         }
         let (mut seats, mut transfers) = (Vec::new(), Vec::new());
         for (via, source, _) in deliveries {
@@ -331,7 +353,13 @@ impl<const W: usize> Walk<'_, W> {
         self.flush_before(inst.client, inst.points())?;
         self.state.cursor.pass_pins(&facts, inst.first_op);
         bundles.solver.expect(seats);
-        let result = self.solve_and_commit(inst, &mut bundles.solver);
+        // Its own operands were placed when the bundle was settled, so only a def's register can be in the way.
+        let result = self.solve_and_commit(inst, &mut bundles.solver).map_err(|error| match error {
+            Error::Unplaceable { inst, .. } => {
+                Error::Malformed { site: Site::Inst(inst), reason: REGISTER_TAKEN }
+            }
+            other => other,
+        });
         bundles.solver.expect(Vec::new());
         if lir.clobbers[clobber].safepoint.is_some() {
             for (source, slot) in
@@ -351,8 +379,14 @@ impl<const W: usize> Walk<'_, W> {
         if block == BlockId::ENTRY {
             return Err(malformed(
                 facts.lir,
-                facts.lir.preds_of(block)[0].edge,
-                "an edge into the entry block can be split",
+                facts
+                    .lir
+                    .preds_of(block)
+                    .iter()
+                    .map(|pred| pred.edge)
+                    .find(|&edge| facts.lir.edges[edge].is_fixed)
+                    .unwrap_or_default(),
+                "an edge into the entry block must be one that can be split",
             ));
         }
         for &Want { value, via, .. } in &bundles.wants[block] {
@@ -369,6 +403,46 @@ impl<const W: usize> Walk<'_, W> {
             self.mover.request(Move::new(value, from, to));
         }
         self.flush_before(own.first, Span::new(own.start, own.start.plus(1)))
+    }
+
+    /// Requests the moves that take an edge which can be split to the state that its target's bundle has agreed
+    /// on. It fills the registers, which must be empty, and returns the starts that stay as they are.
+    pub(super) fn join_bundle(
+        &mut self,
+        edge: EdgeId,
+        edges: &Edges<W>,
+        bundles: &Bundles<W>,
+    ) -> Result<Mask<W>, Error> {
+        let (lir, mut staying) = (self.facts.lir, Mask::EMPTY);
+        let mut arrivals =
+            BTreeMap::from_iter(edges.arrivals(edge).iter().map(|arrival| (arrival.value, arrival)));
+        let mut sources = BTreeMap::new();
+        for &Want { value, param, via } in &bundles.wants[lir.edges[edge].to] {
+            let to = match via {
+                Via::Reg(start) => Location::Reg(start),
+                Via::Transfer(slot) => Location::Slot(slot),
+                Via::OwnSlot => continue,
+            };
+            let (source, reg) =
+                (source_of(lir, edge, value, param), arrivals.remove(&value).and_then(|it| it.reg.expand()));
+            match sources.insert(via, source) {
+                Some(other) if other != source => return Err(malformed(lir, edge, TWO_VALUES)),
+                Some(_) => continue,
+                None => {}
+            }
+            if let Via::Reg(start) = via {
+                self.state.registers.occupy(value, start, self.facts.run(value, start), true);
+            }
+            match self.location(source, reg.into()) {
+                Location::Reg(start) if via == Via::Reg(start) => staying |= Mask::of(start),
+                from => self.mover.request(Move::new(source, from, to)),
+            }
+        }
+        arrivals
+            .into_values()
+            .filter(|arrival| arrival.is_dirty)
+            .for_each(|&arrival| self.store_arrival(arrival));
+        Ok(staying)
     }
 
     fn flush_before(

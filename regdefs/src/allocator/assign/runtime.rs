@@ -2,7 +2,7 @@
 //! the homes, and safepoints.
 
 use super::Walk;
-use crate::allocator::lir::{Clobber, ClobberId, OpFlags, ValueFlags, ValueId};
+use crate::allocator::lir::{BlockId, Clobber, ClobberId, OpFlags, Point, ValueFlags, ValueId};
 use crate::allocator::moves::Location;
 use crate::allocator::regfile::Mask;
 use crate::{HomeAccess, Inst, Place, Root, Safepoint, Slot};
@@ -21,6 +21,37 @@ impl<const W: usize> Walk<'_, W> {
     fn starts_of(&self, flags: ValueFlags) -> Mask<W> {
         let registers = &self.state.registers;
         registers.starts().keep(|start| self.facts.lir.values[registers.holder(start)].is(flags))
+    }
+
+    /// Without a plan, a loop's header keeps only what arrives in a register, which a value in its home does not.
+    /// So this seats those that the loop comes to before a call, while there is room. The entry has no edge
+    /// on which to load them.
+    #[inline(never)]
+    pub(super) fn seat_homed_values(&mut self, header: BlockId) {
+        let (facts, lir) = (self.facts, self.facts.lir);
+        let Some(own) = lir.headed_by(header).filter(|_| header != BlockId::ENTRY) else { return };
+        let trip = lir.points_in(lir.loops[own].blocks);
+        let mut clobbers = lir.clobbers[lir.clobbers_in(lir.loops[own].blocks)].iter();
+        let first_call =
+            clobbers.find(|it| it.call.is_some() || it.home_access == HomeAccess::Writes).map(|it| it.point);
+        let live = facts.liveness.entries(header).flat_map(|entry| {
+            facts.liveness.values_in(entry.word, entry.live_in & !facts.liveness.conservative()[entry.word])
+        });
+        for value in live.filter(|&value| lir.values[value].is(ValueFlags::EXPOSED)) {
+            let (chooser, first) = (self.chooser(), self.state.cursor.next(value));
+            if first >= first_call.unwrap_or(trip.end) || self.state.registers.location(value).is_some() {
+                continue;
+            }
+            let room = !(self.state.registers.occupied() | chooser.barred());
+            let free = facts.fitting(value, facts.acceptable(value) & facts.unasked(value), room);
+            let Some((start, _)) = chooser.choose(value, chooser.next_goal(value), free, trip.start) else {
+                continue;
+            };
+            let later = |&point: &Point| Some(facts.uses.at(point).next).filter(|&next| next < trip.end);
+            let changes =
+                core::iter::successors(Some(first), later).any(|point| lir.ops[point].is(OpFlags::DEF));
+            self.state.registers.occupy(value, start, facts.run(value, start), changes);
+        }
     }
 
     /// Requests that a value's own slot be brought up to date, if it is not.

@@ -24,7 +24,8 @@ pub struct Graph {
     /// Whether every edge goes to a higher number, and every block but the first has one.
     is_forward: bool,
     has_frequencies: bool,
-    has_fixed_edges: bool,
+    /// The positions in `targets` of the edges that cannot be split, ascending.
+    fixed_edges: Vec<usize>,
     /// The blocks that are not folded, in reverse postorder, and then the unreachable ones.
     order: Vec<Block>,
     /// The blocks on the search's path, each with the end of the edges that it has yet to follow.
@@ -61,7 +62,8 @@ impl Graph {
     pub fn reset(&mut self, blocks: usize, entry: Block) {
         refill(&mut self.nodes, blocks + 1, Node::default());
         self.targets.clear();
-        (self.is_forward, self.has_frequencies, self.has_fixed_edges) = (entry.0 == 0, false, false);
+        self.fixed_edges.clear();
+        (self.is_forward, self.has_frequencies) = (entry.0 == 0, false);
     }
 
     #[inline(always)]
@@ -69,7 +71,7 @@ impl Graph {
         if !can_split {
             self.nodes[from.0 as usize].has_fixed_exit = true;
             self.nodes[to.0 as usize].has_fixed_entry = true;
-            self.has_fixed_edges = true;
+            self.fixed_edges.push(self.targets.len());
         }
         self.is_forward &= to > from;
         self.targets.push(to);
@@ -154,10 +156,12 @@ impl Graph {
             self.gather_loops(reachable, lir);
         }
         self.link(lir);
-        lir.has_fixed_edges = self.has_fixed_edges;
-        for edge in if self.has_fixed_edges { &mut *lir.edges } else { &mut [] } {
-            edge.is_fixed = self.node(lir.blocks[edge.to].client).has_fixed_entry;
-            lir.blocks[edge.to].has_fixed_entry = edge.is_fixed;
+        lir.has_fixed_edges = !self.fixed_edges.is_empty();
+        for edge in if lir.has_fixed_edges { &mut *lir.edges } else { &mut [] } {
+            let (block, successor) = edge.client;
+            edge.is_fixed =
+                self.fixed_edges.binary_search(&(self.edges(block).start + successor as usize)).is_ok();
+            lir.blocks[edge.to].has_fixed_entry |= edge.is_fixed;
             lir.blocks[edge.from].has_fixed_exit |= edge.is_fixed;
         }
     }

@@ -95,6 +95,9 @@ pub struct Lir {
     pub wished_ties: Vec<WishedTie>,
     /// The values whose homes an instruction that reads the homes must find up to date, and that may not be.
     pub watched_homes: Vec<ValueId>,
+    /// Whether some value is [`ValueFlags::EXPOSED`].
+    pub has_homes: bool,
+    pub has_edge_defs: bool,
     pub has_safepoints: bool,
     pub has_roots_in_registers: bool,
     /// Whether some edge [`is_fixed`](Edge::is_fixed).
@@ -124,7 +127,7 @@ pub struct BasicBlock {
     pub within: PackedOption<LoopId>,
     /// Whether one of its own instructions needs the prologue to have run.
     pub needs_frame: bool,
-    /// Whether some edge out of it, and whether every edge into it, [`is_fixed`](Edge::is_fixed).
+    /// Whether some edge out of it, and whether some edge into it, [`is_fixed`](Edge::is_fixed).
     pub has_fixed_exit: bool,
     pub has_fixed_entry: bool,
 }
@@ -148,7 +151,7 @@ pub struct Edge {
     pub client: (Block, u32),
     first_arg: ArgId,
     pub frequency: f32,
-    /// Whether no edit may stand on it. If one edge into a block cannot be split, none is.
+    /// Whether no edit may stand on it.
     pub is_fixed: bool,
 }
 
@@ -290,6 +293,19 @@ impl Lir {
             };
             Some((op.value, successor.into(), start))
         })
+    }
+
+    /// Makes uses of the defs on edges of these sorted values, whose older contents live on along other edges.
+    pub fn keep_on_other_edges(&mut self, values: &[ValueId]) {
+        for inst in self.insts.iter().filter(|inst| inst.is(InstFlags::DEFINES_ON_EDGE)) {
+            for point in inst.defs().iter() {
+                let op = self.ops[point];
+                if self.is_on_edge(inst, &op) && values.binary_search(&op.value).is_ok() {
+                    self.ops[point].flags -= OpFlags::DEF;
+                    self.values[op.value].flags |= ValueFlags::REDEFINED;
+                }
+            }
+        }
     }
 
     #[inline(always)]

@@ -91,6 +91,11 @@ impl StorePlacer {
         self.webs.refill(facts.webs.count(), WebTally::default());
         self.candidates.clear();
         for entry in edits.log.entries().iter().filter(|entry| entry.purpose == Purpose::Spill) {
+            // A trace leaves by only one of its exits, so no store at a def can run less than theirs.
+            let is_at_exit = || facts.lir.edges_of(facts.uses.at(entry.point).block).is_empty();
+            if facts.lir.has_homes && facts.lir.values[entry.value].is(ValueFlags::EXPOSED) && is_at_exit() {
+                continue;
+            }
             if let Some(web) = facts.webs.of(entry.value) {
                 self.values[entry.value].evictions += entry.frequency;
                 self.webs[web].is_evicted = true;

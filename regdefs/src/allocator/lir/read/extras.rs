@@ -23,6 +23,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let lir = &mut self.lir;
         let mut homes = Vec::new();
         for (value, info) in lir.values.entries().filter(|(_, info)| info.is(ValueFlags::EXPOSED)) {
+            lir.has_homes = true;
             homes.extend(lir.detail(value).home.map(|slot| (slot, value)));
             // The collector changes a reference without a def.
             if self.has_home_accesses && info.is(ValueFlags::REDEFINED | ValueFlags::REFERENCE) {
@@ -109,22 +110,8 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         self.extras.on_edges |= self.target.run(value.ty, start);
         self.buffers.bare_places.push((place, start));
         self.lir.values[op.value].flags |= ValueFlags::GLOBAL | ValueFlags::DEFINED_ON_EDGE;
-        self.has_edge_defs = true;
+        self.lir.has_edge_defs = true;
         Ok(self.outside(op, place, Outside::OnEdge { successor, start }))
-    }
-
-    /// A def on one edge leaves its value's older contents alive on the others, so to liveness it is a use.
-    #[inline(always)]
-    pub(super) fn keep_values_on_other_edges(&mut self) {
-        let lir = &mut self.lir;
-        for inst in if self.has_edge_defs { &*lir.insts } else { &[] } {
-            for point in inst.defs().iter().filter(|_| inst.is(InstFlags::DEFINES_ON_EDGE)) {
-                let op = lir.ops[point];
-                if lir.values[op.value].is(ValueFlags::REDEFINED) && lir.is_on_edge(inst, &op) {
-                    lir.ops[point].flags -= OpFlags::DEF;
-                }
-            }
-        }
     }
 
     /// Completes an instruction that wishes for a tie or defines a value on one edge.
@@ -141,11 +128,18 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             let reason = "only a whole, late def that is not tied can prefer a place, that of a whole, early use of its type";
             let (input, def) =
                 pair.ok_or(Error::Malformed { site: Site::Operand(inst.client, position.into()), reason })?;
-            let (is_outside, wanted) = (self.lir.ops[def].is(OpFlags::OUTSIDE), &mut self.lir.ops[input]);
+            let own = self.lir.ops[def];
+            let is_bound = own.is(OpFlags::OUTSIDE)
+                || self.lir.ops[inst.defs()].iter().filter(|op| op.value == own.value).count() > 1;
+            let wanted = &mut self.lir.ops[input];
+            // Only a def that names its register may lie in what the instruction destroys.
+            let may_be_lost =
+                inst.is(InstFlags::CLOBBERS) && wanted.is(OpFlags::FIXED) && !own.is(OpFlags::FIXED);
             // A wish that cannot come true is no mistake.
             if let Ok(distance) = u16::try_from(def.index() - input.index())
                 && !wanted.is(OpFlags::TIED | OpFlags::FEEDS | OpFlags::OUTSIDE | OpFlags::IMMEDIATE)
-                && !is_outside
+                && !is_bound
+                && !may_be_lost
             {
                 (wanted.flags, wanted.tie_distance) = (wanted.flags | OpFlags::FEEDS, distance);
                 self.lir.wished_ties.push(WishedTie { def, input, price: price.into() });

@@ -116,6 +116,9 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         self.epoch = self.lir.ops.push(Op { flags: OpFlags::CLOBBER, ..Op::GAP });
 
         let (home_access, safepoint) = (self.function.home_access(inst), self.function.safepoint(inst));
+        // A reference crosses an edge that cannot be split in its slot, so the collector must update that.
+        let is_bundled = block.has_fixed_exit && self.function.is_terminator(inst);
+        let safepoint = safepoint.map(|kind| if is_bundled { crate::Safepoint::Slots } else { kind });
         self.has_home_accesses |= home_access != HomeAccess::None;
         self.lir.has_safepoints |= safepoint.is_some();
         self.lir.has_roots_in_registers |= safepoint == Some(crate::Safepoint::SlotsOrRegisters);

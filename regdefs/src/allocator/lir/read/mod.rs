@@ -74,7 +74,6 @@ struct Reader<'a, F, const M: usize> {
     /// What the instruction in hand asks for beyond its ops.
     extras: Extras<M>,
     has_home_accesses: bool,
-    has_edge_defs: bool,
 }
 
 #[derive(Default)]
@@ -125,7 +124,6 @@ impl Lowering {
             bare: BareRegisters::default(),
             extras: Extras::default(),
             has_home_accesses: false,
-            has_edge_defs: false,
         };
         let result = reader.function();
         (*lir, *self) = (reader.lir, reader.buffers);
@@ -161,6 +159,7 @@ impl Lir {
         self.constant_places.clear();
         self.wished_ties.clear();
         self.watched_homes.clear();
+        (self.has_homes, self.has_edge_defs) = (false, false);
         self.details.refill(1, Detail::default());
         (self.destroyed, self.has_copies, self.has_mixed, self.has_safepoints, self.has_roots_in_registers) =
             Default::default();
@@ -203,7 +202,6 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         // A prologue or epilogue may destroy the flags, so none may stand between blocks that pass them on.
         self.lir.blocks[BlockId::ENTRY].needs_frame |= !self.bare.live_in.is_disjoint(self.bare.written);
         self.settle_homes()?;
-        self.keep_values_on_other_edges();
         self.match_args_with_params()
     }
 
