@@ -2,7 +2,9 @@
 //!
 //! It is a program of its own because counting would slow the other tests.
 
-use regdefs::{Allocation, Allocator, Block, Builder, Function, Inst, Locations, Operand, Strategy, Value};
+use regdefs::{
+    Allocation, Allocator, Block, Builder, Function, Inst, Locations, Operand, Safepoint, Strategy, Value,
+};
 use regdefs::{check, picture, text};
 use regdefs_machines::x86::types::I64;
 use regdefs_tests::shapes::{self, TARGET};
@@ -51,6 +53,35 @@ fn memory_grows_with_the_function() {
             );
         }
     }
+}
+
+/// Each of so many values with homes is changed once, and followed by a side exit, a helper that writes the homes
+/// and a safepoint.
+fn long_trace(homes: usize) -> Builder {
+    let mut f = Builder::new();
+    for home in 0..homes as u32 {
+        let (value, exit, next) = (f.value(I64), f.block(), f.block());
+        f.set_home(value, home);
+        f.inst("inc", [Operand::modify(value)]);
+        f.inst("branch", []).to(next, []).to(exit, []);
+        f.switch_to(exit);
+        f.inst("ret", []).reads_homes().terminator();
+        f.switch_to(next);
+        f.inst("helper", []).writes_homes().safepoint(Safepoint::Slots);
+    }
+    f.ret([]);
+    f
+}
+
+#[test]
+fn checking_does_not_multiply_homes_by_exits() {
+    let [small, large] = [125, 2000].map(|homes| {
+        let function = long_trace(homes);
+        let allocation = Allocator::default().run(&TARGET, &function).unwrap().clone();
+        let heap = allocation_counter::measure(|| check(&TARGET, &function, &allocation).unwrap());
+        heap.bytes_total as f64 / homes as f64
+    });
+    assert!(large <= MOST_GROWTH_PER_INST * small, "{small:.0} bytes a home, and then {large:.0}");
 }
 
 /// Two instructions and one value, among as many as it likes to claim.

@@ -67,6 +67,8 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
             "only a terminator's whole, late def in an allocatable register that it names can be on one successor"
         );
         self.note_write(&def.touched);
+        // The other edges pass the older contents on.
+        self.program.actions.push(Action::Mention(def.value.index));
         for index in def.touched.clone() {
             self.program.actions.push(Action::Discard(self.program.pieces[index as usize].cell));
         }

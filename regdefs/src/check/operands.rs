@@ -95,14 +95,15 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
             }
             let mut it = self.place_operand(inst, operands, index, value)?;
             if operand.alone && matches!(place, Place::Slot(_)) {
-                let tie = match operand.constraint {
-                    Constraint::Tied(to) => Some(to),
-                    _ => operand.wished_tie.map(|wish| wish.0),
-                };
-                let access =
-                    tie.map(usize::from).filter(|&to| places.get(to) == Some(&place)).unwrap_or(index);
-                let other = *alone_in_memory.get_or_insert(access);
-                require!(other == access, site, "it is in memory, and so is operand {other}");
+                let own = || memory_access(operands, places, index);
+                let (first, access) = *alone_in_memory.get_or_insert_with(|| (index, own()));
+                let is_same_write =
+                    operand.writes() && operands[first].writes() && operands[first].value == operand.value;
+                require!(
+                    is_same_write || own() == access,
+                    site,
+                    "it is in memory, and so is operand {first}"
+                );
             }
             let mut is_read = operand.access != Access::Def;
             if operand.part.is_some() {
@@ -216,6 +217,18 @@ impl<const W: usize, F: Function> Code<'_, W, F> {
         let is_fixed = matches!(rule.constraint, Constraint::Reg(_));
         Ok(Placed { index: index as u32, operand, value, is_fixed, held: whole, touched })
     }
+}
+
+/// The position of the operand that stands for an access to memory. A write goes with the use in the same place to
+/// which a write of its value is tied, or wishes to be.
+fn memory_access(operands: &[Operand], places: &[Place], index: usize) -> usize {
+    let own = &operands[index];
+    let writes = operands.iter().filter(|it| own.writes() && it.writes() && it.value == own.value);
+    let mut ties = writes.filter_map(|def| match def.constraint {
+        Constraint::Tied(to) => Some(usize::from(to)),
+        _ => def.wished_tie.map(|wish| wish.0.into()),
+    });
+    ties.find(|&to| places.get(to) == Some(&places[index])).unwrap_or(index)
 }
 
 /// Those of a value's pieces that an operand means.

@@ -4,6 +4,7 @@ mod architecture;
 mod calls;
 mod case;
 mod edits;
+mod emulators;
 mod entry;
 mod explain;
 mod frame;

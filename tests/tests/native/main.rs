@@ -12,6 +12,7 @@ mod interpret;
 mod lower;
 mod platforms;
 mod program;
+mod trace;
 mod unwind;
 
 // The assembler tests print edits and frames for every machine. Not all of those run.

@@ -1,9 +1,10 @@
 //! The checker accepts right allocations, and rejects them once corrupted in any way.
 
 use regdefs::{
-    Allocation, AllocationParts, Edit, Inst, Locations, Place, Reg, Slot, Target, Type, check, text,
+    Allocation, AllocationParts, Edit, Inst, Locations, Place, Reg, Root, Slot, Target, Type, check, text,
 };
 
+use crate::adorn::{Adornment, adorned};
 use crate::interpret::interpret;
 use crate::program::Program;
 use crate::rng::Rng;
@@ -405,7 +406,8 @@ fn locations_name_the_places_that_hold_a_whole_value() {
 #[test]
 fn no_random_corruption_that_breaks_the_code_is_accepted() {
     let (counts, seeds) = for_each_seed!(336, |Trial { target, generator, seed, allocators, counts }| {
-        let (program, rng) = (generator.function(), &mut Rng::new(!seed));
+        let adornments: &[_] = if seed % 2 == 0 { &[] } else { &Adornment::ALL };
+        let (program, rng) = (adorned(target, generator.function(), seed, adornments), &mut Rng::new(!seed));
         let right = AllocationParts::from(
             allocators.0[1].1.run(target, &program).map_err(|error| error.to_string())?,
         );
@@ -434,7 +436,21 @@ fn no_random_corruption_that_breaks_the_code_is_accepted() {
 fn corrupt<const W: usize>(target: &Target<W>, parts: &mut AllocationParts, rng: &mut Rng) {
     let reg =
         rng.choose(parts.used.clone()).filter(|_| !rng.one_in(8)).unwrap_or(Reg::from_index(rng.below(1100)));
-    let slot = Slot::Spill(rng.below(parts.slots.len() + 1) as u32);
+    let slot = match rng.one_in(4) {
+        true => Slot::Client(rng.below(8) as u32),
+        false => Slot::Spill(rng.below(parts.slots.len() + 1) as u32),
+    };
+    let maps = parts.insts.iter_mut().map(|inst| &mut inst.stack_map).filter(|map| !map.is_empty());
+    if let Some(map) = rng.choose(maps).filter(|_| rng.one_in(3)) {
+        let at = rng.below(map.len());
+        let moved = Root { place: rng.pick(&[Place::Reg(reg), Place::Slot(slot)]), ..map[at] };
+        match rng.below(3) {
+            0 => _ = map.remove(at),
+            1 => map[at] = moved,
+            _ => map.push(moved),
+        }
+        return;
+    }
     let ty = Type::from_index(rng.below(target.machine().type_count() + 1));
     if rng.one_in(4) {
         let Some(inst) = rng.choose(&mut parts.insts) else { return };

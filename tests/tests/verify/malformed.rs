@@ -1,10 +1,11 @@
 //! Malformed input gets an error that names the place, and the allocator still works afterwards.
 
 use regdefs::{
-    Access, Allocator, Block, Class, Constraint, Convention, Error, Function, Inst, Locations, Operand, Reg,
-    Site, Strategy, Target, Type, Value, check, text,
+    Access, Allocator, Block, Class, Constraint, Convention, Error, Function, HomeAccess, Inst, Locations,
+    Operand, Reg, Safepoint, Site, Strategy, Target, Type, Value, check, text,
 };
 
+use crate::adorn::{Adornment, adorned};
 use crate::program::{BlockData, InstData, Program};
 use crate::rng::Rng;
 use crate::targets::{TOY, for_each_seed, toy::types};
@@ -198,6 +199,34 @@ fn mutated_functions_never_panic() {
         let mut program = generator.function();
         let stale = allocators.0[0].1.run(target, &program).cloned().unwrap_or_default();
         mutate(target, &mut program, seed);
+        if check(target, &program, &stale).is_ok() {
+            Locations::new(target, &program, &stale).map_err(|fault| fault.to_string())?;
+        }
+        allocators.judge(target, &program, seed, |_| Ok(()))
+    });
+}
+
+#[test]
+fn mutated_functions_of_emulators_never_panic() {
+    for_each_seed!(336, |Trial { target, generator, seed, allocators, .. }| {
+        let (mut program, rng) =
+            (adorned(target, generator.function(), seed, &Adornment::ALL), &mut Rng::new(!seed));
+        let stale = allocators.0[0].1.run(target, &program).cloned().unwrap_or_default();
+        let value = rng.below(program.constants.len() + 1) as u32;
+        let block = rng.choose(&mut program.blocks).expect("there is a block");
+        let inst = if rng.one_in(2) { block.insts.last().copied() } else { rng.choose(block.insts.clone()) };
+        let inst = &mut program.insts[inst.expect("a block has a terminator").0 as usize];
+        let (position, has_part) = (rng.below(4) as u16, inst.operands.iter().any(|it| it.part.is_some()));
+        match (rng.below(10), rng.choose(&mut inst.operands)) {
+            (0, _) => _ = program.homes.insert(value, rng.below(6) as u32),
+            (1, _) => _ = program.references.insert(value),
+            (2, _) if !has_part => inst.home_access = HomeAccess::Writes,
+            (3, _) if !has_part => inst.safepoint = Some(Safepoint::SlotsOrRegisters),
+            (4, Some(it)) => *it = it.on_successor(position),
+            (5, Some(it)) => *it = it.prefers_tie(position, 9),
+            (6, Some(it)) => *it = it.or_memory_alone(),
+            _ => block.unsplittable.extend(0..block.edges.len()),
+        }
         if check(target, &program, &stale).is_ok() {
             Locations::new(target, &program, &stale).map_err(|fault| fault.to_string())?;
         }

@@ -4,14 +4,19 @@ use regdefs::{
     Allocator, Block, ClientSlot, Code, Constraint, Decision, Error, FrameOptions, Function, Inst, Place,
     RegSet,
 };
-use regdefs::{Operand, Reg, Site, SlotShape, Strategy, Target, Transfer, Verdict, check, text};
+use regdefs::{
+    Edit, HomeAccess, Operand, Reg, Site, SlotShape, Strategy, Target, Transfer, Verdict, check, text,
+};
 
+use crate::adorn::{Adornment, adorned};
+use crate::program::Program;
 use crate::targets::for_each_seed;
 
 #[test]
 fn every_tool_takes_any_function() {
-    for_each_seed!(112, |Trial { target, generator, seed, .. }| {
-        let program = generator.function();
+    for_each_seed!(168, |Trial { target, generator, seed, .. }| {
+        let program =
+            adorned(target, generator.function(), seed, if seed % 2 == 0 { &[] } else { &Adornment::ALL });
         let mut allocator = Allocator::new(Strategy::ALL[seed as usize % 3]);
         try_tools(&mut allocator, target, &program)
             .map_err(|fault| format!("{fault}\n{:#}", text::print(target, &program, None)))
@@ -34,6 +39,7 @@ fn try_tools<const W: usize>(
 
     let scheduled = allocator.schedule(target, function, [])?;
     check(target, &scheduled, allocator.run(target, &scheduled)?)?;
+    keeps_effects_in_order(function, &scheduled)?;
     try_frame(allocator, target, function)?;
 
     let insts = (0..function.block_count() as u32).flat_map(|block| function.insts(Block(block)));
@@ -44,8 +50,11 @@ fn try_tools<const W: usize>(
         let decisions = allocator.decisions(target, function, Some(value))?;
         anyhow::ensure!(!decisions.iter().any(rules_out_its_home), "its own home is ruled out:\n{why}");
         let is_in_memory = |inst| allocation.places(inst).iter().any(|place| matches!(place, Place::Slot(_)));
-        let uses_memory =
-            !allocation.slots().is_empty() || (0..function.inst_count() as u32).map(Inst).any(is_in_memory);
+        let is_access = |edit: &Edit| matches!(edit, Edit::Load { .. } | Edit::Store { .. });
+        let uses_memory = !allocation.slots().is_empty()
+            || !Program::of(function).homes.is_empty()
+            || allocation.edits().iter().any(is_access)
+            || (0..function.inst_count() as u32).map(Inst).any(is_in_memory);
         let is_spill = |decision: &Decision| matches!(*decision, Decision::Evicted { value: own, to: None, taker, .. } if own == value || taker == Some(value));
         anyhow::ensure!(
             !decisions.iter().any(is_spill) || uses_memory,
@@ -64,6 +73,34 @@ fn rules_out_its_home(decision: &Decision) -> bool {
     !candidates.is_empty() && !candidates.iter().any(|it| it.reg == *home && is_open(it.verdict))
 }
 
+/// Whether each instruction has the same accesses to the homes and the same safepoints before it as it had, as far
+/// as they concern it.
+fn keeps_effects_in_order(function: &impl Function, scheduled: &impl Function) -> anyhow::Result<()> {
+    for block in (0..function.block_count() as u32).map(Block) {
+        let orders = [Vec::from_iter(function.insts(block)), Vec::from_iter(scheduled.insts(block))];
+        let [before, after] = orders.map(|order| {
+            let (mut passed, mut seen) = ([0; 3], Vec::new());
+            for inst in order {
+                let homed = || {
+                    function.operands(inst).filter(|it| it.value.and_then(|it| function.home(it)).is_some())
+                };
+                let cares = [true, homed().next().is_some(), homed().any(|it| it.writes())];
+                seen.push((inst, [0, 1, 2].map(|kind| cares[kind].then_some(passed[kind]))));
+                passed[0] += u32::from(function.safepoint(inst).is_some());
+                passed[1] += u32::from(function.home_access(inst) == HomeAccess::Writes);
+                passed[2] += u32::from(function.home_access(inst) != HomeAccess::None);
+            }
+            seen.sort_unstable();
+            seen
+        });
+        anyhow::ensure!(
+            before == after,
+            "in {block} the scheduler passes a safepoint or an access to the homes"
+        );
+    }
+    Ok(())
+}
+
 /// Lays out a frame and lists the code, or finds that the error is deserved.
 fn try_frame<const W: usize>(
     allocator: &mut Allocator,
@@ -72,18 +109,23 @@ fn try_frame<const W: usize>(
 ) -> anyhow::Result<()> {
     let blocks = (0..function.block_count() as u32).map(Block);
     let insts = || blocks.clone().flat_map(|block| function.insts(block));
-    let mut client_slots = [SlotShape { bytes: 1, align: 1, scalable: false }; 3];
-    for operand in insts().flat_map(|inst| function.operands(inst)) {
-        if let (Constraint::ClientSlot(slot), Some(value)) = (operand.constraint, operand.value) {
-            let (room, shape) = (&mut client_slots[slot as usize], target.slot_shape(value.ty));
-            (room.bytes, room.align) = (room.bytes.max(shape.bytes), room.align.max(shape.align));
-            room.scalable |= shape.scalable;
-        }
+    let named = insts().flat_map(|inst| function.operands(inst)).filter_map(|it| match it.constraint {
+        Constraint::ClientSlot(slot) => Some((slot, it.value?)),
+        _ => None,
+    });
+    let homes = Program::of(function).mentioned().into_iter().filter_map(|it| Some((function.home(it)?, it)));
+    let mut client_slots = Vec::new();
+    for (slot, value) in named.chain(homes) {
+        let least = SlotShape { bytes: 1, align: 1, scalable: false };
+        client_slots.resize(client_slots.len().max(slot as usize + 1), least);
+        let (room, shape) = (&mut client_slots[slot as usize], target.slot_shape(value.ty));
+        (room.bytes, room.align) = (room.bytes.max(shape.bytes), room.align.max(shape.align));
+        room.scalable |= shape.scalable;
     }
     // A random terminator has its operands anywhere, which suits no return.
     let exits = blocks.clone().filter(|&block| function.successors(block).next().is_none());
     let traps = Vec::from_iter(exits.map(|block| (function.insts(block).last().unwrap(), Transfer::Trap)));
-    let client_slots = &client_slots.map(ClientSlot::Local);
+    let client_slots = &Vec::from_iter(client_slots.into_iter().map(ClientSlot::Local));
     let options = FrameOptions { client_slots, transfers: &traps, ..FrameOptions::default() };
     let (allocation, frame) = match allocator.run_with_frame(target, function, &options) {
         Ok(result) => result,

@@ -16,7 +16,7 @@ pub(super) struct Kinds {
     at_home: Set,
     /// The other needs of such a value, or in a home.
     astray: Set,
-    /// The needs of references that have a place.
+    /// The needs of references that are in some cell.
     references: Set,
 }
 
@@ -44,7 +44,7 @@ impl Needs {
         } else if home.is_some() || program.marks.owner(need.cell).is_some() {
             self.kinds.astray = self.sets.insert(self.kinds.astray, item);
         }
-        if need.has_place() && program.marks.is_reference(need.value) {
+        if !matches!(need.cell, LOST | ANYWHERE) && program.marks.is_reference(need.value) {
             self.kinds.references = self.sets.insert(self.kinds.references, item);
         }
     }

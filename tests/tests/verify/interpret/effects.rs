@@ -33,7 +33,9 @@ impl<const W: usize> Run<'_, W> {
             relocate(&mut bytes);
             self.write(root.value.ty, root.place, &bytes, None);
         }
-        self.program.references.iter().for_each(|&index| relocate(&mut self.values[index as usize]));
+        let references =
+            (0..).zip(&mut self.values).filter(|(index, _)| self.program.references.contains(index));
+        references.for_each(|(_, bytes)| relocate(bytes));
         Ok(())
     }
 
