@@ -45,5 +45,9 @@ mod flags {}
 mod arguments {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/emulators.md")]
+mod emulators {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 mod readme {}
