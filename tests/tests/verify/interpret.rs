@@ -83,7 +83,9 @@ pub fn interpret<const W: usize>(
                 return Ok(());
             }
             run.edits(allocation.before(inst));
-            for &(value, place) in &claims[inst.0 as usize] {
+            // A value that has had no def yet is said to be wherever it will be read, even before there is a frame.
+            let is_defined = |claim: &&(Value, Place)| run.value(claim.0).iter().any(Option::is_some);
+            for &(value, place) in claims[inst.0 as usize].iter().filter(is_defined) {
                 run.expect(value, place, None)
                     .map_err(|fault| format!("the locations at {inst}: {fault}"))?;
             }
