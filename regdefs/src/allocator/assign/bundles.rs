@@ -204,25 +204,24 @@ impl Channel {
     }
 }
 
-impl<const W: usize> Walk<'_, W> {
+impl<const W: usize> Bundles<W> {
     /// Chooses the state of the bundle that has this side, unless that has been done.
-    fn settle(&mut self, side: SideId, bundles: &mut Bundles<W>) -> Result<(), Error> {
-        let Some([sources, targets]) = bundles.unsettled.remove(&find_root(&mut bundles.parents, side))
-        else {
+    fn settle(&mut self, walk: &mut Walk<'_, W>, side: SideId) -> Result<(), Error> {
+        let Some([sources, targets]) = self.unsettled.remove(&find_root(&mut self.parents, side)) else {
             return Ok(());
         };
-        let (facts, lir) = (self.facts, self.facts.lir);
-        let channels = bundles.list_channels(&facts, &targets)?;
+        let (facts, lir) = (walk.facts, walk.facts.lir);
+        let channels = self.list_channels(&facts, &targets)?;
         let mut room = !Mask::EMPTY;
-        for want in targets.iter().flat_map(|&target| &bundles.wants[target]) {
+        for want in targets.iter().flat_map(|&target| &self.wants[target]) {
             if let Via::Reg(start) = want.via {
                 room -= facts.run(want.value, start);
             }
         }
         for (inst, clobber) in sources.iter().map(|&source| exit_of(lir, source)) {
-            room -= bundles.solver.footprint(&self.chooser(), inst, clobber)?;
+            room -= self.solver.footprint(&walk.chooser(), inst, clobber)?;
         }
-        let seats = self.seat_channels(&channels, &sources, room);
+        let seats = seat_channels(walk, &channels, &sources, room);
         for ((channel, receivers), seat) in channels.iter().zip(seats) {
             let mut transfer = None;
             for &(target, value, param) in receivers {
@@ -233,70 +232,23 @@ impl<const W: usize> Walk<'_, W> {
                         Via::OwnSlot
                     }
                     None => Via::Transfer(*transfer.get_or_insert_with(|| {
-                        self.edits.slots.add([lir.values[value].ty; 2], lir.points_in(lir.all_blocks()))
+                        walk.edits.slots.add([lir.values[value].ty; 2], lir.points_in(lir.all_blocks()))
                     })),
                 };
-                bundles.wants[target].push(Want { value, param, via });
+                self.wants[target].push(Want { value, param, via });
             }
         }
         Ok(())
     }
 
-    /// A channel takes its home, or else the register that it has now, or else any if it would otherwise be stored.
-    fn seat_channels(
-        &self,
-        channels: &BTreeMap<Channel, Receivers>,
-        sources: &[BlockId],
-        mut room: Mask<W>,
-    ) -> Vec<Option<Rank>> {
-        let (facts, lir, chooser) = (self.facts, self.facts.lir, self.chooser());
-        let clobbers = || sources.iter().map(|&source| exit_of(lir, source).1);
-        let has_call = clobbers().any(|clobber| lir.clobbers[clobber].call.is_some());
-        let mut seats = alloc::vec![None; channels.len()];
-        for round in 0..3 {
-            for ((channel, receivers), seat) in
-                channels.iter().zip(&mut seats).filter(|(_, seat)| seat.is_none())
-            {
-                let (_, value, param) = receivers[0];
-                let home = chooser.home(value).reg.expand();
-                let current =
-                    channel.sources().find_map(|source| self.state.registers.location(source).expand());
-                let is_wanted = param.is_some() || home.is_some() || (current.is_some() && !has_call);
-                let any = if is_wanted { facts.acceptable(value) } else { Mask::EMPTY };
-                let starts =
-                    [home, current].get(round).map_or(any, |start| start.map_or(Mask::EMPTY, Mask::of));
-                let mut starts = facts.fitting(value, starts & facts.unasked(value), room);
-                if starts.is_empty() {
-                    continue;
-                }
-                let changing = [ValueFlags::REFERENCE, ValueFlags::EXPOSED]
-                    .map(|flag| channel.sources().find(|&source| lir.values[source].is(flag)));
-                for clobber in clobbers() {
-                    let is_stale = changing
-                        .iter()
-                        .flatten()
-                        .any(|&source| may_change(lir, &lir.clobbers[clobber], source));
-                    starts = if is_stale {
-                        Mask::EMPTY
-                    } else {
-                        lir.surviving(facts.file, clobber, lir.values[value].ty, starts)
-                    };
-                }
-                *seat = starts.prefer(!chooser.unpaid()).first();
-                room -= seat.map_or(Mask::EMPTY, |start| facts.run(value, start));
-            }
-        }
-        seats
-    }
-
     /// Walks the terminator of a block with a fixed exit, and sets up the bundle's state before it.
     #[inline(never)]
-    pub(super) fn leave_by_bundle(&mut self, block: BlockId, bundles: &mut Bundles<W>) -> Result<(), Error> {
-        self.settle(end_of(block), bundles)?;
-        let (facts, lir) = (self.facts, self.facts.lir);
+    pub(super) fn leave(&mut self, walk: &mut Walk<'_, W>, block: BlockId) -> Result<(), Error> {
+        self.settle(walk, end_of(block))?;
+        let (facts, lir) = (walk.facts, walk.facts.lir);
         let ((inst, clobber), mut deliveries) = (exit_of(lir, block), Vec::new());
         for edge in lir.edges_of(block).iter().filter(|&edge| lir.edges[edge].is_fixed) {
-            let wants = &bundles.wants[lir.edges[edge].to];
+            let wants = &self.wants[lir.edges[edge].to];
             for &Want { value, param, via } in wants {
                 let source = source_of(lir, edge, value, param);
                 if !inst.defs().is_empty() && def_along(&facts, edge, source).is_some() {
@@ -320,11 +272,11 @@ impl<const W: usize> Walk<'_, W> {
                 }
                 deliveries.push((via, source, edge));
             }
-            bundles.live_in.focus(facts.liveness, lir.edges[edge].to);
+            self.live_in.focus(facts.liveness, lir.edges[edge].to);
             for value in
-                self.state.registers.starts().into_iter().map(|start| self.state.registers.holder(start))
+                walk.state.registers.starts().into_iter().map(|start| walk.state.registers.holder(start))
             {
-                if bundles.live_in.contains(facts.liveness, value)
+                if self.live_in.contains(facts.liveness, value)
                     && wants.iter().all(|want| want.value != value)
                 {
                     deliveries.push((Via::OwnSlot, value, edge));
@@ -342,30 +294,30 @@ impl<const W: usize> Walk<'_, W> {
         for (via, source, _) in deliveries {
             match via {
                 Via::Reg(start) => seats.push((source, start)),
-                Via::OwnSlot => self.write_back(source),
+                Via::OwnSlot => super::runtime::write_back(walk, source),
                 Via::Transfer(slot) => {
-                    let from = self.location(source, self.state.registers.location(source));
-                    self.mover.request(Move::new(source, from, Location::Slot(slot)));
+                    let from = walk.location(source, walk.state.registers.location(source));
+                    walk.mover.request(Move::new(source, from, Location::Slot(slot)));
                     transfers.push((source, slot));
                 }
             }
         }
-        self.flush_before(inst.client, inst.points())?;
-        self.state.cursor.pass_pins(&facts, inst.first_op);
-        bundles.solver.expect(seats);
+        flush_before(walk, inst.client, inst.points())?;
+        walk.state.cursor.pass_pins(&facts, inst.first_op);
+        self.solver.expect(seats);
         // Its own operands were placed when the bundle was settled, so only a def's register can be in the way.
-        let result = self.solve_and_commit(inst, &mut bundles.solver).map_err(|error| match error {
+        let result = walk.solve_and_commit(inst, &mut self.solver).map_err(|error| match error {
             Error::Unplaceable { inst, .. } => {
                 Error::Malformed { site: Site::Inst(inst), reason: REGISTER_TAKEN }
             }
             other => other,
         });
-        bundles.solver.expect(Vec::new());
+        self.solver.expect(Vec::new());
         if lir.clobbers[clobber].safepoint.is_some() {
             for (source, slot) in
                 transfers.into_iter().filter(|it| lir.values[it.0].is(ValueFlags::REFERENCE))
             {
-                self.add_root(inst.client, source, Location::Slot(slot));
+                super::runtime::add_root(walk, inst.client, source, Location::Slot(slot));
             }
         }
         result
@@ -373,9 +325,9 @@ impl<const W: usize> Walk<'_, W> {
 
     /// Fills empty registers with what the block's bundle has agreed on.
     #[inline(never)]
-    pub(super) fn enter_by_bundle(&mut self, block: BlockId, bundles: &mut Bundles<W>) -> Result<(), Error> {
-        self.settle(start_of(block), bundles)?;
-        let (facts, own) = (self.facts, &self.facts.lir.blocks[block]);
+    pub(super) fn enter(&mut self, walk: &mut Walk<'_, W>, block: BlockId) -> Result<(), Error> {
+        self.settle(walk, start_of(block))?;
+        let (facts, own) = (walk.facts, &walk.facts.lir.blocks[block]);
         if block == BlockId::ENTRY {
             return Err(malformed(
                 facts.lir,
@@ -389,35 +341,35 @@ impl<const W: usize> Walk<'_, W> {
                 "an edge into the entry block must be one that can be split",
             ));
         }
-        for &Want { value, via, .. } in &bundles.wants[block] {
+        for &Want { value, via, .. } in &self.wants[block] {
             let from = match via {
-                Via::Reg(start) if !self.state.registers.occupied().meets(facts.run(value, start)) => {
-                    self.state.registers.occupy(value, start, facts.run(value, start), true);
+                Via::Reg(start) if !walk.state.registers.occupied().meets(facts.run(value, start)) => {
+                    walk.state.registers.occupy(value, start, facts.run(value, start), true);
                     continue;
                 }
                 Via::Reg(start) => Location::Reg(start),
                 Via::OwnSlot => continue,
                 Via::Transfer(slot) => Location::Slot(slot),
             };
-            let to = self.location(value, None.into());
-            self.mover.request(Move::new(value, from, to));
+            let to = walk.location(value, None.into());
+            walk.mover.request(Move::new(value, from, to));
         }
-        self.flush_before(own.first, Span::new(own.start, own.start.plus(1)))
+        flush_before(walk, own.first, Span::new(own.start, own.start.plus(1)))
     }
 
     /// Requests the moves that take an edge which can be split to the state that its target's bundle has agreed
     /// on. It fills the registers, which must be empty, and returns the starts that stay as they are.
     pub(super) fn join_bundle(
-        &mut self,
+        &self,
+        walk: &mut Walk<'_, W>,
         edge: EdgeId,
         edges: &Edges<W>,
-        bundles: &Bundles<W>,
     ) -> Result<Mask<W>, Error> {
-        let (lir, mut staying) = (self.facts.lir, Mask::EMPTY);
+        let (lir, mut staying) = (walk.facts.lir, Mask::EMPTY);
         let mut arrivals =
             BTreeMap::from_iter(edges.arrivals(edge).iter().map(|arrival| (arrival.value, arrival)));
         let mut sources = BTreeMap::new();
-        for &Want { value, param, via } in &bundles.wants[lir.edges[edge].to] {
+        for &Want { value, param, via } in &self.wants[lir.edges[edge].to] {
             let to = match via {
                 Via::Reg(start) => Location::Reg(start),
                 Via::Transfer(slot) => Location::Slot(slot),
@@ -431,28 +383,70 @@ impl<const W: usize> Walk<'_, W> {
                 None => {}
             }
             if let Via::Reg(start) = via {
-                self.state.registers.occupy(value, start, self.facts.run(value, start), true);
+                walk.state.registers.occupy(value, start, walk.facts.run(value, start), true);
             }
-            match self.location(source, reg.into()) {
+            match walk.location(source, reg.into()) {
                 Location::Reg(start) if via == Via::Reg(start) => staying |= Mask::of(start),
-                from => self.mover.request(Move::new(source, from, to)),
+                from => walk.mover.request(Move::new(source, from, to)),
             }
         }
         arrivals
             .into_values()
             .filter(|arrival| arrival.is_dirty)
-            .for_each(|&arrival| self.store_arrival(arrival));
+            .for_each(|&arrival| super::borders::store_arrival(walk, arrival));
         Ok(staying)
     }
+}
 
-    fn flush_before(
-        &mut self,
-        inst: crate::Inst,
-        points: Span<crate::allocator::lir::Point>,
-    ) -> Result<(), Error> {
-        let moment =
-            Moment { anchor: Anchor::Before(inst), points, frequency: self.state.cursor.block().frequency };
-        self.flush(moment, self.state.registers.starts())
-            .map_err(|value| Error::NoRoute { site: Site::Inst(inst), value: self.facts.client(value) })
+/// A channel takes its home, or else the register that it has now, or else any if it would otherwise be stored.
+fn seat_channels<const W: usize>(
+    walk: &Walk<'_, W>,
+    channels: &BTreeMap<Channel, Receivers>,
+    sources: &[BlockId],
+    mut room: Mask<W>,
+) -> Vec<Option<Rank>> {
+    let (facts, lir, chooser) = (walk.facts, walk.facts.lir, walk.chooser());
+    let clobbers = || sources.iter().map(|&source| exit_of(lir, source).1);
+    let has_call = clobbers().any(|clobber| lir.clobbers[clobber].call.is_some());
+    let mut seats = alloc::vec![None; channels.len()];
+    for round in 0..3 {
+        for ((channel, receivers), seat) in channels.iter().zip(&mut seats).filter(|(_, seat)| seat.is_none())
+        {
+            let (_, value, param) = receivers[0];
+            let home = chooser.home(value).reg.expand();
+            let current = channel.sources().find_map(|source| walk.state.registers.location(source).expand());
+            let is_wanted = param.is_some() || home.is_some() || (current.is_some() && !has_call);
+            let any = if is_wanted { facts.acceptable(value) } else { Mask::EMPTY };
+            let starts = [home, current].get(round).map_or(any, |start| start.map_or(Mask::EMPTY, Mask::of));
+            let mut starts = facts.fitting(value, starts & facts.unasked(value), room);
+            if starts.is_empty() {
+                continue;
+            }
+            let changing = [ValueFlags::REFERENCE, ValueFlags::EXPOSED]
+                .map(|flag| channel.sources().find(|&source| lir.values[source].is(flag)));
+            for clobber in clobbers() {
+                let is_stale =
+                    changing.iter().flatten().any(|&source| may_change(lir, &lir.clobbers[clobber], source));
+                starts = if is_stale {
+                    Mask::EMPTY
+                } else {
+                    lir.surviving(facts.file, clobber, lir.values[value].ty, starts)
+                };
+            }
+            *seat = starts.prefer(!chooser.unpaid()).first();
+            room -= seat.map_or(Mask::EMPTY, |start| facts.run(value, start));
+        }
     }
+    seats
+}
+
+fn flush_before<const W: usize>(
+    walk: &mut Walk<'_, W>,
+    inst: crate::Inst,
+    points: Span<crate::allocator::lir::Point>,
+) -> Result<(), Error> {
+    let moment =
+        Moment { anchor: Anchor::Before(inst), points, frequency: walk.state.cursor.block().frequency };
+    walk.flush(moment, walk.state.registers.starts())
+        .map_err(|value| Error::NoRoute { site: Site::Inst(inst), value: walk.facts.client(value) })
 }

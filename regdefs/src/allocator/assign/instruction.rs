@@ -69,12 +69,12 @@ impl<const W: usize> Walk<'_, W> {
         let footprint = self.deliver_inputs(items, &moment);
         let runtime = clobber.filter(|&clobber| facts.lir.clobbers[clobber].involves_runtime());
         if runtime.is_some_and(|clobber| facts.lir.clobbers[clobber].home_access != HomeAccess::None) {
-            self.write_homes_back();
+            super::runtime::write_homes_back(self);
         }
         let dying = items.all().iter().filter_map(|item| item.input).filter(|input| input.dies);
         dying.for_each(|input| self.state.registers.release(input.value));
         if let Some(clobber) = runtime {
-            self.give_up_changing(clobber);
+            super::runtime::give_up_changing(self, clobber);
         }
         self.displace(&footprint, clobber);
         self.keep_copies(items, &footprint, clobber);
@@ -84,7 +84,7 @@ impl<const W: usize> Walk<'_, W> {
         self.flush(moment, staying).map_err(no_route)?;
 
         if let Some(clobber) = runtime {
-            self.pass_runtime(inst.client, clobber);
+            super::runtime::pass(self, inst.client, clobber);
         }
         self.report(inst, items, is_swapped);
         self.take_results(inst, items);
@@ -161,7 +161,7 @@ impl<const W: usize> Walk<'_, W> {
                 let from = self.location(value, start);
                 self.mover.request(Move::new(value, from, location));
             } else {
-                self.write_back(value);
+                super::runtime::write_back(self, value);
             }
         }
         location
@@ -274,7 +274,8 @@ impl<const W: usize> Walk<'_, W> {
             let mut refuge =
                 self.chooser().refuge(lost, !(self.state.registers.occupied() | taken), clobber, now);
             if facts.flags.is_some() && !is_dirty {
-                refuge = refuge.filter(|&start| self.allows_optional_move(inst, value, start));
+                refuge =
+                    refuge.filter(|&start| super::stretch::allows_optional_move(self, inst, value, start));
             }
             self.journal.record(|| {
                 let takes_it = |item: &&Item<W>| matches!(item.spot, Spot::Reg(start) if facts.run::<W>(item.owner(), start).meets(facts.run(value, from)));

@@ -198,30 +198,30 @@ impl<const W: usize> Walk<'_, W> {
     #[inline(always)]
     fn function(&mut self, solver: &mut Solver<W>, borders: &mut Borders<W>) -> Result<(), Error> {
         let (lir, mut is_carried) = (self.facts.lir, false);
-        self.reset_borders(borders);
+        borders.reset(self);
         for block in lir.all_blocks().iter() {
             self.advance_to(block);
             if !is_carried {
-                self.enter(block, borders)?;
+                borders.enter(self, block)?;
             }
             let (insts, has_fixed_exit) = (lir.insts_of(block), lir.blocks[block].has_fixed_exit);
             let insts = &insts[..insts.len() - usize::from(has_fixed_exit)];
             if let Some(flags) = self.facts.flags {
-                self.block_with_flags(flags.facts, block, insts, solver)?;
+                stretch::walk_block(self, flags.facts, block, insts, solver)?;
             } else {
                 for inst in insts {
                     self.instruction(inst, solver)?;
                 }
             }
             if has_fixed_exit {
-                self.leave_by_bundle(block, &mut borders.bundles)?;
+                borders.bundles.leave(self, block)?;
             }
             if cfg!(debug_assertions) {
                 self.state.registers.verify();
             }
-            is_carried = self.leave(block, borders)?;
+            is_carried = borders.leave(self, block)?;
         }
-        self.connect_late_edges(borders)
+        borders.connect_late_edges(self)
     }
 
     #[inline(always)]

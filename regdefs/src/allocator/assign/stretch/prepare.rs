@@ -15,89 +15,89 @@ use crate::allocator::moves::{Anchor, Location, Moment, Move};
 use crate::allocator::regfile::{Mask, Rank};
 use crate::{Error, Inst, Site};
 
-impl<const W: usize> Walk<'_, W> {
-    pub(super) fn prepare(&mut self, setter: Inst) -> Result<(), Error> {
-        let (facts, stays) = (self.facts, core::mem::take(&mut self.stretches.stays));
-        let brought =
-            || stays.all.iter().filter_map(|it| Some((it.first, it.start.filter(|_| it.is_brought)?)));
-        let set_aside = stays.all.iter().filter(|stay| stays.reserves_all || stay.is_brought);
-        let reserved = set_aside.fold(stays.clobbered, |all, stay| all | stay.taken(&facts));
+pub(super) fn prepare<const W: usize>(walk: &mut Walk<'_, W>, setter: Inst) -> Result<(), Error> {
+    let (facts, stays) = (walk.facts, core::mem::take(&mut walk.stretches.stays));
+    let brought = || stays.all.iter().filter_map(|it| Some((it.first, it.start.filter(|_| it.is_brought)?)));
+    let set_aside = stays.all.iter().filter(|stay| stays.reserves_all || stay.is_brought);
+    let reserved = set_aside.fold(stays.clobbered, |all, stay| all | stay.taken(&facts));
 
-        let mut staying =
-            self.state.registers.starts().keep(|start| !self.state.registers.run_at(start).meets(reserved));
-        for (value, start) in brought() {
-            let from = self.location(value, self.state.registers.location(value));
-            if from == Location::Reg(start) {
-                staying |= Mask::of(start);
-            } else {
-                self.mover.request(Move::new(value, from, Location::Reg(start)));
-            }
+    let mut staying =
+        walk.state.registers.starts().keep(|start| !walk.state.registers.run_at(start).meets(reserved));
+    for (value, start) in brought() {
+        let from = walk.location(value, walk.state.registers.location(value));
+        if from == Location::Reg(start) {
+            staying |= Mask::of(start);
+        } else {
+            walk.mover.request(Move::new(value, from, Location::Reg(start)));
         }
-        stays.stored.iter().for_each(|&value| self.write_back(value));
-
-        let displaced = self.vacate(reserved);
-        for (value, start) in brought() {
-            if self.state.registers.location(value).is_none() && keeper(&facts, &stays, value) == Some(start)
-            {
-                let is_dirty = displaced.iter().any(|lost| lost.value == value && lost.is_dirty);
-                self.state.registers.occupy(value, start, facts.run(value, start), is_dirty);
-            }
-        }
-        for &lost in &displaced {
-            if self.state.registers.location(lost.value).is_none() {
-                self.make_way(setter, lost, reserved, &stays);
-            }
-        }
-        // The mover learns from the copies what stays in place, and forgets them if it takes a scratch register.
-        let note_copies = |walk: &mut Self| {
-            brought().for_each(|(value, start)| {
-                walk.state.registers.note_copy(value, start, facts.run(value, start))
-            })
-        };
-        note_copies(self);
-        let moment = Moment {
-            anchor: Anchor::Before(setter),
-            points: self.stretches.members[0].inst.points(),
-            frequency: self.state.cursor.block().frequency,
-        };
-        self.flush(moment, staying)
-            .map_err(|value| Error::NoRoute { site: Site::Inst(setter), value: facts.client(value) })?;
-        note_copies(self);
-        self.stretches.stays = stays;
-        Ok(())
     }
+    stays.stored.iter().for_each(|&value| crate::allocator::assign::runtime::write_back(walk, value));
 
-    /// Releases the values in these registers, and lists them, the most urgent first.
-    fn vacate(&mut self, reserved: Mask<W>) -> Vec<Displaced> {
-        let (registers, now) = (&self.state.registers, self.stretches.members[0].inst.first_op);
-        let starts = registers.starts().keep(|start| registers.run_at(start).meets(reserved));
-        let mut displaced = Vec::from_iter(starts.into_iter().map(|from| Displaced {
-            value: registers.holder(from),
-            from,
-            is_dirty: registers.is_dirty(from),
-        }));
-        displaced.sort_by_key(|it| !self.chooser().urgency(it.value, it.is_dirty, now).to_bits());
-        self.state.registers.release_all(starts);
-        displaced
-    }
-
-    /// Finds a value a register that the stretch leaves alone, or else spills it.
-    fn make_way(&mut self, setter: Inst, lost: Displaced, reserved: Mask<W>, stays: &Stays<W>) {
-        let (facts, Displaced { value, from, is_dirty }) = (self.facts, lost);
-        let refuge =
-            self.chooser().refuge(lost, !(self.state.registers.occupied() | reserved), None, stays.now);
-        self.journal.record(|| Decision::MadeWay {
-            inst: setter,
-            value: facts.client(value),
-            from: facts.file.reg(from),
-            to: refuge.map(|start| facts.file.reg(start)),
-        });
-        if let Some(start) = refuge {
-            self.mover.request(Move::new(value, Location::Reg(from), Location::Reg(start)));
-            self.state.registers.occupy(value, start, facts.run(value, start), is_dirty);
-        } else if is_dirty {
-            self.spill(value, from);
+    let displaced = vacate(walk, reserved);
+    for (value, start) in brought() {
+        if walk.state.registers.location(value).is_none() && keeper(&facts, &stays, value) == Some(start) {
+            let is_dirty = displaced.iter().any(|lost| lost.value == value && lost.is_dirty);
+            walk.state.registers.occupy(value, start, facts.run(value, start), is_dirty);
         }
+    }
+    for &lost in &displaced {
+        if walk.state.registers.location(lost.value).is_none() {
+            make_way(walk, setter, lost, reserved, &stays);
+        }
+    }
+    // The mover learns from the copies what stays in place, and forgets them if it takes a scratch register.
+    let note_copies = |walk: &mut Walk<'_, W>| {
+        brought()
+            .for_each(|(value, start)| walk.state.registers.note_copy(value, start, facts.run(value, start)))
+    };
+    note_copies(walk);
+    let moment = Moment {
+        anchor: Anchor::Before(setter),
+        points: walk.stretches.members[0].inst.points(),
+        frequency: walk.state.cursor.block().frequency,
+    };
+    walk.flush(moment, staying)
+        .map_err(|value| Error::NoRoute { site: Site::Inst(setter), value: facts.client(value) })?;
+    note_copies(walk);
+    walk.stretches.stays = stays;
+    Ok(())
+}
+
+/// Releases the values in these registers, and lists them, the most urgent first.
+fn vacate<const W: usize>(walk: &mut Walk<'_, W>, reserved: Mask<W>) -> Vec<Displaced> {
+    let (registers, now) = (&walk.state.registers, walk.stretches.members[0].inst.first_op);
+    let starts = registers.starts().keep(|start| registers.run_at(start).meets(reserved));
+    let mut displaced = Vec::from_iter(starts.into_iter().map(|from| Displaced {
+        value: registers.holder(from),
+        from,
+        is_dirty: registers.is_dirty(from),
+    }));
+    displaced.sort_by_key(|it| !walk.chooser().urgency(it.value, it.is_dirty, now).to_bits());
+    walk.state.registers.release_all(starts);
+    displaced
+}
+
+/// Finds a value a register that the stretch leaves alone, or else spills it.
+fn make_way<const W: usize>(
+    walk: &mut Walk<'_, W>,
+    setter: Inst,
+    lost: Displaced,
+    reserved: Mask<W>,
+    stays: &Stays<W>,
+) {
+    let (facts, Displaced { value, from, is_dirty }) = (walk.facts, lost);
+    let refuge = walk.chooser().refuge(lost, !(walk.state.registers.occupied() | reserved), None, stays.now);
+    walk.journal.record(|| Decision::MadeWay {
+        inst: setter,
+        value: facts.client(value),
+        from: facts.file.reg(from),
+        to: refuge.map(|start| facts.file.reg(start)),
+    });
+    if let Some(start) = refuge {
+        walk.mover.request(Move::new(value, Location::Reg(from), Location::Reg(start)));
+        walk.state.registers.occupy(value, start, facts.run(value, start), is_dirty);
+    } else if is_dirty {
+        walk.spill(value, from);
     }
 }
 

@@ -19,76 +19,76 @@ struct Tail<const W: usize> {
     written: Mask<W>,
 }
 
-impl<const W: usize> Walk<'_, W> {
-    /// Makes the moves that have been requested for an edge before the setter, if they can pass what follows that.
-    /// Otherwise they stay requested.
-    #[inline(never)]
-    pub(in crate::allocator::assign) fn flush_before_setter(
-        &mut self,
-        edge: &Edge,
-        moment: Moment,
-        staying: Mask<W>,
-    ) -> Result<(), ValueId> {
-        let Some(tail) = self.tail(edge.from, moment) else { return Ok(()) };
-        let (file, first_edit) = (self.facts.file, self.edits.log.entries().len());
-        let requested: Vec<Move> = self.mover.requested().collect();
-        // They are made as if on the edge, so that no route takes back an edit that the setter needs.
-        let flags = self.facts.flags.take();
-        let result = self.flush(tail.moment, staying);
-        self.facts.flags = flags;
-        result?;
-        let can_pass = self.edits.log.entries()[first_edit..].iter().all(|entry| {
-            let (ty, from, to) = entry.edit.ends();
-            (matches!(to, Place::Reg(_)) || entry.purpose == Purpose::Spill)
-                && !held(file, ty, to).meets(tail.read | tail.written)
-                && !held(file, ty, from).meets(tail.written)
-        });
-        if can_pass {
-            self.edits.log.hoist(first_edit, Anchor::Before(tail.setter), moment.frequency);
-        } else {
-            self.edits.log.take_back(first_edit);
-            requested.into_iter().for_each(|wanted| self.mover.request(wanted));
-        }
-        Ok(())
+/// Makes the moves that have been requested for an edge before the setter, if they can pass what follows that.
+/// Otherwise they stay requested.
+#[inline(never)]
+pub(in crate::allocator::assign) fn flush_before_setter<const W: usize>(
+    walk: &mut Walk<'_, W>,
+    edge: &Edge,
+    moment: Moment,
+    staying: Mask<W>,
+) -> Result<(), ValueId> {
+    let Some(tail) = tail(walk, edge.from, moment) else { return Ok(()) };
+    let (file, first_edit) = (walk.facts.file, walk.edits.log.entries().len());
+    let requested: Vec<Move> = walk.mover.requested().collect();
+    // They are made as if on the edge, so that no route takes back an edit that the setter needs.
+    let flags = walk.facts.flags.take();
+    let result = walk.flush(tail.moment, staying);
+    walk.facts.flags = flags;
+    result?;
+    let can_pass = walk.edits.log.entries()[first_edit..].iter().all(|entry| {
+        let (ty, from, to) = entry.edit.ends();
+        (matches!(to, Place::Reg(_)) || entry.purpose == Purpose::Spill)
+            && !held(file, ty, to).meets(tail.read | tail.written)
+            && !held(file, ty, from).meets(tail.written)
+    });
+    if can_pass {
+        walk.edits.log.hoist(first_edit, Anchor::Before(tail.setter), moment.frequency);
+    } else {
+        walk.edits.log.take_back(first_edit);
+        requested.into_iter().for_each(|wanted| walk.mover.request(wanted));
     }
+    Ok(())
+}
 
-    /// Whether an edge's edits, from `first_edit` on, may stand before a block's branch as far as the flags go.
-    #[inline(always)]
-    pub(in crate::allocator::assign) fn can_pass_flags(&self, block: BlockId, first_edit: usize) -> bool {
-        let (facts, branch) = (self.facts, self.facts.lir.blocks[block].last);
-        let mut edits = self.edits.log.entries()[first_edit..].iter();
-        // A stretch that goes on has its registers set aside, although they look free.
-        !facts.are_flags_live(Anchor::After(branch))
-            && !edits.any(|entry| facts.harms_flags(entry.edit, Anchor::Before(branch)))
+/// Whether an edge's edits, from `first_edit` on, may stand before a block's branch as far as the flags go.
+#[inline(always)]
+pub(in crate::allocator::assign) fn can_pass_flags<const W: usize>(
+    walk: &Walk<'_, W>,
+    block: BlockId,
+    first_edit: usize,
+) -> bool {
+    let (facts, branch) = (walk.facts, walk.facts.lir.blocks[block].last);
+    let mut edits = walk.edits.log.entries()[first_edit..].iter();
+    // A stretch that goes on has its registers set aside, although they look free.
+    !facts.are_flags_live(Anchor::After(branch))
+        && !edits.any(|entry| facts.harms_flags(entry.edit, Anchor::Before(branch)))
+}
+
+/// None unless the block has one successor, and its tail has no edit and touches only allocatable registers.
+fn tail<const W: usize>(walk: &Walk<'_, W>, block: BlockId, mut moment: Moment) -> Option<Tail<W>> {
+    let (facts, lir, flags) = (walk.facts, walk.facts.lir, walk.facts.flags?.facts);
+    let setter = flags.setter(lir.blocks[block].last)?;
+    if !flags.are_live(moment.anchor) || lir.edges_of(block).len() > 1 || walk.stretches.has_edits[block] {
+        return None;
     }
-
-    /// None unless the block has one successor, and its tail has no edit and touches only allocatable registers.
-    fn tail(&self, block: BlockId, mut moment: Moment) -> Option<Tail<W>> {
-        let (facts, lir, flags) = (self.facts, self.facts.lir, self.facts.flags?.facts);
-        let setter = flags.setter(lir.blocks[block].last)?;
-        if !flags.are_live(moment.anchor) || lir.edges_of(block).len() > 1 || self.stretches.has_edits[block]
-        {
+    let (mut read, mut written) = (Mask::EMPTY, Mask::EMPTY);
+    for inst in lir.insts_of(block).iter().rev().take_while(|it| flags.setter(it.client) == Some(setter)) {
+        if inst.is(InstFlags::CLOBBERS) {
             return None;
         }
-        let (mut read, mut written) = (Mask::EMPTY, Mask::EMPTY);
-        for inst in lir.insts_of(block).iter().rev().take_while(|it| flags.setter(it.client) == Some(setter))
-        {
-            if inst.is(InstFlags::CLOBBERS) {
-                return None;
-            }
-            moment.points = Span::new(moment.points.start.min(inst.first_op), moment.points.end);
-            for op in &lir.ops[inst.points()] {
-                let run = match self.places[inst.place_of(op).index()] {
-                    Place::Reg(reg) => {
-                        let start = Reg::from_index(reg.index() - op.part_offset());
-                        facts.run(op.value, facts.file.rank(start)?)
-                    }
-                    Place::Constant(_) => Mask::EMPTY,
-                    _ => return None,
-                };
-                *(if op.is(OpFlags::DEF) { &mut written } else { &mut read }) |= run;
-            }
+        moment.points = Span::new(moment.points.start.min(inst.first_op), moment.points.end);
+        for op in &lir.ops[inst.points()] {
+            let run = match walk.places[inst.place_of(op).index()] {
+                Place::Reg(reg) => {
+                    let start = Reg::from_index(reg.index() - op.part_offset());
+                    facts.run(op.value, facts.file.rank(start)?)
+                }
+                Place::Constant(_) => Mask::EMPTY,
+                _ => return None,
+            };
+            *(if op.is(OpFlags::DEF) { &mut written } else { &mut read }) |= run;
         }
-        Some(Tail { setter, moment, read, written })
     }
+    Some(Tail { setter, moment, read, written })
 }
