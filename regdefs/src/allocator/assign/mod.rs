@@ -17,7 +17,8 @@
 //! | `edges` | What each edge carries. |
 //! | `bundles` | What edges that cannot be split agree on. |
 //!
-//! [`Walk`] has no knowledge of its own. It asks those, and carries out their answers.
+//! [`Walk`] has no knowledge of its own. It asks those, and carries out their answers for one instruction at a time.
+//! `borders`, `bundles`, `runtime` and `stretch` drive it between blocks and at special instructions.
 
 mod borders;
 mod bundles;

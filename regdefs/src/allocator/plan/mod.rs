@@ -8,6 +8,7 @@
 //! The plan is advice: the walk leans towards homes, but answers for correctness whatever they are. So a budget
 //! that runs out only leaves the longest webs without a home.
 
+mod advice;
 mod choice;
 mod coloring;
 mod homes;
@@ -19,19 +20,18 @@ mod relief;
 
 use alloc::vec::Vec;
 
+pub use self::advice::{LoopPlan, Plan, Treatment};
 use self::choice::{HomeChooser, Region, Scene};
 use self::coloring::Coloring;
 pub use self::homes::{Home, Homes, Tenant};
-pub use self::occupancy::Occupancy;
 use self::pieces::{PieceId, Pieces, Wanted};
-pub use self::pressure::{Load, Pools};
 use self::pressure::{POOLS, Pressure};
 use self::relief::Relief;
-use super::analysis::{Facts, WebId};
+use super::analysis::Facts;
 use super::decisions::{Decision, Journal, Work};
-use super::lir::{BlockId, Lir, LoopId, MAX_LOOP_HEIGHT};
+use super::lir::{BlockId, LoopId, MAX_LOOP_HEIGHT};
 use super::regfile::{Mask, Rank};
-use super::table::{EntityRef, Position, Span, Table, heaviest_first, index_in, indices};
+use super::table::{EntityRef, Position, Span, heaviest_first, index_in};
 
 /// Keeps very short pieces from outranking hot, longer ones.
 const LENGTH_BIAS: f32 = 2000.0;
@@ -41,97 +41,11 @@ const FREE_WORK: usize = 1 << 16;
 /// A piece of no more words than this always has its turn.
 const SHORT_PIECE: usize = 16;
 
-indices! { TenantId = "tenant"; }
-
 /// The order in which pieces choose.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Order {
     Priority,
     Coloring,
-}
-
-#[derive(Default)]
-pub struct Plan<const W: usize> {
-    /// The homes outside all loops.
-    homes: Table<WebId, Home>,
-    loops: Table<LoopId, LoopPlan<W>>,
-    tenants: Table<TenantId, Tenant>,
-    /// At each point, by the plan of the innermost region.
-    occupancy: Occupancy<W>,
-    /// The registers that some web has.
-    paid: Mask<W>,
-    pools: Pools<W>,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct LoopPlan<const W: usize> {
-    pub treatment: Treatment,
-    tenants: Span<TenantId>,
-    /// The registers that are no use to a value that only passes through.
-    pub taken: Mask<W>,
-    /// How many registers of each pool such values may have.
-    pub headroom: Load,
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Treatment {
-    #[default]
-    Unplanned,
-    /// The values that its hot path uses fit in registers.
-    Fits,
-    /// It lies on the hot path of a loop that fits, and follows that loop's plan.
-    Enclosed,
-    Crowded,
-}
-
-impl<const W: usize> Plan<W> {
-    /// Makes it the plan that says nothing.
-    pub fn clear(&mut self) {
-        self.homes.clear();
-        self.loops.clear();
-        self.tenants.clear();
-        self.occupancy.reset(0, 0);
-        self.paid = Mask::EMPTY;
-    }
-
-    pub fn homes(&self) -> &[Home] {
-        &self.homes
-    }
-
-    #[inline(always)]
-    pub fn of_loop(&self, id: LoopId) -> LoopPlan<W> {
-        self.loops.get(id).copied().unwrap_or_default()
-    }
-
-    pub fn tenants(&self, id: LoopId) -> &[Tenant] {
-        &self.tenants[self.of_loop(id).tenants]
-    }
-
-    /// Whether a block lies on a hot path that must stay free of loads and stores.
-    #[inline(always)]
-    pub fn keeps_clean(&self, lir: &Lir, block: BlockId) -> bool {
-        lir.blocks[block]
-            .within
-            .expand()
-            .is_some_and(|id| matches!(self.of_loop(id).treatment, Treatment::Fits | Treatment::Enclosed))
-    }
-
-    #[inline(always)]
-    pub fn occupancy(&self) -> &Occupancy<W> {
-        &self.occupancy
-    }
-
-    pub fn paid(&self) -> Mask<W> {
-        self.paid
-    }
-
-    pub fn pools(&self) -> &Pools<W> {
-        &self.pools
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.homes.is_empty()
-    }
 }
 
 /// The buffers of planning.
@@ -315,7 +229,6 @@ impl<const W: usize> Planner<W> {
         }
         let treatment = if is_crowded { Treatment::Crowded } else { Treatment::Fits };
         // A cycle of moves needs a free run, and values of several widths need room to be packed.
-
         let widest = lir.types.iter().map(|&ty| facts.file.ty(ty).default_span as i16).fold(1, i16::max);
         LoopPlan {
             treatment,

@@ -1,0 +1,95 @@
+//! The plan, as the walk reads it.
+
+use super::homes::{Home, Tenant};
+use super::occupancy::Occupancy;
+use super::pressure::{Load, Pools};
+use crate::allocator::analysis::WebId;
+use crate::allocator::lir::{BlockId, Lir, LoopId};
+use crate::allocator::regfile::Mask;
+use crate::allocator::table::{Span, Table, indices};
+
+indices! { TenantId = "tenant"; }
+
+#[derive(Default)]
+pub struct Plan<const W: usize> {
+    /// The homes outside all loops.
+    pub(super) homes: Table<WebId, Home>,
+    pub(super) loops: Table<LoopId, LoopPlan<W>>,
+    pub(super) tenants: Table<TenantId, Tenant>,
+    /// At each point, by the plan of the innermost region.
+    pub(super) occupancy: Occupancy<W>,
+    /// The registers that some web has.
+    pub(super) paid: Mask<W>,
+    pub(super) pools: Pools<W>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct LoopPlan<const W: usize> {
+    pub treatment: Treatment,
+    pub(super) tenants: Span<TenantId>,
+    /// The registers that are no use to a value that only passes through.
+    pub taken: Mask<W>,
+    /// How many registers of each pool such values may have.
+    pub headroom: Load,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Treatment {
+    #[default]
+    Unplanned,
+    /// The values that its hot path uses fit in registers.
+    Fits,
+    /// It lies on the hot path of a loop that fits, and follows that loop's plan.
+    Enclosed,
+    Crowded,
+}
+
+impl<const W: usize> Plan<W> {
+    /// Makes it the plan that says nothing.
+    pub fn clear(&mut self) {
+        self.homes.clear();
+        self.loops.clear();
+        self.tenants.clear();
+        self.occupancy.reset(0, 0);
+        self.paid = Mask::EMPTY;
+    }
+
+    pub fn homes(&self) -> &[Home] {
+        &self.homes
+    }
+
+    #[inline(always)]
+    pub fn of_loop(&self, id: LoopId) -> LoopPlan<W> {
+        self.loops.get(id).copied().unwrap_or_default()
+    }
+
+    pub fn tenants(&self, id: LoopId) -> &[Tenant] {
+        &self.tenants[self.of_loop(id).tenants]
+    }
+
+    /// Whether a block lies on a hot path that must stay free of loads and stores.
+    #[inline(always)]
+    pub fn keeps_clean(&self, lir: &Lir, block: BlockId) -> bool {
+        lir.blocks[block]
+            .within
+            .expand()
+            .is_some_and(|id| matches!(self.of_loop(id).treatment, Treatment::Fits | Treatment::Enclosed))
+    }
+
+    #[inline(always)]
+    pub fn occupancy(&self) -> &Occupancy<W> {
+        &self.occupancy
+    }
+
+    pub fn paid(&self) -> Mask<W> {
+        self.paid
+    }
+
+    pub fn pools(&self) -> &Pools<W> {
+        &self.pools
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.homes.is_empty()
+    }
+}
