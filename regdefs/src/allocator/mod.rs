@@ -42,7 +42,7 @@ const REMEMBERED_TARGETS: usize = 8;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Strategy {
-    /// No coalescing and no plan: the quickest.
+    /// No plan: the quickest.
     Fast,
     /// In the whole function and then in most loops, the values that cross blocks or calls choose a home in
     /// order of what it saves them, their size and their length.

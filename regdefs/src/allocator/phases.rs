@@ -59,15 +59,12 @@ impl Analyses {
 
     fn run<'a, const W: usize>(
         &'a mut self,
-        &Job { file, lir, flags, strategy, .. }: &Job<'a>,
+        &Job { file, lir, flags, .. }: &Job<'a>,
     ) -> Result<Facts<'a>, Error> {
         self.classes.choose::<W>(file, lir);
         self.find_live_ranges::<W>(file, lir)?;
         self.references.find(lir, &self.uses);
-        self.webs.separate(lir, &self.liveness, &self.uses);
-        if strategy != Strategy::Fast {
-            self.webs.coalesce(lir, &self.liveness, &self.uses);
-        }
+        self.webs.coalesce(lir, &self.liveness, &self.uses);
         Ok(Facts {
             file,
             lir,

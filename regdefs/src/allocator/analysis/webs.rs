@@ -31,7 +31,7 @@ pub struct Webs {
     ranges: LiveRanges<WebId>,
     /// The links between globals that could not be joined, in the order of their points.
     links: Vec<Link>,
-    is_coalesced: bool,
+
     /// A union-find forest.
     parents: Table<WebId, WebId>,
     /// By root: a web that it was found to interfere with.
@@ -97,11 +97,7 @@ impl Webs {
         self.ranges.get(web)
     }
 
-    /// Whether every argument is in its parameter's web, unless [`links`](Self::links) lists the two.
-    pub fn is_coalesced(&self) -> bool {
-        self.is_coalesced
-    }
-
+    /// Every argument is in its parameter's web, unless the two are listed here.
     pub fn links(&self) -> &[Link] {
         &self.links
     }
@@ -112,7 +108,7 @@ impl Webs {
     }
 
     /// Makes each global a web of its own.
-    pub fn separate(&mut self, lir: &Lir, liveness: &Liveness, uses: &Uses) {
+    fn separate(&mut self, lir: &Lir, liveness: &Liveness, uses: &Uses) {
         self.of_value.refill(lir.values.len(), Membership::default());
         self.parents.clear();
         self.parents.extend(liveness.globals().entries().map(|(global, &value)| {
@@ -124,12 +120,10 @@ impl Webs {
             .fill(self.parents.len(), uses.segments(), |segment| self.of_value[segment.value].web.unwrap());
         self.links.clear();
         self.unaffordable.clear();
-        self.is_coalesced = false;
     }
 
-    /// Needs: separate webs.
     pub fn coalesce(&mut self, lir: &Lir, liveness: &Liveness, uses: &Uses) {
-        self.is_coalesced = true;
+        self.separate(lir, liveness, uses);
         self.known_rivals.refill(self.count(), None.into());
         self.work_left = FREE_WORK + WORK_PER_SEGMENT * uses.segments().len();
         self.list_by_frequency(lir, uses);

@@ -13,14 +13,15 @@ use crate::allocator::decisions::{Decision, Journal};
 use crate::allocator::regfile::{Mask, Rank};
 use crate::allocator::table::{EntityRef, PackedOption};
 
-const ROUNDS: usize = 2;
+/// A piece that bears less of its region's cost than this is left alone.
+const LEAST_SHARE: f32 = 0.02;
 /// As a share of the cost. It keeps rounding errors from passing for gains.
 const LEAST_GAIN: f32 = 0.01;
 /// No more pieces than this make way for another.
 const MAX_RIVALS: usize = 3;
 /// Pairs of pieces that may be compared: for each piece of the region, and regardless.
-const PAIRS_PER_PIECE: usize = 256;
-const FREE_PAIRS: usize = 1 << 12;
+const PAIRS_PER_PIECE: usize = 32;
+const FREE_PAIRS: usize = 1 << 10;
 
 impl<const W: usize> Planner<W> {
     pub(super) fn recolor(
@@ -36,23 +37,19 @@ impl<const W: usize> Planner<W> {
             self.list_as_holder(facts, self.queue[index]);
         }
         let mut pairs_left = FREE_PAIRS + PAIRS_PER_PIECE * self.queue.len();
-        for _ in 0..ROUNDS {
-            let mut has_changed = false;
-            for index in 0..self.queue.len() {
-                let id = self.queue[index];
-                for start in self.wanted_starts(facts, plan, id) {
-                    let Some((rivals, count)) = self.rivals(facts, id, start, &mut pairs_left) else {
-                        continue;
-                    };
-                    if let Some(gain) = self.try_to_move(facts, region, (id, start), &rivals[..count], plan) {
-                        let value = facts.client(self.pieces.all()[id].value);
-                        journal.record(|| Decision::Recolored { value, home: facts.file.reg(start), gain });
-                        has_changed = true;
-                    }
-                }
+        let total: f32 = self.queue.iter().map(|&id| self.chooser.cost(facts, &self.pieces, id)).sum();
+        for index in 0..self.queue.len() {
+            let id = self.queue[index];
+            if self.chooser.cost(facts, &self.pieces, id) <= total * LEAST_SHARE {
+                continue;
             }
-            if !has_changed {
-                break;
+            for start in self.wanted_starts(facts, plan, id) {
+                let Some((rivals, count)) = self.rivals(facts, id, start, &mut pairs_left) else { continue };
+                if let Some(gain) = self.try_to_move(facts, region, (id, start), &rivals[..count], plan) {
+                    let value = facts.client(self.pieces.all()[id].value);
+                    journal.record(|| Decision::Recolored { value, home: facts.file.reg(start), gain });
+                    break;
+                }
             }
         }
     }

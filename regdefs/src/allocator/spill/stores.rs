@@ -84,10 +84,7 @@ impl StorePlacer {
         if edits.slots.all().is_empty() {
             return;
         }
-        self.values.refill(
-            facts.lir.values.len(),
-            Tally { has_foreign_args: !facts.webs.is_coalesced(), ..Tally::default() },
-        );
+        self.values.refill(facts.lir.values.len(), Tally::default());
         self.webs.refill(facts.webs.count(), WebTally::default());
         self.candidates.clear();
         for entry in edits.log.entries().iter().filter(|entry| entry.purpose == Purpose::Spill) {
