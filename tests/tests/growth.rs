@@ -13,8 +13,8 @@ use regdefs_tests::shapes::{self, TARGET};
 const SIZES: [usize; 2] = [500, 8_000];
 /// Quadratic growth would give 16.
 const MOST_GROWTH_PER_INST: f64 = 2.0;
-/// The interference graph has a limit in proportion to the function, which only the larger size reaches.
-const MOST_GROWTH_IN_COLORING: f64 = 4.0;
+/// Liveness and the interference graph have budgets in proportion to the function, which only the larger size reaches.
+const MOST_GROWTH_IN_ALLOCATING: f64 = 4.0;
 
 type Tool = fn(&Builder, &Allocation);
 
@@ -46,7 +46,8 @@ fn memory_grows_with_the_function() {
                 let bytes = allocation_counter::measure(|| tool(function, allocation)).bytes_total;
                 bytes as f64 / function.inst_count() as f64
             });
-            let most = if tool_name == "coloring" { MOST_GROWTH_IN_COLORING } else { MOST_GROWTH_PER_INST };
+            let allocates = ["fast", "priority", "coloring", "explain"].contains(&tool_name);
+            let most = if allocates { MOST_GROWTH_IN_ALLOCATING } else { MOST_GROWTH_PER_INST };
             assert!(
                 large <= most * small,
                 "{tool_name} on {shape_name}: {small:.0} bytes an instruction, and then {large:.0}"

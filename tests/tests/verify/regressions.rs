@@ -128,3 +128,11 @@ fn a_full_chain_of_registers_can_be_reversed() {
         "%a:r @r0, %b:r @r1, %c:r @r2, %d:r @r3, %e:r @r4 = op\nret %a @r4, %b @r3, %c @r2, %d @r1, %e @r0",
     );
 }
+
+#[test]
+fn an_operand_in_a_client_slot_is_the_one_that_may_be_in_memory() {
+    allocates(
+        &ODD,
+        "%a:i32 in memory = op\n%b:i32 in client0 or memory alone = op %a or memory alone\nret %b",
+    );
+}

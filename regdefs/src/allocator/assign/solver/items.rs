@@ -197,7 +197,7 @@ impl<const W: usize> Items<W> {
                 }
             }
         }
-        is_sound && (!has_outside || self.outsides_agree(facts))
+        is_sound && (!has_outside || (self.outsides_agree(facts) && self.client_slots_are_alone(facts)))
     }
 
     #[inline(always)]
@@ -227,6 +227,18 @@ impl<const W: usize> Items<W> {
             item.spot = Spot::Immediate;
         }
         item
+    }
+
+    /// An operand in a client slot is in memory whatever is chosen, so it is the one that may be.
+    #[cold]
+    fn client_slots_are_alone(&mut self, facts: &Facts<'_>) -> bool {
+        let is_in_slot = |item: &Item<W>| matches!(item.spot, Spot::Outside(at) if matches!(facts.lir.outsides[at].1, Outside::ClientSlot(_)));
+        let is_claim = |&id: &ItemId| self.all[id].is(OpFlags::ALONE) && is_in_slot(&self.all[id]);
+        let mut claims = self.all.keys().iter().filter(is_claim);
+        let (first, second) = (claims.next(), claims.next());
+        drop(claims);
+        first.into_iter().for_each(|id| self.reserve_memory_for(id));
+        second.is_none()
     }
 
     /// Places outside the file follow the same rule of two moments as registers.
