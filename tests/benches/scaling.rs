@@ -4,12 +4,12 @@
 //! that alternate between the sizes, so that no size starts with its data in the cache.
 
 use cpu_time::ThreadTime;
-use regdefs::{Allocator, Builder, Function, Locations, Strategy, check, picture, text};
+use regdefs::{Allocator, Builder, Function, Locations, Strategy, check, text};
 use regdefs_tests::shapes::{self, TARGET};
 use std::hint::black_box;
 
 const SIZES: [usize; 3] = [10_000, 100_000, 1_000_000];
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 2;
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
@@ -40,7 +40,6 @@ fn main() {
         row("locations", &mut |size| {
             drop(Locations::new(&TARGET, &functions[size], &allocations[size]).unwrap())
         });
-        row("picture", &mut |size| drop(picture(&TARGET, &functions[size], &allocations[size]).unwrap()));
         row("parse", &mut |size| drop(text::parse(&TARGET, &texts[size]).unwrap()));
     }
 }

@@ -12,18 +12,27 @@ use self::sheet::Sheet;
 use crate::function::{blocks, insts};
 use crate::text::Printer;
 use crate::{
-    Allocation, Block, CheckError, Edit, Function, Inst, Locations, Place, Slot, Target, Type, Value,
+    Allocation, Block, CheckError, Edit, Function, Inst, Locations, Place, Site, Slot, Target, Type, Value,
 };
 
 /// Further slots share one column, without bars.
 const MAX_SLOTS: usize = 40;
+/// Drawing takes several kilobytes of memory for each instruction.
+const MAX_INSTS: usize = 200_000;
 
-/// Draws an allocation as an SVG document. It fails if the checker cannot follow the values.
+/// Draws an allocation as an SVG document. It fails if the checker cannot follow the values, or if there are more than
+/// 200,000 instructions.
 pub fn picture<const W: usize>(
     target: &Target<W>,
     function: &impl Function,
     allocation: &Allocation,
 ) -> Result<String, CheckError> {
+    if insts(function).nth(MAX_INSTS).is_some() {
+        return Err(CheckError::new(
+            Site::Function,
+            format_args!("a picture has at most {MAX_INSTS} instructions"),
+        ));
+    }
     let operands = insts(function).flat_map(|inst| function.operands(inst).zip(allocation.places(inst)));
     let mut places =
         BTreeSet::from_iter(operands.filter_map(|(operand, &place)| operand.value.and(Some(place))));
