@@ -1,7 +1,7 @@
 //! Collects mistakes, and prints each with its place, its line and a repair.
 //!
 //! One place gets one message: checks run once per mode and per name of a range, and would
-//! otherwise repeat themselves.
+//! otherwise repeat themselves. Passing a limit is a mistake too, so the count of work done is kept here.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -40,6 +40,8 @@ pub struct Mistakes {
     found: RefCell<BTreeMap<Span, Mistake>>,
     /// How much of `limits::GUESSING` is used.
     guessing: Cell<usize>,
+    /// How much of `limits::WORK` is used.
+    work: Cell<usize>,
 }
 
 impl Mistakes {
@@ -58,6 +60,29 @@ impl Mistakes {
         let at = if at == Span::default() { other } else { at };
         let other_side = (other != at && other != Span::default()).then(|| (other, note.into()));
         self.insert(at, Mistake { message, other_side, help: help.into() });
+    }
+
+    /// Blames the later of the two places.
+    pub fn declared_twice(&self, name: &str, one: Span, other: Span) {
+        let (message, help) = (format!("`{name}` is declared twice"), "rename or remove one of them");
+        self.conflict(one.max(other), message, one.min(other), "it is first declared here", help);
+    }
+
+    pub fn within_limit(&self, count: usize, limit: usize, what: &str, at: Span) -> Option<()> {
+        if count <= limit {
+            return Some(());
+        }
+        self.report(at, format!("too many {what}"), format!("use at most {limit}"))
+    }
+
+    /// Counts steps of checking against their limit, which is reported only where it is crossed.
+    pub fn spend(&self, steps: usize, at: Span) -> Option<()> {
+        let before = self.work.replace(self.work.get().saturating_add(steps));
+        if before <= limits::WORK && self.work.get() > limits::WORK {
+            let help = "name long lists once, as classes, and use fewer modes, features and entries";
+            self.add(at, "the description is too large to check", help);
+        }
+        (self.work.get() <= limits::WORK).then_some(())
     }
 
     /// Reports that no `what` has this name, and returns the known name that was probably meant.

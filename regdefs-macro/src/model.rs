@@ -16,7 +16,7 @@ pub fn positions(mask: impl Into<u64>) -> impl Iterator<Item = usize> + Clone {
     (0..(u64::BITS - mask.leading_zeros()) as usize).filter(move |at| mask >> at & 1 != 0)
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, PartialEq)]
 pub struct Model {
     pub doc: String,
     pub modes: Vec<Label>,
@@ -41,10 +41,6 @@ pub struct Model {
 }
 
 impl Model {
-    pub fn registers(&self) -> &[Item] {
-        &self.items[..self.register_count]
-    }
-
     /// A hash of all that a handle or a register's number can stand for. It is neither 0 nor `u16::MAX`.
     pub fn fingerprint(&self) -> u16 {
         let labels: [Vec<_>; 6] = [
@@ -167,6 +163,16 @@ impl Type {
     /// Those of every mode.
     pub fn placements(&self) -> impl Iterator<Item = &Placement> {
         self.layouts.iter().flat_map(|layout| &layout.placements)
+    }
+
+    pub fn exists_in(&self, mode: usize) -> bool {
+        !self.layouts[mode].placements.is_empty()
+    }
+
+    /// How many registers it takes from this start, by the first placement that has the start.
+    pub fn span_at(&self, start: usize, mode: usize) -> Option<usize> {
+        let placements = &self.layouts[mode].placements;
+        placements.iter().find(|placement| placement.starts.contains(start)).map(|placement| placement.span)
     }
 }
 

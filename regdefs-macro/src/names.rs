@@ -166,3 +166,26 @@ fn normalised(ident: String) -> String {
         proc_macro2::Ident::new(&ident, proc_macro2::Span::call_site()).to_string()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn expanded(text: &str) -> Option<String> {
+        Some(expand(Text { text, span: Span::default() }, &Mistakes::default())?.join(" "))
+    }
+
+    #[test]
+    fn a_range_counts_the_one_number_that_differs() {
+        assert_eq!(expanded("r9d-r11d").unwrap(), "r9d r10d r11d");
+        assert_eq!(expanded("v1.4s-v2.4s").unwrap(), "v1.4s v2.4s");
+        assert_eq!(expanded("r08-r10").unwrap(), "r08 r09 r10");
+        assert_eq!(["r3-r1", "r0-7", "ax-dx", "r0..r7"].map(expanded), [None, None, None, None]);
+    }
+
+    #[test]
+    fn any_name_becomes_an_identifier() {
+        assert_eq!(["$t0", "af'", "0"].map(constant_ident), ["T0", "AF_", "_0"]);
+        assert_eq!(["high_byte", "GPR", "8bit"].map(type_ident), ["HighByte", "Gpr", "_8bit"]);
+    }
+}

@@ -73,3 +73,25 @@ fn first_common<const N: usize>(a: &[u128; N], b: &[u128; N]) -> Option<usize> {
     }
     None
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tables_agree_with_trying_every_class() {
+        let mut random = fastrand::Rng::with_seed(0);
+        let mut classes = vec![Set::default()];
+        classes.extend((0..40).map(|_| Set::from_iter((0..8).filter(|_| random.bool()))));
+        let relations = compute(&classes, 8);
+
+        let all = || (0..classes.len() as u16).map(|at| (at, classes[at as usize]));
+        let within = |set| all().filter(|it| it.1.is_subset(&set)).min_by_key(|it| Reverse(it.1.len()));
+        let around = |set: Set| all().filter(|it| set.is_subset(&it.1)).min_by_key(|it| it.1.len());
+        let pairs = all().flat_map(|(row, a)| all().take(row as usize + 1).map(move |(_, b)| (a, b)));
+        for (at, (a, b)) in pairs.enumerate() {
+            let found = [relations.subunion[at], relations.intersection[at], relations.superunion[at]];
+            assert_eq!(found, [within(a | b), within(a & b), around(a | b)].map(|best| Some(best?.0)));
+        }
+    }
+}

@@ -89,3 +89,18 @@ operators! {
     BitAnd bitand |a, b| a & b;
     Sub sub |a, b| a & !b;
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn members_keep_their_numbers_across_words() {
+        let members = [0, 63, 64, 127, 128, limits::REGISTERS - 1];
+        let set = Set::from_iter(members);
+        assert!(set.iter().eq(members) && set.len() == members.len());
+        assert!(set.words(3).eq([1 << 63 | 1, 1 << 63 | 1, 1]));
+        let last = Set::from_iter([limits::REGISTERS - 1]);
+        assert!(last.is_subset(&set) && !set.is_subset(&(set - last)));
+    }
+}

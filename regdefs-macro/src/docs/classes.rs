@@ -1,6 +1,7 @@
 //! The pages of classes, the register-by-class matrix, and the picture of how classes nest.
 
-use super::html::{Parts, Writer, facts};
+use super::html::{Parts, facts};
+use super::links::Linker;
 use super::page::Page;
 use crate::set::Set;
 
@@ -22,124 +23,121 @@ const ROW: usize = 28;
 const BOX_HEIGHT: usize = 20;
 const GAP: usize = 32;
 
-impl Writer<'_> {
-    pub fn class(&self, at: usize) -> Parts {
-        let (model, members) = (self.model, self.model.classes[at].members);
-        let others = |related: &dyn Fn(Set) -> bool| {
-            let classes = model.classes.iter().enumerate().filter(|(_, class)| !class.members.is_empty());
-            let classes = classes.filter(|(other, class)| *other != at && related(class.members));
-            self.links(classes.map(|(other, _)| Page::Class(other)))
-        };
-        let crosses =
-            |other: Set| [other & members, other - members, members - other].iter().all(|s| !s.is_empty());
-        let types = (0..model.types.len()).filter(|&ty| {
-            model.types[ty].placements().any(|placement| {
-                let mut starts = (placement.starts & members).iter();
-                starts.any(|start| (start..start + placement.span).all(|register| members.contains(register)))
-            })
-        });
-        let rows = [
-            ("Aliases", self.links(self.aliases(Page::Class(at)).map(Page::Alias))),
-            ("Size", members.len().to_string()),
-            ("Within", others(&|other| members.is_subset(&other))),
-            ("Contains", others(&|other| other.is_subset(&members))),
-            ("Overlaps", others(&crosses)),
-            ("Types", self.links(types.map(Page::Type))),
-        ];
-        let summary = if members.is_empty() { String::new() } else { self.items(members.iter()) + "." };
-        (summary, facts(rows))
-    }
+pub fn class(linker: &Linker<'_>, at: usize) -> Parts {
+    let (model, members) = (linker.model(), linker.model().classes[at].members);
+    let others = |related: &dyn Fn(Set) -> bool| {
+        let classes = model.classes.iter().enumerate().filter(|(_, class)| !class.members.is_empty());
+        let classes = classes.filter(|(other, class)| *other != at && related(class.members));
+        linker.links(classes.map(|(other, _)| Page::Class(other)))
+    };
+    let crosses =
+        |other: Set| [other & members, other - members, members - other].iter().all(|s| !s.is_empty());
+    let types = (0..model.types.len()).filter(|&ty| {
+        model.types[ty].placements().any(|placement| {
+            let mut starts = (placement.starts & members).iter();
+            starts.any(|start| (start..start + placement.span).all(|register| members.contains(register)))
+        })
+    });
+    let rows = [
+        ("Aliases", linker.links(linker.aliases(Page::Class(at)).map(Page::Alias))),
+        ("Size", members.len().to_string()),
+        ("Within", others(&|other| members.is_subset(&other))),
+        ("Contains", others(&|other| other.is_subset(&members))),
+        ("Overlaps", others(&crosses)),
+        ("Types", linker.links(types.map(Page::Type))),
+    ];
+    let summary = if members.is_empty() { String::new() } else { linker.items(members.iter()) + "." };
+    (summary, facts(rows))
+}
 
-    /// Neighbours that are in the same classes share a row.
-    pub fn matrix(&self) -> String {
-        let model = self.model;
-        let classes: Vec<_> = self.inhabited().collect();
-        let cell = |class: &usize, register| match model.classes[*class].members.contains(register) {
-            true => "<td>●</td>",
-            false => "<td></td>",
-        };
-        let rows: Vec<(usize, String)> = (0..model.register_count)
-            .map(|register| (register, classes.iter().map(|class| cell(class, register)).collect()))
-            .collect();
-        let alike = rows.chunk_by(|a, b| a.1 == b.1 && model.items[a.0].kind == model.items[b.0].kind);
-        let body = alike.map(|rows| {
-            format!("<tr><th>{}</th>{}</tr>", self.items(rows.iter().map(|row| row.0)), rows[0].1)
-        });
-        let head = classes.iter().map(|&class| format!("<th>{}</th>", self.link(Page::Class(class))));
-        format!(
-            "<div class='regdefs-matrix'>{MATRIX_STYLE}<table><thead><tr><th></th>{}</tr></thead>\
-             <tbody>{}</tbody></table></div>",
-            head.collect::<String>(),
-            body.collect::<String>()
-        )
-    }
+/// Neighbours that are in the same classes share a row.
+pub fn matrix(linker: &Linker<'_>) -> String {
+    let model = linker.model();
+    let classes: Vec<_> = inhabited(linker).collect();
+    let cell = |class: &usize, register| match model.classes[*class].members.contains(register) {
+        true => "<td>●</td>",
+        false => "<td></td>",
+    };
+    let rows: Vec<(usize, String)> = (0..model.register_count)
+        .map(|register| (register, classes.iter().map(|class| cell(class, register)).collect()))
+        .collect();
+    let alike = rows.chunk_by(|a, b| a.1 == b.1 && model.items[a.0].kind == model.items[b.0].kind);
+    let body = alike
+        .map(|rows| format!("<tr><th>{}</th>{}</tr>", linker.items(rows.iter().map(|row| row.0)), rows[0].1));
+    let head = classes.iter().map(|&class| format!("<th>{}</th>", linker.link(Page::Class(class))));
+    format!(
+        "<div class='regdefs-matrix'>{MATRIX_STYLE}<table><thead><tr><th></th>{}</tr></thead>\
+         <tbody>{}</tbody></table></div>",
+        head.collect::<String>(),
+        body.collect::<String>()
+    )
+}
 
-    /// A tree from left to right, in which each class hangs from the smallest around it. Its other
-    /// neighbours reach it by dashed lines.
-    pub fn picture(&self) -> String {
-        let (classes, direct) = (&self.model.classes, &self.relatives.nesting.directly_within);
-        let shown: Vec<_> = self.inhabited().collect();
-        let outers = |inner: usize| shown.iter().copied().filter(move |&outer| direct[outer].contains(inner));
-        let parent = |inner: usize| outers(inner).min_by_key(|&outer| classes[outer].members.len());
-        let width = |class: usize| CHARACTER * (classes[class].label.name.chars().count() + 1);
+/// A tree from left to right, in which each class hangs from the smallest around it. Its other
+/// neighbours reach it by dashed lines.
+pub fn picture(linker: &Linker<'_>) -> String {
+    let (classes, direct) = (&linker.model().classes, &linker.relatives().nesting.directly_within);
+    let shown: Vec<_> = inhabited(linker).collect();
+    let outers = |inner: usize| shown.iter().copied().filter(move |&outer| direct[outer].contains(inner));
+    let parent = |inner: usize| outers(inner).min_by_key(|&outer| classes[outer].members.len());
+    let width = |class: usize| CHARACTER * (classes[class].label.name.chars().count() + 1);
 
-        let mut rows = vec![0; classes.len()];
-        for &class in &shown {
-            rows[class] = rows[class].max(1);
-            if let Some(parent) = parent(class) {
-                rows[parent] += rows[class];
-            }
+    let mut rows = vec![0; classes.len()];
+    for &class in &shown {
+        rows[class] = rows[class].max(1);
+        if let Some(parent) = parent(class) {
+            rows[parent] += rows[class];
         }
-        // Children fill their parent's rows from the bottom, so that they read in order.
-        let height: usize =
-            shown.iter().filter(|&&class| parent(class).is_none()).map(|&class| rows[class]).sum();
-        let (mut unfilled, mut unfilled_by_roots) = (vec![0; classes.len()], height);
-        let mut corners = vec![(0, 0); classes.len()];
-        for &class in shown.iter().rev() {
-            let end = parent(class).map_or(&mut unfilled_by_roots, |parent| &mut unfilled[parent]);
-            *end -= rows[class];
-            let row = *end;
-            unfilled[class] = row + rows[class];
-            let left = outers(class).map(|outer| corners[outer].0 + width(outer) + GAP).max();
-            corners[class] = (left.unwrap_or(1), row * ROW + ROW / 2);
-        }
-
-        let (mut lines, mut boxes) = (String::new(), String::new());
-        for &class in &shown {
-            let ((x, y), (address, name)) = (corners[class], self.address(Page::Class(class)));
-            for outer in outers(class) {
-                let (from_x, from_y) = (corners[outer].0 + width(outer), corners[outer].1);
-                lines += &match parent(class) == Some(outer) {
-                    true => format!("<path d='M{from_x} {from_y}h{}V{y}H{x}'/>", GAP / 2),
-                    false => format!(
-                        "<path d='M{from_x} {from_y}C{} {from_y} {} {y} {x} {y}' stroke-dasharray='3 3' opacity='.6'/>",
-                        from_x + GAP,
-                        x - GAP
-                    ),
-                };
-            }
-            boxes += &format!(
-                "<a href='{address}'><rect x='{x}' y='{}' width='{}' height='{BOX_HEIGHT}' rx='4' \
-                 style='fill:var(--code-block-background-color);stroke:var(--border-color)'/>\
-                 <text x='{}' y='{}' text-anchor='middle' fill='currentColor'>{name}</text></a>",
-                y - BOX_HEIGHT / 2,
-                width(class),
-                x + width(class) / 2,
-                y + 4
-            );
-        }
-        let right = shown.iter().map(|&class| corners[class].0 + width(class) + 1).max().unwrap_or(0);
-        format!(
-            "Each class contains those joined to it on its right, by a solid line or a dashed one.\n\n\
-             <div style='overflow-x:auto'><svg viewBox='0 0 {right} {}' \
-             style='width:100%;max-width:{right}px;min-width:{}px;font:11.5px \"Source Code Pro\",monospace'>\
-             <g fill='none' stroke='currentColor'>{lines}</g>{boxes}</svg></div>",
-            height * ROW,
-            right * 3 / 4
-        )
+    }
+    // Children fill their parent's rows from the bottom, so that they read in order.
+    let height: usize =
+        shown.iter().filter(|&&class| parent(class).is_none()).map(|&class| rows[class]).sum();
+    let (mut unfilled, mut unfilled_by_roots) = (vec![0; classes.len()], height);
+    let mut corners = vec![(0, 0); classes.len()];
+    for &class in shown.iter().rev() {
+        let end = parent(class).map_or(&mut unfilled_by_roots, |parent| &mut unfilled[parent]);
+        *end -= rows[class];
+        let row = *end;
+        unfilled[class] = row + rows[class];
+        let left = outers(class).map(|outer| corners[outer].0 + width(outer) + GAP).max();
+        corners[class] = (left.unwrap_or(1), row * ROW + ROW / 2);
     }
 
-    fn inhabited(&self) -> impl Iterator<Item = usize> {
-        (0..self.model.classes.len()).filter(|&class| !self.model.classes[class].members.is_empty())
+    let (mut lines, mut boxes) = (String::new(), String::new());
+    for &class in &shown {
+        let ((x, y), (address, name)) = (corners[class], linker.address(Page::Class(class)));
+        for outer in outers(class) {
+            let (from_x, from_y) = (corners[outer].0 + width(outer), corners[outer].1);
+            lines += &match parent(class) == Some(outer) {
+                true => format!("<path d='M{from_x} {from_y}h{}V{y}H{x}'/>", GAP / 2),
+                false => format!(
+                    "<path d='M{from_x} {from_y}C{} {from_y} {} {y} {x} {y}' stroke-dasharray='3 3' opacity='.6'/>",
+                    from_x + GAP,
+                    x - GAP
+                ),
+            };
+        }
+        boxes += &format!(
+            "<a href='{address}'><rect x='{x}' y='{}' width='{}' height='{BOX_HEIGHT}' rx='4' \
+             style='fill:var(--code-block-background-color);stroke:var(--border-color)'/>\
+             <text x='{}' y='{}' text-anchor='middle' fill='currentColor'>{name}</text></a>",
+            y - BOX_HEIGHT / 2,
+            width(class),
+            x + width(class) / 2,
+            y + 4
+        );
     }
+    let right = shown.iter().map(|&class| corners[class].0 + width(class) + 1).max().unwrap_or(0);
+    format!(
+        "Each class contains those joined to it on its right, by a solid line or a dashed one.\n\n\
+         <div style='overflow-x:auto'><svg viewBox='0 0 {right} {}' \
+         style='width:100%;max-width:{right}px;min-width:{}px;font:11.5px \"Source Code Pro\",monospace'>\
+         <g fill='none' stroke='currentColor'>{lines}</g>{boxes}</svg></div>",
+        height * ROW,
+        right * 3 / 4
+    )
+}
+
+fn inhabited(linker: &Linker<'_>) -> impl Iterator<Item = usize> {
+    (0..linker.model().classes.len()).filter(|&class| !linker.model().classes[class].members.is_empty())
 }

@@ -1,31 +1,30 @@
 //! What the pages of modes, types and conventions say about frames.
 
-use super::html::{Writer, table};
+use super::html::table;
+use super::links::Linker;
 use crate::model::StackRules;
 use crate::set::Set;
 
-impl Writer<'_> {
-    /// The offsets that loads and stores of a type reach from `starts`, in one mode.
-    pub fn reach(&self, ty: usize, starts: Set, mode: usize) -> String {
-        let forms = self.model.frames[mode].reach.iter();
-        let forms = forms.filter(|form| form.types.contains(ty) && !(form.regs & starts).is_empty());
-        let rows = forms.map(|form| {
-            let mut offsets = match form.offsets {
-                Some((least, greatest)) => format!("{least} to {greatest}"),
-                None => "none".into(),
-            };
-            offsets.extend((form.step > 1).then(|| format!(", in steps of {}", form.step)));
-            offsets.extend(form.scalable.then_some(", scalable"));
-            let is_any = form.bases.len() == self.model.register_count;
-            let bases = if is_any { "any".into() } else { self.items(form.bases.iter()) };
-            [self.items((form.regs & starts).iter()), bases, offsets, self.features(form.features)]
-        });
-        let rows: Vec<_> = rows.collect();
-        if rows.is_empty() {
-            return String::new();
-        }
-        table(["Load or store of", "Base", "Offsets in reach", "Requires"], rows.into_iter())
+/// The offsets that loads and stores of a type reach from `starts`, in one mode.
+pub fn reach(linker: &Linker<'_>, ty: usize, starts: Set, mode: usize) -> String {
+    let forms = linker.model().frames[mode].reach.iter();
+    let forms = forms.filter(|form| form.types.contains(ty) && !(form.regs & starts).is_empty());
+    let rows = forms.map(|form| {
+        let mut offsets = match form.offsets {
+            Some((least, greatest)) => format!("{least} to {greatest}"),
+            None => "none".into(),
+        };
+        offsets.extend((form.step > 1).then(|| format!(", in steps of {}", form.step)));
+        offsets.extend(form.scalable.then_some(", scalable"));
+        let is_any = form.bases.len() == linker.model().register_count;
+        let bases = if is_any { "any".into() } else { linker.items(form.bases.iter()) };
+        [linker.items((form.regs & starts).iter()), bases, offsets, linker.features(form.features)]
+    });
+    let rows: Vec<_> = rows.collect();
+    if rows.is_empty() {
+        return String::new();
     }
+    table(["Load or store of", "Base", "Offsets in reach", "Requires"], rows.into_iter())
 }
 
 /// Rows for a convention's table.

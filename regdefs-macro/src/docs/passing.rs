@@ -1,99 +1,98 @@
 //! The part of a convention's page that says how values of each type are passed.
 
-use super::html::{Writer, bytes, table};
+use super::html::{bytes, table};
+use super::links::Linker;
 use super::page::Page;
 use crate::model::{Fill, Only, Overflow, PassRule, Passing, Places, ResultPointer};
 
-impl Writer<'_> {
-    /// Rows for the convention's table of facts.
-    pub(super) fn passing_facts(&self, passing: &Passing) -> [(String, String); 3] {
-        let mut pointer = match passing.result_pointer {
-            ResultPointer::First => "passed as the first argument".into(),
-            ResultPointer::Stack => "passed first on the stack".into(),
-            ResultPointer::Reg(reg) => format!("passed in {}", self.items([reg])),
-        };
-        if passing.returns_pointer {
-            pointer += "; returned as a result";
-        }
-        if passing.pops_pointer {
-            pointer += "; popped by the callee if on the stack";
-        }
-        let pops = match passing.callee_pops {
-            None => String::new(),
-            Some(u64::MAX) => "its arguments, unless it is variadic".into(),
-            Some(bits) => format!("its arguments, unless it is variadic or returns more than {bits} bits"),
-        };
-        [
-            ("Stack slot".into(), bytes(passing.stack_slot)),
-            ("Address of a result".into(), pointer),
-            ("Callee pops".into(), pops),
-        ]
+/// Rows for the convention's table of facts.
+pub fn passing_facts(linker: &Linker<'_>, passing: &Passing) -> [(String, String); 3] {
+    let mut pointer = match passing.result_pointer {
+        ResultPointer::First => "passed as the first argument".into(),
+        ResultPointer::Stack => "passed first on the stack".into(),
+        ResultPointer::Reg(reg) => format!("passed in {}", linker.items([reg])),
+    };
+    if passing.returns_pointer {
+        pointer += "; returned as a result";
     }
+    if passing.pops_pointer {
+        pointer += "; popped by the callee if on the stack";
+    }
+    let pops = match passing.callee_pops {
+        None => String::new(),
+        Some(u64::MAX) => "its arguments, unless it is variadic".into(),
+        Some(bits) => format!("its arguments, unless it is variadic or returns more than {bits} bits"),
+    };
+    [
+        ("Stack slot".into(), bytes(passing.stack_slot)),
+        ("Address of a result".into(), pointer),
+        ("Callee pops".into(), pops),
+    ]
+}
 
-    /// A table of the rules for arguments, and one for results, where there are rules.
-    pub(super) fn passing_tables(&self, passing: &Passing) -> String {
-        let sides = [
-            (&passing.args, "Arguments, by the first rule with room", "on the stack"),
-            (&passing.returns, "Results, by the first rule with room", "in memory"),
-        ];
-        let tables = sides.into_iter().filter_map(|(places, heading, memory)| {
-            let Places::Rules(rules) = places else { return None };
-            let rows =
-                rules.iter().filter(|rule| !rule.types.is_empty()).map(|rule| self.rule_row(rule, memory));
-            let last = ["any other".into(), String::new(), memory.into(), String::new()];
-            Some(table([heading, "Only", "Go", "Details"], rows.chain([last])))
-        });
-        tables.collect()
-    }
+/// A table of the rules for arguments, and one for results, where there are rules.
+pub fn passing_tables(linker: &Linker<'_>, passing: &Passing) -> String {
+    let sides = [
+        (&passing.args, "Arguments, by the first rule with room", "on the stack"),
+        (&passing.returns, "Results, by the first rule with room", "in memory"),
+    ];
+    let tables = sides.into_iter().filter_map(|(places, heading, memory)| {
+        let Places::Rules(rules) = places else { return None };
+        let rows =
+            rules.iter().filter(|rule| !rule.types.is_empty()).map(|rule| rule_row(linker, rule, memory));
+        let last = ["any other".into(), String::new(), memory.into(), String::new()];
+        Some(table([heading, "Only", "Go", "Details"], rows.chain([last])))
+    });
+    tables.collect()
+}
 
-    fn rule_row(&self, rule: &PassRule, memory: &str) -> [String; 4] {
-        let only = match rule.only {
-            Only::Any => None,
-            Only::Named => Some("if named"),
-            Only::Unnamed => Some("if unnamed"),
-            Only::Variadic => Some("in a variadic call"),
-            Only::NotVariadic => Some("if the call is not variadic"),
-        };
-        let after = rule.after.as_ref().map(|types| match types.is_empty() {
-            true => "as the first".into(),
-            false => format!("after just {}", self.links(types.iter().copied().map(Page::Type))),
-        });
-        let place = match (rule.by_reference, rule.regs.is_empty()) {
-            (true, _) => "by reference".into(),
-            (false, true) => memory.into(),
-            (false, false) => format!("in {}", self.items(rule.regs.iter().copied())),
-        };
-        [
-            self.links(rule.types.iter().map(|carried| Page::Type(carried.ty))),
-            Vec::from_iter(only.map(String::from).into_iter().chain(after)).join(", "),
-            place,
-            self.rule_details(rule, memory).join("; "),
-        ]
-    }
+fn rule_row(linker: &Linker<'_>, rule: &PassRule, memory: &str) -> [String; 4] {
+    let only = match rule.only {
+        Only::Any => None,
+        Only::Named => Some("if named"),
+        Only::Unnamed => Some("if unnamed"),
+        Only::Variadic => Some("in a variadic call"),
+        Only::NotVariadic => Some("if the call is not variadic"),
+    };
+    let after = rule.after.as_ref().map(|types| match types.is_empty() {
+        true => "as the first".into(),
+        false => format!("after just {}", linker.links(types.iter().copied().map(Page::Type))),
+    });
+    let place = match (rule.by_reference, rule.regs.is_empty()) {
+        (true, _) => "by reference".into(),
+        (false, true) => memory.into(),
+        (false, false) => format!("in {}", linker.items(rule.regs.iter().copied())),
+    };
+    [
+        linker.links(rule.types.iter().map(|carried| Page::Type(carried.ty))),
+        Vec::from_iter(only.map(String::from).into_iter().chain(after)).join(", "),
+        place,
+        rule_details(linker, rule, memory).join("; "),
+    ]
+}
 
-    fn rule_details(&self, rule: &PassRule, memory: &str) -> Vec<String> {
-        let fill = match rule.fill {
-            Fill::Up => None,
-            Fill::Down => Some("from the last downwards"),
-            Fill::Gaps => Some("later values fill gaps"),
-            Fill::Position => Some("the nth value takes the nth register"),
-        };
-        let overflow = match rule.overflow {
-            _ if rule.regs.is_empty() => None,
-            Overflow::Next => None,
-            Overflow::Close => Some(format!("once one does not fit, it and the rest go {memory}")),
-            Overflow::Split => Some("the last may be split with the stack, where the rest go".into()),
-        };
-        let copies = || format!("a variadic call copies each to {}", self.items(rule.copies.iter().copied()));
-        let details = [
-            fill.map(String::from),
-            (rule.align > 1).then(|| format!("runs are aligned to at most {} registers", rule.align)),
-            overflow,
-            (!rule.copies.is_empty()).then(copies),
-            rule.count_in.map(|(reg, _)| format!("a variadic call counts them in {}", self.items([reg]))),
-            rule.stack_slot.map(|slot| format!("stack slots of {}", bytes(slot))),
-            rule.stack_align.map(|align| format!("aligned on the stack to at most {}", bytes(align))),
-        ];
-        details.into_iter().flatten().collect()
-    }
+fn rule_details(linker: &Linker<'_>, rule: &PassRule, memory: &str) -> Vec<String> {
+    let fill = match rule.fill {
+        Fill::Up => None,
+        Fill::Down => Some("from the last downwards"),
+        Fill::Gaps => Some("later values fill gaps"),
+        Fill::Position => Some("the nth value takes the nth register"),
+    };
+    let overflow = match rule.overflow {
+        _ if rule.regs.is_empty() => None,
+        Overflow::Next => None,
+        Overflow::Close => Some(format!("once one does not fit, it and the rest go {memory}")),
+        Overflow::Split => Some("the last may be split with the stack, where the rest go".into()),
+    };
+    let copies = || format!("a variadic call copies each to {}", linker.items(rule.copies.iter().copied()));
+    let details = [
+        fill.map(String::from),
+        (rule.align > 1).then(|| format!("runs are aligned to at most {} registers", rule.align)),
+        overflow,
+        (!rule.copies.is_empty()).then(copies),
+        rule.count_in.map(|(reg, _)| format!("a variadic call counts them in {}", linker.items([reg]))),
+        rule.stack_slot.map(|slot| format!("stack slots of {}", bytes(slot))),
+        rule.stack_align.map(|align| format!("aligned on the stack to at most {}", bytes(align))),
+    ];
+    details.into_iter().flatten().collect()
 }

@@ -11,18 +11,19 @@ use crate::relations;
 use crate::set::Set;
 
 pub fn statics(model: &Model) -> TokenStream {
-    let mut writer = Writer { model, words: model.register_count.div_ceil(64), orders: Distinct::default() };
+    let mut encoder =
+        Encoder { model, words: model.register_count.div_ceil(64), orders: Distinct::default() };
     let mut groups = Distinct::default();
     let group_of: Vec<_> = model.items.iter().map(|item| groups.index(item.requires)).collect();
-    let catalog = writer.catalog(&group_of);
+    let catalog = encoder.catalog(&group_of);
     let groups = groups.list.iter().enumerate().map(|(group, &needs)| {
         let members = (0..model.register_count).filter(|&reg| group_of[reg] == group).collect();
-        let (needs, members) = (requires(needs), writer.set(&members));
+        let (needs, members) = (requires(needs), encoder.set(&members));
         quote!((#needs, #members))
     });
     let groups = slice(groups);
-    let modes: Vec<_> = (0..model.modes.len()).map(|mode| writer.mode(mode)).collect();
-    let orders = slice(writer.orders.list.iter().map(|order| {
+    let modes: Vec<_> = (0..model.modes.len()).map(|mode| encoder.mode(mode)).collect();
+    let orders = slice(encoder.orders.list.iter().map(|order| {
         let mut inverse = vec![0; order.len()];
         order.iter().enumerate().for_each(|(position, &reg)| inverse[reg] = position);
         let (order, inverse) = (column(order.iter().copied()), column(inverse));
@@ -33,7 +34,7 @@ pub fn statics(model: &Model) -> TokenStream {
     let relations = relations::compute(&members, model.register_count);
     let [subunion, intersection, superunion] =
         [relations.subunion, relations.intersection, relations.superunion].map(sparse_column);
-    let classes = slice(members.iter().map(|set| words(set, writer.words)));
+    let classes = slice(members.iter().map(|set| words(set, encoder.words)));
     let class_aliases = model.aliases.iter().filter_map(|alias| match alias.of {
         Aliased::Class(class) => Some((&*alias.label.name, Some(class))),
         Aliased::Item(_) => None,
@@ -51,10 +52,10 @@ pub fn statics(model: &Model) -> TokenStream {
     let constants = slice(model.constants.iter().map(|(reg, value)| quote!((#reg, #value))));
     let narrowings = slice(model.narrowings.iter().map(|narrowing| {
         let (regs, feature, bits) =
-            (writer.set(&narrowing.regs), 1u64 << narrowing.feature, u32::from(narrowing.bits));
+            (encoder.set(&narrowing.regs), 1u64 << narrowing.feature, u32::from(narrowing.bits));
         quote!(Narrowing { regs: #regs, feature: #feature, bits: #bits })
     }));
-    let words = number(writer.words);
+    let words = number(encoder.words);
     quote! {
         pub(super) static CATALOG: Catalog = #catalog;
         pub(super) static TABLES: Tables<#words> = Tables {
@@ -79,13 +80,13 @@ pub fn number(number: usize) -> Literal {
     Literal::usize_unsuffixed(number)
 }
 
-struct Writer<'m> {
+struct Encoder<'m> {
     model: &'m Model,
     words: usize,
     orders: Distinct<&'m [usize]>,
 }
 
-impl<'m> Writer<'m> {
+impl<'m> Encoder<'m> {
     fn catalog(&self, group_of: &[usize]) -> TokenStream {
         let Model { items, register_count, aliases, .. } = self.model;
         let mut texts: Vec<_> = spellings(items.iter().map(|item| &item.label)).collect();

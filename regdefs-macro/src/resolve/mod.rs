@@ -1,28 +1,35 @@
 //! Checks a description and resolves its names, giving a `Model`.
 //!
+//! Each stage reads its own keys and, by shared reference, what earlier stages returned. So `resolve` below shows
+//! all that one part of the format can depend on:
+//!
+//! | stage | returns | which answers |
+//! |---|---|---|
+//! | `modes` | `Modes` | What does `requires` mean? What is this key's value in each mode? |
+//! | `namespace` | `Scope` | Which registers does this name, or this list, stand for? |
+//! | `types` | `Types` | Which type has this name, and where can it lie? |
+//! | the others | their part of the `Model` | |
+//!
 //! Every independent mistake is reported in one run. Whatever a mistake leaves unknown is `None` or
 //! marked broken, and a check that meets such a thing stays silent: its complaint would only be an
-//! echo. Each file adds the methods for one part of the format to `Resolver`.
+//! echo. `Modes`, `Scope` and `Types` themselves report a name that they do not have.
 
-mod classes;
+mod constants;
 mod conventions;
 mod frame;
-mod lists;
-mod lookup;
 mod modes;
 mod moves;
-mod numbers;
-mod passing;
+mod namespace;
 mod reach;
-mod registers;
-mod resolver;
 mod restrictions;
 mod routes;
 mod scope;
 mod types;
-mod views;
+mod values;
 
-use self::resolver::Resolver;
+use self::modes::Modes;
+use self::restrictions::Restrictions;
+use self::scope::Declared;
 use crate::diagnostics::{Mistakes, Origin, Span};
 use crate::limits;
 use crate::model::Model;
@@ -47,20 +54,42 @@ fn resolve(text: &str, mistakes: &Mistakes) -> Option<Model> {
     let root = schema::read(text, mistakes)?;
     // Without registers, every name would be unknown.
     root.registers.value.as_ref()?;
-    let model = Model { doc: root.doc.prose(), ..Model::default() };
-    let mut resolver = Resolver::new(mistakes, model);
 
-    resolver.modes_and_features(&root)?;
-    resolver.registers(&root.registers)?;
-    let views = resolver.declare_views(&root.views)?;
-    resolver.views_aliases_and_classes(&root, views)?;
-    resolver.mark_upper_views();
-    resolver.byte_order(&root.big_endian);
-    resolver.types(&root.types)?;
-    resolver.frame(&root.frame);
-    resolver.constants(&root.constants);
-    resolver.conventions(&root)?;
-    resolver.restrictions(&root);
-    resolver.moves(&root.moves)?;
-    Some(resolver.model)
+    let modes = Modes::resolve(&root.modes, &root.features, mistakes)?;
+    let scope = namespace::resolve(&root, &modes, mistakes)?;
+    let big_endian = modes.in_each_or_default(&root.big_endian, |flag| flag.value);
+    let types = types::resolve(&root.types, &modes, &scope, mistakes)?;
+    let frames = frame::resolve(&root.frame, &modes, &scope, &types, mistakes);
+    let constants = constants::resolve(&root.constants, &scope, mistakes);
+    let fixed_by_job = frame::fixed_by_job(&frames, &constants, scope.items());
+    let conventions = conventions::resolve(&root, &modes, &scope, &types, &frames, &fixed_by_job, mistakes)?;
+    let Restrictions { on_request, never_saved, narrowings } =
+        restrictions::resolve(&root, &modes, &scope, &types, &conventions, mistakes);
+    let moves = moves::resolve(&root.moves, &modes, &scope, &types, &conventions, &fixed_by_job, mistakes)?;
+    // A rule that could not be read may be the one that opens a route.
+    if moves.are_complete() {
+        routes::check(&moves, &modes, scope.items(), &types, &conventions, &on_request, mistakes)?;
+    }
+
+    let (modes, features) = modes.finish();
+    let Declared { kinds, items, register_count, aliases, classes } = scope.finish();
+    Some(Model {
+        doc: root.doc.prose(),
+        modes,
+        features,
+        kinds,
+        items,
+        register_count,
+        aliases,
+        classes,
+        types: types.finish(),
+        conventions,
+        frames,
+        moves: moves.finish(),
+        big_endian,
+        on_request,
+        never_saved,
+        narrowings,
+        constants,
+    })
 }

@@ -4,10 +4,13 @@
 //! and come back, directly or by moves through allocatable starts of that type that need no request.
 //! Whatever those hold can do so too without waiting on it, so no two values can each need the other's registers.
 
-use super::resolver::Resolver;
-use crate::diagnostics::{Span, quoted};
+use super::modes::Modes;
+use super::moves::Moves;
+use super::scope::Items;
+use super::types::Types;
+use crate::diagnostics::{Mistakes, Span};
 use crate::limits;
-use crate::model::{End, MoveRule, Placement, positions};
+use crate::model::{Convention, End, MoveRule};
 use crate::set::Set;
 
 /// A start of a type, and the features that it needs.
@@ -26,106 +29,168 @@ struct Detour<'a> {
     barred: Set,
 }
 
-impl Resolver<'_> {
-    /// `None` if it takes too long.
-    pub(super) fn check_routes(&self, mode: usize, rules: &[(MoveRule, Span)]) -> Option<()> {
-        let bars_memory =
-            |rule: &MoveRule| rule.cost.is_none() && [rule.from, rule.to].contains(&End::Memory);
-        let Some(&(_, at)) = rules.iter().find(|(rule, _)| bars_memory(rule)) else { return Some(()) };
-        let barring = rules.iter().filter(|(rule, _)| bars_memory(rule));
+/// `None` if it takes too long.
+pub fn check(
+    moves: &Moves,
+    modes: &Modes<'_>,
+    items: &Items,
+    types: &Types<'_>,
+    conventions: &[Convention],
+    on_request: &[Set],
+    mistakes: &Mistakes,
+) -> Option<()> {
+    for (mode, &on_request) in on_request.iter().enumerate() {
+        let rules = moves.in_mode(mode);
+        let Some(&(_, at)) = rules.iter().find(|(rule, _)| bars_memory(rule)) else { continue };
+        let conventions = conventions.iter().filter(|convention| convention.requires.has_mode(mode));
+        let fixed_sets = conventions.map(|convention| convention.rules[mode].fixed);
+        let ever_fixed = fixed_sets.clone().fold(Set::default(), |all, regs| all | regs);
+        let always_fixed = fixed_sets.fold(ever_fixed, |all, regs| all & regs);
+        let routes =
+            Routes { mode, rules, ever_fixed, always_fixed, on_request, modes, items, types, mistakes };
+
+        let runs = routes.runs_of_barred_types(at)?;
+        let needs = runs.iter().map(|run| run.features).chain(rules.iter().map(|(rule, _)| rule.features));
+        for features in unions(needs, at, mistakes)? {
+            mistakes.spend(2 * runs.len() * (rules.len() + limits::DETOUR), at)?;
+            routes.check_with(features, &runs);
+        }
+    }
+    Some(())
+}
+
+/// The moves of one mode, and the registers that they may not pass through.
+struct Routes<'a> {
+    mode: usize,
+    rules: &'a [(MoveRule, Span)],
+    /// The registers that some convention fixes, and that all do.
+    ever_fixed: Set,
+    always_fixed: Set,
+    on_request: Set,
+    modes: &'a Modes<'a>,
+    items: &'a Items,
+    types: &'a Types<'a>,
+    mistakes: &'a Mistakes,
+}
+
+impl Routes<'_> {
+    /// Every start of each type for which some rule bars a load or a store.
+    fn runs_of_barred_types(&self, at: Span) -> Option<Vec<Run>> {
+        let barring = self.rules.iter().filter(|(rule, _)| bars_memory(rule));
         let mut runs = Vec::new();
         for ty in barring.fold(Set::default(), |all, (rule, _)| all | rule.types).iter() {
-            for placement in &self.model.types[ty].layouts[mode].placements {
-                self.spend(placement.starts.len() * placement.span, at)?;
+            for placement in &self.types[ty].layouts[self.mode].placements {
+                self.mistakes.spend(placement.starts.len() * placement.span, at)?;
                 runs.extend(placement.starts.iter().map(|start| {
                     let regs = (start..start + placement.span).collect();
-                    Run { ty, start, regs, features: self.features_at(placement, start) }
+                    Run { ty, start, regs, features: self.items.features_at(placement, start) }
                 }));
             }
         }
-        // Only unions of what these runs and rules require can behave differently.
-        let mut feature_sets = vec![0];
-        for needed in runs.iter().map(|run| run.features).chain(rules.iter().map(|(rule, _)| rule.features)) {
-            self.spend(feature_sets.len(), at)?;
-            if !feature_sets.contains(&needed) {
-                feature_sets.extend(feature_sets.clone().into_iter().map(|features| features | needed));
-                self.spend(feature_sets.len() * 20, at)?;
-                feature_sets.sort_unstable();
-                feature_sets.dedup();
-            }
+        Some(runs)
+    }
+
+    fn check_with(&self, features: u64, runs: &[Run]) {
+        // The first entry that fits a start wins.
+        let mut runs = Vec::from_iter(runs.iter().filter(|run| run.features & !features == 0));
+        runs.sort_by_key(|run| (run.ty, run.start));
+        runs.dedup_by_key(|run| (run.ty, run.start));
+        // A type that has nowhere else may pass through registers that are only on request.
+        let ordinary = self.starts_clear_of(self.always_fixed | self.on_request, &runs);
+        let is_hop = |run: &&Run| ordinary[run.ty].is_empty() || (run.regs & self.on_request).is_empty();
+        let hops = Vec::from_iter(runs.iter().copied().filter(is_hop));
+
+        let stores =
+            Vec::from_iter(self.rules.iter().filter(|(rule, _)| rule.features & !features == 0).copied());
+        let loads = stores.iter().map(|&(rule, span)| (rule.reversed(), span)).collect();
+        let mut stuck = Vec::new();
+        for (rules, verb) in [(stores, "stored from"), (loads, "loaded into")] {
+            stuck.extend(runs.iter().filter_map(|run| detour(run, verb, &rules)));
         }
-        let conventions =
-            self.model.conventions.iter().filter(|convention| convention.requires.has_mode(mode));
-        let fixed_sets = conventions.map(|convention| convention.rules[mode].fixed);
-        let fixed = fixed_sets.clone().fold(Set::default(), |all, regs| all | regs);
-        let always_fixed = fixed_sets.fold(fixed, |all, regs| all & regs);
-        let on_request = self.model.on_request[mode];
-        for features in feature_sets {
-            self.spend(2 * runs.len() * (rules.len() + limits::DETOUR), at)?;
-            // The first entry that fits a start wins.
-            let mut runs = Vec::from_iter(runs.iter().filter(|run| run.features & !features == 0));
-            runs.sort_by_key(|run| (run.ty, run.start));
-            runs.dedup_by_key(|run| (run.ty, run.start));
-            let stores =
-                Vec::from_iter(rules.iter().filter(|(rule, _)| rule.features & !features == 0).copied());
-            let loads = stores.iter().map(|&(rule, span)| (rule.reversed(), span)).collect();
-            // A type that has nowhere else may pass through registers that are only on request.
-            let ordinary = self.starts_clear_of(always_fixed | on_request, &runs);
-            let is_hop = |run: &&Run| ordinary[run.ty].is_empty() || (run.regs & on_request).is_empty();
-            let hops = Vec::from_iter(runs.iter().copied().filter(is_hop));
-            let mut stuck = Vec::new();
-            for (rules, verb) in [(stores, "stored from"), (loads, "loaded into")] {
-                stuck.extend(runs.iter().filter_map(|run| detour(run, verb, &rules)));
-            }
-            let cut_off = types_cut_off(&runs, &stuck);
-            for _ in 0..limits::DETOUR {
-                let blocked = stuck.iter().fold(fixed, |all, detour| all | detour.run.regs);
-                let clear = self.starts_clear_of(blocked, &hops);
-                stuck.retain(|detour| clear[detour.run.ty].is_subset(&detour.barred));
-            }
-            stuck.dedup_by_key(|detour| (detour.run.ty, detour.verb));
-            let allocatable = self.starts_clear_of(fixed, &hops);
-            let with_request = self.starts_clear_of(fixed, &runs);
-            for Detour { run, verb, barred_at, barred } in stuck {
-                let on = quoted(positions(features).map(|at| &*self.model.features[at].label.name));
-                let with = if on.is_empty() { on } else { format!(" with just {on}") };
-                let (ty, start) =
-                    (&self.model.types[run.ty].label.name, &self.model.items[run.start].label.name);
-                let message = format!(
-                    "type `{ty}` cannot be {verb} `{start}` by any route{}{with}",
-                    self.in_mode(mode)
-                );
-                let help = match (allocatable[run.ty] - barred).iter().next() {
-                    _ if !(with_request[run.ty] - allocatable[run.ty] - barred).is_empty() => {
-                        "no route may pass through a register in `on_request`; allow another, or take one out of that list".into()
-                    }
-                    _ if cut_off.contains(&(run.ty, verb)) => format!(
-                        "`{ty}` can be {verb} none of its registers; add to its `in` a bank that reaches memory"
-                    ),
-                    None => "allow a move between it and a register of the type that reaches memory, or take it out of `in`".into(),
-                    Some(next) => format!(
-                        "a value that is in the way at `{}` must reach memory and come back first, within {} moves; give each type that can lie there a route that avoids `{start}`",
-                        self.model.items[next].label.name,
-                        limits::DETOUR - 1
-                    ),
-                };
-                self.mistakes.add(barred_at, message, help);
-            }
+        let cut_off = types_cut_off(&runs, &stuck);
+        // Each round frees the starts that are one move from a run in which nothing is stuck.
+        for _ in 0..limits::DETOUR {
+            let blocked = stuck.iter().fold(self.ever_fixed, |all, detour| all | detour.run.regs);
+            let clear = self.starts_clear_of(blocked, &hops);
+            stuck.retain(|detour| clear[detour.run.ty].is_subset(&detour.barred));
         }
-        Some(())
+        stuck.dedup_by_key(|detour| (detour.run.ty, detour.verb));
+
+        let allocatable = self.starts_clear_of(self.ever_fixed, &hops);
+        let with_request = self.starts_clear_of(self.ever_fixed, &runs);
+        for detour in stuck {
+            let ty = detour.run.ty;
+            let obstacle = if !(with_request[ty] - allocatable[ty] - detour.barred).is_empty() {
+                Obstacle::OnRequest
+            } else if cut_off.contains(&(ty, detour.verb)) {
+                Obstacle::NoStartReachesMemory
+            } else {
+                (allocatable[ty] - detour.barred).iter().next().map_or(Obstacle::NoMove, Obstacle::Occupant)
+            };
+            self.report(&detour, obstacle, features);
+        }
+    }
+
+    fn report(&self, &Detour { run, verb, barred_at, .. }: &Detour<'_>, obstacle: Obstacle, features: u64) {
+        let (ty, start) = (self.types.name(run.ty), self.items.name(run.start));
+        let (mode, with) = (self.modes.in_mode(self.mode), self.modes.with_just(features));
+        let message = format!("type `{ty}` cannot be {verb} `{start}` by any route{mode}{with}");
+        let help = match obstacle {
+            Obstacle::OnRequest => "no route may pass through a register in `on_request`; allow another, \
+                or take one out of that list"
+                .into(),
+            Obstacle::NoStartReachesMemory => {
+                format!(
+                    "`{ty}` can be {verb} none of its registers; add to its `in` a bank that reaches memory"
+                )
+            }
+            Obstacle::NoMove => "allow a move between it and a register of the type that reaches memory, \
+                or take it out of `in`"
+                .into(),
+            Obstacle::Occupant(next) => format!(
+                "a value that is in the way at `{}` must reach memory and come back first, within {} moves; \
+                 give each type that can lie there a route that avoids `{start}`",
+                self.items.name(next),
+                limits::DETOUR - 1
+            ),
+        };
+        self.mistakes.add(barred_at, message, help);
     }
 
     /// By type.
     fn starts_clear_of(&self, regs: Set, runs: &[&Run]) -> Vec<Set> {
-        let mut starts = vec![Set::default(); self.model.types.len()];
+        let mut starts = vec![Set::default(); self.types.len()];
         runs.iter().for_each(|run| starts[run.ty].put(run.start, (run.regs & regs).is_empty()));
         starts
     }
+}
 
-    pub(super) fn features_at(&self, placement: &Placement, start: usize) -> u64 {
-        let run = &self.model.items[start..start + placement.span];
-        run.iter().fold(placement.features, |all, reg| all | reg.requires.features)
+/// Why a detour has no route.
+enum Obstacle {
+    OnRequest,
+    NoStartReachesMemory,
+    NoMove,
+    /// Whatever lies at this start is stuck too.
+    Occupant(usize),
+}
+
+fn bars_memory(rule: &MoveRule) -> bool {
+    rule.cost.is_none() && [rule.from, rule.to].contains(&End::Memory)
+}
+
+/// Every union of these sets of features. No other set can behave differently from all of them.
+fn unions(needs: impl Iterator<Item = u64>, at: Span, mistakes: &Mistakes) -> Option<Vec<u64>> {
+    let mut unions = vec![0];
+    for needed in needs {
+        mistakes.spend(unions.len(), at)?;
+        if !unions.contains(&needed) {
+            unions.extend(unions.clone().into_iter().map(|features| features | needed));
+            mistakes.spend(unions.len() * 20, at)?;
+            unions.sort_unstable();
+            unions.dedup();
+        }
     }
+    Some(unions)
 }
 
 /// Each type, with a direction, that no start takes to or from memory in one instruction.
@@ -153,4 +218,15 @@ fn detour<'a>(run: &'a Run, verb: &'static str, rules: &[(MoveRule, Span)]) -> O
         }
     }
     Some(Detour { run, verb, barred_at: barred_at?, barred: barred | run.regs })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn features_that_are_only_needed_together_are_not_tried_apart() {
+        let found = unions([0b011, 0b100, 0b011].into_iter(), Span::default(), &Mistakes::default());
+        assert_eq!(found, Some(vec![0b000, 0b011, 0b100, 0b111]));
+    }
 }

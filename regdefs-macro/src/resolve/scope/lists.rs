@@ -1,10 +1,13 @@
 //! Lists of names, read left to right into a set or a sequence of registers.
 
-use super::resolver::Resolver;
-use super::scope::Symbol;
+use super::{Scope, Symbol};
 use crate::diagnostics::Span;
+use crate::limits;
 use crate::schema::{Field, Names, Text};
 use crate::set::Set;
+
+/// Registers in the order written, each with the place of the name that brought it in.
+pub type Sequence = Vec<(usize, Span)>;
 
 /// One name of a list.
 #[derive(Clone, Copy)]
@@ -22,7 +25,7 @@ impl Term {
 
 /// Which of its registers a view stands for.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Views {
+pub enum ViewAs {
     Whole,
     First,
 }
@@ -40,9 +43,9 @@ enum Members {
     Group(Set),
 }
 
-impl Resolver<'_> {
+impl Scope<'_> {
     /// The names that could be looked up, and whether that was all of them.
-    pub(super) fn terms(&self, list: &Field<Names>) -> (Vec<Term>, bool) {
+    pub fn terms(&self, list: &Field<Names>) -> (Vec<Term>, bool) {
         let Some(elements) = &list.value else { return (Vec::new(), false) };
         let (mut terms, mut complete) = (Vec::with_capacity(elements.len()), true);
         if let Some(Text { text, span }) = elements.first().and_then(Field::text)
@@ -57,19 +60,19 @@ impl Resolver<'_> {
             let found = element.text().and_then(|Text { text, span }| {
                 let (text, removes) =
                     text.strip_prefix('!').map_or((text, false), |rest| (rest.trim_start(), true));
-                self.look_up(Text { text, span }, |symbol| terms.push(Term { symbol, span, removes }))
+                self.symbols.look_up(Text { text, span }, |symbol| terms.push(Term { symbol, span, removes }))
             });
             complete &= found.is_some();
         }
         (terms, complete)
     }
 
-    pub(super) fn set(&self, list: &Field<Names>, views: Views) -> Option<Set> {
+    pub fn set(&self, list: &Field<Names>, views: ViewAs) -> Option<Set> {
         let (terms, complete) = self.terms(list);
         self.set_of(&terms, views).filter(|_| complete)
     }
 
-    pub(super) fn set_of(&self, terms: &[Term], views: Views) -> Option<Set> {
+    pub fn set_of(&self, terms: &[Term], views: ViewAs) -> Option<Set> {
         let mut set = Set::default();
         for term in terms {
             match self.members(term, views)? {
@@ -82,20 +85,19 @@ impl Resolver<'_> {
         Some(set)
     }
 
-    /// Each register in the order written, with the name that brought it in.
-    pub(super) fn sequence(&self, list: &Field<Names>, views: Views) -> Option<Vec<(usize, Span)>> {
+    pub fn sequence(&self, list: &Field<Names>, views: ViewAs) -> Option<Sequence> {
         let (terms, complete) = self.terms(list);
         self.sequence_of(&terms, views, Repeats::Refused, &list.key).filter(|_| complete)
     }
 
-    pub(super) fn sequence_of(
+    pub fn sequence_of(
         &self,
         terms: &[Term],
-        views: Views,
+        views: ViewAs,
         repeats: Repeats,
         key: &str,
-    ) -> Option<Vec<(usize, Span)>> {
-        let (mut sequence, mut seen, mut complete) = (Vec::<(usize, Span)>::new(), Set::default(), true);
+    ) -> Option<Sequence> {
+        let (mut sequence, mut seen, mut complete) = (Sequence::new(), Set::default(), true);
         for term in terms {
             let (regs, named) = match self.members(term, views) {
                 Some(Members::Run(first, count)) => ((first..first + count).collect(), true),
@@ -106,20 +108,20 @@ impl Resolver<'_> {
                 }
             };
             if term.removes {
-                self.spend(sequence.len(), term.span)?;
+                self.mistakes.spend(sequence.len(), term.span)?;
                 sequence.retain(|&(reg, _)| !regs.contains(reg));
                 seen = seen - regs;
                 continue;
             }
             for reg in regs.iter() {
-                self.spend(1, term.span)?;
+                self.mistakes.spend(1, term.span)?;
                 if repeats == Repeats::Kept || !seen.contains(reg) {
                     sequence.push((reg, term.span));
                     seen.put(reg, true);
                 } else if named && complete {
-                    self.spend(sequence.len(), term.span)?;
+                    self.mistakes.spend(sequence.len(), term.span)?;
                     let first = sequence.iter().find(|&&(other, _)| other == reg)?.1;
-                    let message = format!("`{}` is in `{key}` twice", self.model.items[reg].label.name);
+                    let message = format!("`{}` is in `{key}` twice", self.items.name(reg));
                     let note = "it is first listed here";
                     self.mistakes.conflict(term.span, message, first, note, "remove one");
                 }
@@ -128,12 +130,26 @@ impl Resolver<'_> {
         complete.then_some(sequence)
     }
 
-    fn members(&self, term: &Term, views: Views) -> Option<Members> {
-        match self.scope.meaning(term.symbol)? {
-            Symbol::Item(item) if self.scope.broken[item] => None,
-            Symbol::Item(item) if views == Views::First && self.model.items[item].upper => {
-                let view = &self.model.items[item];
-                let (view, reg) = (&view.label.name, &self.model.items[view.first].label.name);
+    /// The registers and views that a list names, each as itself.
+    pub fn named_items(&self, list: &Field<Names>) -> Option<Vec<(usize, Span)>> {
+        let help = "name registers or views; a range will do";
+        let mut items = Vec::new();
+        for name in list.value.as_ref()?.iter().filter_map(Field::text) {
+            self.symbols.look_up(name, |symbol| {
+                let item = self.meaning(symbol).and_then(|meaning| self.as_item(meaning, name, help));
+                items.extend(item.map(|item| (item, name.span)));
+            });
+            self.mistakes.within_limit(items.len(), limits::REGISTERS, "registers in the list", name.span)?;
+        }
+        Some(items)
+    }
+
+    fn members(&self, term: &Term, views: ViewAs) -> Option<Members> {
+        match self.meaning(term.symbol)? {
+            Symbol::Item(item) if self.items.is_broken(item) => None,
+            Symbol::Item(item) if views == ViewAs::First && self.items[item].upper => {
+                let view = &self.items[item];
+                let (view, reg) = (&view.label.name, &self.items[view.first].label.name);
                 let message = format!("a value cannot start at `{view}`, which is an upper part of `{reg}`");
                 let help = format!(
                     "write `{reg}` for its lowest part, or declare the parts as registers of their own"
@@ -141,11 +157,11 @@ impl Resolver<'_> {
                 self.mistakes.report(term.span, message, help)
             }
             Symbol::Item(item) => {
-                let item = &self.model.items[item];
-                Some(Members::Run(item.first, if views == Views::Whole { item.count } else { 1 }))
+                let item = &self.items[item];
+                Some(Members::Run(item.first, if views == ViewAs::Whole { item.count } else { 1 }))
             }
-            Symbol::Bank(bank) => self.scope.banks[bank].map(Members::Group),
-            Symbol::Class(class) => self.scope.classes[class].map(Members::Group),
+            Symbol::Bank(bank) => self.banks.members[bank].map(Members::Group),
+            Symbol::Class(class) => self.classes[class].members.map(Members::Group),
             Symbol::Alias(_) => unreachable!("an alias means what it finally stands for"),
         }
     }
