@@ -7,11 +7,26 @@ use crate::generate::usable_types;
 use crate::program::{BlockData, InstData, Program};
 use crate::regressions::allocates;
 use crate::rng::Rng;
-use crate::targets::for_each_seed;
+use crate::targets::{self, Case, Trial, for_each_seed};
 
 #[test]
 fn no_instruction_with_a_known_placement_is_refused() {
-    let ([full, _], seeds) = for_each_seed!(4480, |Trial { target, generator, seed, allocators, counts }| {
+    let ([full, _], seeds) = targets::run(Planted, crate::seeds(4480));
+    println!("{full} of {seeds} leave no register free at some moment");
+    assert!(full >= seeds / 3, "only {full} of {seeds} fill the file");
+}
+
+/// On `wide`, ties between one register and three fill the bank around a few fixed operands.
+#[test]
+fn ties_of_mixed_widths_fill_a_large_bank() {
+    targets::run(Planted, 404_206..404_207);
+}
+
+struct Planted;
+
+impl Case for Planted {
+    fn run<const W: usize>(&self, trial: Trial<'_, W>) -> Result<(), String> {
+        let Trial { target, generator, seed, allocators, counts } = trial;
         let (program, is_full) = Planter::new(target, &generator.types, seed).program();
         counts[0] += usize::from(is_full);
         let turn = seed as usize % allocators.0.len();
@@ -23,9 +38,7 @@ fn no_instruction_with_a_known_placement_is_refused() {
             Err(error) => Err(error.to_string()),
         };
         outcome.map_err(|fault| format!("{fault}\n{:#}", text::print(target, &program, None)))
-    });
-    println!("{full} of {seeds} leave no register free at some moment");
-    assert!(full >= seeds / 3, "only {full} of {seeds} fill the file");
+    }
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! Counts that prove, without trying, that some requests cannot all fit.
 //!
-//! Each looks at one moment. The first forgets that a run is adjacent, and matches requests to registers.
+//! Each looks at one moment, or at what is held through both. The first forgets that a run is adjacent, and matches requests to registers.
 //! The second remembers only that: a free stretch of five registers takes two pairs, not two and a half.
 
 use alloc::vec::Vec;
 
 use super::pending::Pending;
-use super::{EARLY, LATE, Mask, Problem, RegisterFile, has_number, index, number};
+use super::{EARLY, LATE, Mask, Problem, RegisterFile, THROUGH, has_number, index, number};
 
 #[derive(Default)]
 pub struct Bounds<const W: usize> {
@@ -31,16 +31,25 @@ struct Demand<const W: usize> {
 impl<const W: usize> Bounds<W> {
     /// A group that finds no room, if the counts show one.
     pub fn crowded_out(&mut self, problem: Problem<'_, W>, all: &[Pending<W>]) -> Option<usize> {
-        [EARLY, LATE].into_iter().find_map(|moment| {
-            self.demands.clear();
-            for pending in all.iter().filter(|pending| pending.widths[moment] > 0) {
-                if !is_counted_elsewhere(problem, pending, all, moment) {
-                    let Pending { group, count, widths, reach, .. } = *pending;
-                    self.demands.push(Demand { group, count, width: widths[moment], reach: reach[moment] });
+        let any_may_share = all.iter().any(|pending| problem.groups.all[pending.group].may_share);
+        let counts = [EARLY, LATE, THROUGH].map(|moment| (moment, Counted::Choosiest));
+        counts.into_iter().chain(any_may_share.then_some((EARLY, Counted::Leader))).find_map(
+            |(moment, counted)| {
+                self.demands.clear();
+                for pending in all.iter().filter(|pending| pending.widths[moment] > 0) {
+                    if !is_counted_elsewhere(problem, pending, all, moment, counted) {
+                        let Pending { group, count, widths, reach, .. } = *pending;
+                        self.demands.push(Demand {
+                            group,
+                            count,
+                            width: widths[moment],
+                            reach: reach[moment],
+                        });
+                    }
                 }
-            }
-            self.without_match().or_else(|| self.without_stretch(problem.file))
-        })
+                self.without_match().or_else(|| self.without_stretch(problem.file))
+            },
+        )
     }
 
     fn without_match(&mut self) -> Option<usize> {
@@ -86,19 +95,33 @@ impl<const W: usize> Bounds<W> {
     }
 }
 
-/// Of two reads that might share their registers at this moment, only the one with fewer starts counts.
+/// Which of two reads counts, if they might share their registers. Each choice sees conflicts that the other misses.
+#[derive(Clone, Copy)]
+enum Counted {
+    /// The one with fewer starts.
+    Choosiest,
+    /// The one that the other would follow. Several ties of one value then all count.
+    Leader,
+}
+
 fn is_counted_elsewhere<const W: usize>(
     problem: Problem<'_, W>,
     pending: &Pending<W>,
     all: &[Pending<W>],
     moment: usize,
+    counted: Counted,
 ) -> bool {
     problem.groups.all[pending.group].may_share
         && all.iter().any(|other| {
             (pending.follows(problem, other) || other.follows(problem, pending))
                 && other.widths[moment] > 0
                 && other.open.meets(pending.open)
-                && (other.open.len(), other.group) < (pending.open.len(), pending.group)
+                && match counted {
+                    Counted::Choosiest => {
+                        (other.open.len(), other.group) < (pending.open.len(), pending.group)
+                    }
+                    Counted::Leader => other.group < pending.group,
+                }
         })
 }
 

@@ -13,10 +13,11 @@
 //! Thirteen pairs, one of them fixed, may fit in 27 registers only if no pair leaves a gap. Trying them
 //! in every order would never get back to a bad first choice. So `groups` merges the requests
 //! that are alike, `bounds` counts what can still fit, `tree` backtracks over what is left, and `tactic`
-//! says what to try first.
+//! says what to try first. Where that does not soon succeed, it takes turns with `negotiation`, a local search.
 
 mod bounds;
 mod groups;
+mod negotiation;
 mod pending;
 mod tactic;
 #[cfg(test)]
@@ -145,25 +146,30 @@ impl<const W: usize> Problem<'_, W> {
     }
 }
 
-/// Registers at the early moment and at the late one.
-type Footprint<const W: usize> = [Mask<W>; 2];
+/// Registers at [`EARLY`], [`LATE`] and [`THROUGH`].
+type Footprint<const W: usize> = [Mask<W>; MOMENTS];
 
 const EARLY: usize = 0;
 const LATE: usize = 1;
+/// Not a moment, but counted like one. A request that holds its start at both moments cannot start anywhere in
+/// the runs of another such. So between them, each holds the longer of its runs: a pair tied to a single register
+/// takes two, although neither moment need look full.
+const THROUGH: usize = 2;
+const MOMENTS: usize = 3;
 
 fn collide<const W: usize>(a: &Footprint<W>, b: &Footprint<W>) -> bool {
     a[EARLY].meets(b[EARLY]) || a[LATE].meets(b[LATE])
 }
 
 fn union<const W: usize>(a: Footprint<W>, b: Footprint<W>) -> Footprint<W> {
-    [a[EARLY] | b[EARLY], a[LATE] | b[LATE]]
+    core::array::from_fn(|moment| a[moment] | b[moment])
 }
 
 impl<const W: usize> Request<W> {
     /// What it holds from this start.
     #[inline]
     fn footprint(&self, file: &RegisterFile, start: Rank) -> Footprint<W> {
-        let mut held = [Mask::EMPTY; 2];
+        let mut held = [Mask::EMPTY; MOMENTS];
         if let Some(read) = self.read {
             held[EARLY] = file.run(read.ty, start);
             if read.is_late {
@@ -176,6 +182,9 @@ impl<const W: usize> Request<W> {
             if write.is_early {
                 held[EARLY] |= run;
             }
+        }
+        if !held[EARLY].is_empty() && !held[LATE].is_empty() {
+            held[THROUGH] = held[EARLY] | held[LATE];
         }
         held
     }
@@ -205,6 +214,14 @@ impl Budget {
         self.0 = self.0.saturating_sub(steps);
         if self.0 == 0 { Err(Failure::GaveUp) } else { Ok(()) }
     }
+}
+
+/// A number that looks random, whose high bits depend on all of the seed's.
+fn scramble(seed: u64) -> u64 {
+    /// 2^64 divided by the golden ratio.
+    const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+    let product = seed.wrapping_mul(MULTIPLIER);
+    (product ^ product >> 32).wrapping_mul(MULTIPLIER)
 }
 
 /// A rank as an index.

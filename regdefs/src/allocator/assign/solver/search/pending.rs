@@ -1,6 +1,6 @@
 //! What is left of a group at one node of the search.
 
-use super::{Footprint, Mask, Problem, Rank, collide, union};
+use super::{Footprint, MOMENTS, Mask, Problem, Rank, collide, union};
 
 #[derive(Clone, Copy)]
 pub struct Pending<const W: usize> {
@@ -13,7 +13,7 @@ pub struct Pending<const W: usize> {
     /// Every register that it might hold.
     pub reach: Footprint<W>,
     /// The fewest registers that one request holds at each moment.
-    pub widths: [u32; 2],
+    pub widths: [u32; MOMENTS],
 }
 
 impl<const W: usize> Pending<W> {
@@ -21,7 +21,7 @@ impl<const W: usize> Pending<W> {
         let count = problem.groups.all[group].count;
         let (refuted, reach, widths) = Default::default();
         let mut pending = Self { group, count, open: Mask::EMPTY, refuted, reach, widths };
-        pending.reopen(problem, problem.model(group).starts, &[Mask::EMPTY; 2]);
+        pending.reopen(problem, problem.model(group).starts, &[Mask::EMPTY; MOMENTS]);
         pending
     }
 
@@ -35,12 +35,12 @@ impl<const W: usize> Pending<W> {
         let model = problem.model(self.group);
         let footprint = |start: Rank| model.footprint(problem.file, start);
         if problem.groups.all[self.group].is_narrow {
-            self.widths = starts.first().map_or([0; 2], |start| footprint(start).map(Mask::len));
+            self.widths = starts.first().map_or([0; MOMENTS], |start| footprint(start).map(Mask::len));
             let if_held = |moment: usize, set| if self.widths[moment] == 0 { Mask::EMPTY } else { set };
-            self.open = (0..2).fold(starts, |open, moment| open - if_held(moment, taken[moment]));
+            self.open = (0..MOMENTS).fold(starts, |open, moment| open - if_held(moment, taken[moment]));
             self.reach = core::array::from_fn(|moment| if_held(moment, self.open));
         } else {
-            (self.reach, self.widths) = ([Mask::EMPTY; 2], [u32::MAX; 2]);
+            (self.reach, self.widths) = ([Mask::EMPTY; MOMENTS], [u32::MAX; MOMENTS]);
             self.open = starts.keep(|start| {
                 let held = footprint(start);
                 let fits = !collide(&held, taken);

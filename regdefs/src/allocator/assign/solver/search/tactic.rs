@@ -4,7 +4,7 @@
 //! differ in order, because an instruction that is hard in one order is nearly always easy in another.
 
 use super::pending::Pending;
-use super::{EARLY, LATE, Mask, Problem, Rank, number};
+use super::{EARLY, LATE, Mask, Problem, Rank, number, scramble};
 
 /// The dead ends that the shortest attempts may meet.
 const LEAST_PATIENCE: usize = 16;
@@ -78,10 +78,8 @@ impl Tactic {
 
     /// A factor from 16 to 79 that differs by attempt and group. The first few attempts have none.
     fn jitter(&self, group: usize) -> u64 {
-        /// 2^64 divided by the golden ratio.
-        const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
-        let seed = (u64::from(self.attempt) << 32 | group as u64).wrapping_mul(MULTIPLIER);
-        if self.attempt <= 4 { 16 } else { 16 + ((seed ^ seed >> 32).wrapping_mul(MULTIPLIER) >> 58) }
+        let seed = u64::from(self.attempt) << 32 | group as u64;
+        if self.attempt <= 4 { 16 } else { 16 + (scramble(seed) >> 58) }
     }
 
     /// The least distance from the end that is packed first to the run at one of these starts, and that start.

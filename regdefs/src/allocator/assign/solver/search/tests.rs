@@ -1,6 +1,7 @@
 use alloc::{vec, vec::Vec};
 
-use super::{Failure, Mask, Rank, Read, RegisterFile, Request, Search, Write};
+use super::{Budget, Failure, Mask, Problem, Rank, Read, RegisterFile, Request, Search, Write};
+use super::{groups::Groups, negotiation::Negotiation, pending::Pending};
 use crate::Reg;
 use crate::allocator::regfile::TypeId;
 use crate::allocator::table::EntityRef;
@@ -86,6 +87,23 @@ impl Bench {
             })
     }
 
+    fn small_problem(&self, rng: &mut fastrand::Rng) -> Vec<Request<2>> {
+        let (size, values) = (rng.usize(3..9), rng.u32(1..7));
+        let classes = [(); 3].map(|()| self.set((0..size).filter(|_| rng.u8(..3) > 0)));
+        let types = [of_width(1), of_width(2), of_width(1), of_width(3)];
+        let request = |_| {
+            let value = rng.u32(..values);
+            let write = Write { ty: types[rng.usize(..4)], is_early: rng.u8(..4) == 0 };
+            let write = (rng.u8(..3) == 0).then_some(write);
+            let read =
+                Read { value, ty: types[value as usize % 4], is_late: write.is_none() && rng.u8(..3) == 0 };
+            let read = (write.is_none() || rng.bool()).then_some(read);
+            let current = read.map(|_| self.rank(rng.usize(..size)));
+            Request { starts: classes[rng.usize(..3)], read, write, current }
+        };
+        Vec::from_iter((0..size).map(request))
+    }
+
     fn brute_force(&self, requests: &[Request<2>], starts: &mut Vec<Rank>) -> bool {
         let Some(next) = requests.get(starts.len()) else { return true };
         next.starts.into_iter().any(|start| {
@@ -101,20 +119,7 @@ impl Bench {
 fn small_problems_agree_with_brute_force() {
     let (mut bench, mut rng, mut counts) = (Bench::new(), fastrand::Rng::with_seed(0), [0; 2]);
     for _ in 0..20_000 {
-        let (size, values) = (rng.usize(3..9), rng.u32(1..7));
-        let classes = [(); 3].map(|()| bench.set((0..size).filter(|_| rng.u8(..3) > 0)));
-        let types = [of_width(1), of_width(2), of_width(1), of_width(3)];
-        let request = |_| {
-            let value = rng.u32(..values);
-            let write = Write { ty: types[rng.usize(..4)], is_early: rng.u8(..4) == 0 };
-            let write = (rng.u8(..3) == 0).then_some(write);
-            let read =
-                Read { value, ty: types[value as usize % 4], is_late: write.is_none() && rng.u8(..3) == 0 };
-            let read = (write.is_none() || rng.bool()).then_some(read);
-            let current = read.map(|_| bench.rank(rng.usize(..size)));
-            Request { starts: classes[rng.usize(..3)], read, write, current }
-        };
-        let requests = Vec::from_iter((0..size).map(request));
+        let requests = bench.small_problem(&mut rng);
         let is_solvable = bench.brute_force(&requests, &mut Vec::new());
         counts[usize::from(is_solvable)] += 1;
         let expected = if is_solvable { Ok(()) } else { Err(Failure::Impossible) };
@@ -171,6 +176,48 @@ fn only_the_requests_in_conflict_are_blamed() {
 fn a_search_out_of_steps_gives_up() {
     let mut bench = Bench::new();
     let requests = Vec::from_iter((0..9).map(|value| bench.read(value, of_width(2), 0..20 + value as usize)));
-    let outcome = bench.search.solve(&bench.file, &requests, Mask::EMPTY, &mut super::Budget(100));
+    let outcome = bench.search.solve(&bench.file, &requests, Mask::EMPTY, &mut Budget(100));
     assert_eq!(outcome, Err(Failure::GaveUp));
+}
+
+#[test]
+fn ties_take_the_longer_of_their_runs() {
+    let mut bench = Bench::new();
+    // Either moment has 28 of the 40 registers in use, but the ties need 42. No two have the same starts.
+    let tie = |value: u32| {
+        let [read, written] = if value.is_multiple_of(2) { [1, 3] } else { [3, 1] }.map(of_width);
+        let starts = (0..38).filter(|&start| start != value as usize + 5);
+        Request { write: Some(Write { ty: written, is_early: false }), ..bench.read(value, read, starts) }
+    };
+    let requests = Vec::from_iter((0..14).map(tie));
+    let outcome = bench.search.solve(&bench.file, &requests, Mask::EMPTY, &mut Budget(10_000));
+    assert_eq!(outcome, Err(Failure::Impossible));
+    assert!(bench.place(&requests[..13], Mask::EMPTY).is_ok());
+}
+
+#[test]
+fn local_search_alone_keeps_the_rules_and_places_what_can_be() {
+    let (mut bench, mut rng, mut placed) = (Bench::new(), fastrand::Rng::with_seed(1), 0);
+    let (mut groups, mut negotiation, mut starts) = (Groups::default(), Negotiation::default(), Vec::new());
+    for _ in 0..2000 {
+        let requests = bench.small_problem(&mut rng);
+        if requests.iter().any(|request| request.starts.is_empty()) {
+            continue;
+        }
+        groups.build(&bench.file, &requests, &mut Budget(usize::MAX)).unwrap();
+        let problem = Problem { file: &bench.file, requests: &requests, groups: &groups, busy: Mask::EMPTY };
+        let all = Vec::from_iter((0..groups.all.len()).map(|group| Pending::new(problem, group)));
+        negotiation.begin(problem, &all);
+        let is_settled = (0..500).any(|_| negotiation.round().is_none());
+        assert_eq!(is_settled, bench.place(&requests, Mask::EMPTY).is_ok(), "{requests:?}");
+        if is_settled {
+            groups.hand_out(&requests, &mut negotiation.placement().collect(), &mut starts);
+            assert!(
+                (1..=starts.len()).all(|end| bench.last_agrees(&requests, &starts[..end])),
+                "{requests:?}"
+            );
+            placed += 1;
+        }
+    }
+    assert!(placed > 400, "only {placed} were placed");
 }

@@ -3,7 +3,8 @@
 //! A node is a list of pending groups, and the lists of a path lie end to end in one vector, so a node is
 //! known by where its list begins. Groups that cannot reach one another's registers are solved apart. A
 //! node that fails is remembered, since many orders of packing leave the same remainder. An attempt that
-//! meets too many dead ends starts again under another tactic, and keeps what it has learnt.
+//! meets too many dead ends starts again under another tactic, and keeps what it has learnt. Between
+//! attempts, local search gets as many steps as the last one took.
 //!
 //! Each level of recursion places a request, so the depth is at most twice the number of registers. The
 //! functions that hold masks are not inlined, which keeps the frames of that recursion small.
@@ -11,13 +12,16 @@
 use alloc::vec::Vec;
 
 use super::bounds::Bounds;
+use super::negotiation::Negotiation;
 use super::pending::Pending;
 use super::tactic::Tactic;
-use super::{Budget, Failure, Mask, Problem, Rank, collide, union};
+use super::{Budget, Failure, MOMENTS, Mask, Problem, Rank, collide, union};
 
 /// How many comparisons of two groups take about as long as a step.
 const COMPARISONS_PER_STEP: usize = 32;
 const REMEMBERED_FAILURES: usize = 1 << 15;
+/// Local search moves inputs for no reason, so backtracking first has a few attempts to itself.
+const ATTEMPTS_ALONE: u32 = 3;
 
 #[derive(Default)]
 pub struct Buffers<const W: usize> {
@@ -29,6 +33,7 @@ pub struct Buffers<const W: usize> {
     /// By group: how often it has found no room.
     blame: Vec<u32>,
     bounds: Bounds<W>,
+    negotiation: Negotiation,
 }
 
 pub struct Tree<'a, const W: usize> {
@@ -76,12 +81,33 @@ impl<'a, const W: usize> Tree<'a, W> {
         loop {
             self.tactic = Tactic::new(attempt);
             self.patience = self.tactic.patience();
+            let steps_before = self.budget.0;
             match self.in_child(node, |tree, child| tree.branch(child)) {
                 Err(Failure::GaveUp) => self.budget.spend(1)?,
                 settled => return settled,
             }
             attempt += 1;
+            if attempt == ATTEMPTS_ALONE {
+                self.buffers.negotiation.begin(self.problem, &self.buffers.pending[node..]);
+            }
+            if attempt >= ATTEMPTS_ALONE && self.negotiate(steps_before - self.budget.0)? {
+                return Ok(());
+            }
         }
+    }
+
+    /// Goes on with the local search for about so many steps, and gives whether it has placed everything.
+    fn negotiate(&mut self, mut steps: usize) -> Result<bool, Failure> {
+        let Buffers { negotiation, placed, .. } = &mut *self.buffers;
+        while steps > 0 {
+            let Some(taken) = negotiation.round() else {
+                placed.extend(negotiation.placement());
+                return Ok(true);
+            };
+            self.budget.spend(taken)?;
+            steps = steps.saturating_sub(taken);
+        }
+        Ok(false)
     }
 
     fn branch(&mut self, node: usize) -> Result<(), Failure> {
@@ -164,7 +190,7 @@ impl<'a, const W: usize> Tree<'a, W> {
                 let led = all[offset].led_starts(problem, all);
                 let pending = &mut all[offset];
                 if !(pending.refuted - led).is_empty() {
-                    pending.reopen(problem, pending.choices() | led, &[Mask::EMPTY; 2]);
+                    pending.reopen(problem, pending.choices() | led, &[Mask::EMPTY; MOMENTS]);
                 }
                 if pending.open.len() < pending.count {
                     self.buffers.blame[pending.group] += 1;
