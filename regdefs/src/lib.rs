@@ -28,18 +28,18 @@ mod machine;
 pub mod regalloc2;
 
 pub use machine::Machine;
+pub use machine::address::{Address, Offset};
 pub use machine::arguments::{
     ArgPart, ArgPlace, ArgTotals, Argument, Arguments, BadGroup, Passing, Results, Signature,
 };
 pub use machine::edit_rules::EditRule;
 pub use machine::ids::{Class, Convention, Feature, Mode, Type};
-pub use machine::layout::{Anchor, SlotShape};
+pub use machine::memory::{Anchor, SlotShape};
 pub use machine::reg::{Kind, MachineKind, Reg, UnknownName, kind};
 pub use machine::set::{RegSet, Regs};
-pub use machine::stack::{Address, Offset};
 #[doc(hidden)]
 pub use machine::tables;
-pub use machine::target::Target;
+pub use machine::targets::Target;
 
 #[cfg(feature = "alloc")]
 extern crate alloc;

@@ -38,7 +38,7 @@ impl<'a, const W: usize> Pointers<'a, W> {
         if options.base_pointer.is_some_and(is_narrow) || options.address_register.is_some_and(is_narrow) {
             return Err(fault("`base_pointer` or `address_register` is narrower than the stack pointer"));
         }
-        if options.address_register.is_some_and(|reg| !target.present.without(stack).contains(reg)) {
+        if options.address_register.is_some_and(|reg| !target.present().without(stack).contains(reg)) {
             return Err(fault("`address_register` is the stack pointer, or does not exist"));
         }
         Ok(Self { target, options, stack, frame: None, base: None, address: None, realign: None })
@@ -123,7 +123,7 @@ impl<'a, const W: usize> Pointers<'a, W> {
     pub fn spare(&self, needs: &Needs<W>) -> impl Iterator<Item = Reg> + Clone + use<'a, W> {
         let (target, options) = (self.target, self.options);
         let (listed, open) = match options.address_register {
-            Some(_) => (options.address_register.as_slice(), target.present - target.global()),
+            Some(_) => (options.address_register.as_slice(), target.present() - target.global()),
             None => (target.address_registers(), target.allocatable() - needs.named),
         };
         let open = open - self.reserved();

@@ -118,3 +118,23 @@ pub struct KindData {
     pub starting_at: Column,
     pub by_encoding: Column,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_search_finds_the_first_row_that_holds_a_number() {
+        let (numbers, sorted) = (Column(&[7, 0, 0, 1, 7, 0, 3, 0]), Column(&[3, 0, 0, 0, 2, 0, 1, 0]));
+        let found = [3, 7, 256, 0, 8, 257].map(|number| numbers.find(sorted, number));
+        assert_eq!(found, [Some(3), Some(0), Some(1), None, None, None]);
+    }
+
+    #[test]
+    fn a_name_is_not_found_by_its_prefix_or_if_it_is_ambiguous() {
+        let (owner, sorted) = (Column(&[0, 0, 1, 0, 0xff, 0xff]), Column(&[1, 0, 0, 0, 2, 0]));
+        let names = Names { text: &["r10", "r1", "st"], owner, sorted };
+        let found = ["r10", "r1", "r", "r100", "st"].map(|name| names.find(name));
+        assert_eq!(found, [Some(0), Some(1), None, None, None]);
+    }
+}

@@ -1,7 +1,8 @@
 //! What an edit costs, and what it destroys beside its destination.
 
+use super::hardware::Hardware;
 use super::tables::{End, MoveRule};
-use crate::{Kind, Reg, RegSet, Target, Type};
+use crate::{Kind, Reg, RegSet, Type};
 
 const MOVE_COST: u32 = 2;
 const MOVE_BETWEEN_BANKS_COST: u32 = 4;
@@ -43,92 +44,99 @@ impl<const W: usize> EditRule<W> {
 
 /// One end of an edit.
 #[derive(Clone, Copy)]
-pub(super) enum At {
+pub enum At {
     Start(usize),
     Memory,
     Constant,
 }
 
-impl<const W: usize> Target<W> {
-    /// The cost of copying a value between two of its starts. `None` if no one edit does it.
-    pub const fn move_cost<A: Kind, B: Kind>(&self, ty: Type, from: Reg<A>, to: Reg<B>) -> Option<u32> {
-        cost_of(self.move_rule(ty, from, to))
+/// The end of an edit that is known.
+#[derive(Clone, Copy)]
+pub enum Known {
+    Source,
+    Destination,
+}
+
+/// The description's `[[moves]]` on some hardware. A later rule overrides an earlier one.
+#[derive(Clone, Copy)]
+pub struct MoveRules<'a, const W: usize> {
+    hardware: &'a Hardware<W>,
+}
+
+impl<'a, const W: usize> MoveRules<'a, W> {
+    #[inline]
+    pub const fn of(hardware: &'a Hardware<W>) -> Self {
+        Self { hardware }
     }
 
-    /// The cost of loading a value into one of its starts. `None` if no one edit does it.
-    pub const fn load_cost<K: Kind>(&self, ty: Type, to: Reg<K>) -> Option<u32> {
-        cost_of(self.load_rule(ty, to))
-    }
-
-    /// The cost of storing a value from one of its starts. `None` if no one edit does it.
-    pub const fn store_cost<K: Kind>(&self, ty: Type, from: Reg<K>) -> Option<u32> {
-        cost_of(self.store_rule(ty, from))
-    }
-
-    /// How a value is copied between two of its starts. `None` if no one edit does it.
-    pub const fn move_rule<A: Kind, B: Kind>(
-        &self,
-        ty: Type,
-        from: Reg<A>,
-        to: Reg<B>,
-    ) -> Option<EditRule<W>> {
-        let usual = if self.machine.same_bank(from, to) { MOVE_COST } else { MOVE_BETWEEN_BANKS_COST };
+    pub const fn for_move<A: Kind, B: Kind>(self, ty: Type, from: Reg<A>, to: Reg<B>) -> Option<EditRule<W>> {
+        let usual =
+            if self.hardware.machine().same_bank(from, to) { MOVE_COST } else { MOVE_BETWEEN_BANKS_COST };
         self.rule(ty, self.start(from), self.start(to), usual)
     }
 
-    /// How a value is loaded into one of its starts. `None` if no one edit does it.
-    pub const fn load_rule<K: Kind>(&self, ty: Type, to: Reg<K>) -> Option<EditRule<W>> {
+    pub const fn for_load<K: Kind>(self, ty: Type, to: Reg<K>) -> Option<EditRule<W>> {
         self.rule(ty, At::Memory, self.start(to), MEMORY_COST)
     }
 
-    /// How a value is stored from one of its starts. `None` if no one edit does it.
-    pub const fn store_rule<K: Kind>(&self, ty: Type, from: Reg<K>) -> Option<EditRule<W>> {
+    pub const fn for_store<K: Kind>(self, ty: Type, from: Reg<K>) -> Option<EditRule<W>> {
         self.rule(ty, self.start(from), At::Memory, MEMORY_COST)
     }
 
-    /// How a constant is made at one of its type's starts. The function says at which it can be.
-    pub const fn constant_rule<K: Kind>(&self, ty: Type, to: Reg<K>) -> EditRule<W> {
+    pub const fn for_constant<K: Kind>(self, ty: Type, to: Reg<K>) -> EditRule<W> {
         self.rule(ty, At::Constant, self.start(to), CONSTANT_COST).expect("no rule bars a constant")
     }
 
-    /// Every register that some rule in force [destroys](EditRule::destroys). On most targets there is none.
-    pub const fn destroyed_by_edits(&self) -> RegSet<W> {
-        self.destroyed(true)
-    }
-
-    /// Those of them that a rule with no sparing form destroys.
-    #[cfg(feature = "alloc")]
-    pub(crate) const fn destroyed_with_no_other_form(&self) -> RegSet<W> {
-        self.destroyed(false)
-    }
-
-    const fn destroyed(&self, counts_spared: bool) -> RegSet<W> {
-        let (rules, mut destroyed) = (self.data().moves, RegSet::EMPTY);
+    /// The registers that the rules in force destroy: all, or just those of rules with no sparing form.
+    pub const fn destroyed(self, counts_spared: bool) -> RegSet<W> {
+        let (rules, mut destroyed) = (self.hardware.data().moves, RegSet::EMPTY);
         each!(at in 0..rules.len() => {
-            if self.has_features(rules[at].features) && (counts_spared || rules[at].sparing_cost.is_none()) {
-                destroyed = destroyed.union(rules[at].destroys);
+            let rule = &rules[at];
+            if self.hardware.has_features(rule.features) && (counts_spared || rule.sparing_cost.is_none()) {
+                destroyed = destroyed.union(rule.destroys);
             }
         });
-        destroyed.intersection(self.present)
+        destroyed.intersection(self.hardware.present())
+    }
+
+    /// Those of `starts` that the rules join to the known end.
+    ///
+    /// This takes one pass over the rules, where asking for every pair's rule would take one per register.
+    pub const fn other_ends(self, ty: Type, known: Known, end: At, starts: RegSet<W>) -> RegSet<W> {
+        let (rules, mut allowed) = (self.hardware.data().moves, starts);
+        each!(at in 0..rules.len() => {
+            let rule = &rules[at];
+            let (near, far) = match known {
+                Known::Source => (&rule.from, &rule.to),
+                Known::Destination => (&rule.to, &rule.from),
+            };
+            if let End::Regs(regs) = *far
+                && self.applies(rule, ty)
+                && covers(near, end)
+            {
+                allowed = if rule.cost.is_some() { allowed.union(regs) } else { allowed.difference(regs) };
+            }
+        });
+        allowed.intersection(starts)
     }
 
     #[inline]
-    pub(super) const fn applies(&self, rule: &MoveRule<W>, ty: Type) -> bool {
-        let ty = self.machine.type_position(ty);
-        rule.types[ty / 64] >> (ty % 64) & 1 != 0 && self.has_features(rule.features)
+    const fn applies(self, rule: &MoveRule<W>, ty: Type) -> bool {
+        let ty = self.hardware.machine().type_position(ty);
+        rule.types[ty / 64] >> (ty % 64) & 1 != 0 && self.hardware.has_features(rule.features)
     }
 
-    const fn start<K: Kind>(&self, reg: Reg<K>) -> At {
-        self.machine.0.catalog.expect_own::<K>();
+    const fn start<K: Kind>(self, reg: Reg<K>) -> At {
+        self.hardware.machine().0.catalog.expect_own::<K>();
         At::Start(reg.index())
     }
 
-    const fn rule(&self, ty: Type, from: At, to: At, usual: u32) -> Option<EditRule<W>> {
-        let mut rules = self.data().moves;
+    const fn rule(self, ty: Type, from: At, to: At, usual: u32) -> Option<EditRule<W>> {
+        let mut rules = self.hardware.data().moves;
         while let [earlier @ .., rule] = rules {
             if self.applies(rule, ty) && covers(&rule.from, from) && covers(&rule.to, to) {
                 let Some(cost) = rule.cost else { return None };
-                let destroys = rule.destroys.intersection(self.present);
+                let destroys = rule.destroys.intersection(self.hardware.present());
                 return Some(EditRule { cost, destroys, sparing_cost: rule.sparing_cost });
             }
             rules = earlier;
@@ -137,7 +145,7 @@ impl<const W: usize> Target<W> {
     }
 }
 
-pub(super) const fn covers<const W: usize>(end: &End<W>, at: At) -> bool {
+const fn covers<const W: usize>(end: &End<W>, at: At) -> bool {
     match (end, at) {
         (End::Regs(regs), At::Start(index)) => regs.has(index),
         (End::Memory, At::Memory) | (End::Constant, At::Constant) => true,
@@ -145,7 +153,7 @@ pub(super) const fn covers<const W: usize>(end: &End<W>, at: At) -> bool {
     }
 }
 
-const fn cost_of<const W: usize>(rule: Option<EditRule<W>>) -> Option<u32> {
+pub const fn cost_of<const W: usize>(rule: Option<EditRule<W>>) -> Option<u32> {
     match rule {
         Some(rule) => Some(rule.cost),
         None => None,

@@ -2,24 +2,21 @@
 
 use core::fmt;
 
+pub(crate) mod address;
 pub(crate) mod arguments;
 #[doc(hidden)]
 mod catalog;
-mod convention;
-mod dump;
 pub(crate) mod edit_rules;
+mod hardware;
 pub(crate) mod ids;
-pub(crate) mod layout;
-mod move_sets;
+pub(crate) mod memory;
+mod placements;
+mod reach;
 pub(crate) mod reg;
-mod rules;
-mod saves;
 pub(crate) mod set;
-pub(crate) mod stack;
 #[doc(hidden)]
 pub mod tables;
-pub(crate) mod target;
-pub(crate) mod types;
+pub(crate) mod targets;
 mod views;
 
 use self::tables::{Column, Tables};
@@ -112,6 +109,15 @@ impl<const W: usize> Machine<W> {
         self.0.catalog.expect_own::<A>();
         self.0.catalog.expect_own::<B>();
         self.0.catalog.kind.at(a.index()) == self.0.catalog.kind.at(b.index())
+    }
+
+    /// Whether a value in its register lies elsewhere than in this view, as `ah` is above `al`.
+    ///
+    /// A view at an offset is not upper if no other part of its register has a lower name: PowerPC keeps
+    /// scalars in `f1`, the high half of `vs1`.
+    #[inline]
+    pub const fn is_upper<K: Kind>(self, reg: Reg<K>) -> bool {
+        self.0.catalog.upper.at(self.0.catalog.item(reg)) != 0
     }
 
     /// How many registers there are, not counting views.

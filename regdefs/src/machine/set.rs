@@ -104,22 +104,31 @@ impl<const W: usize> RegSet<W> {
     /// Whether it has the register, or any register of the view.
     #[inline]
     pub const fn touches<K>(&self, reg: Reg<K>) -> bool {
-        each!(index in reg.index()..reg.index() + reg.count() => if self.has(index) {
+        each!(part in 1..reg.count() => if self.has(reg.index() + part) {
             return true;
         });
-        false
+        self.has(reg.index())
     }
 
     /// Adds a register or view. Panics if its number is `64 * W` or more.
     #[inline]
     pub const fn insert<K>(&mut self, reg: Reg<K>) {
-        each!(index in reg.index()..reg.index() + reg.count() => self.0[index / 64] |= 1 << (index % 64));
+        // Nearly every register is alone, and then no loop is entered.
+        self.put(reg.index(), true);
+        each!(part in 1..reg.count() => self.put(reg.index() + part, true));
     }
 
     /// Takes away a register or view. Panics if its number is `64 * W` or more.
     #[inline]
     pub const fn remove<K>(&mut self, reg: Reg<K>) {
-        each!(index in reg.index()..reg.index() + reg.count() => self.0[index / 64] &= !(1 << (index % 64)));
+        self.put(reg.index(), false);
+        each!(part in 1..reg.count() => self.put(reg.index() + part, false));
+    }
+
+    #[inline(always)]
+    const fn put(&mut self, index: usize, is_member: bool) {
+        let (word, bit) = (&mut self.0[index / 64], 1 << (index % 64));
+        if is_member { *word |= bit } else { *word &= !bit }
     }
 
     /// This set after [`insert`](Self::insert).
@@ -274,5 +283,20 @@ impl<const W: usize> fmt::Debug for RegSet<W> {
 impl<const W: usize> AsRef<[u64]> for RegSet<W> {
     fn as_ref(&self) -> &[u64] {
         &self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_view_counts_as_all_its_registers_across_words() {
+        let (view, last) = (Reg::<()>::pack(62, 3, 1), Reg::from_index(64));
+        let set = RegSet::<2>::from(view);
+        assert_eq!(set.words(), [0b11 << 62, 1]);
+        assert_eq!(set.runs(3).words(), [1 << 62, 0]);
+        assert!(set.contains(view) && !set.without(last).contains(view));
+        assert!(RegSet::<2>::from(last).touches(view) && set.without(view).is_empty());
     }
 }

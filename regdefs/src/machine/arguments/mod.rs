@@ -10,9 +10,9 @@ mod signature;
 use core::{fmt, ops::Range};
 
 pub use self::argument::{ArgPart, ArgPlace, Argument};
-use self::placer::{Context, Group, Placer, append, followed_by};
+use self::placer::{Context, GroupPlace, Placer, append, followed_by};
 pub use self::signature::{BadGroup, Signature};
-use super::tables::{PassingData, ResultPointer};
+use super::tables::ResultPointer;
 use crate::{Reg, RegSet, SlotShape, Target, Type};
 
 impl<const W: usize> Target<W> {
@@ -45,17 +45,6 @@ impl<const W: usize> Target<W> {
                 _ => !passing.results().all(|result| result.is_in_registers()),
             };
         passing
-    }
-
-    /// The type of an address.
-    #[inline]
-    pub const fn pointer_type(&self) -> Type {
-        self.machine.listed_type(self.passing_data().pointer)
-    }
-
-    #[inline]
-    const fn passing_data(&self) -> &'static PassingData<W> {
-        &self.data().conventions[self.convention().index()].passing
     }
 }
 
@@ -140,7 +129,7 @@ pub struct Arguments<'a, const W: usize> {
     next: usize,
     /// The groups that have not ended yet, and how the first is being placed once it has begun.
     groups: &'a [Range<usize>],
-    group: Group,
+    group: GroupPlace,
     /// What the address of the result takes of the stack.
     pointer_bytes: u32,
 }
@@ -149,7 +138,7 @@ impl<'a, const W: usize> Arguments<'a, W> {
     #[inline]
     fn new(target: &'a Target<W>, signature: Signature<'a>) -> Self {
         let (placer, groups) = (Placer::of_arguments(target), signature.groups);
-        Self { placer, signature, next: 0, groups, group: Group::Apart, pointer_bytes: 0 }
+        Self { placer, signature, next: 0, groups, group: GroupPlace::Apart, pointer_bytes: 0 }
     }
 
     fn place_result_pointer(&mut self) -> Argument {
@@ -258,7 +247,7 @@ pub struct Results<'a, const W: usize>(ResultsIn<'a, W>);
 /// `types` are those still to come.
 #[derive(Clone)]
 enum ResultsIn<'a, const W: usize> {
-    Registers { placer: Placer<'a, W>, types: &'a [Type], context: Context<'a>, group: Group },
+    Registers { placer: Placer<'a, W>, types: &'a [Type], context: Context<'a>, group: GroupPlace },
     Memory { target: &'a Target<W>, types: &'a [Type], pointer: Argument, end: u32 },
 }
 
@@ -268,7 +257,7 @@ impl<const W: usize> Iterator for Results<'_, W> {
     #[inline(always)]
     fn next(&mut self) -> Option<Argument> {
         match &mut self.0 {
-            ResultsIn::Registers { placer, types, context, group: Group::Apart } => {
+            ResultsIn::Registers { placer, types, context, group: GroupPlace::Apart } => {
                 Some(placer.single(*types.split_off_first()?, *context))
             }
             ResultsIn::Registers { placer, types, context, group } => {

@@ -40,11 +40,11 @@ impl<'a> Context<'a> {
 
 /// Where the remaining members of a group go.
 #[derive(Clone, Copy)]
-pub(super) enum Group {
+pub(super) enum GroupPlace {
     /// Each is placed by itself.
     Apart,
     /// At the positions from `next` on, which are taken already.
-    Block { rule: &'static PassRule, next: usize },
+    Positions { rule: &'static PassRule, next: usize },
     /// On the stack from `next` on, which is taken already.
     Stack { next: u32 },
 }
@@ -68,14 +68,12 @@ pub(super) struct Placer<'a, const W: usize> {
 impl<'a, const W: usize> Placer<'a, W> {
     #[inline]
     pub fn of_arguments(target: &'a Target<W>) -> Self {
-        let places = target.rules.own_args.map_or(target.passing_data().args, Places::List);
-        Self::new(target, places, target.args(), target.home_bytes())
+        Self::new(target, target.argument_places(), target.args(), target.home_bytes())
     }
 
     #[inline]
     pub fn of_results(target: &'a Target<W>) -> Self {
-        let places = target.rules.own_returns.map_or(target.passing_data().returns, Places::List);
-        Self::new(target, places, target.returns(), 0)
+        Self::new(target, target.result_places(), target.returns(), 0)
     }
 
     #[inline]
@@ -90,7 +88,7 @@ impl<'a, const W: usize> Placer<'a, W> {
             usual,
             starts,
             covered,
-            free: target.present,
+            free: target.present(),
             placed: 0,
             stack_start,
             stack_end: stack_start,
@@ -127,7 +125,7 @@ impl<'a, const W: usize> Placer<'a, W> {
             let length = rule.lengths.at(ty.index());
             if let Some(position) = self.take(rule, length, alignment(rule, length)) {
                 self.placed += 1;
-                return self.in_block(rule, ty, position, context);
+                return self.at_positions(rule, ty, position, context);
             }
             last = Some(rule);
             if rule.overflow != Overflow::Next {
@@ -167,11 +165,11 @@ impl<'a, const W: usize> Placer<'a, W> {
 
     /// Decides where a group goes. Each member is judged by the first rule for its type.
     #[inline]
-    pub fn group(&mut self, types: &[Type], context: Context<'_>) -> Group {
-        if types.len() < 2 { Group::Apart } else { self.several(types, context) }
+    pub fn group(&mut self, types: &[Type], context: Context<'_>) -> GroupPlace {
+        if types.len() < 2 { GroupPlace::Apart } else { self.several(types, context) }
     }
 
-    fn several(&mut self, types: &[Type], context: Context<'_>) -> Group {
+    fn several(&mut self, types: &[Type], context: Context<'_>) -> GroupPlace {
         let first = self.first_rule(types[0], context);
         let shares = |rule| {
             types.iter().all(|&ty| self.first_rule(ty, context).is_some_and(|it| core::ptr::eq(it, rule)))
@@ -186,15 +184,15 @@ impl<'a, const W: usize> Placer<'a, W> {
             let length = if rule.fill == Fill::Down { length } else { length.next_multiple_of(align) };
             if let Some(next) = self.take(rule, length, align) {
                 self.placed += types.len();
-                return Group::Block { rule, next };
+                return GroupPlace::Positions { rule, next };
             }
         } else if self.fit_apart(types, context) {
-            return Group::Apart;
+            return GroupPlace::Apart;
         }
         let shapes = types.iter().map(|&ty| self.member_shape(ty, context).1);
         let shape = shapes.reduce(followed_by).expect("a group has members");
         self.placed += types.len();
-        Group::Stack { next: self.push(shape, first) }
+        GroupPlace::Stack { next: self.push(shape, first) }
     }
 
     /// Whether each member finds registers under its first rule.
@@ -211,16 +209,16 @@ impl<'a, const W: usize> Placer<'a, W> {
         })
     }
 
-    pub fn member(&mut self, group: &mut Group, ty: Type, context: Context<'_>) -> Argument {
+    pub fn member(&mut self, group: &mut GroupPlace, ty: Type, context: Context<'_>) -> Argument {
         match group {
-            Group::Apart => self.single(ty, context),
-            Group::Block { rule, next } => {
+            GroupPlace::Apart => self.single(ty, context),
+            GroupPlace::Positions { rule, next } => {
                 let length = rule.lengths.at(ty.index());
                 let position = member_position(rule, *next, length);
                 *next = position + length;
-                self.in_block(rule, ty, position, context)
+                self.at_positions(rule, ty, position, context)
             }
-            Group::Stack { next } => {
+            GroupPlace::Stack { next } => {
                 let (passed, shape) = self.member_shape(ty, context);
                 let whole = Argument::whole(passed, ArgPlace::Stack(append(next, shape)));
                 Argument { ty, reference: (passed != ty).then_some(0), ..whole }
@@ -272,8 +270,14 @@ impl<'a, const W: usize> Placer<'a, W> {
 
     /// A value at the positions from `first` on. Those past the end of the list are the start of the stack.
     #[inline]
-    fn in_block(&self, rule: &'static PassRule, ty: Type, first: usize, context: Context<'_>) -> Argument {
-        let (count, length) = (rule.regs.len(), rule.lengths.at(self.target.machine.type_position(ty)));
+    fn at_positions(
+        &self,
+        rule: &'static PassRule,
+        ty: Type,
+        first: usize,
+        context: Context<'_>,
+    ) -> Argument {
+        let (count, length) = (rule.regs.len(), rule.lengths.at(self.target.machine().type_position(ty)));
         if first >= count {
             let skipped = ((first - count) as u32).saturating_mul(rule.reg_bytes.into());
             return Argument::whole(ty, ArgPlace::Stack(self.stack_start.saturating_add(skipped)));
@@ -287,7 +291,7 @@ impl<'a, const W: usize> Placer<'a, W> {
         let Some(part) = rule.parts.get(ty.index()) else { return argument };
         let is_run = (first..end).all(|at| rule.regs.at(at) == start.index() + at - first);
         if !(is_run && end == first + length && self.target.span(ty, start) == length) {
-            argument.first.ty = self.target.machine.listed_type(part.into());
+            argument.first.ty = self.target.machine().listed_type(part.into());
             argument.rest = Rest {
                 regs: rule.regs.rows(first + 1, end),
                 on_stack: (first + length - end) as u16,
@@ -337,9 +341,9 @@ impl<'a, const W: usize> Placer<'a, W> {
 
     pub fn count(&self) -> Option<(ArgPart, u32)> {
         let (rule, (reg, ty)) = self.rules.iter().find_map(|rule| Some((rule, rule.count_in?)))?;
-        let taken = self.target.present - self.free;
+        let taken = self.target.present() - self.free;
         let count = (0..rule.regs.len()).filter(|&at| taken.has(rule.regs.at(at))).count();
-        let (ty, place) = (self.target.machine.listed_type(ty), ArgPlace::Reg(Reg::from_index(reg)));
+        let (ty, place) = (self.target.machine().listed_type(ty), ArgPlace::Reg(Reg::from_index(reg)));
         Some((ArgPart { ty, place }, count as u32))
     }
 
@@ -383,4 +387,18 @@ pub(super) fn followed_by(mut shape: SlotShape, member: SlotShape) -> SlotShape 
 #[inline]
 fn round_up(bytes: u32, align: u32) -> u32 {
     bytes.checked_next_multiple_of(align).unwrap_or(u32::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn members_lie_as_in_a_c_struct_and_offsets_stop_at_the_greatest() {
+        let shape = |bytes| SlotShape { bytes, align: bytes, scalable: false };
+        let mut end = 0;
+        assert_eq!([1, 4, 2, 8].map(|bytes| append(&mut end, shape(bytes))), [0, 4, 8, 16]);
+        assert_eq!(followed_by(shape(1), shape(4)), SlotShape { bytes: 8, ..shape(4) });
+        assert_eq!(append(&mut (u32::MAX - 2), shape(8)), u32::MAX);
+    }
 }

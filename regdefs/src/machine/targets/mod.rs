@@ -1,12 +1,20 @@
 //! A machine with its mode, convention, features and reservations chosen.
 //!
-//! Everything here is a `const fn` over plain data, so a choice works alike in a `const` and at
-//! run time. This file says which registers exist and may be used; `convention` and `types` add
-//! calls, types and costs.
+//! Everything here is a `const fn` over plain data, so a choice works alike in a `const` and at run time. A target
+//! has three parts: its `Hardware`, the `Rules` of its convention, and the reservations. Its methods combine them.
+//! This file has those about registers and the frame, `calls` those about the convention, and `values` those about
+//! types and edits. `machine::arguments` adds signatures, using only what these offer.
 
-use super::rules::Rules;
-use super::tables::{ModeData, Requires};
-use crate::{Anchor, Class, Convention, Feature, Kind, Machine, Mode, Reg, RegSet};
+mod calls;
+mod dump;
+mod rules;
+mod values;
+
+use self::rules::Rules;
+use super::hardware::Hardware;
+use super::reach;
+use super::tables::ModeData;
+use crate::{Address, Anchor, Class, Convention, Feature, Kind, Machine, Mode, Reg, RegSet, Type};
 
 /// A [`Machine`] with a mode, convention, features and reservations chosen.
 ///
@@ -14,56 +22,40 @@ use crate::{Anchor, Class, Convention, Feature, Kind, Machine, Mode, Reg, RegSet
 /// that the machine does not have.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Target<const W: usize> {
-    pub(crate) machine: Machine<W>,
-    pub(crate) mode: Mode,
-    pub(crate) features: u64,
-    /// The registers that exist in this mode with these features.
-    pub(crate) present: RegSet<W>,
-    pub(crate) reserved: RegSet<W>,
-    pub(crate) global: RegSet<W>,
-    pub(crate) rules: Rules<W>,
+    hardware: Hardware<W>,
+    rules: Rules<W>,
+    /// What code has made fixed, beside what the convention fixes. The global registers are among them.
+    reserved: RegSet<W>,
+    global: RegSet<W>,
 }
 
 impl<const W: usize> Machine<W> {
     /// This machine in `mode` under `convention`, with just the features that the convention
     /// requires. `None` if the convention does not exist in that mode.
     pub const fn target(self, mode: Mode, convention: Convention) -> Option<Target<W>> {
-        Target::new(self, mode, convention)
+        let mode = self.mode_at(self.mode_position(mode)).expect("the mode is out of range");
+        let requires = self.0.conventions[self.convention_position(convention)];
+        if requires.modes >> mode.index() & 1 == 0 {
+            return None;
+        }
+        let (hardware, rules) =
+            (Hardware::new(self, mode, requires.features), Rules::new(self, mode, convention));
+        Some(Target { hardware, rules, reserved: RegSet::EMPTY, global: RegSet::EMPTY })
     }
 }
 
 impl<const W: usize> Target<W> {
-    pub(crate) const fn new(machine: Machine<W>, mode: Mode, convention: Convention) -> Option<Self> {
-        let mode = machine.mode_at(machine.mode_position(mode)).expect("the mode is out of range");
-        let requires = machine.0.conventions[machine.convention_position(convention)];
-        let rules = Rules::new(machine, mode, convention);
-        if requires.modes >> mode.index() & 1 == 0 {
-            return None;
-        }
-        let none = RegSet::EMPTY;
-        let bare = Self { machine, mode, features: 0, present: none, reserved: none, global: none, rules };
-        Some(bare.with_features(requires.features))
-    }
-
     /// Turns on a feature, and those that it implies.
     #[must_use]
-    pub const fn with(self, feature: Feature) -> Self {
-        self.with_features(self.machine.0.features[self.machine.feature_position(feature)])
-    }
-
-    const fn with_features(mut self, features: u64) -> Self {
-        self.features |= features;
-        let groups = self.machine.0.groups;
-        each!(at in 0..groups.len() => if self.meets(groups[at].0) {
-            self.present = self.present.union(groups[at].1);
-        });
+    pub const fn with(mut self, feature: Feature) -> Self {
+        self.hardware.turn_on(self.feature_bits(feature));
         self
     }
 
     /// Makes a register fixed, so that it is never allocated. GCC's `-ffixed-REG`.
     #[must_use]
     pub const fn reserve<K: Kind>(self, reg: Reg<K>) -> Self {
-        self.machine.0.catalog.expect_own::<K>();
+        self.machine().0.catalog.expect_own::<K>();
         self.reserve_all(RegSet::EMPTY.with(reg))
     }
 
@@ -85,34 +77,35 @@ impl<const W: usize> Target<W> {
     /// The machine.
     #[inline]
     pub const fn machine(&self) -> Machine<W> {
-        self.machine
+        self.hardware.machine()
     }
 
     /// The mode in force.
     pub const fn mode(&self) -> Mode {
-        self.mode
+        self.hardware.mode()
     }
 
     /// Whether a feature is on.
     pub const fn has_feature(&self, feature: Feature) -> bool {
-        self.has_features(self.machine.0.features[self.machine.feature_position(feature)])
+        self.hardware.has_features(self.feature_bits(feature))
     }
 
     /// Whether a register or view exists in this mode with these features.
+    #[inline]
     pub const fn exists<K: Kind>(&self, reg: Reg<K>) -> bool {
-        self.meets(self.machine.0.groups[self.machine.0.catalog.group.at(self.item(reg))].0)
+        self.hardware.exists(reg)
     }
 
     /// The registers that are never allocated, absent ones included. GCC's `fixed_regs`.
     #[inline]
     pub const fn fixed(&self) -> RegSet<W> {
-        self.machine.registers().difference(self.allocatable())
+        self.machine().registers().difference(self.allocatable())
     }
 
     /// The registers that are not [`fixed`](Self::fixed).
     #[inline]
     pub const fn allocatable(&self) -> RegSet<W> {
-        self.present.difference(self.reserved).difference(self.rules.fixed)
+        self.present().difference(self.reserved).difference(self.rules.fixed)
     }
 
     /// The registers given to [`make_global`](Self::make_global). GCC's `global_regs`.
@@ -123,53 +116,58 @@ impl<const W: usize> Target<W> {
 
     /// The allocatable registers of a class, in allocation order. GCC's `ira_class_hard_regs`.
     pub fn ordered(&self, class: Class) -> impl DoubleEndedIterator<Item = Reg> + Clone {
-        let wanted = self.machine.members(class) & self.allocatable();
+        let wanted = self.machine().members(class) & self.allocatable();
         self.alloc_order().iter().copied().filter(move |reg| wanted.has(reg.index()))
     }
 
     /// The width of a register or view; the least width, if it [is scalable](Self::is_scalable).
     #[inline]
     pub const fn bits<K: Kind>(&self, reg: Reg<K>) -> u32 {
-        self.data().bits.at(self.item(reg)) as u32
+        self.hardware.bits(reg)
+    }
+
+    /// How many bits of a register or view exist with these features: 128 of `zmm0` without AVX, and 0 of
+    /// one that is absent.
+    #[inline]
+    pub const fn present_bits<K: Kind>(&self, reg: Reg<K>) -> u32 {
+        self.hardware.present_bits(reg)
     }
 
     /// The bit of its register at which a view begins.
+    #[inline]
     pub const fn offset<K: Kind>(&self, reg: Reg<K>) -> u32 {
-        self.data().offset.at(self.item(reg)) as u32
+        self.hardware.offset(reg)
     }
 
     /// Whether its width is known only at run time.
+    #[inline]
     pub const fn is_scalable<K: Kind>(&self, reg: Reg<K>) -> bool {
-        self.machine.0.catalog.scalable.at(self.item(reg)) != 0
+        self.hardware.is_scalable(reg)
     }
 
     /// Its number in machine code in this mode.
     #[inline]
     pub const fn encoding<K: Kind>(&self, reg: Reg<K>) -> Option<u16> {
-        self.data().encoding.get(self.item(reg))
+        self.data().encoding.get(self.hardware.item(reg))
     }
 
     /// Its number in debug information in this mode.
     pub const fn dwarf<K: Kind>(&self, reg: Reg<K>) -> Option<u16> {
-        self.data().dwarf.get(self.item(reg))
+        self.data().dwarf.get(self.hardware.item(reg))
     }
 
     /// The register with this DWARF number in this mode, else the first such view.
     pub const fn from_dwarf(&self, number: u16) -> Option<Reg> {
         match self.data().dwarf.find(self.data().by_dwarf, number) {
-            Some(item) => Some(self.machine.0.catalog.reg(item)),
+            Some(item) => Some(self.machine().0.catalog.reg(item)),
             None => None,
         }
     }
 
     /// The value that a constant register always reads as. Such a register is fixed.
+    #[inline]
     pub const fn constant<K: Kind>(&self, reg: Reg<K>) -> Option<i64> {
-        self.machine.0.catalog.expect_own::<K>();
-        let constants = self.machine.0.constants;
-        each!(at in 0..constants.len() => if constants[at].0 == reg.index() && reg.count() == 1 {
-            return Some(constants[at].1);
-        });
-        None
+        self.hardware.constant(reg)
     }
 
     /// The stack pointer, which is fixed.
@@ -217,22 +215,43 @@ impl<const W: usize> Target<W> {
         self.data().eliminations
     }
 
+    /// Whether a value that starts at `start` can be loaded from or stored to an address without an address
+    /// register. Each register of its run must be in reach.
+    #[inline]
+    pub fn reaches<K: Kind>(&self, ty: Type, start: Reg<K>, address: Address) -> bool {
+        reach::has_form_for(&self.hardware, ty, start, address)
+    }
+
+    /// Whether an address lies within the offsets of some load or store, of whatever type.
+    #[inline]
+    pub fn is_near(&self, address: Address) -> bool {
+        reach::is_near(&self.hardware, address)
+    }
+
+    /// The registers from which a frame chooses its address and scratch registers, most preferred first.
+    pub const fn address_registers(&self) -> &'static [Reg] {
+        self.data().frame.address_registers
+    }
+
+    /// The registers that exist in this mode with these features.
+    #[inline]
+    pub(crate) const fn present(&self) -> RegSet<W> {
+        self.hardware.present()
+    }
+
+    /// Whether a register is scalable with these features.
+    #[inline]
+    pub(crate) const fn grows<K: Kind>(&self, reg: Reg<K>) -> bool {
+        self.hardware.grows(reg)
+    }
+
     #[inline]
     pub(crate) const fn data(&self) -> &'static ModeData<W> {
-        &self.machine.0.modes[self.mode.index()]
+        self.hardware.data()
     }
 
-    #[inline]
-    const fn item<K: Kind>(&self, reg: Reg<K>) -> usize {
-        self.machine.0.catalog.item(reg)
-    }
-
-    #[inline]
-    pub(crate) const fn has_features(&self, features: u64) -> bool {
-        features & !self.features == 0
-    }
-
-    const fn meets(&self, requires: Requires) -> bool {
-        requires.modes >> self.mode.index() & 1 != 0 && self.has_features(requires.features)
+    /// Its own bit, and those of the features that it implies.
+    const fn feature_bits(&self, feature: Feature) -> u64 {
+        self.machine().0.features[self.machine().feature_position(feature)]
     }
 }

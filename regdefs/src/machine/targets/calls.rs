@@ -1,7 +1,9 @@
-//! What a call destroys and keeps, where arguments go, and the allocation order.
+//! A target's convention: what a call destroys and keeps, what a function must save, and the allocation order.
 
-use super::rules::{List, Order, Rules};
-use crate::{Convention, Kind, Reg, RegSet, Target};
+use super::Target;
+use super::rules::{RegList, Rules};
+use crate::machine::tables::{ConventionData, PassingData, Places};
+use crate::{Convention, Kind, Reg, RegSet, Type};
 
 impl<const W: usize> Target<W> {
     /// The convention in force, whatever has been changed since it was chosen.
@@ -12,9 +14,9 @@ impl<const W: usize> Target<W> {
 
     /// Whether the machine has this convention in this mode.
     pub const fn supports(&self, convention: Convention) -> bool {
-        let all = self.machine.0.conventions;
-        self.machine.owns_convention(convention)
-            && all[convention.index()].modes >> self.mode.index() & 1 != 0
+        let all = self.machine().0.conventions;
+        self.machine().owns_convention(convention)
+            && all[convention.index()].modes >> self.mode().index() & 1 != 0
     }
 
     /// This target with a callee's convention. Features, reservations and globals stay; other
@@ -29,7 +31,7 @@ impl<const W: usize> Target<W> {
         if convention.index() == self.convention().index() {
             return *self;
         }
-        Self { rules: Rules::new(self.machine, self.mode, convention), ..*self }
+        Self { rules: Rules::new(self.machine(), self.mode(), convention), ..*self }
     }
 
     /// The registers that a call destroys, as listed, and the global ones. GCC's `call_used_regs`.
@@ -64,8 +66,58 @@ impl<const W: usize> Target<W> {
             }
             kept += self.bits(Reg::from_index(index));
         });
-        let kept = kept.saturating_sub(self.offset(reg));
-        if kept < self.bits(reg) { kept } else { self.bits(reg) }
+        self.hardware.share_of(reg, kept)
+    }
+
+    /// How many low bits of a register a function must save if it destroys it. 0 if it need not.
+    ///
+    /// That is as much of it as exists and a call keeps, or all of the [return address](Self::return_address).
+    /// Fixed registers count too, except for the stack pointer, the virtual pointers, and those that are
+    /// constant, global or [never saved](Self::never_saved).
+    pub const fn saved_bits<K: Kind>(&self, reg: Reg<K>) -> u32 {
+        let is_exempt = covers(self.stack_pointer(), reg)
+            || covers(self.arg_pointer(), reg)
+            || covers(self.virtual_frame_pointer(), reg)
+            || self.constant(reg).is_some()
+            || self.global.union(self.never_saved()).has(reg.index());
+        let (present, kept) = (self.present_bits(reg), self.kept_bits(reg));
+        if is_exempt {
+            0
+        } else if covers(self.return_address(), reg) || present < kept {
+            present
+        } else {
+            kept
+        }
+    }
+
+    /// Whether [`saved_bits`](Self::saved_bits) is only the least width of a save that grows with the register.
+    #[inline]
+    pub const fn is_save_scalable<K: Kind>(&self, reg: Reg<K>) -> bool {
+        !self.partly_kept().has(reg.index()) && self.grows(reg)
+    }
+
+    /// The registers that a function must save because it calls one of this convention.
+    ///
+    /// # Panics
+    /// Unless it [`supports`](Self::supports) the convention.
+    #[track_caller]
+    pub const fn saved_for_call(&self, convention: Convention) -> RegSet<W> {
+        let (callee, mut saved) = (self.under(convention), RegSet::EMPTY);
+        each!(index in 0..self.machine().register_count() => {
+            let reg = Reg::from_index(index);
+            let is_destroyed = callee.kept_bits(reg) < self.saved_bits(reg)
+                || (self.is_save_scalable(reg) && callee.partly_kept().has(index))
+                || covers(self.return_address(), reg);
+            if is_destroyed && self.saved_bits(reg) > 0 {
+                saved.insert(reg);
+            }
+        });
+        saved
+    }
+
+    /// The fixed registers that hold nothing to give back, such as a program counter.
+    pub const fn never_saved(&self) -> RegSet<W> {
+        self.data().never_saved
     }
 
     /// The argument registers, in order. [`arguments`](Self::arguments) matches values to them.
@@ -78,6 +130,12 @@ impl<const W: usize> Target<W> {
         self.rules.returns.as_slice()
     }
 
+    /// The type of an address.
+    #[inline]
+    pub const fn pointer_type(&self) -> Type {
+        self.machine().listed_type(self.passing_data().pointer)
+    }
+
     /// The alignment of the stack pointer at a call, in bytes.
     pub const fn stack_align(&self) -> u32 {
         self.rules.stack_align
@@ -88,16 +146,36 @@ impl<const W: usize> Target<W> {
         self.rules.home_bytes
     }
 
+    /// How many bytes below the stack pointer a function that makes no call may use.
+    pub const fn red_zone_bytes(&self) -> u32 {
+        self.convention_data().stack.red_zone_bytes
+    }
+
+    /// The size of the guard page, if a frame must touch each page that it passes.
+    pub const fn probe_bytes(&self) -> Option<u32> {
+        self.convention_data().stack.probe_bytes
+    }
+
+    /// How far above the stack pointer the prologue may put the frame pointer, if there is a limit.
+    pub const fn frame_pointer_within(&self) -> Option<u32> {
+        self.convention_data().stack.frame_pointer_within
+    }
+
+    /// Whether the convention's unwind tables need the prologue at the start of the function.
+    pub const fn prologue_first(&self) -> bool {
+        self.convention_data().stack.prologue_first
+    }
+
     /// Every register, fixed ones too, most preferred first. GCC's `reg_alloc_order`.
     #[inline]
     pub const fn alloc_order(&self) -> &[Reg] {
-        self.rules.order.regs.as_slice()
+        self.rules.order.regs()
     }
 
     /// Per register, its position in [`alloc_order`](Self::alloc_order). GCC's `inv_reg_alloc_order`.
     #[inline]
     pub const fn inv_alloc_order(&self) -> &[u16] {
-        self.rules.order.inverse.as_flattened().split_at(self.machine.register_count()).0
+        self.rules.order.inverse().split_at(self.machine().register_count()).0
     }
 
     /// Whether the order holds whatever a first use of a callee-saved register costs. GCC's
@@ -110,14 +188,14 @@ impl<const W: usize> Target<W> {
     /// Lets calls destroy a register. GCC's `-fcall-used-REG`, except that a fixed one stays fixed.
     #[must_use]
     pub const fn make_call_used<K: Kind>(self, reg: Reg<K>) -> Self {
-        self.machine.0.catalog.expect_own::<K>();
+        self.machine().0.catalog.expect_own::<K>();
         self.with_call_used(self.rules.call_used.with(reg))
     }
 
     /// Makes calls keep all of a register. GCC's `-fcall-saved-REG`, except that a fixed one stays fixed.
     #[must_use]
     pub const fn make_callee_saved<K: Kind>(mut self, reg: Reg<K>) -> Self {
-        self.machine.0.catalog.expect_own::<K>();
+        self.machine().0.catalog.expect_own::<K>();
         self.rules.call_used.remove(reg);
         self.rules.keep(RegSet::EMPTY.with(reg), 0);
         self
@@ -151,7 +229,7 @@ impl<const W: usize> Target<W> {
     /// register, and lets a value take the rest. Panics past `64 * W` of them.
     #[must_use]
     pub const fn with_args(mut self, regs: &[Reg]) -> Self {
-        self.rules.args = List::from_starts(regs);
+        self.rules.args = RegList::from_starts(regs);
         self.rules.own_args = Some(RegSet::of(regs));
         self
     }
@@ -159,7 +237,7 @@ impl<const W: usize> Target<W> {
     /// Replaces the result registers, as [`with_args`](Self::with_args) does the arguments.
     #[must_use]
     pub const fn with_returns(mut self, regs: &[Reg]) -> Self {
-        self.rules.returns = List::from_starts(regs);
+        self.rules.returns = RegList::from_starts(regs);
         self.rules.own_returns = Some(RegSet::of(regs));
         self
     }
@@ -176,11 +254,7 @@ impl<const W: usize> Target<W> {
     /// A repeated register counts at its first position.
     #[must_use]
     pub const fn with_order(mut self, first: &[Reg]) -> Self {
-        let mut order = Order { regs: List::EMPTY, inverse: [[0; 64]; W] };
-        let mut unplaced = self.machine.registers();
-        order.extend(first, &mut unplaced);
-        order.extend(self.alloc_order(), &mut unplaced);
-        self.rules.order = order;
+        self.rules.order = self.rules.order.led_by(first, self.machine().registers());
         self
     }
 
@@ -190,4 +264,30 @@ impl<const W: usize> Target<W> {
         self.rules.strict_order = strict;
         self
     }
+
+    /// Where arguments go: by the description, unless a list has replaced it.
+    #[inline]
+    pub(crate) fn argument_places(&self) -> Places<W> {
+        self.rules.own_args.map_or(self.passing_data().args, Places::List)
+    }
+
+    #[inline]
+    pub(crate) fn result_places(&self) -> Places<W> {
+        self.rules.own_returns.map_or(self.passing_data().returns, Places::List)
+    }
+
+    #[inline]
+    pub(crate) const fn passing_data(&self) -> &'static PassingData<W> {
+        &self.convention_data().passing
+    }
+
+    /// Only for the keys that code cannot change.
+    #[inline]
+    const fn convention_data(&self) -> &'static ConventionData<W> {
+        &self.data().conventions[self.convention().index()]
+    }
+}
+
+const fn covers<K: Kind>(pointer: Option<Reg>, reg: Reg<K>) -> bool {
+    matches!(pointer, Some(run) if run.index() <= reg.index() && reg.index() < run.index() + run.count())
 }
