@@ -16,7 +16,7 @@ use crate::{
     AbiOp, ArgPart, ArgPlace, ArgTotals, Argument, Class, ClientSlot, Inst, Operand, Passing, Target, Value,
 };
 
-pub(super) struct Lowering<'a, C: ?Sized, const W: usize> {
+pub(super) struct CallLowering<'a, C: ?Sized, const W: usize> {
     pub code: &'a mut C,
     target: &'a Target<W>,
     on_stack: fn(u32) -> ClientSlot,
@@ -25,7 +25,7 @@ pub(super) struct Lowering<'a, C: ?Sized, const W: usize> {
     unfinished: Vec<(Argument, Value, usize)>,
 }
 
-impl<'a, C: Calls + ?Sized, const W: usize> Lowering<'a, C, W> {
+impl<'a, C: Calls + ?Sized, const W: usize> CallLowering<'a, C, W> {
     #[inline]
     pub fn new(
         code: &'a mut C,

@@ -2,7 +2,7 @@
 
 mod lowering;
 
-use self::lowering::Lowering;
+use self::lowering::CallLowering;
 use crate::function::validate;
 use crate::{
     AbiOp, ArgTotals, Builder, ClientSlot, Error, FrameOptions, Inst, Operand, Passing, Signature, Site,
@@ -31,7 +31,7 @@ pub trait Calls {
     ) -> Result<Entry<'a, W>, Error> {
         check_types(arguments, signature.arguments(), "the values differ from the signature's arguments")?;
         let passing = checked_passing(target, signature)?;
-        let mut lowering = Lowering::new(self, target, ClientSlot::Incoming, arguments.len());
+        let mut lowering = CallLowering::new(self, target, ClientSlot::Incoming, arguments.len());
         let result_pointer = passing.result_pointer().map(|place| {
             let pointer = lowering.code.new_value(place.ty());
             (place, pointer)
@@ -68,7 +68,7 @@ pub trait Calls {
         check_types(results, signature.results(), "the values differ from the signature's results")?;
         let passing = checked_passing(callee, signature)?;
         let count = own.len() + arguments.len() + results.len();
-        let mut lowering = Lowering::new(self, callee, ClientSlot::Outgoing, count);
+        let mut lowering = CallLowering::new(self, callee, ClientSlot::Outgoing, count);
         lowering.operands.extend_from_slice(own);
 
         let memory =
@@ -122,7 +122,7 @@ pub trait Calls {
             return Err(malformed("a tail call's arguments cannot take the place of this function's"));
         }
         let mut lowering =
-            Lowering::new(self, passing.target(), ClientSlot::Incoming, own.len() + arguments.len());
+            CallLowering::new(self, passing.target(), ClientSlot::Incoming, own.len() + arguments.len());
         lowering.operands.extend_from_slice(own);
         lowering.pass_arguments(&passing, entry.result_pointer, arguments);
         Ok(lowering.finish(AbiOp::TailCall { popped_bytes: theirs.popped_bytes }))
@@ -136,7 +136,7 @@ pub trait Calls {
             passing.signature().results(),
             "the values differ from the signature's results",
         )?;
-        let mut lowering = Lowering::new(self, passing.target(), ClientSlot::Incoming, results.len());
+        let mut lowering = CallLowering::new(self, passing.target(), ClientSlot::Incoming, results.len());
         for (place, &value) in passing.results().zip(results) {
             match place.by_reference().zip(*result_pointer) {
                 Some((offset, address)) => {

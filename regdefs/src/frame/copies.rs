@@ -4,7 +4,7 @@ use crate::{Edit, Operand, Place, Reg, Target, Type, Value};
 
 /// One end of a copy, in registers.
 #[derive(Clone, Copy)]
-struct End {
+struct CopyEnd {
     start: Reg,
     span: usize,
     bits: u32,
@@ -25,8 +25,10 @@ pub fn as_edits<const W: usize>(
     let is_alike = is_whole && read.ty == written.ty;
     let edit = match (from, to) {
         (Place::Reg(from), Place::Reg(to)) => {
-            let ends =
-                [End::new(target, source, read.ty, from), End::new(target, destination, written.ty, to)];
+            let ends = [
+                CopyEnd::new(target, source, read.ty, from),
+                CopyEnd::new(target, destination, written.ty, to),
+            ];
             let ends = ends.map(|end| end.holding_low(target, ends[0].bits.min(ends[1].bits)));
             let Some(ty) = (if is_alike { Some(read.ty) } else { common_type(target, ends) }) else {
                 return false;
@@ -71,7 +73,7 @@ fn moves<const W: usize>(
     let part = |at: usize| {
         // Moving up starts at the top, so that each register is read before it is overwritten.
         let at = if to > from { span - 1 - at } else { at };
-        let ends = [from, to].map(|start| End::part(target, Reg::from_index(start.index() + at), 1));
+        let ends = [from, to].map(|start| CopyEnd::part(target, Reg::from_index(start.index() + at), 1));
         Some(Edit::Move { ty: common_type(target, ends)?, from: ends[0].start, to: ends[1].start })
     };
     let is_possible = (0..span).all(|at| part(at).is_some());
@@ -82,7 +84,7 @@ fn moves<const W: usize>(
 }
 
 /// The narrowest type whose move carries the bits that both ends have, and writes only the destination.
-fn common_type<const W: usize>(target: &Target<W>, ends: [End; 2]) -> Option<Type> {
+fn common_type<const W: usize>(target: &Target<W>, ends: [CopyEnd; 2]) -> Option<Type> {
     let [from, to] = ends;
     let is_scalable = |ty| target.slot_shape(ty).scalable;
     let must_grow = ends.iter().all(|end| end.ty.map_or(target.grows(end.start), is_scalable));
@@ -101,7 +103,7 @@ fn common_type<const W: usize>(target: &Target<W>, ends: [End; 2]) -> Option<Typ
     narrowest.filter(|_| ends.iter().all(|end| is_packed(end.start, end.span, end.bits)))
 }
 
-impl End {
+impl CopyEnd {
     fn new<const W: usize>(target: &Target<W>, operand: Operand, ty: Type, start: Reg) -> Self {
         match operand.part {
             Some(_) => Self::part(target, start, operand.part_span),

@@ -5,11 +5,11 @@
 use alloc::vec::Vec;
 
 use super::laid_out::{Frame, SlotPlace, Steps};
-use super::needs::Needs;
+use super::needs::FrameNeeds;
 use super::pointers::{Area, Pointers, set_of};
 use super::saves::{self, SaveArea, aligned};
-use super::slots::{Order, Stacked, Traffic};
-use super::steps::{self, Plan};
+use super::sequence::{self, StepInputs};
+use super::slots::{SlotOrder, Stacked, Traffic};
 use crate::ClientSlot;
 use crate::{Address, Allocation, Anchor, Block, Error, Offset, Reg, Site};
 
@@ -18,7 +18,7 @@ const ZERO: Offset = Offset::of(0);
 /// Also tells whether the frame wants an address register that it lacks, for a slot or for a step.
 pub fn lay_out<const W: usize>(
     pointers: &Pointers<'_, W>,
-    needs: &Needs<W>,
+    needs: &FrameNeeds<W>,
     allocation: &Allocation,
     traffic: &Traffic,
     entry: Block,
@@ -37,20 +37,20 @@ pub fn lay_out<const W: usize>(
     let (scratch, saved) = (layout.scratch(&frame), layout.saves.regs);
     let is_anchored_below = anchor == Anchor::Bottom || target.frame_pointer_within().is_some();
     frame.saves = layout.saves.list;
-    let plan = Plan { pointers, pushed, scratch, saved, is_anchored_below };
-    frame.steps = steps::list(&plan, &frame, &needs.transfers);
+    let inputs = StepInputs { pointers, pushed, scratch, saved, is_anchored_below };
+    frame.steps = sequence::list(&inputs, &frame, &needs.transfers);
     let is_stranded = !is_near && pointers.address.is_none();
     if is_stranded {
         let open = target.allocatable() - pointers.reserved();
         frame.borrowable.extend(target.address_registers().iter().filter(|&&reg| open.contains(reg)));
     }
-    let lacks_register = is_stranded || (scratch.is_none() && steps::want_scratch(target, &frame));
+    let lacks_register = is_stranded || (scratch.is_none() && sequence::want_scratch(target, &frame));
     Ok((frame, lacks_register))
 }
 
 struct Layout<'a, const W: usize> {
     pointers: &'a Pointers<'a, W>,
-    needs: &'a Needs<W>,
+    needs: &'a FrameNeeds<W>,
     allocation: &'a Allocation,
     traffic: &'a Traffic,
     saves: SaveArea<W>,
@@ -132,7 +132,7 @@ impl<const W: usize> Layout<'_, W> {
         Ok((frame, is_near))
     }
 
-    fn order(&self, by_density: bool) -> Order {
+    fn order(&self, by_density: bool) -> SlotOrder {
         let Pointers { target, options, realign, base, .. } = *self.pointers;
         // All slots move with the stack pointer, unless it or its copy would make a worse base for them.
         let has_floating_base = || match options.dynamic {
@@ -149,7 +149,7 @@ impl<const W: usize> Layout<'_, W> {
             && self.pointers.preferred_frame_pointer(Area::Slots).is_some();
         let locals_are_opaque =
             target.virtual_frame_pointer().is_some_and(|reg| self.needs.named.touches(reg));
-        Order { floating_above, from_top, by_density, locals_are_opaque }
+        SlotOrder { floating_above, from_top, by_density, locals_are_opaque }
     }
 
     /// The depth of the whole frame, given the height of what lies below the saves.

@@ -12,7 +12,8 @@
 //! ```
 //!
 //! The stack grows downwards. `run` reads the function's `needs`, reserves `pointers` and makes a `layout` of
-//! `slots` and `saves`, whose `steps` are the prologue and epilogue. `listing` then puts all the code in order.
+//! `slots` and `saves`, which `sequence` turns into the steps of a prologue and an epilogue. `listing` then puts
+//! all the code in order.
 
 mod copies;
 mod laid_out;
@@ -23,9 +24,9 @@ mod options;
 mod pointers;
 mod run;
 mod saves;
+mod sequence;
 mod slots;
 mod step;
-mod steps;
 
 pub use laid_out::{Frame, SlotAccess};
 pub use listing::{Code, Label, Listing};

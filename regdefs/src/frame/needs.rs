@@ -16,7 +16,7 @@ const NO_ROOM: &str = "the frame has no client slot of this number and size";
 const NO_HOME: &str = "a value's home is not among the frame's client slots, or is too small or outgoing";
 
 #[derive(Default)]
-pub struct Needs<const W: usize> {
+pub struct FrameNeeds<const W: usize> {
     /// A bit for each convention that is called, other than by a tail call.
     callees: u64,
     pub outgoing_bytes: i64,
@@ -32,7 +32,7 @@ pub struct Needs<const W: usize> {
     pub transfers: Vec<(Inst, Transfer)>,
 }
 
-impl<const W: usize> Needs<W> {
+impl<const W: usize> FrameNeeds<W> {
     /// Takes every register that holds a value to be named and destroyed.
     pub fn estimate(
         target: &Target<W>,

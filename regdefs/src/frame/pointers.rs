@@ -2,7 +2,7 @@
 //!
 //! Reserving one may cause more spills, but is never undone, so the decision cannot oscillate.
 
-use super::needs::Needs;
+use super::needs::FrameNeeds;
 use super::options::{FrameOptions, FramePointer};
 use crate::ClientSlot;
 use crate::{Error, Reg, RegSet, Site, SlotShape, Target};
@@ -56,7 +56,7 @@ impl<'a, const W: usize> Pointers<'a, W> {
     }
 
     /// Adds the frame pointer, and the base pointer of a dynamic frame, if they are now needed.
-    pub fn choose(&mut self, needs: &Needs<W>, spills: &[SlotShape]) -> Result<(), Error> {
+    pub fn choose(&mut self, needs: &FrameNeeds<W>, spills: &[SlotShape]) -> Result<(), Error> {
         let (target, options) = (self.target, self.options);
         let is_named = |area| self.virtual_pointer(area).is_some_and(|reg| needs.named.touches(reg));
         let mut has_arguments = is_named(Area::Arguments);
@@ -120,7 +120,7 @@ impl<'a, const W: usize> Pointers<'a, W> {
     }
 
     /// The registers that could serve as the address register, most preferred first.
-    pub fn spare(&self, needs: &Needs<W>) -> impl Iterator<Item = Reg> + Clone + use<'a, W> {
+    pub fn spare(&self, needs: &FrameNeeds<W>) -> impl Iterator<Item = Reg> + Clone + use<'a, W> {
         let (target, options) = (self.target, self.options);
         let (listed, open) = match options.address_register {
             Some(_) => (options.address_register.as_slice(), target.present() - target.global()),

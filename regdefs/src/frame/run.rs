@@ -2,11 +2,10 @@
 
 use super::laid_out::Frame;
 use super::layout;
-use super::needs::Needs;
+use super::needs::FrameNeeds;
 use super::options::FrameOptions;
 use super::pointers::{Area, Pointers};
 use super::slots::Traffic;
-
 use crate::ClientSlot;
 use crate::allocator::Options;
 use crate::{Address, Allocation, Allocator, Error, Function, Offset, Reg, RegSet, Target};
@@ -27,10 +26,10 @@ impl Allocator {
         let mut pointers = Pointers::new(target, options)?;
         if options.dynamic || options.frame_pointer != Default::default() || !options.client_slots.is_empty()
         {
-            pointers.choose(&Needs::default(), &[])?;
+            pointers.choose(&FrameNeeds::default(), &[])?;
         }
-        self.run_reserving(&pointers, function, RegSet::EMPTY)?;
-        let mut needs = Needs::estimate(target, function, options, self)?;
+        run_reserving(self, &pointers, function, RegSet::EMPTY)?;
+        let mut needs = FrameNeeds::estimate(target, function, options, self)?;
 
         let (mut sought_base, mut sought_address) = (false, false);
         loop {
@@ -39,11 +38,11 @@ impl Allocator {
             if needs.is_estimate
                 && (pointers.realign.is_some() || !needs.destroyed.is_disjoint(pointers.kept()))
             {
-                needs = Needs::read(target, function, options)?;
+                needs = FrameNeeds::read(target, function, options)?;
             }
             needs.check_kept(target, function, options, pointers.kept())?;
-            if self.uses_any(pointers.reserved() - before) {
-                self.run_reserving(&pointers, function, RegSet::EMPTY)?;
+            if uses_any(self, pointers.reserved() - before) {
+                run_reserving(self, &pointers, function, RegSet::EMPTY)?;
                 continue;
             }
             // What moves with a realigned stack pointer needs a copy of it, if that is no base itself.
@@ -52,7 +51,7 @@ impl Allocator {
                 let is_base = |&base: &Reg| target.is_near(Address { base, offset: Offset::default() });
                 let open = target.allocatable() - pointers.reserved() - needs.destroyed;
                 let spare = pointers.spare(&needs).filter(is_base).chain(options.base_pointer);
-                pointers.base = self.take(&pointers, function, spare.filter(|&reg| open.contains(reg)))?;
+                pointers.base = take(self, &pointers, function, spare.filter(|&reg| open.contains(reg)))?;
                 sought_base = true;
                 continue;
             }
@@ -64,73 +63,74 @@ impl Allocator {
                 return Ok((self.allocation(), frame));
             }
             if needs.is_estimate {
-                needs = Needs::read(target, function, options)?;
+                needs = FrameNeeds::read(target, function, options)?;
                 continue;
             }
-            pointers.address = self.take(&pointers, function, pointers.spare(&needs))?;
+            pointers.address = take(self, &pointers, function, pointers.spare(&needs))?;
             sought_address = true;
         }
     }
+}
 
-    /// Frees one of `spare` of all values: one that has none, else the first that the function can do without.
-    fn take<const W: usize>(
-        &mut self,
-        pointers: &Pointers<'_, W>,
-        function: &impl Function,
-        spare: impl Iterator<Item = Reg> + Clone,
-    ) -> Result<Option<Reg>, Error> {
-        let alone = |reg| RegSet::<W>::EMPTY.with(reg);
-        if let Some(unused) = spare.clone().find(|&reg| !self.uses_any(alone(reg))) {
-            return Ok(Some(unused));
-        }
-        if spare.clone().next().is_none() {
-            return Ok(None);
-        }
-        for reg in spare {
-            if self.run_reserving(pointers, function, alone(reg)).is_ok() {
-                return Ok(Some(reg));
-            }
-        }
-        self.run_reserving(pointers, function, RegSet::EMPTY).map(|()| None)
+/// Frees one of `spare` of all values: one that has none, else the first that the function can do without.
+fn take<const W: usize>(
+    allocator: &mut Allocator,
+    pointers: &Pointers<'_, W>,
+    function: &impl Function,
+    spare: impl Iterator<Item = Reg> + Clone,
+) -> Result<Option<Reg>, Error> {
+    let alone = |reg| RegSet::<W>::EMPTY.with(reg);
+    if let Some(unused) = spare.clone().find(|&reg| !uses_any(allocator, alone(reg))) {
+        return Ok(Some(unused));
     }
-
-    fn uses_any<const W: usize>(&self, regs: RegSet<W>) -> bool {
-        !regs.is_empty() && self.allocation().used().iter().any(|&reg| regs.contains(reg))
+    if spare.clone().next().is_none() {
+        return Ok(None);
     }
-
-    fn run_reserving<const W: usize>(
-        &mut self,
-        pointers: &Pointers<'_, W>,
-        function: &impl Function,
-        more: RegSet<W>,
-    ) -> Result<(), Error> {
-        let Pointers { target, options, .. } = *pointers;
-        let reserved = (pointers.reserved() | more) & target.allocatable();
-        // A target is large, so copy none for the usual frame.
-        if reserved.is_empty() {
-            self.run_for_frame(target, function, options)
-        } else {
-            self.run_for_frame(&target.reserve_all(reserved), function, options)
+    for reg in spare {
+        if run_reserving(allocator, pointers, function, alone(reg)).is_ok() {
+            return Ok(Some(reg));
         }
     }
+    run_reserving(allocator, pointers, function, RegSet::EMPTY).map(|()| None)
+}
 
-    fn run_for_frame<const W: usize>(
-        &mut self,
-        target: &Target<W>,
-        function: &impl Function,
-        options: &FrameOptions<'_>,
-    ) -> Result<(), Error> {
-        let is_incoming = &|slot| {
-            matches!(
-                options.client_slots.get(slot as usize),
-                Some(ClientSlot::Incoming(_) | ClientSlot::External { .. })
-            )
-        };
-        self.run_with(
+fn uses_any<const W: usize>(allocator: &Allocator, regs: RegSet<W>) -> bool {
+    !regs.is_empty() && allocator.allocation().used().iter().any(|&reg| regs.contains(reg))
+}
+
+fn run_reserving<const W: usize>(
+    allocator: &mut Allocator,
+    pointers: &Pointers<'_, W>,
+    function: &impl Function,
+    more: RegSet<W>,
+) -> Result<(), Error> {
+    let Pointers { target, options, .. } = *pointers;
+    let reserved = (pointers.reserved() | more) & target.allocatable();
+    // A target is large, so copy none for the usual frame.
+    if reserved.is_empty() {
+        run_for_frame(allocator, target, function, options)
+    } else {
+        run_for_frame(allocator, &target.reserve_all(reserved), function, options)
+    }
+}
+
+fn run_for_frame<const W: usize>(
+    allocator: &mut Allocator,
+    target: &Target<W>,
+    function: &impl Function,
+    options: &FrameOptions<'_>,
+) -> Result<(), Error> {
+    let is_incoming = &|slot| {
+        matches!(
+            options.client_slots.get(slot as usize),
+            Some(ClientSlot::Incoming(_) | ClientSlot::External { .. })
+        )
+    };
+    allocator
+        .run_with(
             target,
             function,
             &Options { shrink_wraps: !options.dynamic, is_incoming, ..Options::default() },
         )
         .map(drop)
-    }
 }

@@ -23,7 +23,7 @@ pub struct Traffic {
 
 /// How to order the slots.
 #[derive(Clone, Copy)]
-pub struct Order {
+pub struct SlotOrder {
     /// Slots aligned to more than this move with the realigned stack pointer, and so lie lowest.
     pub floating_above: u32,
     /// Whether the others are addressed from above.
@@ -129,7 +129,7 @@ impl Traffic {
         &self,
         allocation: &Allocation,
         options: &FrameOptions<'_>,
-        order: Order,
+        order: SlotOrder,
         bottom: Offset,
     ) -> (Vec<Stacked>, Offset) {
         let unplaced = |(number, shape)| Stacked { number, height: bottom, shape };

@@ -5,7 +5,7 @@
 
 use alloc::{vec, vec::Vec};
 
-use super::graph::Graph;
+use super::graph::DependenceGraph;
 use crate::function::{all_args, blocks, clobbers};
 use crate::{Block, Constraint, Error, Function, HomeAccess, Inst, Operand, Reg, RegSet, Site, Target};
 
@@ -30,7 +30,7 @@ pub struct Dependences<'a, const W: usize, F> {
     tracked: RegSet<W>,
     /// By type.
     weights: Vec<i64>,
-    graph: Graph,
+    graph: DependenceGraph,
 }
 
 impl<'a, const W: usize, F: Function> Dependences<'a, W, F> {
@@ -73,7 +73,7 @@ impl<'a, const W: usize, F: Function> Dependences<'a, W, F> {
         let weights = target.machine().types().map(weight).collect();
         let changes = |&reg: &Reg| target.exists(reg) && target.constant(reg).is_none();
         let tracked = target.fixed().iter().filter(changes).collect();
-        let graph = Graph::new(escapes.len() + 64 * W + HOMED_VALUES + 1);
+        let graph = DependenceGraph::new(escapes.len() + 64 * W + HOMED_VALUES + 1);
         Ok(Self { target, function, given, escapes, tracked, weights, graph })
     }
 

@@ -11,7 +11,7 @@ const NONE: u32 = u32::MAX;
 
 /// A node for each instruction of a block, in order. Nodes read and write numbered *resources*.
 #[derive(Default)]
-pub struct Graph {
+pub struct DependenceGraph {
     nodes: Vec<Node>,
     versions: Vec<Version>,
     /// By resource, its latest version.
@@ -46,7 +46,7 @@ struct Read {
     previous: u32,
 }
 
-impl Graph {
+impl DependenceGraph {
     pub fn new(resources: usize) -> Self {
         Self { latest: vec![NONE; resources], ..Self::default() }
     }
@@ -146,4 +146,32 @@ impl Graph {
 fn readers(reads: &[Read], version: &Version) -> impl Iterator<Item = u32> {
     let last = reads.get(version.last_read as usize);
     core::iter::successors(last, |read| reads.get(read.previous as usize)).map(|read| read.node)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The order of nodes that each read and write these resources. The last follows all others.
+    fn order(nodes: &[(&[usize], &[usize])]) -> Vec<u32> {
+        let mut graph = DependenceGraph::new(4);
+        for (at, (reads, writes)) in (0..).zip(nodes) {
+            reads.iter().for_each(|&resource| graph.read(resource, 1));
+            writes.iter().for_each(|&resource| graph.write(resource, 1));
+            graph.add_node(0..if at + 1 == nodes.len() as u32 { at } else { 0 });
+        }
+        graph.take_order(|_| false)
+    }
+
+    #[test]
+    fn a_value_is_used_before_the_next_is_made() {
+        assert_eq!(order(&[(&[], &[0]), (&[], &[1]), (&[0], &[]), (&[1], &[]), (&[], &[])]), [0, 2, 1, 3, 4]);
+    }
+
+    #[test]
+    fn a_write_waits_for_the_reads_of_what_it_replaces() {
+        let nodes: [(&[usize], &[usize]); 5] =
+            [(&[], &[0]), (&[0], &[1]), (&[], &[0]), (&[0], &[]), (&[1], &[])];
+        assert_eq!(order(&nodes), [0, 1, 2, 3, 4]);
+    }
 }

@@ -9,7 +9,7 @@ mod writer;
 use alloc::vec::Vec;
 use core::{fmt, iter, slice};
 
-use self::writer::Writer;
+use self::writer::ListingWriter;
 use super::laid_out::{Frame, SlotAccess};
 use super::step::{FrameStep, Unwind};
 use crate::{Allocation, Block, Edit, Error, Function, Inst, Reg, Site, Target, Type, Value};
@@ -112,7 +112,7 @@ impl Frame {
         let save_block = self.save_block(allocation);
         listing.find_unframed(save_block);
 
-        let mut writer = Writer::new(listing, target, save_block);
+        let mut writer = ListingWriter::new(listing, target, save_block);
         let mut order = order.peekable();
         while let Some(block) = order.next() {
             writer.block(block, order.peek().copied())?;

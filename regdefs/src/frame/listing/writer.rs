@@ -5,7 +5,7 @@ use crate::frame::copies;
 use crate::frame::step::{FrameAction, FrameStep, Unwind};
 use crate::{Block, Edit, Error, Function, Inst, LiveRegisters, Place, Site, Target, Transfer};
 
-pub struct Writer<'a, 't, F, const W: usize> {
+pub struct ListingWriter<'a, 't, F, const W: usize> {
     listing: Listing<'a, F>,
     target: &'t Target<W>,
     save_block: Block,
@@ -17,7 +17,7 @@ pub struct Writer<'a, 't, F, const W: usize> {
     live: Option<LiveRegisters<W>>,
 }
 
-impl<'a, 't, F: Function, const W: usize> Writer<'a, 't, F, W> {
+impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
     /// Needs: a listing that has read the graph, and has no code yet.
     pub fn new(listing: Listing<'a, F>, target: &'t Target<W>, save_block: Block) -> Self {
         Self { listing, target, save_block, framed: false, has_popped: false, live: None }
@@ -265,7 +265,8 @@ impl<'a, 't, F: Function, const W: usize> Writer<'a, 't, F, W> {
         let changes = framed != self.framed && !frame.prologue().is_empty();
         if changes || self.has_popped {
             let mut frame_rule = frame.unwind_on_entry();
-            for rule in frame.prologue().iter().filter(|_| changes).flat_map(FrameStep::unwind) {
+            let steps = if changes { frame.prologue() } else { &[] };
+            for &rule in steps.iter().flat_map(|step| &step.effects).flatten() {
                 match rule {
                     Unwind::Cfa { .. } if framed => frame_rule = Some(rule),
                     Unwind::Saved { .. } if framed => self.push(Code::Unwind(rule)),

@@ -27,7 +27,7 @@ const ZERO: Offset = Offset::of(0);
 type Saves = [(Save, Offset)];
 
 /// What the steps need to know beside the frame.
-pub struct Plan<'a, const W: usize> {
+pub struct StepInputs<'a, const W: usize> {
     pub pointers: &'a Pointers<'a, W>,
     /// The size of the return address that a call pushes.
     pub pushed: Offset,
@@ -36,35 +36,41 @@ pub struct Plan<'a, const W: usize> {
     pub is_anchored_below: bool,
 }
 
-pub fn list<const W: usize>(plan: &Plan<'_, W>, frame: &Frame, transfers: &[(Inst, Transfer)]) -> Steps {
-    let Pointers { target, options, stack, .. } = *plan.pointers;
-    let mut writer = Writer {
-        plan,
+pub fn list<const W: usize>(
+    inputs: &StepInputs<'_, W>,
+    frame: &Frame,
+    transfers: &[(Inst, Transfer)],
+) -> Steps {
+    let Pointers { target, options, stack, .. } = *inputs.pointers;
+    let mut sequencer = Sequencer {
+        inputs,
         target,
         frame,
         steps: Vec::new(),
         sp_number: dwarf(target, stack),
         lowered: ZERO,
-        unsaved: plan.saved,
+        unsaved: inputs.saved,
         has_frame_pointer: false,
     };
-    let mut steps = Steps { on_entry: writer.stack_rule(ZERO), ..Steps::default() };
+    let mut steps = Steps { on_entry: sequencer.stack_rule(ZERO), ..Steps::default() };
     if frame.size != ZERO {
-        writer.steps.reserve_exact(2 * frame.saves.len() + 6);
-        writer.prologue();
-        steps.prologue_len = writer.steps.len();
-        writer.epilogue();
+        sequencer.steps.reserve_exact(2 * frame.saves.len() + 6);
+        sequencer.prologue();
+        steps.prologue_len = sequencer.steps.len();
+        sequencer.epilogue();
     }
-    steps.before_return = writer.pop_arguments(options.popped_bytes);
+    steps.before_return = sequencer.pop_arguments(options.popped_bytes);
     steps.transfers.extend(transfers.iter().map(|&(inst, transfer)| {
         let step = match transfer {
-            Transfer::Call { popped_bytes } => writer.after_popping_call(popped_bytes),
-            Transfer::TailCall { popped_bytes } => writer.pop_arguments(options.popped_bytes - popped_bytes),
+            Transfer::Call { popped_bytes } => sequencer.after_popping_call(popped_bytes),
+            Transfer::TailCall { popped_bytes } => {
+                sequencer.pop_arguments(options.popped_bytes - popped_bytes)
+            }
             Transfer::Trap => None,
         };
         (inst, transfer, step)
     }));
-    steps.both = writer.steps;
+    steps.both = sequencer.steps;
     steps
 }
 
@@ -85,8 +91,8 @@ pub fn want_scratch<const W: usize>(target: &Target<W>, frame: &Frame) -> bool {
     })
 }
 
-struct Writer<'a, const W: usize> {
-    plan: &'a Plan<'a, W>,
+struct Sequencer<'a, const W: usize> {
+    inputs: &'a StepInputs<'a, W>,
     target: &'a Target<W>,
     frame: &'a Frame,
     steps: Vec<FrameStep>,
@@ -99,7 +105,7 @@ struct Writer<'a, const W: usize> {
     has_frame_pointer: bool,
 }
 
-impl<'a, const W: usize> Writer<'a, W> {
+impl<'a, const W: usize> Sequencer<'a, W> {
     fn prologue(&mut self) {
         let (target, frame) = (self.target, self.frame);
         let stored = self.push_saves();
@@ -112,8 +118,8 @@ impl<'a, const W: usize> Writer<'a, W> {
         if !saves_last {
             for group in [fixed, scalable] {
                 let Some(&(_, lowest)) = group.last() else { continue };
-                let depth = self.plan.pushed + Offset::of(target.stack_bias().into()) - lowest;
-                let lowered = aligned(depth, target.stack_align()) - self.plan.pushed;
+                let depth = self.inputs.pushed + Offset::of(target.stack_bias().into()) - lowest;
+                let lowered = aligned(depth, target.stack_align()) - self.inputs.pushed;
                 self.move_to(Offset { bytes: lowered.bytes.min(frame.size.bytes), ..lowered });
                 self.store_saves(group);
             }
@@ -155,7 +161,7 @@ impl<'a, const W: usize> Writer<'a, W> {
         if saves.is_empty() {
             return;
         }
-        let scratch = set_of(self.plan.scratch) & self.unsaved;
+        let scratch = set_of(self.inputs.scratch) & self.unsaved;
         for wanted in [scratch, self.unsaved - scratch].into_iter().filter(|regs| !regs.is_empty()) {
             let mut rest = saves;
             while let Some((save, at, after)) = self.next_save(rest) {
@@ -189,17 +195,17 @@ impl<'a, const W: usize> Writer<'a, W> {
 
     fn set_frame_pointer_if_due(&mut self) {
         let Some((fp, at)) = self.frame.frame_pointer.filter(|_| !self.has_frame_pointer) else { return };
-        if !self.unsaved.touches(fp) && (!self.plan.is_anchored_below || self.lowered == self.frame.size) {
+        if !self.unsaved.touches(fp) && (!self.inputs.is_anchored_below || self.lowered == self.frame.size) {
             self.has_frame_pointer = true;
             let rule = dwarf(self.target, fp)
-                .map(|register| Unwind::Cfa { register, offset: self.plan.pushed - at });
+                .map(|register| Unwind::Cfa { register, offset: self.inputs.pushed - at });
             self.add(FrameAction::SetFramePointer(fp, self.at_stack_pointer(at)), [rule, None]);
         }
     }
 
     /// The probe that must come before the stack pointer goes the rest of the way down, if any.
     fn probe(&self) -> Option<FrameAction> {
-        let interval = self.plan.pointers.options.probe_bytes.or(self.target.probe_bytes())?;
+        let interval = self.inputs.pointers.options.probe_bytes.or(self.target.probe_bytes())?;
         let slack = self.frame.realign.map_or(0, |align| align - self.target.stack_align());
         let depth = self.frame.size - self.lowered + Offset::of(slack.into());
         (depth.scalable != 0 || depth.bytes >= interval.into())
@@ -208,7 +214,7 @@ impl<'a, const W: usize> Writer<'a, W> {
 
     /// Undoes the prologue's saves in reverse, each with the stack pointer where it was then.
     fn epilogue(&mut self) {
-        let is_adrift = self.plan.pointers.options.dynamic || self.frame.realign.is_some();
+        let is_adrift = self.inputs.pointers.options.dynamic || self.frame.realign.is_some();
         let mut reset_from = self.frame.frame_pointer.filter(|_| is_adrift);
         let mut wanted = self.lowered;
         for at in (0..self.steps.len()).rev() {
@@ -251,7 +257,7 @@ impl<'a, const W: usize> Writer<'a, W> {
     /// Needs: there is no frame.
     fn pop_arguments(&self, bytes: u32) -> Option<FrameStep> {
         // A pushed return address moves too, and no rule here can name it.
-        let rule = || self.stack_rule(ZERO - Offset::of(bytes.into())).filter(|_| self.plan.pushed == ZERO);
+        let rule = || self.stack_rule(ZERO - Offset::of(bytes.into())).filter(|_| self.inputs.pushed == ZERO);
         (bytes > 0).then(|| self.step(FrameAction::PopArguments(bytes), [rule(), None]))
     }
 
@@ -280,12 +286,12 @@ impl<'a, const W: usize> Writer<'a, W> {
 
     #[inline]
     fn step(&self, action: FrameAction, effects: [Option<Unwind>; 2]) -> FrameStep {
-        FrameStep { action, scratch: self.plan.scratch.filter(|&reg| !self.unsaved.touches(reg)), effects }
+        FrameStep { action, scratch: self.inputs.scratch.filter(|&reg| !self.unsaved.touches(reg)), effects }
     }
 
     /// The address of what lies at an offset from the stack pointer on entry.
     fn at_stack_pointer(&self, offset: Offset) -> Address {
-        Address { base: self.plan.pointers.stack, offset: offset + self.lowered }
+        Address { base: self.inputs.pointers.stack, offset: offset + self.lowered }
     }
 
     /// The effect of having moved the stack pointer.
@@ -294,11 +300,11 @@ impl<'a, const W: usize> Writer<'a, W> {
     }
 
     fn stack_rule(&self, lowered: Offset) -> Option<Unwind> {
-        Some(Unwind::Cfa { register: self.sp_number?, offset: lowered + self.plan.pushed })
+        Some(Unwind::Cfa { register: self.sp_number?, offset: lowered + self.inputs.pushed })
     }
 
     fn saved_rule(&self, save: Save, at: Offset) -> Option<Unwind> {
-        Some(Unwind::Saved { register: dwarf(self.target, save.reg)?, offset: at - self.plan.pushed })
+        Some(Unwind::Saved { register: dwarf(self.target, save.reg)?, offset: at - self.inputs.pushed })
     }
 }
 
