@@ -55,6 +55,8 @@ mod calls;
 #[cfg(feature = "alloc")]
 mod check;
 #[cfg(feature = "alloc")]
+mod entities;
+#[cfg(feature = "alloc")]
 mod error;
 #[cfg(feature = "alloc")]
 mod explain;
@@ -77,11 +79,12 @@ pub use {
     allocator::{Allocator, Candidate, Decision, Reason, Strategy, Usage, Verdict, Wish, Work},
     calls::{Calls, Entry},
     check::{CheckError, Locations, Stay, check},
+    entities::{Block, Inst, Value},
     error::{Error, Site},
     frame::{Code, Frame, FrameAction, FrameOptions, FramePointer, FrameStep},
     frame::{Label, Listing, SlotAccess, Unwind},
-    function::{AbiOp, Access, Block, Builder, ClientSlot, Constraint, Function, Inst, InstBuilder},
-    function::{HomeAccess, Operand, Safepoint, Transfer, Value},
+    function::{AbiOp, Access, Builder, ClientSlot, Constraint, Function, InstBuilder},
+    function::{HomeAccess, Operand, Safepoint, Transfer},
     live_registers::LiveRegisters,
     picture::picture,
     schedule::Scheduled,

@@ -8,15 +8,13 @@ mod operand;
 mod stack;
 pub(crate) mod validate;
 
-use core::fmt;
-
 pub use abi_op::AbiOp;
 pub use builder::{Builder, InstBuilder};
 pub use effects::{HomeAccess, Safepoint};
 pub use operand::{Access, Constraint, Operand};
 pub use stack::{ClientSlot, Transfer};
 
-use crate::{Class, Convention, Type};
+use crate::{Block, Class, Convention, Inst, Value};
 
 /// A function to allocate. Implement it over your own IR, or use a [`Builder`].
 ///
@@ -180,46 +178,4 @@ pub(crate) fn implies_entry(function: &impl Function, inst: Inst) -> bool {
 pub(crate) fn clobbers<const W: usize>(function: &impl Function, inst: Inst) -> crate::RegSet<W> {
     let words = function.clobbers(inst);
     crate::RegSet::from_words(core::array::from_fn(|word| words.as_ref().get(word).copied().unwrap_or(0)))
-}
-
-/// A basic block, by number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Block(pub u32);
-
-/// An instruction, by number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Inst(pub u32);
-
-/// A virtual register.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Value {
-    /// Its number.
-    pub index: u32,
-    /// Its type, the same at every mention.
-    pub ty: Type,
-}
-
-impl Value {
-    /// The value with this number and type.
-    pub const fn new(index: u32, ty: Type) -> Self {
-        Self { index, ty }
-    }
-}
-
-impl fmt::Display for Block {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "block{}", self.0)
-    }
-}
-
-impl fmt::Display for Inst {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "inst{}", self.0)
-    }
-}
-
-impl fmt::Display for Value {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "%{}", self.index)
-    }
 }
