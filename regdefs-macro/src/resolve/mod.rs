@@ -29,7 +29,7 @@ mod values;
 
 use self::modes::Modes;
 use self::restrictions::Restrictions;
-use self::scope::Declared;
+use self::scope::ScopeParts;
 use crate::diagnostics::{Mistakes, Origin, Span};
 use crate::limits;
 use crate::model::Model;
@@ -72,7 +72,7 @@ fn resolve(text: &str, mistakes: &Mistakes) -> Option<Model> {
     }
 
     let (modes, features) = modes.finish();
-    let Declared { kinds, items, register_count, aliases, classes } = scope.finish();
+    let ScopeParts { kinds, items, register_count, aliases, classes } = scope.finish();
     Some(Model {
         doc: root.doc.prose(),
         modes,

@@ -42,7 +42,7 @@ pub fn list<const W: usize>(
     transfers: &[(Inst, Transfer)],
 ) -> Steps {
     let Pointers { target, options, stack, .. } = *inputs.pointers;
-    let mut sequencer = Sequencer {
+    let mut writer = StepWriter {
         inputs,
         target,
         frame,
@@ -52,25 +52,23 @@ pub fn list<const W: usize>(
         unsaved: inputs.saved,
         has_frame_pointer: false,
     };
-    let mut steps = Steps { on_entry: sequencer.stack_rule(ZERO), ..Steps::default() };
+    let mut steps = Steps { on_entry: writer.stack_rule(ZERO), ..Steps::default() };
     if frame.size != ZERO {
-        sequencer.steps.reserve_exact(2 * frame.saves.len() + 6);
-        sequencer.prologue();
-        steps.prologue_len = sequencer.steps.len();
-        sequencer.epilogue();
+        writer.steps.reserve_exact(2 * frame.saves.len() + 6);
+        writer.prologue();
+        steps.prologue_len = writer.steps.len();
+        writer.epilogue();
     }
-    steps.before_return = sequencer.pop_arguments(options.popped_bytes);
+    steps.before_return = writer.pop_arguments(options.popped_bytes);
     steps.transfers.extend(transfers.iter().map(|&(inst, transfer)| {
         let step = match transfer {
-            Transfer::Call { popped_bytes } => sequencer.after_popping_call(popped_bytes),
-            Transfer::TailCall { popped_bytes } => {
-                sequencer.pop_arguments(options.popped_bytes - popped_bytes)
-            }
+            Transfer::Call { popped_bytes } => writer.after_popping_call(popped_bytes),
+            Transfer::TailCall { popped_bytes } => writer.pop_arguments(options.popped_bytes - popped_bytes),
             Transfer::Trap => None,
         };
         (inst, transfer, step)
     }));
-    steps.both = sequencer.steps;
+    steps.both = writer.steps;
     steps
 }
 
@@ -91,7 +89,7 @@ pub fn want_scratch<const W: usize>(target: &Target<W>, frame: &Frame) -> bool {
     })
 }
 
-struct Sequencer<'a, const W: usize> {
+struct StepWriter<'a, const W: usize> {
     inputs: &'a StepInputs<'a, W>,
     target: &'a Target<W>,
     frame: &'a Frame,
@@ -105,7 +103,7 @@ struct Sequencer<'a, const W: usize> {
     has_frame_pointer: bool,
 }
 
-impl<'a, const W: usize> Sequencer<'a, W> {
+impl<'a, const W: usize> StepWriter<'a, W> {
     fn prologue(&mut self) {
         let (target, frame) = (self.target, self.frame);
         let stored = self.push_saves();

@@ -11,7 +11,7 @@ use crate::set::Set;
 /// A class and its list. The two that are added have none, and are defined at once.
 pub type ClassList<'a> = (Text<'a>, Option<&'a Field<Names>>);
 
-struct Declaration<'a> {
+struct WrittenClass<'a> {
     name: Text<'a>,
     doc: String,
     list: Option<&'a Field<Names>>,
@@ -32,19 +32,19 @@ pub fn declare<'a>(
             TableOr::Table(class) => (&*class.regs, class.doc.prose()),
             TableOr::Other(list) => (list, String::new()),
         };
-        classes.push(Declaration { name, doc, list: Some(list), members: None });
+        classes.push(WrittenClass { name, doc, list: Some(list), members: None });
     }
 
     let added = |text, doc: &str, members| {
         let is_declared = classes.iter().any(|class| class.name.text == text);
         let name = Text { text, span: Span::default() };
-        (!is_declared).then(|| Declaration { name, doc: doc.into(), list: None, members })
+        (!is_declared).then(|| WrittenClass { name, doc: doc.into(), list: None, members })
     };
     let are_all_known = !(0..items.register_count()).any(|reg| items.is_broken(reg));
     let none = added("NO_REGS", "No register.", Some(Set::default()));
     let all = added("ALL_REGS", "Every register.", are_all_known.then(|| items.all_registers()));
 
-    let declare = |(at, Declaration { name, doc, list, members })| {
+    let declare = |(at, WrittenClass { name, doc, list, members })| {
         symbols.declare(name.text, name.span, Symbol::Class(at));
         (NamedSet { label: idents.label(name.text, name.span, doc, mistakes), members }, (name, list))
     };

@@ -39,7 +39,7 @@ pub struct NamedSet {
 }
 
 /// The scope's part of the model.
-pub struct Declared {
+pub struct ScopeParts {
     pub kinds: Vec<Label>,
     pub items: Vec<Item>,
     pub register_count: usize,
@@ -149,12 +149,12 @@ impl<'m> Scope<'m> {
     }
 
     /// It is whole only if there was no mistake.
-    pub fn finish(self) -> Declared {
+    pub fn finish(self) -> ScopeParts {
         let register_count = self.items.register_count();
         let (kinds, items) = self.items.finish();
         let class = |NamedSet { label, members }| Class { label, members: members.unwrap_or_default() };
         let classes = self.classes.into_iter().map(class).collect();
-        Declared {
+        ScopeParts {
             kinds,
             items,
             register_count,
