@@ -65,6 +65,8 @@ mod frame;
 #[cfg(feature = "alloc")]
 mod function;
 #[cfg(feature = "alloc")]
+mod growth;
+#[cfg(feature = "alloc")]
 mod live_registers;
 #[cfg(feature = "alloc")]
 mod picture;

@@ -149,11 +149,10 @@ fn numbers_that_are_only_claimed_cost_nothing() {
 }
 
 #[test]
-fn a_picture_too_large_to_look_at_is_refused() {
-    let mut f = Builder::new();
-    (0..200_000).for_each(|_| _ = f.inst("nop", []));
-    f.ret([]);
-    let allocation = Allocator::default().run(&TARGET, &f).unwrap().clone();
-    let error = picture(&TARGET, &f, &allocation).unwrap_err().to_string();
-    assert!(error.contains("at most 200000 instructions"), "{error}");
+fn a_picture_does_not_multiply_blocks_by_live_values() {
+    // Twenty values are live through every block, and each block has two instructions.
+    let function = shapes::nested_loops(2000);
+    let allocation = Allocator::default().run(&TARGET, &function).unwrap().clone();
+    let bytes = picture(&TARGET, &function, &allocation).unwrap().len() / function.inst_count();
+    assert!(bytes < 1200, "{bytes} bytes an instruction");
 }

@@ -2,6 +2,8 @@
 //!
 //! It works forwards, where the allocator works backwards: an edit that has no sparing form leaves a register
 //! *damaged* until something sets it again, and no path may bring a damaged register to a read.
+//!
+//! Needs: the function, its places and its edits are otherwise valid. Promises: on no path does one get there.
 
 use alloc::{vec, vec::Vec};
 
@@ -9,7 +11,6 @@ use super::error::{CheckError, require};
 use crate::function::{blocks, clobbers};
 use crate::{Allocation, Block, Constraint, Edit, Function, Inst, Reg, Site, Target};
 
-/// Needs: the function, its places and its edits are otherwise valid.
 pub(super) fn check<const W: usize>(
     target: &Target<W>,
     function: &impl Function,

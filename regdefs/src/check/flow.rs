@@ -3,31 +3,34 @@
 //! Needs do not affect each other, so a block is visited again only with those that are new to it. No path is
 //! merged with another, so nothing is rejected for lack of proof. A need that a block leaves alone costs nothing
 //! there, since the sets before and after the block share it.
+//!
+//! Needs: only the program. Promises: on every path, each read finds the latest def of its value, or there is none.
 
 use alloc::{collections::BinaryHeap, format, vec, vec::Vec};
 use core::{cell::OnceCell, cmp::Reverse, mem};
 
 use super::error::{CheckError, require};
-use super::needs::{Need, Needs, Unmet, Walk};
+use super::needs::{Need, Position, Unmet, Walk};
 use super::order::Order;
-use super::program::{Action, NO_OPERAND, Program, Span};
+use super::program::{Action, Program, Span};
 use super::sets::Set;
 
 /// What a right program needs where.
-pub(super) struct Solution {
-    pub needs: Needs,
+pub(super) struct Solution<'a> {
+    /// It has the needs and their sets.
+    pub walk: Walk<'a, ()>,
     /// By block, the needs at its end.
     pub at_end: Vec<Set>,
 }
 
-pub(super) fn follow(program: &Program) -> Result<Solution, CheckError> {
-    let (order, all) = (Order::successors_first(program), 0..program.actions.len() as u32);
+pub(super) fn follow(program: &Program) -> Result<Solution<'_>, CheckError> {
+    let (order, all) = (Order::successors_first(&program.listing), 0..program.listing.next_action());
     let flow = Flow::solve(program, &order, &all).map_err(|unmet| blame(program, &order, all, unmet))?;
     // Such a load has a reason only if some value is read while it is still undefined.
     if let Some(site) = program.blind_load {
         require!(flow.any_undefined, site, "an edit loads from a slot that is never written");
     }
-    Ok(Solution { needs: flow.walk.needs, at_end: flow.at_end })
+    Ok(Solution { walk: flow.walk, at_end: flow.at_end })
 }
 
 /// Needs do not record the reads that made them, so this finds the first read that fails, by bisection.
@@ -38,23 +41,23 @@ fn blame(program: &Program, order: &Order, mut reads: Span, unmet: Unmet) -> Che
         let fails = Flow::solve(program, order, &first_half).is_err();
         reads = if fails { first_half } else { first_half.end..reads.end };
     }
-    let place = match program.actions[reads.start as usize] {
+    let place = match program.listing.actions()[reads.start as usize] {
         Action::ReadHomes => "its home",
-        Action::Read { operand: NO_OPERAND, .. } => "its place in the stack map",
+        Action::ReadRoot { .. } => "its place in the stack map",
         _ => "this place",
     };
+    let site = |at: Position| program.listing.site(at.as_u32());
     let fate = |need: Need| {
-        let cause =
-            need.lost_at.map(|at| format!(", which is overwritten at or beside {}", program.site(at)));
+        let cause = need.lost_at.map(|at| format!(", which is overwritten at or beside {}", site(at)));
         format!("does not reach {place}{}", cause.unwrap_or_default())
     };
     let reason = match Flow::solve(program, order, &reads).err().unwrap_or(unmet) {
-        Unmet::AtDef(need, at) => format!("%{} from {} {}", need.value, program.site(at), fate(need)),
+        Unmet::AtDef(need, at) => format!("%{} from {} {}", need.value, site(at), fate(need)),
         Unmet::Constant(need) => format!("constant %{} {}", need.value, fate(need)),
         Unmet::Unloaded(need) => format!("%{} from its home on entry {}", need.value, fate(need)),
         Unmet::Unmade(need) => format!("constant %{} is never put here", need.value),
     };
-    CheckError::new(program.site(reads.start), format_args!("{reason}"))
+    CheckError::new(program.listing.site(reads.start), format_args!("{reason}"))
 }
 
 struct Flow<'a> {
@@ -72,8 +75,8 @@ struct Flow<'a> {
 impl<'a> Flow<'a> {
     /// Follows the reads at these positions.
     fn solve(program: &'a Program, order: &Order, reads: &Span) -> Result<Self, Unmet> {
-        let empty = vec![Set::EMPTY; program.blocks.len()];
-        let walk = Walk::new(program, Needs::new(program), ());
+        let empty = vec![Set::EMPTY; program.listing.block_count()];
+        let walk = Walk::new(program);
         let mut flow = Self {
             program,
             walk,
@@ -82,7 +85,7 @@ impl<'a> Flow<'a> {
             woken: Vec::new(),
             any_undefined: false,
         };
-        let entry_rank = order.ranks[program.entry as usize];
+        let entry_rank = order.ranks[program.listing.entry() as usize];
         for (rank, &block) in (0..).zip(&order.blocks) {
             flow.visit(block, reads, rank >= entry_rank)?;
         }
@@ -95,8 +98,11 @@ impl<'a> Flow<'a> {
             if later.is_empty() {
                 break;
             }
-            let sweep =
-                if turn { against_edges.get_or_init(|| Order::against_edges(program, order)) } else { order };
+            let sweep = if turn {
+                against_edges.get_or_init(|| Order::against_edges(&program.listing, order))
+            } else {
+                order
+            };
             queue.extend(later.drain(..).map(|block| Reverse(sweep.ranks[block as usize])));
             while let Some(Reverse(rank)) = queue.pop() {
                 let block = sweep.blocks[rank as usize];
@@ -119,19 +125,19 @@ impl<'a> Flow<'a> {
     fn visit(&mut self, block: u32, reads: &Span, is_root: bool) -> Result<(), Unmet> {
         let (program, index) = (self.program, block as usize);
         let new = mem::replace(&mut self.waiting[index], Set::EMPTY);
-        self.at_end[index] = self.walk.needs.sets.union(self.at_end[index], new);
-        let at_start = self.walk.run(&program.blocks[index].actions, new, reads)?;
+        self.at_end[index] = self.walk.sets().union(self.at_end[index], new);
+        let at_start = self.walk.run(program.listing.actions_of(block), new, reads)?;
         if at_start == Set::EMPTY {
             return Ok(());
         }
-        if block == program.entry {
+        if block == program.listing.entry() {
             self.enter(at_start)?;
         } else {
             self.any_undefined |= is_root;
         }
-        for edge in program.edges_into(block) {
+        for edge in program.listing.edges_into(block) {
             let (source, carried) = (edge.from as usize, self.walk.run(&edge.actions, at_start, reads)?);
-            let sets = &mut self.walk.needs.sets;
+            let sets = self.walk.sets();
             let new = sets.difference(carried, self.at_end[source]);
             if new != Set::EMPTY && self.waiting[source] == Set::EMPTY {
                 self.woken.push(edge.from);
@@ -144,12 +150,12 @@ impl<'a> Flow<'a> {
     /// A constant is defined everywhere, and a value with a home starts there. Any other is undefined.
     fn enter(&mut self, at_entry: Set) -> Result<(), Unmet> {
         let mut items = Vec::new();
-        self.walk.needs.sets.list_items(at_entry, &mut items);
-        for need in items.into_iter().map(|item| self.walk.needs.get(item)) {
-            match self.program.marks.home(need.value) {
+        self.walk.sets().list_items(at_entry, &mut items);
+        for need in items.into_iter().map(|item| self.walk.needs().get(item)) {
+            match self.program.values.home(need.value) {
                 Some(home) if need.is_met_by(home) => {}
                 Some(_) => return Err(Unmet::Unloaded(need)),
-                None if self.program.is_constant[need.value as usize] => return Err(Unmet::Unmade(need)),
+                None if self.program.values.is_constant(need.value) => return Err(Unmet::Unmade(need)),
                 None => self.any_undefined = true,
             }
         }

@@ -1,11 +1,10 @@
 //! How the bits of a type lie in registers.
 //!
+//! Needs: the machine has the type and the register. Promises: the pieces of a place hold each bit once.
 //! Scalable registers and types count at twice their least width, so that no fixed size covers them.
 
-use alloc::{vec, vec::Vec};
-
-use super::program::{Piece, Program, Span};
-use crate::{Reg, RegSet, Target, Type};
+use super::program::Piece;
+use crate::{Reg, Target, Type};
 
 const WIDEST: i32 = 1 << 24;
 
@@ -42,46 +41,4 @@ pub(super) fn layout<const W: usize>(
         let len = *next - base;
         Some(Piece { cell: index as u32, base: if is_big_endian { total - *next } else { base }, len })
     })
-}
-
-/// A type at one start.
-#[derive(Clone, Default)]
-pub(super) struct Run {
-    /// Empty if the type does not fit there.
-    pub pieces: Span,
-    pub is_allocatable: bool,
-    /// Whether it is in the type's default class.
-    pub is_default: bool,
-}
-
-/// The runs that have come up, each worked out once.
-pub(super) struct Runs<const W: usize> {
-    /// By type: its default starts, and its run by start.
-    by_type: Vec<Option<(RegSet<W>, Vec<Option<Run>>)>>,
-}
-
-impl<const W: usize> Runs<W> {
-    pub fn new(target: &Target<W>) -> Self {
-        Self { by_type: vec![None; target.machine().type_count()] }
-    }
-
-    /// Needs: the machine has the type and the register.
-    #[inline]
-    pub fn get(&mut self, target: &Target<W>, program: &mut Program, ty: Type, start: Reg) -> Run {
-        let known = self.by_type[ty.index()].as_ref().and_then(|(_, runs)| runs[start.index()].clone());
-        known.unwrap_or_else(|| self.add(target, program, ty, start))
-    }
-
-    #[cold]
-    fn add(&mut self, target: &Target<W>, program: &mut Program, ty: Type, start: Reg) -> Run {
-        let (default_starts, runs) = self.by_type[ty.index()].get_or_insert_with(|| {
-            (target.default_starts(ty), vec![None; target.machine().register_count()])
-        });
-        let run = Run {
-            pieces: program.add_pieces(layout(target, ty, start)),
-            is_allocatable: target.run(ty, start).is_subset(target.allocatable()),
-            is_default: default_starts.contains(start),
-        };
-        runs[start.index()].insert(run).clone()
-    }
 }

@@ -1,43 +1,45 @@
 //! Proves an allocation right, sharing no logic with the allocator.
 //!
-//! `rules` and the files that it calls check what needs no paths, and restate the code as a `program` of a few
-//! kinds of action. `flow` then follows each read back through it, as `needs` in shared `sets`, to the defs
-//! that must supply it. What it passes on the way is where the values are: `locations`.
+//! Needs: nothing, since the function and the allocation may both be malformed. Promises: an error that names the
+//! first fault found, or else that the allocated code does what the function says.
+//!
+//! `restate` checks what needs no paths, and restates the code as a `program` of a few kinds of action. `flow` then
+//! follows each read back through it, as `needs` in shared `sets`, to the defs that must supply it. What it passes
+//! on the way is where the values are: `locations`. `flags`, `region`, `requests` and `saves` each check one more rule.
 
-mod client_slots;
-mod edges;
-mod effects;
 mod error;
 mod flags;
 mod flow;
-mod inst;
 mod layout;
 mod locations;
-mod marks;
 mod needs;
-mod operands;
 mod order;
-mod overlaps;
 mod program;
 mod region;
-mod rules;
+mod requests;
+mod restate;
 mod saves;
 mod sets;
+mod subject;
+mod usage;
 
 pub use error::CheckError;
 #[cfg(feature = "regalloc2")]
 pub(crate) use error::require;
 pub use locations::{Locations, Stay};
-pub(crate) use rules::Leeway;
+pub(crate) use subject::Leeway;
 
+use self::subject::Subject;
 use crate::{Allocation, Function, Target};
 
 /// Checks that an allocation is right for a function, however it was made.
 ///
 /// It checks every constraint, overlap, edit and slot, [`saves`](Allocation::saves) and
 /// [`used`](Allocation::used), the [framed region](Allocation::save_block), that no edit without a sparing form
-/// [destroys](crate::EditRule::destroys) a live register, and that on every path each use, home and stack map finds
-/// its value. The time is about linear in the instructions and edits, however many values are live or have homes.
+/// [destroys](crate::EditRule::destroys) a live register, that no value enters a register
+/// [on request](Target::on_request) unless an operand of it or of a copy asks for one, and that on every path each
+/// use, home and stack map finds its value. The time is about linear in the instructions and edits, however many
+/// values are live or have homes.
 pub fn check<const W: usize>(
     target: &Target<W>,
     function: &impl Function,
@@ -52,8 +54,12 @@ pub(crate) fn check_code<const W: usize>(
     allocation: &Allocation,
     leeway: Option<Leeway<W>>,
 ) -> Result<(), CheckError> {
-    let code = rules::lower(target, function, allocation, leeway)?;
-    flow::follow(&code.program)?;
+    let (program, usage) = restate::run(Subject { target, function, allocation, leeway })?;
+    let solution = flow::follow(&program)?;
     flags::check(target, function, allocation)?;
-    if leeway.is_some() { Ok(()) } else { code.check_summary() }
+    if leeway.is_some() {
+        return Ok(());
+    }
+    saves::check(target, allocation, &program, &usage)?;
+    requests::check(target, function, allocation, &program, solution.walk.needs())
 }

@@ -1,9 +1,11 @@
 //! The orders in which the flow visits blocks.
+//!
+//! Promises: each has every block once. Any such order gives the same answer, so these only save visits.
 
 use alloc::{vec, vec::Vec};
 use core::mem;
 
-use super::program::Program;
+use super::program::Listing;
 
 /// The blocks in some order.
 pub(super) struct Order {
@@ -14,17 +16,17 @@ pub(super) struct Order {
 
 impl Order {
     /// Postorder: each block follows its successors, except along back edges. Unreachable blocks come last.
-    pub fn successors_first(program: &Program) -> Self {
-        let roots = [program.entry].into_iter().chain(0..program.blocks.len() as u32);
-        let successors = |block| program.edges_from(block).iter().map(|edge| edge.to);
-        Self::new(postorder(program.blocks.len(), roots, successors))
+    pub fn successors_first(listing: &Listing) -> Self {
+        let roots = [listing.entry()].into_iter().chain(0..listing.block_count() as u32);
+        let successors = |block| listing.edges_from(block).iter().map(|edge| edge.to);
+        Self::new(postorder(listing.block_count(), roots, successors))
     }
 
     /// The order in which a search along the edges, taken backwards, finds the blocks. It crosses any
     /// number of back edges, so one sweep carries a need from the top of a loop nest to its depths.
-    pub fn against_edges(program: &Program, roots: &Self) -> Self {
-        let predecessors = |block| program.edges_into(block).map(|edge| edge.from);
-        let mut blocks = postorder(program.blocks.len(), roots.blocks.iter().copied(), predecessors);
+    pub fn against_edges(listing: &Listing, roots: &Self) -> Self {
+        let predecessors = |block| listing.edges_into(block).map(|edge| edge.from);
+        let mut blocks = postorder(listing.block_count(), roots.blocks.iter().copied(), predecessors);
         blocks.reverse();
         Self::new(blocks)
     }

@@ -2,6 +2,9 @@
 //!
 //! See [`Allocation::save_block`]. That no value leaves the region in a saved register is for the flow of
 //! values to confirm. None can leave in a spill slot, since nothing outside may name one.
+//!
+//! Promises: the save block is reached and on no cycle, and no code outside the region calls, names a spill slot or
+//! writes a saved register.
 
 use alloc::{vec, vec::Vec};
 use core::mem;

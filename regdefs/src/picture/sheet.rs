@@ -1,7 +1,10 @@
 //! Writes rows, columns and marks as SVG, with no script, and light or dark as the reader prefers.
 
 use alloc::{format, string::String, vec::Vec};
-use core::{fmt::Write, ops::Range};
+use core::fmt::{self, Display, Write};
+use core::ops::Range;
+
+use crate::growth;
 
 const ROW: usize = 18;
 const COLUMN: usize = 24;
@@ -27,37 +30,65 @@ const LEGEND: &str =
 #[derive(Default)]
 pub struct Sheet {
     /// The current row.
-    pub row: usize,
+    row: usize,
     headings: Vec<String>,
     next_heading: usize,
     longest: usize,
-    /// The layers. The code is at the left; the others start at the first column.
-    code: String,
-    bars: String,
-    marks: String,
+    /// The code is at the left; the other layers start at the first column.
+    code: Layer,
+    bars: Layer,
+    marks: Layer,
+    max_bytes: usize,
+    /// A row's text or a value's name, before it is escaped.
+    unescaped: String,
+}
+
+/// Some of the document. It grows in small steps, since it may be most of all memory.
+#[derive(Default)]
+struct Layer(String);
+
+impl Write for Layer {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        if self.0.capacity() - self.0.len() < text.len() {
+            self.0.reserve_exact(text.len().max(growth::step(self.0.len())));
+        }
+        self.0.write_str(text)
+    }
 }
 
 impl Sheet {
-    pub fn new(headings: Vec<String>) -> Self {
-        Self { headings, ..Self::default() }
+    pub fn new(headings: Vec<String>, max_bytes: usize) -> Self {
+        Self { headings, max_bytes, ..Self::default() }
+    }
+
+    pub fn row(&self) -> usize {
+        self.row
+    }
+
+    /// Whether it has passed its limit, so that there is no use in going on.
+    pub fn is_full(&self) -> bool {
+        self.code.0.len() + self.bars.0.len() + self.marks.0.len() > self.max_bytes
     }
 
     /// Starts a row with this text.
-    pub fn line(&mut self, class: &str, text: &str) {
+    pub fn line(&mut self, class: &str, text: impl Display) {
         if self.row >= self.next_heading {
             self.heading();
         }
         self.row += 1;
+        let text = spelt(&mut self.unescaped, text);
         self.longest = self.longest.max(text.chars().count().min(MAX_CHARACTERS));
-        let content = match text.char_indices().nth(MAX_CHARACTERS - 1) {
-            Some((end, _)) => format!("{}…<title>{}</title>", xml(&text[..end]), xml(text)),
-            None => xml(text),
+        _ = write!(self.code, "<text{} x='8' y='{}'>", Class(class), y(self.row) + 4);
+        _ = match text.char_indices().nth(MAX_CHARACTERS - 1) {
+            Some((end, _)) => {
+                writeln!(self.code, "{}…<title>{}</title></text>", Xml(&text[..end]), Xml(text))
+            }
+            None => writeln!(self.code, "{}</text>", Xml(text)),
         };
-        _ = writeln!(self.code, "<text class='{class}' x='8' y='{}'>{content}</text>", y(self.row) + 4);
     }
 
     /// Starts a row below a rule.
-    pub fn label(&mut self, text: &str) {
+    pub fn label(&mut self, text: impl Display) {
         self.line("", text);
         _ = write!(self.code, "<rect class='gauge' y='{}' width='100%' height='1'/>", self.row * ROW);
     }
@@ -67,7 +98,7 @@ impl Sheet {
         self.next_heading = self.row + ROWS_PER_HEADING;
         let y = y(self.row) + 5;
         for (column, name) in self.headings.iter().enumerate() {
-            let (x, name) = (x(column) + 8, xml(name));
+            let (x, name) = (x(column) + 8, Xml(name));
             _ = write!(self.marks, "<text transform='translate({x} {y})rotate(-90)'>{name}</text>");
         }
         _ = writeln!(self.marks, "<text x='{}' y='{y}'>registers held</text>", x(self.headings.len()));
@@ -80,23 +111,23 @@ impl Sheet {
     }
 
     pub fn dot(&mut self, class: &str, column: usize) {
-        _ = write!(self.marks, "<circle class='{class}' cx='{}' cy='{}' r='3'/>", x(column), y(self.row));
+        _ = write!(self.marks, "<circle{} cx='{}' cy='{}' r='3'/>", Class(class), x(column), y(self.row));
     }
 
     /// One that comes from no column is a stub.
     pub fn arrow(&mut self, class: &str, from: Option<usize>, to: usize) {
         let (start, end, y) = (from.map_or(x(to) - BAR_OFFSET, x), x(to), y(self.row));
         let back = if start < end { -6 } else { 6 };
-        _ = writeln!(self.marks, "<path class='{class}' d='M{start} {y}H{end}l{back} -3v6L{end} {y}'/>");
+        _ = writeln!(self.marks, "<path class='{class}' d='M{start} {y}H{end}l{back} -3v6l{} -3'/>", -back);
     }
 
     /// A bar, with the number and name of its value if that is known.
-    pub fn bar(&mut self, column: usize, rows: Range<usize>, value: Option<(u32, String)>) {
+    pub fn bar(&mut self, column: usize, rows: Range<usize>, value: Option<(u32, impl Display)>) {
         // The golden angle keeps neighbouring numbers far apart in hue.
         let (hue, saturation) = value.as_ref().map_or((0, 0), |it| (u64::from(it.0) * 137 % 360, 60));
         let (x, y, height) = (x(column) - 5, y(rows.start) - 1, rows.len() * ROW + 2);
-        let name = value.unwrap_or_default().1;
-        let (fits, name) = (6 * name.chars().count() + 2 <= height, xml(&name));
+        let name = value.map_or("", |value| spelt(&mut self.unescaped, value.1));
+        let (fits, name) = (6 * name.chars().count() + 2 <= height, Xml(name));
         _ = write!(self.bars, "<rect x='{x}' y='{y}' width='10' height='{height}' rx='3' ");
         _ = writeln!(
             self.bars,
@@ -111,8 +142,9 @@ impl Sheet {
         }
     }
 
-    pub fn finish(self) -> String {
-        let Self { row, headings, longest, code, bars, marks, .. } = self;
+    /// `None` if the document would pass its limit.
+    pub fn finish(self) -> Option<String> {
+        let Self { row, headings, longest, code, bars, marks, max_bytes, .. } = self;
         let (left, height) = (CHARACTER * longest + 24, y(row + 2) + ROW);
         let width = (left + x(headings.len()) + PRESSURE_WIDTH + 30).max(320);
         let stripe = |column| {
@@ -120,13 +152,21 @@ impl Sheet {
             format!("<rect class='faint' x='{x}' width='{COLUMN}' height='{height}'/>")
         };
         let stripes = String::from_iter((0..headings.len()).step_by(2).map(stripe));
-        format!(
+        let start = format!(
             "<svg xmlns='http://www.w3.org/2000/svg' width='{width}' height='{height}' viewBox='0 0 {width} {height}'>\
              <style>{STYLE}</style><rect class='page' width='100%' height='100%' rx='6'/>\n\
-             <g transform='translate({left})'>{stripes}{bars}{marks}</g>\n\
-             {code}<text x='8' y='{}'>{LEGEND}</text></svg>\n",
-            height - 12
-        )
+             <g transform='translate({left})'>{stripes}"
+        );
+        let end = format!("<text x='8' y='{}'>{LEGEND}</text></svg>\n", height - 12);
+        let parts = [start, bars.0, marks.0, "</g>\n".into(), code.0, end];
+        if parts.iter().map(String::len).sum::<usize>() > max_bytes {
+            return None;
+        }
+        // Each part is freed as soon as it is copied, so that the whole is never in memory twice.
+        parts.into_iter().reduce(|mut document, part| {
+            document.reserve_exact(part.len());
+            document + &part
+        })
     }
 }
 
@@ -138,7 +178,36 @@ fn y(row: usize) -> usize {
     row * ROW + ROW / 2
 }
 
-/// The printer has already escaped what is not printable.
-fn xml(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+fn spelt(buffer: &mut String, text: impl Display) -> &str {
+    buffer.clear();
+    _ = write!(buffer, "{text}");
+    buffer
+}
+
+/// An element's `class` attribute, unless it has none.
+struct Class<'a>(&'a str);
+
+impl Display for Class<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0.is_empty() { Ok(()) } else { write!(out, " class='{}'", self.0) }
+    }
+}
+
+/// Escapes text. The printer has already escaped what is not printable.
+struct Xml<'a>(&'a str);
+
+impl Display for Xml<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut rest = self.0;
+        while let Some(at) = rest.find(['&', '<', '>']) {
+            out.write_str(&rest[..at])?;
+            out.write_str(match rest.as_bytes()[at] {
+                b'&' => "&amp;",
+                b'<' => "&lt;",
+                _ => "&gt;",
+            })?;
+            rest = &rest[at + 1..];
+        }
+        out.write_str(rest)
+    }
 }

@@ -18,6 +18,7 @@ mod interpret;
 mod malformed;
 mod random;
 mod regressions;
+mod requests;
 mod rng;
 mod targets;
 mod tools;

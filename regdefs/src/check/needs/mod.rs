@@ -4,24 +4,22 @@
 //! move sends it to the move's source, a copy or block argument renames its value, and a def of that
 //! value must have put it there. A need whose cell is overwritten is *lost*, which is a fault only once
 //! it meets a def: one that reaches the entry has found a path on which its value is undefined.
+//!
+//! Needs: only the program. Promises: the needs before some actions are met just if those after them, and those
+//! of their reads, are.
 
 mod sweeps;
+mod table;
 
-use alloc::{vec, vec::Vec};
-use core::{iter, mem, ops::Range};
+use alloc::vec::Vec;
+use core::{mem, ops::Range};
 
-use hashbrown::HashMap;
+use cranelift_entity::packed_option::PackedOption;
 
 use self::sweeps::Kinds;
-use super::program::{Action, CONSTANT, Piece, Program, Rename, Span};
+pub(super) use self::table::Needs;
+use super::program::{ANYWHERE, Action, Cells, LOST, Piece, Pieces, Program, Rename, Span};
 use super::sets::{Forest, Item, Set};
-
-/// The cell of a need that has been overwritten.
-const LOST: u32 = CONSTANT - 1;
-/// The cell of a need that any def meets, and that so shows only whether its value is defined.
-const ANYWHERE: u32 = CONSTANT - 2;
-/// How many needs of one value are found by search. Most values have fewer, and so are never hashed.
-const FEW: usize = 8;
 
 /// Bits `low..high` of a value must be in a cell, at whose low end the value's bit `base` would be.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,11 +30,13 @@ pub(super) struct Need {
     pub low: i32,
     pub high: i32,
     /// If it is lost, the action that first did that.
-    pub lost_at: Option<Position>,
+    pub lost_at: PackedOption<Position>,
 }
 
 /// An action's position in the program.
-pub(super) type Position = u32;
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Position(u32);
+cranelift_entity::entity_impl!(Position);
 
 /// A need that cannot be met.
 pub(super) enum Unmet {
@@ -52,16 +52,16 @@ pub(super) enum Unmet {
 
 impl Need {
     fn of(value: u32, Piece { cell, base, len }: Piece) -> Self {
-        Self { value, cell, base, low: base.max(0), high: base + len, lost_at: None }
+        Self { value, cell, base, low: base.max(0), high: base + len, lost_at: None.into() }
     }
 
     /// Whether its cell is a register or a slot.
     pub fn has_place(&self) -> bool {
-        self.cell < ANYWHERE
+        Cells::is_storage(self.cell)
     }
 
-    fn key(&self) -> (u32, u32, i32, i32, i32) {
-        (self.value, self.cell, self.base, self.low, self.high)
+    fn lost(self, at: Position) -> Self {
+        Self { cell: LOST, base: 0, lost_at: at.into(), ..self }
     }
 
     /// The part of the need that concerns these bits of its value.
@@ -76,82 +76,14 @@ impl Need {
     }
 }
 
-/// Every need that has come up, each with a number, and the sets of them.
-pub(super) struct Needs {
-    pub sets: Forest,
-    /// By item: the need, and the next need of the same value.
-    list: Vec<(Need, Option<Item>)>,
-    /// By value, the start of that chain.
-    firsts: Vec<Option<Item>>,
-    /// The needs that come after the first few in their chains.
-    many: HashMap<(u32, u32, i32, i32, i32), Item>,
-    kinds: Kinds,
-}
-
-impl Needs {
-    pub fn new(program: &Program) -> Self {
-        let firsts = vec![None; program.is_constant.len()];
-        let expected = program.actions.len() / 3;
-        let mut needs = Self {
-            sets: Forest::with_capacity(expected),
-            list: Vec::with_capacity(expected),
-            firsts,
-            many: HashMap::new(),
-            kinds: Kinds::EMPTY,
-        };
-        needs.add_homes(program);
-        needs
-    }
-
-    pub fn get(&self, item: Item) -> Need {
-        self.list[item as usize].0
-    }
-
-    /// In order of their numbers.
-    pub fn all(&self) -> impl Iterator<Item = Need> {
-        self.list.iter().map(|entry| entry.0)
-    }
-
-    fn of_value(&self, value: u32) -> impl Iterator<Item = Item> {
-        iter::successors(self.firsts[value as usize], |&item| self.list[item as usize].1)
-    }
-
-    #[inline]
-    fn number(&mut self, need: Need) -> Item {
-        let (mut last, mut count) = (None, 0);
-        for item in self.of_value(need.value).take(FEW) {
-            if self.get(item).key() == need.key() {
-                return item;
-            }
-            (last, count) = (Some(item), count + 1);
-        }
-        let new = self.list.len() as Item;
-        if count == FEW {
-            let item = *self.many.entry(need.key()).or_insert(new);
-            if item != new {
-                return item;
-            }
-        }
-        let link = match last {
-            Some(last) => &mut self.list[last as usize].1,
-            None => &mut self.firsts[need.value as usize],
-        };
-        let next = link.replace(new);
-        self.list.push((need, next));
-        self.sets.new_item(need.cell)
-    }
-}
-
 /// Hears what a [`Walk`] passes.
 pub(super) trait Watcher {
     fn need_begins(&mut self, _item: Item) {}
     fn need_ends(&mut self, _item: Item) {}
     fn inst_starts(&mut self) {}
 
-    /// The needs of which it can do without news, unless that is all of them.
-    fn ignored(&self) -> Option<Set> {
-        None
-    }
+    /// Many needs begin and end at once. Both sets are kept.
+    fn needs_change(&mut self, _sets: &mut Forest, _old: Set, _new: Set) {}
 }
 
 impl Watcher for () {}
@@ -159,19 +91,52 @@ impl Watcher for () {}
 /// Carries a set of needs backwards through actions.
 pub(super) struct Walk<'a, T> {
     program: &'a Program,
-    pub needs: Needs,
-    pub watcher: T,
+    needs: Needs,
+    sets: Forest,
+    kinds: Kinds,
+    watcher: T,
+    /// The needs at the current point.
     set: Set,
     /// The needs that the current action has ended, and those that begin before it.
     taken: Vec<Item>,
     arriving: Vec<Need>,
-    cells: Vec<u32>,
+    /// The registers that the current clobber has yet to be tried on.
+    registers: Vec<u32>,
 }
 
-impl<'a, T: Watcher> Walk<'a, T> {
-    pub fn new(program: &'a Program, needs: Needs, watcher: T) -> Self {
-        let (taken, arriving, cells) = Default::default();
-        Self { program, needs, watcher, set: Set::EMPTY, taken, arriving, cells }
+impl<'a> Walk<'a, ()> {
+    pub fn new(program: &'a Program) -> Self {
+        let expected = program.listing.actions().len() / 4;
+        let mut needs = Needs::new(program.values.count(), expected);
+        let mut sets = Forest::new(program.cells.register_count(), expected);
+        let kinds = Kinds::new(program, &mut needs, &mut sets);
+        let (taken, arriving, registers) = Default::default();
+        Self { program, needs, sets, kinds, watcher: (), set: Set::EMPTY, taken, arriving, registers }
+    }
+
+    /// The same needs and sets, with someone to hear of them.
+    pub fn watched_by<T>(self, watcher: T) -> Walk<'a, T> {
+        let Self { program, needs, sets, kinds, taken, arriving, registers, .. } = self;
+        Walk { program, needs, sets, kinds, watcher, set: Set::EMPTY, taken, arriving, registers }
+    }
+}
+
+impl<T: Watcher> Walk<'_, T> {
+    pub fn finish(self) -> (Needs, T) {
+        (self.needs, self.watcher)
+    }
+
+    pub fn needs(&self) -> &Needs {
+        &self.needs
+    }
+
+    pub fn sets(&mut self) -> &mut Forest {
+        &mut self.sets
+    }
+
+    /// Makes these the current needs, and tells the watcher. Needs: the set is kept.
+    pub fn switch_to(&mut self, new: Set) {
+        self.watcher.needs_change(&mut self.sets, mem::replace(&mut self.set, new), new);
     }
 
     /// Turns the needs after some actions into those before them. Only the `reads` make new needs.
@@ -182,42 +147,44 @@ impl<'a, T: Watcher> Walk<'a, T> {
         }
         self.set = after;
         for at in actions.clone().rev() {
-            self.pass(at, reads)?;
+            self.pass(Position(at), reads.contains(&at))?;
             while let Some(need) = self.arriving.pop() {
                 self.add(need)?;
             }
         }
-        self.needs.sets.keep_all();
+        self.sets.keep_all();
         Ok(self.set)
     }
 
     #[inline(always)]
-    fn pass(&mut self, at: Position, reads: &Span) -> Result<(), Unmet> {
+    fn pass(&mut self, at: Position, may_read: bool) -> Result<(), Unmet> {
         let program = self.program;
-        match &program.actions[at as usize] {
-            Action::Start => self.watcher.inst_starts(),
-            Action::Read { value, from, .. } if reads.contains(&at) => {
-                program.pieces(from).iter().try_for_each(|&piece| self.add(Need::of(*value, piece)))?;
+        match &program.listing.actions()[at.0 as usize] {
+            Action::Start { .. } => self.watcher.inst_starts(),
+            Action::Read { value, from, .. } | Action::ReadRoot { value, from } if may_read => {
+                program.pieces[*from].iter().try_for_each(|&piece| self.add(Need::of(*value, piece)))?;
             }
-            Action::Mention(value) if program.blind_load.is_some() && reads.contains(&at) => {
+            Action::Mention(value) if program.blind_load.is_some() && may_read => {
                 self.add(Need::of(*value, Piece { cell: ANYWHERE, base: 0, len: 1 }))?;
             }
-            Action::Read { .. } | Action::Mention(_) => {}
-            Action::Write { value, to } => self.write(*value, to, at)?,
-            Action::Move { to, from } => self.copy(to, from, at),
-            Action::Clobber(kept) => self.clobber(program.pieces(kept), at),
-            Action::ReadHomes if reads.contains(&at) => self.read_homes(),
+            Action::Read { .. } | Action::ReadRoot { .. } | Action::Mention(_) => {}
+            Action::Write { value, to } => self.write(*value, *to, at)?,
+            Action::Move { to, from } => self.copy(*to, *from, at),
+            Action::Clobber(kept) => self.clobber(program.pieces.list(kept), at),
+            Action::ReadHomes if may_read => self.read_homes(),
             Action::ReadHomes => {}
             Action::WriteHomes => self.write_homes(at)?,
-            Action::Collect(roots) => self.collect(program.pieces(roots), at),
+            Action::Collect(roots) => self.collect(program.pieces.list(roots), at),
             Action::Discard(cell) => self.overwrite(*cell, 0, at),
-            Action::Rename(renames) => program.renames(renames).iter().for_each(|rename| self.rename(rename)),
+            Action::Rename(renames) => {
+                program.listing.renames(renames).iter().for_each(|rename| self.rename(rename))
+            }
         }
         Ok(())
     }
 
-    fn write(&mut self, value: u32, to: &Span, at: Position) -> Result<(), Unmet> {
-        let (written, pieces) = (self.program.bits(to), self.program.pieces(to));
+    fn write(&mut self, value: u32, to: Pieces, at: Position) -> Result<(), Unmet> {
+        let (written, pieces) = (self.program.pieces.bits(to), &self.program.pieces[to]);
         self.take_value(value);
         while let Some(item) = self.taken.pop() {
             let whole = self.needs.get(item);
@@ -241,21 +208,21 @@ impl<'a, T: Watcher> Walk<'a, T> {
     }
 
     /// The pieces of a copy may overlap, so all needs leave before any arrives.
-    fn copy(&mut self, to: &Span, from: &Span, at: Position) {
+    fn copy(&mut self, to: Pieces, from: Pieces, at: Position) {
         let program = self.program;
-        let source = program.bits(from);
-        let shift = source.start - program.bits(to).start;
-        for to in program.pieces(to) {
+        let source = program.pieces.bits(from);
+        let shift = source.start - program.pieces.bits(to).start;
+        for to in &program.pieces[to] {
             let first_bit = to.base + shift;
             self.overwrite(to.cell, to.len.min(source.end - first_bit), at);
             let moved = mem::take(&mut self.taken);
             for need in moved.iter().map(|&item| self.needs.get(item)) {
                 let padding_end = need.base - to.base.min(0);
                 if let Some(lost) = need.within(0..padding_end).filter(|_| to.base < 0) {
-                    self.arriving.push(Need { cell: LOST, base: 0, lost_at: Some(at), ..lost });
+                    self.arriving.push(lost.lost(at));
                 }
                 let Some(need) = need.within(padding_end..need.base + to.len) else { continue };
-                for from in program.pieces(from) {
+                for from in &program.pieces[from] {
                     let base = need.base - first_bit + from.base;
                     self.arriving
                         .extend(Need { cell: from.cell, base, ..need }.within(base..base + from.len));
@@ -268,9 +235,11 @@ impl<'a, T: Watcher> Walk<'a, T> {
 
     /// Fewer registers are needed across a call than it destroys, so this starts from the needs.
     fn clobber(&mut self, kept: &[Piece], at: Position) {
-        let Some(last) = kept.last() else { return };
-        self.needs.sets.list_cells(self.set, last.cell, &mut self.cells);
-        while let Some(cell) = self.cells.pop() {
+        if kept.is_empty() {
+            return;
+        }
+        self.sets.list_registers(self.set, &mut self.registers);
+        while let Some(cell) = self.registers.pop() {
             let Ok(index) = kept.binary_search_by_key(&cell, |piece| piece.cell) else { continue };
             self.overwrite(cell, kept[index].len, at);
             for need in self.taken.drain(..).map(|item| self.needs.get(item)) {
@@ -294,17 +263,17 @@ impl<'a, T: Watcher> Walk<'a, T> {
     /// needs are left in `taken`.
     #[inline]
     fn overwrite(&mut self, cell: u32, kept: i32, at: Position) {
-        let part = self.needs.sets.in_cell(self.set, cell);
+        let part = self.sets.in_cell(self.set, cell);
         if part == Set::EMPTY {
             return;
         }
-        self.needs.sets.list_items(part, &mut self.taken);
-        self.set = self.needs.sets.remove_cell(self.set, part);
+        self.sets.list_items(part, &mut self.taken);
+        self.set = self.sets.remove_cell(self.set, part);
         for &item in &self.taken {
             self.watcher.need_ends(item);
             let need = self.needs.get(item);
             let lost = need.within(need.base + kept.max(0)..i32::MAX);
-            self.arriving.extend(lost.map(|lost| Need { cell: LOST, base: 0, lost_at: Some(at), ..lost }));
+            self.arriving.extend(lost.map(|lost| lost.lost(at)));
         }
         if kept <= 0 {
             self.taken.clear();
@@ -314,11 +283,9 @@ impl<'a, T: Watcher> Walk<'a, T> {
     /// Ends the needs of a value, and leaves them in `taken`.
     #[inline]
     fn take_value(&mut self, value: u32) {
-        let mut next = self.needs.firsts[value as usize];
-        while let Some(item) = next {
-            next = self.needs.list[item as usize].1;
-            if self.needs.sets.contains(self.set, item) {
-                self.set = self.needs.sets.remove(self.set, item);
+        for item in self.needs.of_value(value) {
+            if self.sets.contains(self.set, item) {
+                self.set = self.sets.remove(self.set, item);
                 self.watcher.need_ends(item);
                 self.taken.push(item);
             }
@@ -326,18 +293,17 @@ impl<'a, T: Watcher> Walk<'a, T> {
     }
 
     fn add(&mut self, need: Need) -> Result<(), Unmet> {
-        if !need.has_place() && self.program.is_constant[need.value as usize] {
-            let is_met = need.cell == ANYWHERE
-                || (self.program.marks.always_holds(need.cell, need.value) && need.base == 0);
+        if !need.has_place() && self.program.values.is_constant(need.value) {
+            let is_met =
+                need.cell == ANYWHERE || (self.program.always_holds(need.cell, need.value) && need.base == 0);
             return if is_met { Ok(()) } else { Err(Unmet::Constant(need)) };
         }
-        let known = self.needs.list.len() as Item;
-        let item = self.needs.number(need);
-        if item == known && self.program.marks.has_homes_or_references() {
-            self.needs.classify(self.program, item);
+        let (item, is_new) = self.needs.number(need, &mut self.sets);
+        if is_new && self.program.values.has_homes_or_references() {
+            self.kinds.classify(self.program, &mut self.sets, item, need);
         }
-        if item == known || !self.needs.sets.contains(self.set, item) {
-            self.set = self.needs.sets.insert(self.set, item);
+        if is_new || !self.sets.contains(self.set, item) {
+            self.set = self.sets.insert(self.set, item);
             self.watcher.need_begins(item);
         }
         Ok(())

@@ -2,13 +2,15 @@
 //!
 //! None looks at every such value. Needs are sorted into a few sets as they come up, and an action combines
 //! the current set with one of those, which costs only what has changed since an earlier action did so.
+//!
+//! Needs: every need is classified when it gets its number.
 
 use alloc::vec::Vec;
 use core::mem;
 
-use super::{ANYWHERE, LOST, Need, Needs, Position, Unmet, Walk, Watcher};
-use crate::check::program::{Piece, Program};
-use crate::check::sets::{Item, Set};
+use super::{Need, Needs, Position, Unmet, Walk, Watcher};
+use crate::check::program::{ANYWHERE, LOST, Piece, Program};
+use crate::check::sets::{Forest, Item, Set};
 
 /// Sets of all the needs of some kind.
 pub(super) struct Kinds {
@@ -21,31 +23,28 @@ pub(super) struct Kinds {
 }
 
 impl Kinds {
-    pub const EMPTY: Self = Self { at_home: Set::EMPTY, astray: Set::EMPTY, references: Set::EMPTY };
-}
-
-impl Needs {
     /// Numbers the need of each home.
-    pub(super) fn add_homes(&mut self, program: &Program) {
-        for &(value, home) in program.marks.homes() {
-            let item = self.number(Need::of(value, home));
-            self.classify(program, item);
+    pub fn new(program: &Program, needs: &mut Needs, sets: &mut Forest) -> Self {
+        let mut kinds = Self { at_home: Set::EMPTY, astray: Set::EMPTY, references: Set::EMPTY };
+        for need in program.values.homes().iter().map(|&(value, home)| Need::of(value, home)) {
+            let (item, _) = needs.number(need, sets);
+            kinds.classify(program, sets, item, need);
         }
-        self.sets.keep_all();
+        sets.keep_all();
+        kinds
     }
 
-    /// Needs: the item is new.
+    /// Needs: the item is new, and is this need's.
     #[inline(never)]
-    pub(super) fn classify(&mut self, program: &Program, item: Item) {
-        let need = self.get(item);
-        let home = program.marks.home(need.value);
+    pub fn classify(&mut self, program: &Program, sets: &mut Forest, item: Item, need: Need) {
+        let home = program.values.home(need.value);
         if home.is_some_and(|home| need == Need::of(need.value, home)) {
-            self.kinds.at_home = self.sets.insert(self.kinds.at_home, item);
-        } else if home.is_some() || program.marks.owner(need.cell).is_some() {
-            self.kinds.astray = self.sets.insert(self.kinds.astray, item);
+            self.at_home = sets.insert(self.at_home, item);
+        } else if home.is_some() || program.values.owner(need.cell).is_some() {
+            self.astray = sets.insert(self.astray, item);
         }
-        if !matches!(need.cell, LOST | ANYWHERE) && program.marks.is_reference(need.value) {
-            self.kinds.references = self.sets.insert(self.kinds.references, item);
+        if !matches!(need.cell, LOST | ANYWHERE) && program.values.is_reference(need.value) {
+            self.references = sets.insert(self.references, item);
         }
     }
 }
@@ -61,20 +60,20 @@ impl<T: Watcher> Walk<'_, T> {
     #[inline(never)]
     pub(super) fn read_homes(&mut self) {
         // Where the two agree the union takes the branches of the first, so later ones can skip them.
-        let united = self.needs.sets.union(self.needs.kinds.at_home, self.set);
+        let united = self.sets.union(self.kinds.at_home, self.set);
         self.switch_to(united);
     }
 
     #[inline(never)]
     pub(super) fn write_homes(&mut self, at: Position) -> Result<(), Unmet> {
-        for need in self.take_kind(self.needs.kinds.astray) {
-            match self.program.marks.home(need.value) {
+        for need in self.take_kind(self.kinds.astray) {
+            match self.program.values.home(need.value) {
                 Some(home) if need.is_met_by(home) => {}
                 Some(_) => return Err(Unmet::AtDef(need, at)),
-                None => self.lose(need, at),
+                None => self.arriving.push(need.lost(at)),
             }
         }
-        let rest = self.needs.sets.difference(self.set, self.needs.kinds.at_home);
+        let rest = self.sets.difference(self.set, self.kinds.at_home);
         self.switch_to(rest);
         Ok(())
     }
@@ -83,45 +82,24 @@ impl<T: Watcher> Walk<'_, T> {
     /// Needs: the roots are in order of their cells.
     #[inline(never)]
     pub(super) fn collect(&mut self, roots: &[Piece], at: Position) {
-        for need in self.take_kind(self.needs.kinds.references) {
+        for need in self.take_kind(self.kinds.references) {
             let root = roots.binary_search_by_key(&need.cell, |root| root.cell).map(|index| roots[index]);
             if root.is_ok_and(|root| root.base == need.base && need.high <= root.base + root.len) {
                 self.arriving.push(need);
             } else {
-                self.lose(need, at);
+                self.arriving.push(need.lost(at));
             }
         }
         roots.iter().for_each(|root| self.overwrite(root.cell, 0, at));
     }
 
-    fn lose(&mut self, need: Need, at: Position) {
-        self.arriving.push(Need { cell: LOST, base: 0, lost_at: Some(at), ..need });
-    }
-
     /// Ends the needs that are in a set, and gives them.
     fn take_kind(&mut self, kind: Set) -> Vec<Need> {
-        let (sets, mut items) = (&mut self.needs.sets, Vec::new());
+        let (sets, mut items) = (&mut self.sets, Vec::new());
         let others = sets.difference(self.set, kind);
         let taken = sets.difference(mem::replace(&mut self.set, others), others);
         sets.list_items(taken, &mut items);
         items.iter().for_each(|&item| self.watcher.need_ends(item));
         items.into_iter().map(|item| self.needs.get(item)).collect()
-    }
-
-    fn switch_to(&mut self, new: Set) {
-        let old = mem::replace(&mut self.set, new);
-        self.tell_change(old, new);
-    }
-
-    /// Tells the watcher how two sets differ in the needs that it cares for.
-    pub fn tell_change(&mut self, old: Set, new: Set) {
-        let Some(ignored) = self.watcher.ignored() else { return };
-        let (sets, mut items) = (&mut self.needs.sets, Vec::new());
-        let [old, new] = [old, new].map(|set| sets.difference(set, ignored));
-        let (ended, begun) = (sets.difference(old, new), sets.difference(new, old));
-        sets.list_items(ended, &mut items);
-        items.drain(..).for_each(|item| self.watcher.need_ends(item));
-        sets.list_items(begun, &mut items);
-        items.drain(..).for_each(|item| self.watcher.need_begins(item));
     }
 }

@@ -2,19 +2,31 @@
 //!
 //! A set is a big-endian Patricia tree (Okasaki and Gill, "Fast mergeable integer maps") whose keys are an item's
 //! cell and then its number, so the items of one cell are one subtree. Changing a set copies one path. Combining
-//! two sets skips the subtrees that they share, and remembers its results for large ones.
+//! two sets skips the subtrees that they share, and remembers the results that took long.
+//!
+//! Needs: cells and items are below 2^31. Promises: a set that has been kept never changes.
+
+#[cfg(test)]
+mod tests;
 
 use alloc::vec::Vec;
 
 use hashbrown::HashMap;
 
-/// Combining sets of at least this size costs more than looking the result up.
-const LARGE: u32 = 32;
+use crate::growth::{self, grown_to};
+
+/// Combining that visits this many pairs of branches costs more than looking the result up.
+const COSTLY: usize = 16;
 /// The low bits of a key, which hold the item's number.
 const ITEM_BITS: u32 = 32;
+/// Set in the key of an item that is in no register. So the registers, which change most, are one subtree just
+/// below the root, however many slots there are.
+const NOT_A_REGISTER: u32 = 1 << 31;
 
 /// An item's number.
-pub(super) type Item = u32;
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Item(u32);
+cranelift_entity::entity_impl!(Item, "item");
 
 /// A set in a [`Forest`]: empty, one item, or a branch.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -25,43 +37,52 @@ impl Set {
     const LEAF: u32 = 1 << 31;
 
     fn of(item: Item) -> Self {
-        Self(Self::LEAF | item)
+        Self(Self::LEAF | item.0)
     }
 
     fn item(self) -> Item {
-        self.0 & !Self::LEAF
+        Item(self.0 & !Self::LEAF)
     }
 }
 
-/// The keys that agree with `key` in all but their lowest `free` bits.
+/// The keys that agree with `key` but for the bits of `free`, which are the lowest.
 #[derive(Clone, Copy)]
 struct Prefix {
     key: u64,
-    free: u32,
+    free: u64,
 }
 
 impl Prefix {
     fn covers(self, key: u64) -> bool {
-        (self.key ^ key) >> self.free == 0
+        (self.key ^ key) & !self.free == 0
     }
 
-    /// The half that a key falls in.
-    fn side(self, key: u64) -> usize {
-        (key >> (self.free - 1) & 1) as usize
+    /// The lowest key of its upper half. Needs: some bit is free.
+    fn middle(self) -> u64 {
+        (self.key | self.free) - self.free / 2
     }
 }
 
 #[derive(Clone, Copy)]
 struct Branch {
-    key: u64,
-    free: u32,
-    len: u32,
+    /// That of its prefix. The lowest bit that is set tells the halves apart.
+    middle: u64,
     halves: [Set; 2],
 }
 
 impl Branch {
     fn prefix(&self) -> Prefix {
-        Prefix { key: self.key, free: self.free }
+        let free = self.middle ^ (self.middle - 1);
+        Prefix { key: self.middle & !free, free }
+    }
+
+    /// The half that a key falls in, if the prefix covers it.
+    fn side(&self, key: u64) -> usize {
+        usize::from(key >= self.middle)
+    }
+
+    fn parts_cells(&self) -> bool {
+        self.middle.trailing_zeros() >= ITEM_BITS
     }
 }
 
@@ -75,35 +96,73 @@ enum Operation {
 /// [kept](Self::keep_all) since it was made.
 #[derive(Default)]
 pub(super) struct Forest {
-    /// By item; each is below `1 << 31`.
-    cells: Vec<u32>,
+    /// The cells below this are registers.
+    register_count: u32,
+    /// By item, the high bits of its key.
+    cell_keys: Vec<u32>,
     branches: Vec<Branch>,
     /// The branches below this position may be shared, and so never change.
     kept: u32,
+    /// Branches that were never kept, and that no set has any more.
+    unused: Vec<Set>,
     results: HashMap<(Operation, Set, Set), Set>,
+    /// By branch, whether it is the newer of two sets that have a result. It spares most look-ups.
+    has_result: Vec<bool>,
+    /// How many pairs of branches have been combined.
+    work: usize,
+}
+
+/// Picks some items from any set of one forest, visiting each branch only once over all those sets.
+#[derive(Default)]
+pub(super) struct Sieve {
+    /// By branch.
+    sifted: Vec<Option<Set>>,
+}
+
+impl Sieve {
+    /// Needs: the set is kept, and `is_wanted` is the same each time. Keeps all sets.
+    pub fn sift(&mut self, forest: &mut Forest, set: Set, is_wanted: &impl Fn(Item) -> bool) -> Set {
+        let Some(&branch) = forest.branch(set) else {
+            return if set != Set::EMPTY && is_wanted(set.item()) { set } else { Set::EMPTY };
+        };
+        if let Some(known) = *grown_to(&mut self.sifted, set.0) {
+            return known;
+        }
+        let sifted = match branch.halves.map(|half| self.sift(forest, half, is_wanted)) {
+            [only, Set::EMPTY] | [Set::EMPTY, only] => only,
+            halves if halves == branch.halves => set,
+            halves => forest.new_branch(Branch { halves, ..branch }),
+        };
+        forest.keep_all();
+        *self.sifted[set.0 as usize].insert(sifted)
+    }
 }
 
 impl Forest {
     /// One with room for about so many items.
-    pub fn with_capacity(items: usize) -> Self {
-        Self { cells: Vec::with_capacity(items), branches: Vec::with_capacity(2 * items), ..Self::default() }
+    pub fn new(register_count: u32, items: usize) -> Self {
+        let (cell_keys, branches) = (Vec::with_capacity(items), Vec::with_capacity(items / 2));
+        Self { register_count, cell_keys, branches, ..Self::default() }
     }
 
+    #[inline]
     pub fn new_item(&mut self, cell: u32) -> Item {
-        self.cells.push(cell);
-        self.cells.len() as Item - 1
+        let key = self.cell_key(cell);
+        Item(growth::push(&mut self.cell_keys, key))
     }
 
     /// Leaves every set made so far as it is, whatever is made of it later.
+    #[inline]
     pub fn keep_all(&mut self) {
         self.kept = self.branches.len() as u32;
+        self.unused.clear();
     }
 
     #[inline]
     pub fn contains(&self, mut set: Set, item: Item) -> bool {
         let key = self.key(item);
         while let Some(branch) = self.branch(set) {
-            set = branch.halves[branch.prefix().side(key)];
+            set = branch.halves[branch.side(key)];
         }
         set == Set::of(item)
     }
@@ -112,11 +171,9 @@ impl Forest {
     pub fn insert(&mut self, set: Set, item: Item) -> Set {
         let key = self.key(item);
         let (mut root, mut parent, mut below) = (set, None, set);
-        while let Some(branch) = self.branch(below).filter(|branch| branch.prefix().covers(key)) {
-            let side = branch.prefix().side(key);
-            let own = self.own(below, &mut root, parent);
-            own.1.len += 1;
-            (parent, below) = (Some((own.0, side)), own.1.halves[side]);
+        while let Some(&branch) = self.branch(below).filter(|branch| branch.prefix().covers(key)) {
+            let side = branch.side(key);
+            (parent, below) = (Some((self.own(below, &mut root, parent), side)), branch.halves[side]);
         }
         let joined = if below == Set::EMPTY { Set::of(item) } else { self.join(below, Set::of(item)) };
         self.attach(joined, &mut root, parent);
@@ -131,11 +188,11 @@ impl Forest {
     /// The items of a set that are in one cell.
     #[inline]
     pub fn in_cell(&self, mut set: Set, cell: u32) -> Set {
-        let key = u64::from(cell) << ITEM_BITS;
-        while let Some(branch) = self.branch(set).filter(|branch| branch.free > ITEM_BITS) {
-            set = branch.halves[branch.prefix().side(key)];
+        let key = u64::from(self.cell_key(cell)) << ITEM_BITS;
+        while let Some(branch) = self.branch(set).filter(|branch| branch.parts_cells()) {
+            set = branch.halves[branch.side(key)];
         }
-        if set != Set::EMPTY && self.first_cell(set) == cell { set } else { Set::EMPTY }
+        if set != Set::EMPTY && self.first_cell_key(set) == self.cell_key(cell) { set } else { Set::EMPTY }
     }
 
     /// Needs: `part` is not empty, and is what [`Self::in_cell`] gives of the set.
@@ -143,14 +200,14 @@ impl Forest {
         self.cut(set, part, self.prefix(part).key)
     }
 
-    /// Lists the cells up to `last` in which the set has an item.
-    pub fn list_cells(&self, set: Set, last: u32, cells: &mut Vec<u32>) {
-        if set == Set::EMPTY || self.first_cell(set) > last {
+    /// Lists the registers in which the set has an item.
+    pub fn list_registers(&self, set: Set, cells: &mut Vec<u32>) {
+        if set == Set::EMPTY || self.first_cell_key(set) >= NOT_A_REGISTER {
             return;
         }
-        match self.branch(set).filter(|branch| branch.free > ITEM_BITS) {
-            Some(branch) => branch.halves.iter().for_each(|&half| self.list_cells(half, last, cells)),
-            None => cells.push(self.first_cell(set)),
+        match self.branch(set).filter(|branch| branch.parts_cells()) {
+            Some(branch) => branch.halves.iter().for_each(|&half| self.list_registers(half, cells)),
+            None => cells.push(self.first_cell_key(set)),
         }
     }
 
@@ -163,6 +220,7 @@ impl Forest {
     }
 
     /// Keeps all sets, the result included.
+    #[inline]
     pub fn union(&mut self, a: Set, b: Set) -> Set {
         let union = self.combine(Operation::Union, a, b);
         self.keep_all();
@@ -170,6 +228,7 @@ impl Forest {
     }
 
     /// Keeps all sets, the result included.
+    #[inline]
     pub fn difference(&mut self, a: Set, b: Set) -> Set {
         let difference = self.combine(Operation::Difference, a, b);
         self.keep_all();
@@ -199,20 +258,27 @@ impl Forest {
             let pair = [halves_of_a[side], halves_of_b[side]];
             pair[0] != pair[1] && !pair.contains(&Set::EMPTY)
         };
-        let is_costly = is_work(0) && is_work(1) && self.len(a).min(self.len(b)) >= LARGE;
-        if let Some(&known) = is_costly.then(|| self.results.get(&(operation, a, b))).flatten() {
+        let (forks, newer, work_before) = (is_work(0) && is_work(1), a.0.max(b.0), self.work);
+        if forks
+            && self.has_result.get(newer as usize) == Some(&true)
+            && let Some(&known) = self.results.get(&(operation, a, b))
+        {
+            // It counts in full, so that every fork above it is remembered too.
+            self.work += COSTLY;
             return known;
         }
+        self.work += 1;
         let low = self.combine(operation, halves_of_a[0], halves_of_b[0]);
         let high = self.combine(operation, halves_of_a[1], halves_of_b[1]);
         let result = match [low, high] {
             [only, Set::EMPTY] | [Set::EMPTY, only] => only,
             halves if halves == halves_of_a => a,
             halves if halves == halves_of_b => b,
-            halves => self.new_branch(wider, halves),
+            halves => self.new_branch(Branch { middle: wider.middle(), halves }),
         };
-        if is_costly {
+        if forks && self.work - work_before >= COSTLY {
             self.results.insert((operation, a, b), result);
+            *grown_to(&mut self.has_result, newer) = true;
         }
         result
     }
@@ -223,37 +289,38 @@ impl Forest {
         if own.free == wider.free {
             return self.branches[set.0 as usize].halves;
         }
-        if wider.side(own.key) == 0 { [set, Set::EMPTY] } else { [Set::EMPTY, set] }
+        if own.key < wider.middle() { [set, Set::EMPTY] } else { [Set::EMPTY, set] }
     }
 
     /// Takes away a subtree, which has this key.
     fn cut(&mut self, set: Set, part: Set, key: u64) -> Set {
-        let (mut root, mut parent, mut below, len) = (set, None, set, self.len(part));
+        let (mut root, mut parent, mut below) = (set, None, set);
         if set == part {
             return Set::EMPTY;
         }
         loop {
-            let branch = &self.branches[below.0 as usize];
-            let side = branch.prefix().side(key);
+            let branch = self.branches[below.0 as usize];
+            let side = branch.side(key);
             if branch.halves[side] == part {
                 self.attach(branch.halves[1 - side], &mut root, parent);
+                if below.0 >= self.kept {
+                    self.unused.push(below);
+                }
                 return root;
             }
-            let own = self.own(below, &mut root, parent);
-            own.1.len -= len;
-            (parent, below) = (Some((own.0, side)), own.1.halves[side]);
+            (parent, below) = (Some((self.own(below, &mut root, parent), side)), branch.halves[side]);
         }
     }
 
     /// A branch that may change: this one, or a copy that takes its place.
     #[inline(always)]
-    fn own(&mut self, mut set: Set, root: &mut Set, parent: Option<(Set, usize)>) -> (Set, &mut Branch) {
-        if set.0 < self.kept {
-            self.branches.push(self.branches[set.0 as usize]);
-            set = Set(self.branches.len() as u32 - 1);
-            self.attach(set, root, parent);
+    fn own(&mut self, set: Set, root: &mut Set, parent: Option<(Set, usize)>) -> Set {
+        if set.0 >= self.kept {
+            return set;
         }
-        (set, &mut self.branches[set.0 as usize])
+        let copy = self.new_branch(self.branches[set.0 as usize]);
+        self.attach(copy, root, parent);
+        copy
     }
 
     /// Makes a set one half of a branch, or else the root.
@@ -269,14 +336,15 @@ impl Forest {
     #[inline]
     fn join(&mut self, a: Set, b: Set) -> Set {
         let (key, other) = (self.prefix(a).key, self.prefix(b).key);
-        let free = (key ^ other).ilog2() + 1;
-        self.new_branch(Prefix { key: key >> free << free, free }, if key < other { [a, b] } else { [b, a] })
+        let middle = Prefix { key, free: u64::MAX >> (key ^ other).leading_zeros() }.middle();
+        self.new_branch(Branch { middle, halves: if key < other { [a, b] } else { [b, a] } })
     }
 
     #[inline]
-    fn new_branch(&mut self, Prefix { key, free }: Prefix, halves: [Set; 2]) -> Set {
-        self.branches.push(Branch { key, free, len: self.len(halves[0]) + self.len(halves[1]), halves });
-        Set(self.branches.len() as u32 - 1)
+    fn new_branch(&mut self, branch: Branch) -> Set {
+        let Some(unused) = self.unused.pop() else { return Set(growth::push(&mut self.branches, branch)) };
+        self.branches[unused.0 as usize] = branch;
+        unused
     }
 
     /// A leaf's number is past the end of the branches.
@@ -285,78 +353,24 @@ impl Forest {
         self.branches.get(set.0 as usize)
     }
 
-    /// The size of a set that is not empty.
-    #[inline]
-    fn len(&self, set: Set) -> u32 {
-        self.branch(set).map_or(1, |branch| branch.len)
-    }
-
     #[inline]
     fn prefix(&self, set: Set) -> Prefix {
         self.branch(set).map_or_else(|| Prefix { key: self.key(set.item()), free: 0 }, Branch::prefix)
     }
 
-    /// The lowest cell that the set's prefix covers.
+    /// The key of the lowest cell that the set's prefix covers.
     #[inline]
-    fn first_cell(&self, set: Set) -> u32 {
+    fn first_cell_key(&self, set: Set) -> u32 {
         (self.prefix(set).key >> ITEM_BITS) as u32
     }
 
     #[inline]
-    fn key(&self, item: Item) -> u64 {
-        u64::from(self.cells[item as usize]) << ITEM_BITS | u64::from(item)
+    fn cell_key(&self, cell: u32) -> u32 {
+        if cell < self.register_count { cell } else { cell | NOT_A_REGISTER }
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use alloc::{collections::BTreeSet, vec};
-
-    use super::*;
-
-    #[test]
-    fn sets_agree_with_plain_ones_and_kept_sets_never_change() {
-        let mut state = 1_u64;
-        let mut below = |limit: usize| {
-            state = state.wrapping_mul(6364136223846793005).wrapping_add(1);
-            (state >> 33) as usize % limit
-        };
-        let mut forest = Forest::default();
-        let cells = Vec::from_iter((0..400).map(|_| below(60) as u32 * 3));
-        cells.iter().for_each(|&cell| _ = forest.new_item(cell));
-        let mut sets = vec![(Set::EMPTY, BTreeSet::new())];
-        for _ in 0..2000 {
-            let ((mut set, mut plain), (other, plain_other)) =
-                (sets[below(sets.len())].clone(), sets[below(sets.len())].clone());
-            match below(4) {
-                0 => (set, plain) = (forest.difference(set, other), &plain - &plain_other),
-                _ => (set, plain) = (forest.union(set, other), &plain | &plain_other),
-            }
-            for _ in 0..below(12) {
-                let item = below(cells.len()) as Item;
-                assert_eq!(forest.contains(set, item), plain.contains(&item));
-                if plain.insert(item) {
-                    set = forest.insert(set, item);
-                } else if below(2) == 0 {
-                    set = forest.remove(set, item);
-                    plain.remove(&item);
-                } else {
-                    set = forest.remove_cell(set, forest.in_cell(set, cells[item as usize]));
-                    plain.retain(|&it| cells[it as usize] != cells[item as usize]);
-                }
-            }
-            forest.keep_all();
-            sets.push((set, plain));
-        }
-        assert!(!forest.results.is_empty(), "no set was large");
-        for (set, plain) in sets {
-            let (mut items, mut low_cells) = (Vec::new(), Vec::new());
-            forest.list_items(set, &mut items);
-            forest.list_cells(set, 70, &mut low_cells);
-            items.sort_unstable();
-            assert!(items.iter().eq(&plain));
-            let expected = plain.iter().map(|&item| cells[item as usize]).filter(|&cell| cell <= 70);
-            assert!(low_cells.into_iter().eq(BTreeSet::from_iter(expected)));
-        }
+    #[inline]
+    fn key(&self, item: Item) -> u64 {
+        u64::from(self.cell_keys[item.0 as usize]) << ITEM_BITS | u64::from(item.0)
     }
 }
