@@ -22,7 +22,7 @@ impl Allocator {
         let decisions = self.decisions(target, function, Some(value))?;
         let words = Words { target, function, printer: Printer::new(target, function, None), subject: value };
         let fault = |site, reason| Error::Malformed { site, reason };
-        if !words.printer.values.contains(&value) {
+        if !words.printer.mentions(value) {
             return Err(fault(Site::Function, "it does not mention the value to explain"));
         }
         let mut text = format!("{}:{}", words.name(value), target.machine().type_name(value.ty));

@@ -10,6 +10,7 @@
 //! `docs/text-form.md` in the repository is the reference.
 
 mod lex;
+mod mentions;
 mod parse;
 mod print;
 mod symbols;

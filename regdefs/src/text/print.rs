@@ -1,12 +1,12 @@
 //! Writes the text form. A malformed function prints too, with `?` before what the machine lacks.
 
 use alloc::vec::Vec;
-use core::cell::Cell;
 use core::fmt::{Display, Formatter, Result};
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
 
 use super::lex::{Implied, spell};
+use super::mentions::Mentions;
 use crate::function::{all_args, blocks, implies_entry, insts};
 use crate::{Access, Allocation, Block, Class, Constraint, Edit, Function, Inst, Operand, Place, Reg, Slot};
 use crate::{HomeAccess, Root, Safepoint, Target, Type, Value};
@@ -16,23 +16,21 @@ pub(crate) struct Printer<'a, const W: usize, F> {
     function: &'a F,
     allocation: Option<&'a Allocation>,
     /// Every value, in order of first mention.
-    pub values: Vec<Value>,
-    /// By the number of each of those, the type that has been written. It is no table, since a function may
-    /// claim far more values than it has.
-    typed: HashMap<u32, Cell<Option<Type>>>,
+    values: Vec<Value>,
+    mentions: Mentions,
     /// Whether names alone lead the parser to the right numbers.
     names_suffice: bool,
 }
 
 impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
     pub fn new(target: &'a Target<W>, function: &'a F, allocation: Option<&'a Allocation>) -> Self {
-        let (mut typed, mut values) = (HashMap::new(), Vec::new());
+        let (mut mentions, mut values) = (Mentions::default(), Vec::new());
         for block in blocks(function) {
             let insts = function.insts(block).filter(|inst| (inst.0 as usize) < function.inst_count());
             let operands = insts.flat_map(|inst| function.operands(inst)).filter_map(|operand| operand.value);
             function.params(block).chain(operands).chain(all_args(function, block)).for_each(|value| {
                 let is_known = (value.index as usize) < function.value_count();
-                if is_known && typed.insert(value.index, Cell::new(None)).is_none() {
+                if is_known && mentions.add(value.index, || function.value_name(value).is_some()) {
                     values.push(value);
                 }
             });
@@ -42,16 +40,19 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
             (function.constant(it).is_none(), function.home(it).is_none(), !function.is_reference(it))
         });
 
-        let unnamed = values.iter().filter(|&&value| function.value_name(value).is_none());
-        let (spelt_out, mut names) =
-            (HashSet::<_>::from_iter(unnamed.map(|value| value.index)), HashSet::new());
-        let mut free = (0..=u32::MAX).filter(|number| !spelt_out.contains(number));
+        let mut names = HashSet::new();
+        let mut free = (0..=u32::MAX).filter(|&number| mentions.get(number).is_none_or(|it| it.has_name));
         let names_suffice = values.iter().all(|&value| {
             function
                 .value_name(value)
                 .is_none_or(|name| names.insert(name) && free.next() == Some(value.index))
         });
-        Self { target, function, allocation, values, typed, names_suffice }
+        Self { target, function, allocation, values, mentions, names_suffice }
+    }
+
+    /// Whether the function has this value, with this type.
+    pub fn mentions(&self, value: Value) -> bool {
+        self.values.contains(&value)
     }
 
     pub fn function(&self, out: &mut Formatter<'_>) -> Result {
@@ -298,7 +299,11 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
     }
 
     pub fn value(&self, value: Value) -> impl Display {
-        let name = self.typed.get(&value.index).and_then(|_| self.function.value_name(value));
+        let name = self
+            .mentions
+            .get(value.index)
+            .filter(|it| it.has_name)
+            .and_then(|_| self.function.value_name(value));
         shown(move |out| {
             let Some(name) = name else { return value.fmt(out) };
             out.write_str("%")?;
@@ -311,7 +316,7 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
     fn typed_value(&self, value: Value) -> impl Display {
         shown(move |out| {
             self.value(value).fmt(out)?;
-            let written = self.typed.get(&value.index).and_then(|ty| ty.replace(Some(value.ty)));
+            let written = self.mentions.get(value.index).and_then(|it| it.written.replace(Some(value.ty)));
             if written == Some(value.ty) { Ok(()) } else { write!(out, ":{}", self.ty(value.ty)) }
         })
     }

@@ -4,26 +4,35 @@
 //! a name takes the lowest number that the text never spells out.
 
 use alloc::{borrow::Cow, vec::Vec};
+use core::num::NonZeroU32;
 
 use hashbrown::HashMap;
 
+use crate::growth::{self, grown_to};
+
+/// The index plus one, so that a table of them takes a word for each number.
+type Known = Option<NonZeroU32>;
+
 pub(super) struct Symbols<'a, T> {
-    pub list: Vec<Symbol<'a, T>>,
+    list: Vec<Symbol<T>>,
+    /// By index, as far as the last that has one. Most large texts have only numbers.
+    names: Vec<Option<Cow<'a, str>>>,
     by_name: HashMap<Cow<'a, str>, u32>,
-    by_number: Vec<Option<u32>>,
+    by_number: Vec<Known>,
 }
 
-pub(super) struct Symbol<'a, T> {
-    pub name: Option<Cow<'a, str>>,
-    pub number: Option<u32>,
-    pub first_mention: usize,
+struct Symbol<T> {
+    number: Option<u32>,
+    /// An offset in the text.
+    first_mention: u32,
     /// What its definition says, once that is read.
-    pub defined: Option<T>,
+    definition: Option<T>,
 }
 
-impl<'a, T> Symbols<'a, T> {
+impl<'a, T: Copy> Symbols<'a, T> {
     pub fn with_capacity(count: usize) -> Self {
-        Self { list: Vec::with_capacity(count), by_name: HashMap::new(), by_number: Vec::new() }
+        let (names, by_name, by_number) = Default::default();
+        Self { list: Vec::with_capacity(count), names, by_name, by_number }
     }
 
     /// The provisional index of the symbol with this number, or else this name.
@@ -32,18 +41,43 @@ impl<'a, T> Symbols<'a, T> {
         let next = self.list.len() as u32;
         let index = match (number, name) {
             (Some(number), _) => {
-                if number as usize >= self.by_number.len() {
-                    self.by_number.resize((number as usize + 1).next_multiple_of(128), None);
-                }
-                *self.by_number[number as usize].get_or_insert(next)
+                grown_to(&mut self.by_number, number)
+                    .get_or_insert(NonZeroU32::MIN.saturating_add(next))
+                    .get()
+                    - 1
             }
             (None, Some(name)) => *self.by_name.entry(name.clone()).or_insert(next),
             (None, None) => next,
         };
         if index == next {
-            self.list.push(Symbol { name: name.cloned(), number, first_mention: at, defined: None });
+            growth::push(&mut self.list, Symbol { number, first_mention: at as u32, definition: None });
         }
         index
+    }
+
+    /// Gives whether the symbol had that name or none.
+    pub fn set_name(&mut self, index: u32, name: Cow<'a, str>) -> bool {
+        *grown_to(&mut self.names, index).get_or_insert_with(|| name.clone()) == name
+    }
+
+    /// Each name, with its symbol's index.
+    pub fn names(&self) -> impl Iterator<Item = (usize, &str)> {
+        self.names.iter().enumerate().filter_map(|(index, name)| Some((index, name.as_deref()?)))
+    }
+
+    /// Gives the earlier definition, if there is one.
+    #[inline]
+    pub fn define(&mut self, index: u32, definition: T) -> Option<T> {
+        self.list[index as usize].definition.replace(definition)
+    }
+
+    pub fn definition(&self, index: u32) -> Option<T> {
+        self.list[index as usize].definition
+    }
+
+    /// By index, each one's definition and the offset of its first mention.
+    pub fn all(&self) -> impl ExactSizeIterator<Item = (Option<T>, usize)> {
+        self.list.iter().map(|symbol| (symbol.definition, symbol.first_mention as usize))
     }
 
     /// The final number of each symbol. Those that lack one are served in this order.

@@ -21,6 +21,10 @@ const PRESSURES: [Pressure; 3] = [
 ];
 
 pub fn compare_files(options: &Options) {
+    let strategies = Vec::from_iter(options.work.iter().filter_map(|work| Some((work, strategy(work)?))));
+    if strategies.is_empty() {
+        return;
+    }
     println!("\nValues of 1, 2, 3, 4 and 8 registers, in ns an instruction.");
     println!("{:20} {:9} {:>9} {:>9} {:>6}", "pressure, code", "work", "64 regs", "1024 regs", "ratio");
     let small = small::target(small::modes::DEFAULT, small::conventions::C);
@@ -28,7 +32,7 @@ pub fn compare_files(options: &Options) {
     for ((name, live), has_loops) in PRESSURES.into_iter().flat_map(|it| [(it, false), (it, true)]) {
         let functions = [function(&small, live(64), has_loops), function(&large, live(1024), has_loops)];
         let name = format!("{name}, {}", if has_loops { "loops" } else { "straight" });
-        for (work, strategy) in options.work.iter().filter_map(|work| Some((work, strategy(work)?))) {
+        for &(work, strategy) in &strategies {
             let mut runs = [run(strategy, &small, &functions[0]), run(strategy, &large, &functions[1])];
             let [times, _] = measure(&mut runs, options.rounds);
             let [small, large] = [0, 1].map(|at| times[at] * 1e6 / functions[at].inst_count() as f64);

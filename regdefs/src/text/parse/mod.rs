@@ -104,7 +104,7 @@ impl<'a, const W: usize> Parser<'a, W> {
         if self.line.eat(".const") {
             let value = self.value()?;
             let class = if self.line.eat("in") { Some(self.named("class", Machine::class)?) } else { None };
-            let ty = self.values.list[value.index as usize].defined;
+            let ty = self.values.definition(value.index);
             let class = class.or(ty.map(|ty| self.target.default_class(ty)));
             self.function.set_constant(value, class.map_or_else(|| self.line.expected("a type"), Ok)?);
             if self.line.eat("=") {
@@ -147,7 +147,7 @@ impl<'a, const W: usize> Parser<'a, W> {
 
     fn start_block(&mut self, block: Block, at: usize) -> Result<()> {
         self.no_waiting_edits()?;
-        if let Some(line) = self.blocks.list[block.0 as usize].defined.replace(self.line_number) {
+        if let Some(line) = self.blocks.define(block.0, self.line_number) {
             return mistake(at, format!("this block already starts on line {line}"));
         }
         self.function.switch_to(block);
@@ -172,13 +172,10 @@ impl<'a, const W: usize> Parser<'a, W> {
         }
         let index = self.values.mention(name.as_ref(), number, at);
         let ty = if self.line.eat(":") { Some(self.value_type()?) } else { None };
-        let symbol = &mut self.values.list[index as usize];
-        if let Some(name) = name.filter(|_| number.is_some())
-            && *symbol.name.get_or_insert_with(|| name.clone()) != name
-        {
+        if name.is_some_and(|name| !self.values.set_name(index, name)) {
             return mistake(at, "the value of this number already has another name");
         }
-        if let Some(first) = ty.and_then(|ty| symbol.defined.replace(ty).filter(|&first| first != ty)) {
+        if let Some(first) = ty.and_then(|ty| self.values.define(index, ty).filter(|&first| first != ty)) {
             return mistake(at, format!("this value already has type `{}`", self.machine.type_name(first)));
         }
         if index as usize == self.function.value_count() {
@@ -282,32 +279,26 @@ impl<'a, const W: usize> Parser<'a, W> {
 
         let blocks = self.blocks.numbers(self.block_order.iter().copied());
         let mut block_lines = alloc::vec![0; blocks.len()];
-        for (symbol, &number) in self.blocks.list.iter().zip(&blocks) {
-            match (symbol.defined, block_lines.get_mut(number as usize)) {
+        for ((line, first_mention), &number) in self.blocks.all().zip(&blocks) {
+            match (line, block_lines.get_mut(number as usize)) {
                 (Some(line), Some(known)) => *known = line,
-                (None, _) => return mistake(symbol.first_mention, "no block has this label"),
-                _ => {
-                    return mistake(symbol.first_mention, "block numbers must run from 0 with none left out");
-                }
+                (None, _) => return mistake(first_mention, "no block has this label"),
+                _ => return mistake(first_mention, "block numbers must run from 0 with none left out"),
             }
         }
 
-        let (mut values, numbers) = (Vec::new(), self.values.numbers(0..self.values.list.len() as u32));
-        for (symbol, number) in self.values.list.iter().zip(numbers) {
-            let Some(ty) = symbol.defined else {
-                return mistake(
-                    symbol.first_mention,
-                    "this value needs a type at one mention, as in `%x:i32`",
-                );
+        let numbers = self.values.numbers(0..self.values.all().len() as u32);
+        let mut values = Vec::with_capacity(numbers.len());
+        for ((ty, first_mention), number) in self.values.all().zip(numbers) {
+            let Some(ty) = ty else {
+                return mistake(first_mention, "this value needs a type at one mention, as in `%x:i32`");
             };
             values.push(Value::new(number, ty));
         }
         let mut function = self.function;
         function.renumber(&values, &blocks, self.value_count as usize);
         function.reserve_insts(self.inst_lines.len());
-        for (symbol, &value) in self.values.list.iter().zip(&values) {
-            symbol.name.iter().for_each(|name| function.set_name(value, name));
-        }
+        self.values.names().for_each(|(index, name)| function.set_name(values[index], name));
 
         let allocation = self.parts.map(|parts| allocation::renumbered(parts, &function, &values, &blocks));
         Ok(Parsed { function, allocation, values, inst_lines: self.inst_lines, block_lines })
