@@ -42,7 +42,7 @@ pub fn record(
 ) -> (Needs, History) {
     let mut walk = walk.watched_by(Recorder {
         places,
-        sieve: Sieve::default(),
+        sieve: places.contains(&None).then(Sieve::default),
         cursor: inst_count,
         ends: vec![0; places.len()],
         changed: Vec::new(),
@@ -62,7 +62,8 @@ pub fn record(
 
 struct Recorder<'a> {
     places: &'a [Option<Place>],
-    sieve: Sieve,
+    /// `None` if every need is wanted.
+    sieve: Option<Sieve>,
     /// The position of the last instruction whose start was passed.
     cursor: u32,
     /// By need, the cursor when it last began.
@@ -91,7 +92,8 @@ impl Watcher for Recorder<'_> {
 
     fn needs_change(&mut self, sets: &mut Forest, old: Set, new: Set) {
         let is_wanted = |item: Item| self.places[item.index()].is_some();
-        let [old, new] = [old, new].map(|set| self.sieve.sift(sets, set, &is_wanted));
+        let [old, new] =
+            [old, new].map(|set| self.sieve.as_mut().map_or(set, |sieve| sieve.sift(sets, set, &is_wanted)));
         let (ended, begun) = (sets.difference(old, new), sets.difference(new, old));
         sets.list_items(ended, &mut self.changed);
         while let Some(item) = self.changed.pop() {

@@ -16,7 +16,7 @@ use hashbrown::HashMap;
 use crate::growth::{self, grown_to};
 
 /// Combining that visits this many pairs of branches costs more than looking the result up.
-const COSTLY: usize = 16;
+const COSTLY: usize = 8;
 /// The low bits of a key, which hold the item's number.
 const ITEM_BITS: u32 = 32;
 /// Set in the key of an item that is in no register. So the registers, which change most, are one subtree just
@@ -235,8 +235,23 @@ impl Forest {
         difference
     }
 
+    /// Descends to where two sets part. Those of neighbouring blocks often differ in one small subtree.
+    #[inline]
+    fn without_common_halves(&self, mut a: Set, mut b: Set) -> [Set; 2] {
+        while a != b
+            && let (Some(of_a), Some(of_b)) = (self.branch(a), self.branch(b))
+            && of_a.middle == of_b.middle
+            && let Some(common) = (0..2).find(|&side| of_a.halves[side] == of_b.halves[side])
+        {
+            (a, b) = (of_a.halves[1 - common], of_b.halves[1 - common]);
+        }
+        [a, b]
+    }
+
     #[inline]
     fn combine(&mut self, operation: Operation, a: Set, b: Set) -> Set {
+        let [a, b] =
+            if operation == Operation::Difference { self.without_common_halves(a, b) } else { [a, b] };
         match operation {
             _ if b == Set::EMPTY => a,
             Operation::Union if a == b || a == Set::EMPTY => b,
@@ -247,36 +262,38 @@ impl Forest {
 
     /// Needs: the sets differ, and neither is empty.
     fn combine_halves(&mut self, operation: Operation, a: Set, b: Set) -> Set {
-        let (of_a, of_b) = (self.prefix(a), self.prefix(b));
-        let wider = if of_a.free >= of_b.free { of_a } else { of_b };
-        if !wider.covers(of_a.key) || !wider.covers(of_b.key) {
-            return if operation == Operation::Union { self.join(a, b) } else { a };
-        }
-        let (halves_of_a, halves_of_b) = (self.halves(a, of_a, wider), self.halves(b, of_b, wider));
-        // Where the work follows one path, it is no more than that of a look-up.
-        let is_work = |side: usize| {
-            let pair = [halves_of_a[side], halves_of_b[side]];
-            pair[0] != pair[1] && !pair.contains(&Set::EMPTY)
+        let (middle, halves_of_a, halves_of_b) = match (self.branch(a), self.branch(b)) {
+            (Some(of_a), Some(of_b)) if of_a.middle == of_b.middle => (of_a.middle, of_a.halves, of_b.halves),
+            _ => {
+                let (of_a, of_b) = (self.prefix(a), self.prefix(b));
+                let wider = if of_a.free >= of_b.free { of_a } else { of_b };
+                if !wider.covers(of_a.key) || !wider.covers(of_b.key) {
+                    return if operation == Operation::Union { self.join(a, b) } else { a };
+                }
+                (wider.middle(), self.halves(a, of_a, wider), self.halves(b, of_b, wider))
+            }
         };
-        let (forks, newer, work_before) = (is_work(0) && is_work(1), a.0.max(b.0), self.work);
-        if forks
-            && self.has_result.get(newer as usize) == Some(&true)
+        let newer = a.0.max(b.0);
+        if self.has_result.get(newer as usize) == Some(&true)
             && let Some(&known) = self.results.get(&(operation, a, b))
         {
-            // It counts in full, so that every fork above it is remembered too.
+            // It counts in full, so that the results above it are remembered too.
             self.work += COSTLY;
             return known;
         }
         self.work += 1;
+        let work_before = self.work;
         let low = self.combine(operation, halves_of_a[0], halves_of_b[0]);
+        let work_between = self.work;
         let high = self.combine(operation, halves_of_a[1], halves_of_b[1]);
         let result = match [low, high] {
             [only, Set::EMPTY] | [Set::EMPTY, only] => only,
             halves if halves == halves_of_a => a,
             halves if halves == halves_of_b => b,
-            halves => self.new_branch(Branch { middle: wider.middle(), halves }),
+            halves => self.new_branch(Branch { middle, halves }),
         };
-        if forks && self.work - work_before >= COSTLY {
+        // Where the work follows one path, it is not much more than that of a look-up.
+        if work_between - work_before >= COSTLY && self.work - work_between >= COSTLY {
             self.results.insert((operation, a, b), result);
             *grown_to(&mut self.has_result, newer) = true;
         }
