@@ -129,6 +129,30 @@ pub(crate) struct InstRecord {
     pub swapped: bool,
 }
 
+/// Just before an instruction or just after it. Sides are in the order of their lists of edits.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Side {
+    pub inst: Inst,
+    pub is_after: bool,
+}
+
+impl Side {
+    #[inline]
+    pub fn before(inst: Inst) -> Self {
+        Self { inst, is_after: false }
+    }
+
+    #[inline]
+    pub fn after(inst: Inst) -> Self {
+        Self { inst, is_after: true }
+    }
+
+    #[inline]
+    pub fn list(self) -> usize {
+        2 * self.inst.0 as usize + usize::from(self.is_after)
+    }
+}
+
 impl Allocation {
     /// The places of an instruction's operands, in their order.
     #[inline]
@@ -201,13 +225,13 @@ impl Allocation {
     /// The edits that precede an instruction.
     #[inline]
     pub fn before(&self, inst: Inst) -> &[Edit] {
-        self.list(((inst.0 as usize) < self.insts.len()).then(|| Self::before_list(inst)))
+        self.list(((inst.0 as usize) < self.insts.len()).then(|| Side::before(inst).list()))
     }
 
     /// The edits that follow an instruction. A terminator has none.
     #[inline]
     pub fn after(&self, inst: Inst) -> &[Edit] {
-        self.list(((inst.0 as usize) < self.insts.len()).then(|| Self::after_list(inst)))
+        self.list(((inst.0 as usize) < self.insts.len()).then(|| Side::after(inst).list()))
     }
 
     /// The edits that run between a block's terminator and its `successor`th successor.
@@ -295,24 +319,38 @@ impl Allocation {
         &self.used
     }
 
-    /// The edits before and after a range of instructions, in order, each with its instruction and whether it follows that.
+    /// Every place, with some that belong to no operand, and each instruction's part of them.
     #[cfg(feature = "regalloc2")]
     #[inline]
-    pub(crate) fn edits_around(&self, first: Inst, last: Inst) -> impl Iterator<Item = (Inst, bool, Edit)> {
-        let [start, end] = [Self::before_list(first), Self::after_list(last) + 1]
-            .map(|list| self.edit_starts[list] as usize);
-        let edits = self.edits[start..end].iter().zip(&self.edit_lists[start..end]);
-        edits.map(|(&edit, &list)| (Inst(list / 2), list % 2 == 1, edit))
+    pub(crate) fn all_places(&self) -> (&[Place], impl ExactSizeIterator<Item = Range<usize>>) {
+        let part = |record: &InstRecord| {
+            record.first_place as usize..record.first_place as usize + usize::from(record.place_count)
+        };
+        (&self.places, self.insts.iter().map(part))
     }
 
+    /// The edits from one side of an instruction up to another, in order, each with the side that it stands at.
+    #[cfg(feature = "regalloc2")]
     #[inline]
-    pub(crate) fn before_list(inst: Inst) -> usize {
-        2 * inst.0 as usize
+    pub(crate) fn edits_between(&self, sides: Range<Side>) -> impl ExactSizeIterator<Item = (Side, Edit)> {
+        let [start, end] = [sides.start, sides.end].map(|side| self.edit_starts[side.list()] as usize);
+        let side = |list: u32| Side { inst: Inst(list / 2), is_after: list % 2 == 1 };
+        self.edit_lists[start..end]
+            .iter()
+            .zip(&self.edits[start..end])
+            .map(move |(&list, &edit)| (side(list), edit))
     }
 
+    /// The source and successor of each edge that has edits.
+    #[cfg(feature = "regalloc2")]
     #[inline]
-    pub(crate) fn after_list(inst: Inst) -> usize {
-        2 * inst.0 as usize + 1
+    pub(crate) fn edges_with_edits(&self) -> impl Iterator<Item = (Block, u32)> {
+        let first_list = 2 * self.insts.len();
+        self.edit_lists[self.edit_starts[first_list] as usize..].chunk_by(|a, b| a == b).map(move |lists| {
+            let edge = lists[0] - first_list as u32;
+            let block = self.edge_starts.partition_point(|&start| start <= edge) - 1;
+            (Block(block as u32), edge - self.edge_starts[block])
+        })
     }
 
     /// How many lists of edits there are.

@@ -1,13 +1,17 @@
 //! Completes the [`Allocation`]: sorts the edits into their lists, numbers the slots and lists the saves.
 
+use core::hint::select_unpredictable as select;
+use core::mem::take;
+
 use super::analysis::Facts;
 use super::assign::Assignment;
 use super::lir::{BlockId, Outside};
-use super::moves::{Anchor, Purpose, SlotId, held, written};
+use super::moves::{Anchor, Purpose, SlotId, held};
 use super::regfile::{MAX_WORDS, Mask, bits};
 use super::spill::SlotSharing;
-use super::table::{EntityRef, Table, refill, running_totals};
-use crate::{Allocation, Edit, Place, Reg, Slot};
+use super::table::{EntityRef, Table, sort_into_buckets};
+use crate::allocation::Side;
+use crate::{Allocation, Block, Edit, Inst, Place, Reg, Slot, Type, Value};
 
 pub fn edits<const W: usize>(assignment: &Assignment<W>, sharing: &SlotSharing, allocation: &mut Allocation) {
     for index in assignment.places_in_slots.iter().map(|place| place.index()) {
@@ -16,30 +20,24 @@ pub fn edits<const W: usize>(assignment: &Assignment<W>, sharing: &SlotSharing, 
         }
     }
     let entries = assignment.edits.log.entries();
-    let (mut starts, lists) = (core::mem::take(&mut allocation.edit_starts), allocation.list_count());
-    // Each list is counted one place up, so that filling it leaves there the start of the next.
-    refill(&mut starts, lists + 2, 0);
-    allocation.edits.clear();
-    allocation.edit_lists.clear();
-    if let Some(any) = entries.first() {
-        entries.iter().for_each(|entry| starts[list(allocation, entry.anchor) + 1] += 1);
-        running_totals(&mut starts);
-        allocation.edits.resize(entries.len(), any.edit);
-        allocation.edit_lists.resize(entries.len(), 0);
-        // The stores at defs were added last, but go first.
-        let (walked, stores) =
-            entries.split_at(entries.partition_point(|entry| entry.purpose != Purpose::StoreAtDef));
-        for entry in stores.iter().chain(walked) {
-            let (mut edit, list) = (entry.edit, list(allocation, entry.anchor));
-            if let Edit::Load { from: slot, .. } | Edit::Store { to: slot, .. } = &mut edit {
-                sharing.renumber(slot);
-            }
-            let position = starts[list + 1] as usize;
-            (allocation.edits[position], allocation.edit_lists[position]) = (edit, list as u32);
-            starts[list + 1] += 1;
+    let (mut starts, mut edits, mut lists) =
+        (take(&mut allocation.edit_starts), take(&mut allocation.edits), take(&mut allocation.edit_lists));
+    edits.resize(
+        entries.len(),
+        Edit::Remat { value: Value::new(0, Type::from_index(0)), to: Reg::from_index(0) },
+    );
+    lists.resize(entries.len(), 0);
+    // The stores at defs were added last, but go first.
+    let (walked, stores) =
+        entries.split_at(entries.partition_point(|entry| entry.purpose != Purpose::StoreAtDef));
+    let listed = stores.iter().chain(walked).map(|entry| (list(allocation, entry.anchor), entry));
+    sort_into_buckets(listed, allocation.list_count(), &mut starts, |list, position, entry| {
+        (edits[position], lists[position]) = (entry.edit, list as u32);
+        if let Edit::Load { from: slot, .. } | Edit::Store { to: slot, .. } = &mut edits[position] {
+            sharing.renumber(slot);
         }
-    }
-    allocation.edit_starts = starts;
+    });
+    (allocation.edit_starts, allocation.edits, allocation.edit_lists) = (starts, edits, lists);
 }
 
 pub fn stack_maps<const W: usize>(
@@ -64,17 +62,19 @@ pub fn stack_maps<const W: usize>(
 
 #[inline(always)]
 fn list(allocation: &Allocation, anchor: Anchor) -> usize {
-    match anchor {
-        Anchor::Before(inst) => Allocation::before_list(inst),
-        Anchor::After(inst) => Allocation::after_list(inst),
-        Anchor::Edge(block, successor) => allocation.edge_list(block, successor as usize),
-    }
+    let (is_edge, number, offset) = match anchor {
+        Anchor::Before(inst) => (false, inst.0, 0),
+        Anchor::After(inst) => (false, inst.0, 1),
+        Anchor::Edge(block, successor) => (true, block.0, successor),
+    };
+    let on_edge = allocation.edge_list(Block(select(is_edge, number, 0)), offset as usize);
+    select(is_edge, on_edge, Side { inst: Inst(number), is_after: offset == 1 }.list())
 }
 
 /// Lists the registers that hold a value, and those that must be saved.
-pub fn registers<const W: usize>(facts: &Facts<'_>, assignment: &Assignment<W>, allocation: &mut Allocation) {
-    let (file, edits) = (facts.file, assignment.edits.log.entries().iter());
-    let written = edits.fold(assignment.written, |all, entry| all | written(file, entry.edit));
+pub fn registers<const W: usize>(facts: &Facts, assignment: &Assignment<W>, allocation: &mut Allocation) {
+    let (file, edits) = (&facts.file, assignment.edits.log.entries().iter());
+    let written = edits.fold(assignment.written, |all, entry| all | entry.written(facts));
     let (mut used, mut destroyed) = ([0; MAX_WORDS], facts.lir.destroyed);
     let mark = |set: &mut [u64; MAX_WORDS], index: usize| set[index / 64] |= 1 << (index % 64);
     (written | assignment.received).into_iter().for_each(|rank| mark(&mut used, file.reg(rank).index()));
@@ -84,28 +84,26 @@ pub fn registers<const W: usize>(facts: &Facts<'_>, assignment: &Assignment<W>, 
             (run.start.index()..).take(run.span.into()).for_each(|index| mark(&mut destroyed, index));
         }
     }
-    let words = used[..file.machine_registers().div_ceil(64)].iter().enumerate();
+    let words = file.machine_registers().div_ceil(64);
     allocation.used.clear();
-    allocation
-        .used
-        .extend(words.flat_map(|(word, &set)| bits(set).map(move |bit| Reg::from_index(word * 64 + bit))));
     allocation.saves.clear();
-    allocation.saves.extend(
-        file.saves()
-            .iter()
-            .filter(|save| destroyed[save.reg.index() / 64] >> (save.reg.index() % 64) & 1 != 0),
-    );
+    for (word, (&used, &destroyed)) in used.iter().zip(&destroyed).enumerate().take(words) {
+        let reg = |bit| Reg::from_index(word * 64 + bit);
+        bits(used).for_each(|bit| allocation.used.push(reg(bit)));
+        bits(destroyed & file.saved_numbers()[word])
+            .for_each(|bit| allocation.saves.push(file.save(reg(bit))));
+    }
 }
 
 /// Marks the blocks whose operands or edits name a slot in the frame or a saved register. An edge's edits count for its source.
 pub fn mark_frame_users<const W: usize>(
-    facts: &Facts<'_>,
+    facts: &Facts,
     assignment: &Assignment<W>,
     allocation: &Allocation,
     is_incoming: &dyn Fn(u32) -> bool,
     users: &mut Table<BlockId, bool>,
 ) {
-    let (file, lir) = (facts.file, facts.lir);
+    let (file, lir) = (&facts.file, &facts.lir);
     let saved =
         allocation.saves.iter().filter_map(|save| file.rank(save.reg)).filter(|rank| rank.index() < W * 64);
     let saved = saved.fold(Mask::<W>::EMPTY, |all, rank| all | Mask::of(rank));
@@ -117,7 +115,7 @@ pub fn mark_frame_users<const W: usize>(
     };
     for entry in assignment.edits.log.entries() {
         let (ty, from, to) = entry.edit.ends();
-        users[facts.uses.at(entry.point).block] |= needs_frame(ty, from) || needs_frame(ty, to);
+        users[facts.lir.ops[entry.point].block] |= needs_frame(ty, from) || needs_frame(ty, to);
     }
     if saved.is_empty() && assignment.places_in_slots.is_empty() {
         return;
@@ -129,11 +127,10 @@ pub fn mark_frame_users<const W: usize>(
             .flat_map(|inst| lir.ops[inst.points()].iter().map(move |op| (inst, op)));
         users[block] = users[block]
             || ops.filter(|(_, op)| !op.is_gap()).any(|(inst, op)| {
-                let place = match allocation.places[inst.place_of(op).index()] {
-                    Place::Reg(reg) => Place::Reg(Reg::from_index(reg.index() - op.part_offset())),
-                    other => other,
-                };
-                needs_frame(facts.type_of(op.value).ty, place)
+                needs_frame(
+                    facts.type_of(op.value).ty,
+                    op.whole_at(allocation.places[inst.place_of(op).index()]),
+                )
             });
         if users[BlockId::ENTRY] {
             return;

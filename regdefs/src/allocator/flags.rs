@@ -38,27 +38,23 @@ pub trait FlagFacts {
     fn setter(&self, inst: Inst) -> Option<Inst>;
 
     fn harm(&self, edit: Edit, anchor: Anchor) -> Harm;
+
+    /// Restates the failure to find a route, where it is the flags that bar the way.
+    fn blame(&self, error: Error) -> Error;
 }
 
-/// The flags of a function, and the place that edits are being made for if they are live there.
-#[derive(Clone, Copy)]
-pub struct Flags<'a> {
-    pub facts: &'a dyn FlagFacts,
-    pub spared_at: Option<Anchor>,
-}
-
-pub struct FlagAnalysis<'a, const M: usize> {
-    target: &'a Target<M>,
+pub struct FlagAnalysis<const M: usize> {
+    target: Target<M>,
     destroyed: RegSet<M>,
     live: LiveRegisters<M>,
     /// By instruction.
     setters: Vec<Option<Inst>>,
 }
 
-impl<'a, const M: usize> FlagAnalysis<'a, M> {
+impl<const M: usize> FlagAnalysis<M> {
     /// Needs: the function has been read. Gives nothing unless it names a register that some edit destroys.
     #[inline(never)]
-    pub fn new(target: &'a Target<M>, function: &impl Function) -> Result<Option<Self>, Error> {
+    pub fn new(target: &Target<M>, function: &impl Function) -> Result<Option<Self>, Error> {
         let (destroyed, mut is_read) = (target.destroyed_by_edits(), false);
         for inst in insts(function) {
             for (position, operand) in function.operands(inst).enumerate() {
@@ -86,12 +82,20 @@ impl<'a, const M: usize> FlagAnalysis<'a, M> {
                 setters[inst.0 as usize] = setter;
             }
         }
-        Ok(Some(Self { target, destroyed, live, setters }))
+        Ok(Some(Self { target: *target, destroyed, live, setters }))
     }
 
-    /// Restates the failure to find a route, where it is the flags that bar the way.
-    #[cold]
-    pub fn blame(&self, error: Error) -> Error {
+    fn live_at(&self, anchor: Anchor) -> RegSet<M> {
+        match anchor {
+            Anchor::Before(inst) => self.live.before(inst),
+            Anchor::After(inst) => self.live.after(inst),
+            Anchor::Edge(block, successor) => self.live.on_edge(block, successor as usize),
+        }
+    }
+}
+
+impl<const M: usize> FlagFacts for FlagAnalysis<M> {
+    fn blame(&self, error: Error) -> Error {
         let Error::NoRoute { site, value } = error else { return error };
         let live = match site {
             Site::Inst(inst) => self.live.before(inst) | self.live.after(inst),
@@ -104,16 +108,6 @@ impl<'a, const M: usize> FlagAnalysis<'a, M> {
         }
     }
 
-    fn live_at(&self, anchor: Anchor) -> RegSet<M> {
-        match anchor {
-            Anchor::Before(inst) => self.live.before(inst),
-            Anchor::After(inst) => self.live.after(inst),
-            Anchor::Edge(block, successor) => self.live.on_edge(block, successor as usize),
-        }
-    }
-}
-
-impl<const M: usize> FlagFacts for FlagAnalysis<'_, M> {
     fn are_live(&self, anchor: Anchor) -> bool {
         !self.live_at(anchor).is_disjoint(self.destroyed)
     }
@@ -123,7 +117,7 @@ impl<const M: usize> FlagFacts for FlagAnalysis<'_, M> {
     }
 
     fn harm(&self, edit: Edit, anchor: Anchor) -> Harm {
-        match edit.rule(self.target).filter(|rule| rule.must_spare(self.live_at(anchor))) {
+        match edit.rule(&self.target).filter(|rule| rule.must_spare(self.live_at(anchor))) {
             None => Harm::None,
             Some(rule) if rule.sparing_cost.is_some() => Harm::Dearer,
             Some(_) => Harm::Fatal,

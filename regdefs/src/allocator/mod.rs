@@ -23,20 +23,22 @@ use alloc::{boxed::Box, string::String, string::ToString, vec::Vec};
 use core::any::Any;
 use core::fmt;
 
+use self::analysis::Facts;
 pub use self::analysis::Usage;
 use self::decisions::Journal;
 pub use self::decisions::{Candidate, Decision, Reason, Verdict, Wish, Work};
-use self::flags::{FlagAnalysis, FlagFacts, Flags};
-use self::lir::{Lir, Listing, Lowering, Simplifier};
-use self::phases::{Analyses, Job, Phases};
+use self::flags::FlagAnalysis;
+use self::lir::{Listing, Lowering, Simplifier};
+use self::phases::{Job, Phases};
 use self::regfile::{MAX_WORDS, RegisterFile};
 use self::spill::SlotSharing;
-#[cfg(feature = "regalloc2")]
-pub(crate) use self::table::refill;
+
 use crate::{Allocation, Block, Error, Function, Target, Value};
 
 /// How many targets an allocator remembers, such as one with and one without a frame pointer.
 const REMEMBERED_TARGETS: usize = 8;
+
+type AnyTarget = Box<dyn Any + Send + Sync>;
 
 /// How much planning precedes the placing of operands. Each is correct on every input.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -60,7 +62,9 @@ impl Strategy {
 
 /// What the tools around the allocator can tell it about their client.
 pub(crate) struct Options<'a> {
-    /// Whether the prologue may wait until after the entry block.
+    /// Whether the client takes the registers that are used and saved from the allocation.
+    pub lists_registers: bool,
+    /// Whether the prologue may wait until after the entry block. That needs the registers listed.
     pub shrink_wraps: bool,
     /// Whether values of different sizes may share a slot.
     pub mixes_slots: bool,
@@ -70,7 +74,7 @@ pub(crate) struct Options<'a> {
 
 impl Default for Options<'_> {
     fn default() -> Self {
-        Self { shrink_wraps: true, mixes_slots: true, is_incoming: &|_| false }
+        Self { lists_registers: true, shrink_wraps: true, mixes_slots: true, is_incoming: &|_| false }
     }
 }
 
@@ -82,12 +86,12 @@ impl Default for Options<'_> {
 #[derive(Default)]
 pub struct Allocator {
     strategy: Strategy,
-    /// Targets with their register files, the latest first.
-    files: Vec<(Box<dyn Any + Send + Sync>, RegisterFile)>,
+    /// The latest target, whose register file is in `facts`, and the earlier ones with theirs, the latest first.
+    target: Option<AnyTarget>,
+    earlier_targets: Vec<(AnyTarget, RegisterFile)>,
     lowering: Lowering,
     simplifier: Simplifier,
-    lir: Lir,
-    analyses: Analyses,
+    facts: Facts,
     /// One for each width of sets, made when a function first needs it.
     narrow: Option<Box<Phases<1>>>,
     medium: Option<Box<Phases<2>>>,
@@ -159,7 +163,7 @@ impl Allocator {
     ) -> Result<String, Error> {
         self.read(target, function)?;
         self.simplify();
-        Ok(Listing { lir: &self.lir, file: &self.files[0].1, machine: target.machine() }.to_string())
+        Ok(Listing { lir: &self.facts.lir, file: &self.facts.file, machine: target.machine() }.to_string())
     }
 
     /// How the function uses each value, by value number, without allocating it.
@@ -173,29 +177,39 @@ impl Allocator {
     ) -> Result<Vec<Usage>, Error> {
         self.read(target, function)?;
         // No register is chosen, so the first word of each set will do.
-        self.analyses.find_live_ranges::<1>(&self.files[0].1, &self.lir)?;
-        Ok(analysis::usage(&self.lir, &self.analyses.uses, function.value_count()))
+        self.facts.find_live_ranges::<1>()?;
+        Ok(analysis::usage(&self.facts, function.value_count()))
     }
 
     fn read<const W: usize>(&mut self, target: &Target<W>, function: &impl Function) -> Result<(), Error> {
-        match self.files.iter().position(|(known, _)| known.downcast_ref() == Some(target)) {
-            Some(0) => {}
-            Some(index) => self.files[..=index].rotate_right(1),
-            None => {
-                self.files.truncate(REMEMBERED_TARGETS - 1);
-                self.files.insert(0, (Box::new(*target), RegisterFile::new(target)));
-            }
+        if self.target.as_ref().is_none_or(|latest| latest.downcast_ref() != Some(target)) {
+            self.switch_to(target);
         }
-        self.lowering.read(function, target, &mut self.files[0].1, &mut self.lir, &mut self.allocation)
+        self.facts.flags = None;
+        self.lowering.read(function, target, &mut self.facts.file, &mut self.facts.lir, &mut self.allocation)
+    }
+
+    #[cold]
+    fn switch_to<const W: usize>(&mut self, target: &Target<W>) {
+        let known = self.earlier_targets.iter().position(|(known, _)| known.downcast_ref() == Some(target));
+        let (target, file) = match known {
+            Some(index) => self.earlier_targets.remove(index),
+            None => (Box::new(*target) as AnyTarget, RegisterFile::new(target)),
+        };
+        let file = core::mem::replace(&mut self.facts.file, file);
+        if let Some(previous) = self.target.replace(target) {
+            self.earlier_targets.insert(0, (previous, file));
+            self.earlier_targets.truncate(REMEMBERED_TARGETS - 1);
+        }
     }
 
     fn simplify(&mut self) {
-        if self.lir.has_copies {
-            self.simplifier.run(&mut self.files[0].1, &mut self.lir, &mut self.allocation);
+        if self.facts.lir.has_copies {
+            self.simplifier.run(&mut self.facts.file, &mut self.facts.lir, &mut self.allocation);
         }
-        if self.lir.has_edge_defs {
-            let kept = self.analyses.find_values_kept_on_edges(&self.lir);
-            self.lir.keep_on_other_edges(&kept);
+        if self.facts.lir.has_edge_defs {
+            let kept = self.facts.find_values_kept_on_edges();
+            self.facts.lir.keep_on_other_edges(&kept);
         }
     }
 
@@ -208,38 +222,34 @@ impl Allocator {
         options: &Options<'_>,
         journal: &mut Journal,
     ) -> Result<(), Error> {
-        if !self.files[0].1.has_destroying_edits() {
-            return self.allocate(options, None, journal);
+        if !self.facts.file.has_destroying_edits() {
+            return self.allocate(options, journal);
         }
         let Some(flags) = FlagAnalysis::new(target, function)? else {
-            return self.allocate(options, None, journal);
+            return self.allocate(options, journal);
         };
-        let Err(error) = self.allocate(options, Some(&flags), journal) else { return Ok(()) };
+        self.facts.flags = Some(Box::new(flags));
+        let Err(error) = self.allocate(options, journal) else { return Ok(()) };
         // The flags are to blame only if the function allocates without regard to them.
+        let blamed = self.facts.flags().map_or(error.clone(), |flags| flags.blame(error));
         self.read(target, function)?;
-        self.allocate(options, None, journal)?;
-        Err(flags.blame(error))
+        self.allocate(options, journal)?;
+        Err(blamed)
     }
 
     /// Not generic, so it is compiled once, with this crate's own settings.
     #[inline(never)]
-    fn allocate(
-        &mut self,
-        options: &Options<'_>,
-        flags: Option<&dyn FlagFacts>,
-        journal: &mut Journal,
-    ) -> Result<(), Error> {
+    fn allocate(&mut self, options: &Options<'_>, journal: &mut Journal) -> Result<(), Error> {
         self.simplify();
-        let Self { files, lir, analyses, sharing, allocation, .. } = self;
-        let flags = flags.map(|facts| Flags { facts, spared_at: None });
-        let job = &Job { file: &files[0].1, lir, flags: flags.as_ref(), strategy: self.strategy, options };
-        let is_narrow = lir.types.iter().map(|&ty| job.file.ty(ty)).all(|ty| !ty.is_far && !ty.is_wide());
-        match job.file.words() {
+        let job = &Job { strategy: self.strategy, options };
+        let Self { facts, sharing, allocation, .. } = self;
+        let is_narrow = !facts.lir.has_runs && facts.lir.types.iter().all(|&ty| !facts.file.ty(ty).is_far);
+        match facts.file.words() {
             _ if is_narrow => {
-                self.narrow.get_or_insert_default().run(job, analyses, sharing, allocation, journal)
+                self.narrow.get_or_insert_default().run(job, facts, sharing, allocation, journal)
             }
-            2 => self.medium.get_or_insert_default().run(job, analyses, sharing, allocation, journal),
-            _ => self.wide.get_or_insert_default().run(job, analyses, sharing, allocation, journal),
+            2 => self.medium.get_or_insert_default().run(job, facts, sharing, allocation, journal),
+            _ => self.wide.get_or_insert_default().run(job, facts, sharing, allocation, journal),
         }
     }
 
@@ -251,26 +261,32 @@ impl Allocator {
     /// What the latest function's clobbers, calls and operands without values destroy. `None` if it has a home or
     /// a client slot, or keeps a value in a register that is not allocatable.
     pub(crate) fn summary<const W: usize>(&self) -> Option<crate::RegSet<W>> {
-        let words = core::array::from_fn(|word| self.lir.destroyed.get(word).copied().unwrap_or(0));
-        self.lir.is_self_contained().then(|| crate::RegSet::from_words(words))
+        let words = core::array::from_fn(|word| self.facts.lir.destroyed.get(word).copied().unwrap_or(0));
+        self.facts.lir.is_self_contained().then(|| crate::RegSet::from_words(words))
     }
 
     /// The frequency of each block of the latest function that is more than a jump, the entry first.
     pub(crate) fn frequencies(&self) -> impl Iterator<Item = (Block, f32)> {
-        self.lir.blocks[self.lir.all_blocks()].iter().map(|block| (block.client, block.frequency))
+        self.facts.lir.blocks[self.facts.lir.all_blocks()].iter().map(|block| (block.client, block.frequency))
     }
 
-    /// Each successor of a block of the latest function, with its number of predecessors.
+    /// Whether there are several ways into a block of the latest function, of which the function's start is one.
     #[cfg(feature = "regalloc2")]
     #[inline]
-    pub(crate) fn successors(&self, block: Block) -> impl ExactSizeIterator<Item = (Block, u32)> {
-        self.lowering.graph().successors(block)
+    pub(crate) fn is_join(&self, block: Block) -> bool {
+        self.lowering.graph().is_join(block)
+    }
+
+    /// Whether the latest function has an edge from a fork to a join.
+    #[cfg(feature = "regalloc2")]
+    pub(crate) fn has_critical_edge(&self) -> bool {
+        self.facts.lir.has_critical_edges
     }
 
     /// The type of the values in each slot of the latest allocation, if it did not mix slots.
     #[cfg(feature = "regalloc2")]
     pub(crate) fn slot_types(&self) -> impl Iterator<Item = crate::Type> {
-        self.sharing.first_types().iter().map(|&ty| self.files[0].1.ty(ty).ty)
+        self.sharing.first_types().iter().map(|&ty| self.facts.file.ty(ty).ty)
     }
 }
 

@@ -2,28 +2,18 @@
 
 use alloc::{collections::BTreeSet, vec::Vec};
 
-use super::analysis::{Classes, Facts, Liveness, References, Uses, Webs, kept_on_other_edges};
+use super::analysis::Facts;
 use super::assign::{Assigner, Assignment};
 use super::decisions::{Decision, Journal, Work};
-use super::flags::Flags;
-use super::lir::{BlockId, Lir, Outside, Point, ValueFlags, ValueId};
+
+use super::lir::{BlockId, Outside, Point, ValueFlags};
 use super::plan::{Order, Plan, Planner};
 use super::prologue::Framing;
-use super::regfile::{RegisterFile, SetId};
+use super::regfile::SetId;
 use super::spill::{SlotSharing, StorePlacer, Walked};
 use super::table::Table;
 use super::{Options, Strategy, emit};
 use crate::{Allocation, Error};
-
-/// The analyses of one function.
-#[derive(Default)]
-pub struct Analyses {
-    classes: Classes,
-    liveness: Liveness,
-    pub uses: Uses,
-    webs: Webs,
-    references: References,
-}
 
 /// The results and buffers of the other phases, for sets of `W` words.
 #[derive(Default)]
@@ -37,58 +27,24 @@ pub struct Phases<const W: usize> {
     frame_users: Table<BlockId, bool>,
 }
 
-/// What a run reads.
+/// How a run is to be done.
 pub struct Job<'a> {
-    pub file: &'a RegisterFile,
-    pub lir: &'a Lir,
-    pub flags: Option<&'a Flags<'a>>,
     pub strategy: Strategy,
     pub options: &'a Options<'a>,
-}
-
-impl Analyses {
-    pub fn find_live_ranges<const W: usize>(&mut self, file: &RegisterFile, lir: &Lir) -> Result<(), Error> {
-        self.liveness.solve(lir);
-        self.uses.sweep::<W>(file, lir, &self.liveness)
-    }
-
-    pub fn find_values_kept_on_edges(&mut self, lir: &Lir) -> Vec<ValueId> {
-        self.liveness.solve(lir);
-        kept_on_other_edges(lir, &self.liveness)
-    }
-
-    fn run<'a, const W: usize>(
-        &'a mut self,
-        &Job { file, lir, flags, .. }: &Job<'a>,
-    ) -> Result<Facts<'a>, Error> {
-        self.classes.choose::<W>(file, lir);
-        self.find_live_ranges::<W>(file, lir)?;
-        self.references.find(lir, &self.uses);
-        self.webs.coalesce(lir, &self.liveness, &self.uses);
-        Ok(Facts {
-            file,
-            lir,
-            classes: &self.classes,
-            liveness: &self.liveness,
-            uses: &self.uses,
-            webs: &self.webs,
-            references: &self.references,
-            flags,
-        })
-    }
 }
 
 impl<const W: usize> Phases<W> {
     pub fn run(
         &mut self,
         job: &Job<'_>,
-        analyses: &mut Analyses,
+        facts: &mut Facts,
         sharing: &mut SlotSharing,
         allocation: &mut Allocation,
         journal: &mut Journal,
     ) -> Result<(), Error> {
-        let facts = &analyses.run::<W>(job)?;
-        let lir = facts.lir;
+        facts.analyse::<W>()?;
+        let facts = &*facts;
+        let lir = &facts.lir;
         if journal.is_on() {
             record_analyses(facts, journal);
             record_spent_budgets(facts, journal);
@@ -106,15 +62,12 @@ impl<const W: usize> Phases<W> {
         }
         self.assigner.walk((facts, &self.plan, &self.framing), &mut self.assignment, allocation, journal)?;
 
-        let Assignment { edits, backing, dirty_params, .. } = &mut self.assignment;
+        let Assignment { edits, backing, def_sites, .. } = &mut self.assignment;
         let allows_store = &|block| self.framing.is_framed(block) && !self.plan.keeps_clean(lir, block);
-        self.stores.place::<W>(
-            facts,
-            &Walked { places: &allocation.places, backing, dirty_params, allows_store },
-            edits,
-            journal,
-        );
-        emit::registers(facts, &self.assignment, allocation);
+        self.stores.place::<W>(facts, &Walked { backing, sites: def_sites, allows_store }, edits, journal);
+        if job.options.lists_registers {
+            emit::registers(facts, &self.assignment, allocation);
+        }
         allocation.late_save_block = None;
         if can_wait {
             emit::mark_frame_users(
@@ -130,7 +83,7 @@ impl<const W: usize> Phases<W> {
         }
         journal.record(|| Decision::SaveBlock { block: allocation.save_block() });
         sharing.share(
-            facts.file,
+            &facts.file,
             &self.assignment.edits.slots,
             job.options.mixes_slots,
             &mut allocation.slots,
@@ -141,8 +94,8 @@ impl<const W: usize> Phases<W> {
     }
 
     /// Marks the blocks that need the frame whatever the walk does. Returns whether the prologue might wait.
-    fn mark_known_frame_users(&mut self, facts: &Facts<'_>, options: &Options<'_>) -> bool {
-        let lir = facts.lir;
+    fn mark_known_frame_users(&mut self, facts: &Facts, options: &Options<'_>) -> bool {
+        let lir = &facts.lir;
         if !options.shrink_wraps || lir.blocks[BlockId::ENTRY].needs_frame || lir.all_blocks().len() == 1 {
             return false;
         }
@@ -150,21 +103,21 @@ impl<const W: usize> Phases<W> {
         self.frame_users.extend(lir.blocks.iter().map(|block| block.needs_frame));
         for &(place, outside) in lir.outsides.iter() {
             let is_incoming = matches!(outside, Outside::ClientSlot(slot) if (options.is_incoming)(slot));
-            self.frame_users[facts.uses.at(place).block] |= !is_incoming;
+            self.frame_users[facts.lir.ops[place].block] |= !is_incoming;
         }
         true
     }
 }
 
 #[cold]
-fn record_analyses(facts: &Facts<'_>, journal: &mut Journal) {
-    let (file, lir) = (facts.file, facts.lir);
+fn record_analyses(facts: &Facts, journal: &mut Journal) {
+    let (file, lir) = (&facts.file, &facts.lir);
     let mut webs = Vec::new();
     for (value, info) in lir.values.entries() {
         webs.extend(facts.webs.of(value).map(|web| (web, facts.client(value))));
         let has_place = facts.uses.of(value).first != Point::NEVER || facts.webs.of(value).is_some();
         if has_place && (info.is(ValueFlags::MIXED) || journal.subject() == Some(facts.client(value))) {
-            let (ty, choice) = (file.ty(info.ty), facts.classes.of(file, lir, value));
+            let (ty, choice) = (file.ty(info.ty), facts.classes_of(value));
             let class = |set: SetId| {
                 (set == ty.default).then_some(ty.default_class).or(ty
                     .classes
@@ -183,9 +136,9 @@ fn record_analyses(facts: &Facts<'_>, journal: &mut Journal) {
 }
 
 #[cold]
-fn record_spent_budgets(facts: &Facts<'_>, journal: &mut Journal) {
+fn record_spent_budgets(facts: &Facts, journal: &mut Journal) {
     let conservative = facts.liveness.globals().iter().copied().filter(|&value| facts.is_conservative(value));
-    let unjoined = BTreeSet::from_iter(facts.webs.unaffordable(facts.liveness));
+    let unjoined = BTreeSet::from_iter(facts.webs.unaffordable(&facts.liveness));
     let spent = conservative.map(|value| (Work::Liveness, value));
     for (what, value) in spent.chain(unjoined.into_iter().map(|value| (Work::Coalescing, value))) {
         journal.record(|| Decision::BudgetSpent { what, value: facts.client(value) });

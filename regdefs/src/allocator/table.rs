@@ -66,6 +66,20 @@ impl<K: Position> Span<K> {
         Self::new(self.start.max(other.start), self.end.min(other.end))
     }
 
+    /// The items that lie in it, of a list that is sorted by `key`.
+    #[inline]
+    pub fn part_of<T>(self, sorted: &[T], key: impl Fn(&T) -> K) -> &[T] {
+        if sorted
+            .first()
+            .zip(sorted.last())
+            .is_none_or(|(first, last)| self.start <= key(first) && key(last) < self.end)
+        {
+            return sorted;
+        }
+        let from = &sorted[sorted.partition_point(|item| key(item) < self.start)..];
+        &from[..from.partition_point(|item| key(item) < self.end)]
+    }
+
     #[inline(always)]
     pub fn iter(self) -> impl DoubleEndedIterator<Item = K> + ExactSizeIterator + Clone {
         (self.start.index()..self.end.index()).map(K::new)
@@ -85,6 +99,11 @@ impl<K: Position, V> Table<K, V> {
         let key = self.next_key();
         self.items.push(item);
         key
+    }
+
+    #[inline(always)]
+    pub fn push_if(&mut self, item: V, is_wanted: bool) {
+        push_if(&mut self.items, item, is_wanted);
     }
 
     #[inline(always)]
@@ -133,7 +152,9 @@ impl<K: Position, V: Clone> Table<K, V> {
     /// Adds copies of `item` until it has at least `len` entries.
     #[inline]
     pub fn grow(&mut self, len: usize, item: V) {
-        self.items.resize(len.max(self.items.len()), item);
+        if self.items.len() < len {
+            self.items.resize(len, item);
+        }
     }
 }
 
@@ -164,14 +185,14 @@ impl<K: EntityRef, V> Index<K> for Table<K, V> {
 
     #[inline(always)]
     fn index(&self, key: K) -> &V {
-        &self.items[key.index()]
+        self.items.get(key.index()).unwrap_or_else(|| out_of_range())
     }
 }
 
 impl<K: EntityRef, V> IndexMut<K> for Table<K, V> {
     #[inline(always)]
     fn index_mut(&mut self, key: K) -> &mut V {
-        &mut self.items[key.index()]
+        self.items.get_mut(key.index()).unwrap_or_else(|| out_of_range())
     }
 }
 
@@ -180,15 +201,23 @@ impl<K: EntityRef, V> Index<Span<K>> for Table<K, V> {
 
     #[inline(always)]
     fn index(&self, span: Span<K>) -> &[V] {
-        &self.items[span.start.index()..span.end.index()]
+        self.items.get(span.start.index()..span.end.index()).unwrap_or_else(|| out_of_range())
     }
 }
 
 impl<K: EntityRef, V> IndexMut<Span<K>> for Table<K, V> {
     #[inline(always)]
     fn index_mut(&mut self, span: Span<K>) -> &mut [V] {
-        &mut self.items[span.start.index()..span.end.index()]
+        self.items.get_mut(span.start.index()..span.end.index()).unwrap_or_else(|| out_of_range())
     }
+}
+
+/// Slices report the index and the length, which keeps both in registers at each of the allocator's many lookups.
+#[cold]
+#[inline(never)]
+#[cfg_attr(debug_assertions, track_caller)]
+pub fn out_of_range() -> ! {
+    panic!("an index lies outside one of the allocator's tables")
 }
 
 /// Makes a reused buffer `len` copies of `item`.
@@ -198,12 +227,20 @@ pub fn refill<T: Clone>(buffer: &mut Vec<T>, len: usize, item: T) {
     buffer.resize(len, item);
 }
 
+/// Pushes without a branch, for a condition that is hard to predict.
+#[inline(always)]
+pub fn push_if<T>(list: &mut Vec<T>, item: T, is_wanted: bool) {
+    let len = list.len() + usize::from(is_wanted);
+    list.push(item);
+    list.truncate(len);
+}
+
 /// Turns each count into the sum of those before it.
 pub fn running_totals(counts: &mut [u32]) {
-    let mut total = 0;
-    for count in counts {
-        total += core::mem::replace(count, total);
-    }
+    let (mut total, (groups, rest)) = (0, counts.as_chunks_mut::<8>());
+    let mut pass = |count: &mut u32| total += core::mem::replace(count, total);
+    groups.iter_mut().for_each(|group| group.iter_mut().for_each(&mut pass));
+    rest.iter_mut().for_each(pass);
 }
 
 /// The root of an element in a union-find forest, halving the path to it on the way.
@@ -219,25 +256,23 @@ pub fn find_root<K: Position>(parents: &mut Table<K, K>, mut element: K) -> K {
     }
 }
 
-/// A stable counting sort. `starts` gets the position of each bucket's first item, and then their number.
+/// A stable counting sort of items that come with their buckets, and that `put` is told the bucket and position of.
+/// `starts` gets the position of each bucket's first item, and then their number.
 #[inline(always)]
-pub fn sort_into_buckets<T: Copy + Default>(
-    items: &[T],
+pub fn sort_into_buckets<T>(
+    items: impl Iterator<Item = (usize, T)> + Clone,
     buckets: usize,
-    bucket: impl Fn(&T) -> usize,
     starts: &mut Vec<u32>,
-    sorted: &mut Vec<T>,
+    mut put: impl FnMut(usize, usize, T),
 ) {
     // Each bucket is counted one place up, so that filling it leaves there the start of the next.
     refill(starts, buckets + 2, 0);
-    items.iter().for_each(|item| starts[bucket(item) + 1] += 1);
+    items.clone().for_each(|(bucket, _)| starts[bucket + 1] += 1);
     running_totals(starts);
-    sorted.resize(items.len(), T::default());
-    for item in items {
-        let next = &mut starts[bucket(item) + 1];
-        sorted[*next as usize] = *item;
-        *next += 1;
-    }
+    items.for_each(|(bucket, item)| {
+        put(bucket, starts[bucket + 1] as usize, item);
+        starts[bucket + 1] += 1;
+    });
 }
 
 /// A key that sorts the heaviest first, and equal weights by `index`. Needs: a weight that is not negative.

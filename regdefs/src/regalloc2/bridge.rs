@@ -56,14 +56,22 @@ impl Allocator {
         let registers = [env.preferred_regs_by_class, env.non_preferred_regs_by_class];
         self.target.take_if(|(known, _)| *known != registers);
         let (_, target) = self.target.get_or_insert_with(|| (registers, input::target(env)));
-        // regalloc2 has no late prologue, and its client decides how large each class's slots are.
+        // regalloc2's client finds the saves itself, and decides how large each class's slots are.
         self.allocator.run_with(
             target,
             adapter,
-            &Options { shrink_wraps: false, mixes_slots: false, ..Options::default() },
+            &Options {
+                lists_registers: false,
+                shrink_wraps: false,
+                mixes_slots: false,
+                ..Options::default()
+            },
         )?;
         if let Some((inst, operand)) = adapter.clash.get() {
             return Err(Error::Unplaceable { inst, operands: [operand].into() });
+        }
+        if self.allocator.has_critical_edge() || adapter.has_jump_with_operands.get() {
+            shape::check_edges(function)?;
         }
         output::write(function, &self.allocator, &mut self.buffers, &mut self.output)
     }

@@ -58,7 +58,10 @@ fn value_of(operand: peer::Operand) -> Value {
     let [float, vector] = [RegClass::Float, RegClass::Vector].map(|class| field(0, class));
     let (index, class) =
         (field(VReg::MAX, RegClass::Int), (operand.bits() ^ bits(0, RegClass::Int)) & (float | vector));
-    let ty = u16::from(class == float) + 2 * u16::from(class == vector);
+    let ty = match vector == 2 * float && float.is_power_of_two() {
+        true => (class / float) as u16,
+        false => u16::from(class == float) + 2 * u16::from(class == vector),
+    };
     Value::new(
         ((operand.bits() & index) >> index.trailing_zeros()) as u32,
         Type::in_machine(types::INT.fingerprint(), ty),
@@ -101,6 +104,8 @@ pub struct Adapter<'a, F, const GUARDED: bool = false> {
     clobbers: Cell<(PRegSet, [u64; 3])>,
     /// An operand that is defined in a register that its instruction also clobbers, which regalloc2 forbids.
     pub clash: Cell<Option<(Inst, usize)>>,
+    /// Whether a branch with one successor has operands, which regalloc2 forbids if that successor is a join.
+    pub has_jump_with_operands: Cell<bool>,
 }
 
 impl<'a, F: peer::Function> Adapter<'a, F> {
@@ -131,6 +136,7 @@ impl<'a, F: peer::Function, const GUARDED: bool> Adapter<'a, F, GUARDED> {
             stack_slots,
             clobbers: Cell::new((PRegSet::empty(), [0; 3])),
             clash: Cell::new(None),
+            has_jump_with_operands: Cell::new(false),
         }
     }
 
@@ -210,6 +216,9 @@ impl<F: peer::Function, const GUARDED: bool> Function for Adapter<'_, F, GUARDED
     fn args(&self, block: Block, successor: usize) -> impl Iterator<Item = Value> {
         let block = peer::Block(block.0);
         let branch = self.function.block_insns(block).last();
+        if (self.function.block_succs(block).len() == 1) & !self.function.inst_operands(branch).is_empty() {
+            self.has_jump_with_operands.set(true);
+        }
         self.function.branch_blockparams(block, branch, successor).iter().copied().map(value)
     }
 
@@ -227,7 +236,7 @@ impl<F: peer::Function, const GUARDED: bool> Function for Adapter<'_, F, GUARDED
     #[inline(always)]
     fn clobbers(&self, inst: Inst) -> impl AsRef<[u64]> {
         let clobbers = self.as_guard(inst).unwrap_or_else(|| self.function.inst_clobbers(peer::Inst(inst.0)));
-        Clobbers((clobbers != PRegSet::empty()).then(|| self.convert(inst, clobbers)))
+        if clobbers == PRegSet::empty() { [0; 3] } else { self.convert(inst, clobbers) }
     }
 
     #[inline(always)]
@@ -237,15 +246,6 @@ impl<F: peer::Function, const GUARDED: bool> Function for Adapter<'_, F, GUARDED
 }
 
 const COLD: f32 = 0.1;
-
-struct Clobbers(Option<[u64; 3]>);
-
-impl AsRef<[u64]> for Clobbers {
-    #[inline(always)]
-    fn as_ref(&self) -> &[u64] {
-        self.0.as_slice().as_flattened()
-    }
-}
 
 /// Not a `map`, since a closure cannot be forced inline, and this is the hottest loop there is.
 struct Operands<'a> {

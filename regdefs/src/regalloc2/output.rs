@@ -6,15 +6,35 @@ use ::regalloc2 as peer;
 use peer::{InstPosition, Output, PReg, PRegSet, ProgPoint, RegClass, SpillSlot};
 
 use super::input::{TYPES, guard};
-use crate::allocator::refill;
-use crate::{Allocation, Allocator, Block, Edit, Error, Inst, Place, Site, Slot};
+use crate::allocation::Side;
+use crate::{Allocation, Allocator, Block, Edit, Error, Inst, Place, Reg, Site, Slot};
 
 #[derive(Default)]
 pub struct Buffers {
     pub slots: Slots,
-    /// For each block that only one edge leads to, that edge's source and position.
-    entries: Vec<Option<(Block, u32)>>,
+    /// All the allocation's places, as regalloc2 has them.
+    places: Vec<peer::Allocation>,
+    insertions: Vec<Insertion>,
 }
+
+/// Edits that have no instruction of the function to stand at, and so are put among those before one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Insertion {
+    /// They precede the edits of this side.
+    side: Side,
+    source: Source,
+}
+
+/// In the order in which they run, if they meet at one side.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Source {
+    Edge(Block, u32),
+    BeforeGuard(Inst),
+    AfterGuard(Inst),
+}
+
+/// Most instructions have no more operands than this.
+const FEW_OPERANDS: usize = 4;
 
 /// How writing ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,34 +89,15 @@ impl Slots {
 
     #[inline(always)]
     fn edit(&self, edit: Edit) -> peer::Edit {
-        let (_, from, to) = edit.ends();
-        peer::Edit::Move { from: self.place(from), to: self.place(to) }
+        let (reg, slot) = (|reg| self.place(Place::Reg(reg)), |slot| self.place(Place::Slot(slot)));
+        let (from, to) = match edit {
+            Edit::Move { from, to, .. } => (reg(from), reg(to)),
+            Edit::Load { from, to, .. } => (slot(from), reg(to)),
+            Edit::Store { from, to, .. } => (reg(from), slot(to)),
+            Edit::Remat { .. } => unreachable!("regalloc2 has no constants"),
+        };
+        peer::Edit::Move { from, to }
     }
-
-    #[inline(always)]
-    fn add_before(&self, inst: peer::Inst, edits: &[Edit], output: &mut Output) {
-        if !edits.is_empty() {
-            output.edits.extend(edits.iter().map(|&edit| (ProgPoint::before(inst), self.edit(edit))));
-        }
-    }
-}
-
-#[inline(never)]
-fn write_places(allocation: &Allocation, inst_count: usize, slots: &Slots, output: &mut Output) {
-    refill(&mut output.inst_alloc_offsets, inst_count, 0);
-    refill(&mut output.allocs, allocation.places.len(), peer::Allocation::none());
-    let (allocs, mut count) = (&mut output.allocs[..], 0);
-    for (record, offset) in allocation.insts.iter().zip(&mut output.inst_alloc_offsets) {
-        *offset = count as u32;
-        for index in record.first_place as usize..record.first_place as usize + record.place_count as usize {
-            allocs[count] = match allocation.places[index] {
-                Place::Reg(reg) => slots.place(Place::Reg(reg)),
-                other => slots.place(other),
-            };
-            count += 1;
-        }
-    }
-    output.allocs.truncate(count);
 }
 
 #[inline(never)]
@@ -106,67 +107,103 @@ pub fn write(
     buffers: &mut Buffers,
     output: &mut Output,
 ) -> Result<Written, Error> {
-    let (allocation, Buffers { slots, entries }) = (allocator.allocation(), buffers);
-    let (has_guards, mut written) = (allocation.insts.len() > function.num_insts(), Written::Whole);
-    output.num_spillslots = slots.lay_out(function, allocator)?;
-    output.edits.clear();
+    output.num_spillslots = buffers.slots.lay_out(function, allocator)?;
     output.debug_locations.clear();
-    write_places(allocation, function.num_insts(), slots, output);
-    find_entries(function, allocator, entries)?;
-    for (block, &entry) in (0..).map(Block).zip(&*entries) {
-        let insts = function.block_insns(peer::Block(block.0));
-        let (first, last) = (insts.first(), insts.last());
-        if let Some((source, successor)) = entry {
-            slots.add_before(first, allocation.on_edge(source, successor as usize), output);
-        }
-        if has_guards {
-            // At a join, the edits before the guard have run already.
-            let own = guard(function, block);
-            slots.add_before(first, if entry.is_some() { allocation.before(own) } else { &[] }, output);
-            slots.add_before(first, allocation.after(own), output);
-        }
-        for (inst, follows, edit) in allocation.edits_around(Inst(first.0), Inst(last.0)) {
-            let position = if follows { InstPosition::After } else { InstPosition::Before };
-            output.edits.push((ProgPoint::new(peer::Inst(inst.0), position), slots.edit(edit)));
-        }
-        let Some((target, _)) = allocator.successors(block).next() else { continue };
-        if entries[target.0 as usize].is_none() {
-            if !allocation.places(Inst(last.0)).is_empty() {
-                return Err(Error::JumpOperands { inst: Inst(last.0) });
-            }
-            let on_edge = allocation.on_edge(block, 0);
-            slots.add_before(last, on_edge, output);
-            if has_guards {
-                slots.add_before(last, allocation.before(guard(function, target)), output);
-            } else if !on_edge.is_empty() && function.inst_clobbers(last) != PRegSet::empty() {
-                written = Written::EditsBeforeClobbers;
-            }
-        }
-    }
-    // Only a function whose blocks are not numbered in the order of their instructions needs this.
-    if !output.edits.is_sorted_by_key(|edit| edit.0) {
-        output.edits.sort_by_key(|edit| edit.0);
-    }
+    buffers.write_places(allocator.allocation(), function.num_insts(), output);
+    let written = buffers.list_insertions(function, allocator);
+    buffers.write_edits(allocator.allocation(), function.num_insts(), output);
     Ok(written)
 }
 
-/// An edge's edits go at the start of a block that it alone leads to, and else before its bare jump.
-fn find_entries(
-    function: &impl peer::Function,
-    allocator: &Allocator,
-    entries: &mut Vec<Option<(Block, u32)>>,
-) -> Result<(), Error> {
-    refill(entries, function.num_blocks(), None);
-    for block in (0..function.num_blocks() as u32).map(Block) {
-        let successors = allocator.successors(block);
-        let is_fork = successors.len() > 1;
-        for (successor, (target, pred_count)) in (0..).zip(successors) {
-            if pred_count == 1 && target.0 != function.entry_block().0 {
-                entries[target.0 as usize] = Some((block, successor));
-            } else if is_fork {
-                return Err(Error::CriticalEdge { from: block, to: target });
+impl Buffers {
+    /// How many operands the next instruction has is hard to predict, so a few are always copied.
+    #[inline(never)]
+    fn write_places(&mut self, allocation: &Allocation, inst_count: usize, output: &mut Output) {
+        let (places, parts) = allocation.all_places();
+        self.places.clear();
+        self.places.extend(places.iter().map(|&place| match place {
+            Place::Slot(_) => self.slots.place(place),
+            // What is in no place belongs to no operand.
+            _ => self.slots.place(Place::Reg(if let Place::Reg(reg) = place {
+                reg
+            } else {
+                Reg::from_index(0)
+            })),
+        }));
+        self.places.extend([peer::Allocation::none(); FEW_OPERANDS]);
+        output.allocs.resize(self.places.len(), peer::Allocation::none());
+        let (from, to, mut count) = (&self.places[..], &mut output.allocs[..], 0);
+        output.inst_alloc_offsets.clear();
+        output.inst_alloc_offsets.extend(parts.take(inst_count).map(|part| {
+            let first = count;
+            count += part.len();
+            to[first..][..FEW_OPERANDS].copy_from_slice(&from[part.start..][..FEW_OPERANDS]);
+            if part.len() > FEW_OPERANDS {
+                to[first..count].copy_from_slice(&from[part]);
             }
-        }
+            first as u32
+        }));
+        output.allocs.truncate(count);
     }
-    Ok(())
+
+    /// An edge's edits go at the start of a block that it alone leads to, and else before its bare jump.
+    #[inline(always)]
+    fn list_insertions(&mut self, function: &impl peer::Function, allocator: &Allocator) -> Written {
+        let (allocation, mut written) = (allocator.allocation(), Written::Whole);
+        let has_guards = allocation.all_places().1.len() > function.num_insts();
+        let insts = |block: Block| function.block_insns(peer::Block(block.0));
+        self.insertions.clear();
+        let mut add_edge = |(from, successor): (Block, u32)| {
+            let (to, jump) =
+                (Block(function.block_succs(peer::Block(from.0))[successor as usize].0), insts(from).last());
+            let enters_join = allocator.is_join(to);
+            let side =
+                if enters_join { Side::after(Inst(jump.0)) } else { Side::before(Inst(insts(to).first().0)) };
+            self.insertions.push(Insertion { side, source: Source::Edge(from, successor) });
+            if has_guards {
+                self.insertions.push(Insertion { side, source: Source::BeforeGuard(guard(function, to)) });
+            } else if enters_join && function.inst_clobbers(jump) != PRegSet::empty() {
+                written = Written::EditsBeforeClobbers;
+            }
+        };
+        if has_guards {
+            let edges = |block: peer::Block| {
+                (0..function.block_succs(block).len() as u32).map(move |edge| (Block(block.0), edge))
+            };
+            super::shape::blocks(function).flat_map(edges).for_each(&mut add_edge);
+        } else {
+            allocation.edges_with_edits().for_each(&mut add_edge);
+        }
+        for block in (0..function.num_blocks() as u32).map(Block).take_while(|_| has_guards) {
+            let side = Side::before(Inst(insts(block).first().0));
+            self.insertions.push(Insertion { side, source: Source::AfterGuard(guard(function, block)) });
+        }
+        self.insertions.sort_unstable();
+        written
+    }
+
+    #[inline(never)]
+    fn write_edits(&self, allocation: &Allocation, inst_count: usize, output: &mut Output) {
+        let (edits, mut reached) = (&mut output.edits, Side::before(Inst(0)));
+        let mut write_up_to = |side: Side, edits: &mut Vec<_>| {
+            edits.extend(allocation.edits_between(core::mem::replace(&mut reached, side)..side).map(
+                |(at, edit)| {
+                    let position = if at.is_after { InstPosition::After } else { InstPosition::Before };
+                    (ProgPoint::new(peer::Inst(at.inst.0), position), self.slots.edit(edit))
+                },
+            ));
+        };
+        edits.clear();
+        for &Insertion { side, source } in &self.insertions {
+            write_up_to(side, edits);
+            let inserted = match source {
+                Source::Edge(block, successor) => allocation.on_edge(block, successor as usize),
+                Source::BeforeGuard(guard) => allocation.before(guard),
+                Source::AfterGuard(guard) => allocation.after(guard),
+            };
+            let point = ProgPoint::before(peer::Inst(side.inst.0));
+            edits.extend(inserted.iter().map(|&edit| (point, self.slots.edit(edit))));
+        }
+        write_up_to(Side::before(Inst(inst_count as u32)), edits);
+    }
 }

@@ -1,6 +1,6 @@
 //! Finds what regalloc2 would hold against a function's blocks and branches, in the order in which it looks.
 //!
-//! This runs only after allocation has failed, so that the error converts to regalloc2's own.
+//! This runs only after allocation has failed or has met a suspect edge, so that the error converts to regalloc2's own.
 
 use alloc::vec;
 
@@ -17,7 +17,7 @@ pub fn blocks(function: &impl peer::Function) -> impl Iterator<Item = peer::Bloc
     (0..function.num_blocks()).map(peer::Block::new)
 }
 
-fn check_edges(function: &impl peer::Function) -> Result<(), Error> {
+pub fn check_edges(function: &impl peer::Function) -> Result<(), Error> {
     let count = function.num_blocks();
     // By block: the ways into it, of which the function's start is one, and the first that is from a fork.
     let (mut ways_in, mut forks) = (vec![0_usize; count], vec![None; count]);

@@ -17,8 +17,7 @@ pub fn kept_on_other_edges(lir: &Lir, liveness: &Liveness) -> Vec<ValueId> {
         defs.sort_unstable();
         for (successor, edge) in lir.edges[lir.edges_of(block)].iter().enumerate() {
             live_in.focus(liveness, edge.to);
-            let is_needed =
-                |value| live_in.contains(liveness, value) || lir.passed(edge).any(|it| it.1 == value);
+            let is_needed = |value| live_in.contains(liveness, value) || lir.args_on(edge).contains(&value);
             let values = defs.iter().map(|def| def.0);
             kept.extend(
                 values.filter(|&value| defs.binary_search(&(value, successor)).is_err() && is_needed(value)),

@@ -7,10 +7,11 @@
 
 use alloc::vec::Vec;
 
+use super::uses::Uses;
 use crate::HomeAccess;
-use crate::allocator::lir::{BlockId, ClobberId, Lir, OpFlags, ValueFlags, ValueId};
+use crate::allocator::lir::{BlockId, Lir, Point, ValueFlags, ValueId, Visit, just};
 use crate::allocator::regfile::bits;
-use crate::allocator::table::{EntityRef, PackedOption, Position, Table, indices, sort_into_buckets};
+use crate::allocator::table::{EntityRef, PackedOption, Table, indices, push_if, sort_into_buckets};
 
 /// Visits of a word to an edge that all words share: for each point of the function, and regardless.
 const WORK_PER_POINT: usize = 8;
@@ -89,6 +90,14 @@ impl Transfer {
     }
 }
 
+impl WordId {
+    /// The globals that these of its bits stand for.
+    #[inline(always)]
+    pub fn members(self, set: u64) -> impl Iterator<Item = GlobalId> {
+        bits(set).map(move |bit| GlobalId::new(self.index() * 64 + bit))
+    }
+}
+
 impl GlobalId {
     #[inline(always)]
     fn word(self) -> WordId {
@@ -102,9 +111,9 @@ impl GlobalId {
 }
 
 impl Liveness {
-    pub fn solve(&mut self, lir: &Lir) {
+    pub fn solve(&mut self, lir: &Lir, uses: &Uses) {
         self.number_globals(lir);
-        self.collect_events(lir);
+        self.collect_events(lir, uses);
         self.mark_exact(lir);
         let blocks = lir.all_blocks().len();
         self.solver.transfers.grow(blocks, Transfer::default());
@@ -121,18 +130,15 @@ impl Liveness {
             self.solver.drain(|block, transfer| {
                 let transfer = Transfer { live_out: transfer.live_out | conservative, ..transfer };
                 let (live_in, live_out) = (transfer.live_in(), transfer.live_out);
-                if live_in != conservative || live_out != conservative {
-                    found.push(Entry { word, block, live_in, live_out });
-                }
+                let differs = (live_in != conservative) | (live_out != conservative);
+                push_if(&mut found, Entry { word, block, live_in, live_out }, differs);
             });
         }
-        sort_into_buckets(
-            &found,
-            blocks,
-            |entry| entry.block.index(),
-            &mut self.first_entries,
-            &mut self.entries,
-        );
+        self.entries.resize(found.len(), Entry::default());
+        let by_block = found.iter().map(|entry| (entry.block.index(), *entry));
+        sort_into_buckets(by_block, blocks, &mut self.first_entries, |_, position, entry| {
+            self.entries[position] = entry
+        });
         self.solver.found = found;
     }
 
@@ -140,34 +146,31 @@ impl Liveness {
         self.values.clear();
         self.global_of.clear();
         self.global_of.extend(lir.values.entries().map(|(value, info)| {
-            PackedOption::from(info.is(ValueFlags::GLOBAL).then(|| self.values.push(value)))
+            let (next, is_global) = (self.values.next_key(), info.is(ValueFlags::GLOBAL));
+            self.values.push_if(value, is_global);
+            core::hint::select_unpredictable(is_global, next.into(), None.into())
         }));
     }
 
-    fn collect_events(&mut self, lir: &Lir) {
-        let (global_of, solver) = (&*self.global_of, &mut self.solver);
-        let global = |value: ValueId| global_of.get(value.index())?.expand();
+    fn collect_events(&mut self, lir: &Lir, uses: &Uses) {
+        let (global_of, solver, mut visits) = (&self.global_of, &mut self.solver, uses.global_visits());
+        let global = |value: ValueId| global_of[value].unwrap();
         let none = Event { block: lir.all_blocks().end, earlier: None.into(), transfer: Transfer::default() };
         solver.latest_events.refill(self.values.len().div_ceil(64), none);
         solver.events.clear();
-        let (has_watched_homes, mut clobber) = (!lir.watched_homes.is_empty(), ClobberId::default());
         for block in lir.all_blocks().iter() {
-            for param in lir.params[lir.params_of(block)].iter().filter_map(|&param| global(param)) {
+            for param in lir.params[lir.params_of(block)].iter().map(|&param| global(param)) {
                 solver.event(param, block).defined |= param.bit();
             }
-            for op in &lir.ops[lir.points_of(block)] {
-                if let Some(global) = global(op.value) {
-                    let transfer = solver.event(global, block);
-                    transfer.defined |= if op.is(OpFlags::DEF) { global.bit() } else { 0 };
-                    transfer.exposed |= global.bit() & !transfer.defined;
-                } else if has_watched_homes && op.is(OpFlags::CLOBBER) {
-                    if lir.clobbers[clobber].home_access != HomeAccess::None {
-                        solver.expose(lir.watched_homes.iter().filter_map(|&value| global(value)), block);
-                    }
-                    clobber = clobber.plus(1);
+            if !lir.watched_homes.is_empty() {
+                let clobbers = lir.clobbers[lir.clobbers_in(just(block))].iter();
+                for access in clobbers.filter(|clobber| clobber.home_access != HomeAccess::None) {
+                    solver.pass_visits((block, access.point), &mut visits, global);
+                    lir.watched_homes.iter().for_each(|&value| solver.occur(global(value), block, false));
                 }
             }
-            for arg in lir.args_of(block).iter().filter_map(|&arg| global(arg)) {
+            solver.pass_visits((block, lir.points_of(block).end), &mut visits, global);
+            for arg in lir.args_of(block).iter().map(|&arg| global(arg)) {
                 solver.event(arg, block).live_out |= arg.bit();
             }
         }
@@ -198,16 +201,23 @@ impl Liveness {
         self.global_of[value].expand()
     }
 
+    /// Needs: a global.
+    #[inline(always)]
+    pub fn number(&self, value: ValueId) -> GlobalId {
+        self.global_of[value].unwrap()
+    }
+
     /// The value of each global.
     #[inline(always)]
     pub fn globals(&self) -> &Table<GlobalId, ValueId> {
         &self.values
     }
 
-    /// The values of these bits of a word.
+    /// The values that are live into a block as themselves, but for the conservative ones.
     #[inline(always)]
-    pub fn values_in(&self, word: WordId, set: u64) -> impl Iterator<Item = ValueId> {
-        bits(set).map(move |bit| self.values[GlobalId::new(word.index() * 64 + bit)])
+    pub fn live_into(&self, block: BlockId) -> impl Iterator<Item = ValueId> {
+        let exact = |entry: &Entry| entry.word.members(entry.live_in & !self.conservative[entry.word]);
+        self.entries(block).flat_map(exact).map(|global| self.values[global])
     }
 
     /// The conservative values of each word.
@@ -241,11 +251,23 @@ impl Solver {
         &mut latest.transfer
     }
 
-    #[cold]
-    fn expose(&mut self, globals: impl Iterator<Item = GlobalId>, block: BlockId) {
-        for global in globals {
-            let transfer = self.event(global, block);
-            transfer.exposed |= global.bit() & !transfer.defined;
+    #[inline(always)]
+    fn occur(&mut self, global: GlobalId, block: BlockId, is_def: bool) {
+        let transfer = self.event(global, block);
+        transfer.defined |= global.bit() * u64::from(is_def);
+        transfer.exposed |= global.bit() & !transfer.defined;
+    }
+
+    #[inline(always)]
+    fn pass_visits(
+        &mut self,
+        (block, end): (BlockId, Point),
+        visits: &mut &[Visit],
+        global: impl Fn(ValueId) -> GlobalId,
+    ) {
+        while let Some((visit, later)) = visits.split_first().filter(|(next, _)| next.first < end) {
+            self.occur(global(visit.value), block, visit.is_def);
+            *visits = later;
         }
     }
 

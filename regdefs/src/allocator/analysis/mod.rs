@@ -5,45 +5,97 @@ mod edge_defs;
 mod liveness;
 mod ranges;
 mod references;
+mod segments;
 mod usage;
 mod uses;
 mod webs;
 
-pub use self::classes::Classes;
-pub use self::edge_defs::kept_on_other_edges;
+use alloc::{boxed::Box, vec::Vec};
+
+use self::classes::{ClassChoice, Classes};
 pub use self::liveness::{LiveIn, Liveness};
 pub use self::ranges::Segment;
 pub use self::references::References;
+pub use self::segments::Segments;
 pub use self::usage::{Usage, usage};
-pub use self::uses::{Pin, Uses};
+pub use self::uses::Uses;
 pub use self::webs::{Link, WebId, Webs};
-use super::flags::{Anchor, Flags, Harm};
-use super::lir::{Edge, Lir, ValueId};
+use super::flags::{Anchor, FlagFacts, Harm};
+use super::lir::{Lir, Point, ValueId};
 use super::regfile::{Mask, Prices, Rank, RegisterFile, TypeInfo};
+use super::table::PackedOption;
+use crate::Error;
 
-/// The function and its analyses, which is what the later phases read.
-#[derive(Clone, Copy)]
-pub struct Facts<'a> {
-    pub file: &'a RegisterFile,
-    pub lir: &'a Lir,
-    pub classes: &'a Classes,
-    pub liveness: &'a Liveness,
-    pub uses: &'a Uses,
-    pub webs: &'a Webs,
-    pub references: &'a References,
+/// The target, the function and its analyses, which is what the later phases read. They are held by value, so that
+/// one pointer reaches every table.
+#[derive(Default)]
+pub struct Facts {
+    pub file: RegisterFile,
+    pub lir: Lir,
+    classes: Classes,
+    pub uses: Uses,
+    pub liveness: Liveness,
+    pub segments: Segments,
+    pub webs: Webs,
+    pub references: References,
     /// Only if the function reads a register that some edit destroys.
-    pub flags: Option<&'a Flags<'a>>,
+    pub flags: Option<Box<dyn FlagFacts + Send + Sync>>,
 }
 
-impl<'a> Facts<'a> {
+/// The analyses, in order. Each needs the function to have been read.
+impl Facts {
+    pub fn find_values_kept_on_edges(&mut self) -> Vec<ValueId> {
+        self.uses.summarise::<1>(&self.file, &self.lir);
+        self.liveness.solve(&self.lir, &self.uses);
+        edge_defs::kept_on_other_edges(&self.lir, &self.liveness)
+    }
+
+    pub fn find_live_ranges<const W: usize>(&mut self) -> Result<(), Error> {
+        self.uses.summarise::<W>(&self.file, &self.lir);
+        self.liveness.solve(&self.lir, &self.uses);
+        self.segments.find(&mut self.lir, &self.liveness, &mut self.uses)
+    }
+
+    pub fn analyse<const W: usize>(&mut self) -> Result<(), Error> {
+        self.classes.choose::<W>(&self.file, &self.lir);
+        self.find_live_ranges::<W>()?;
+        self.references.find(&self.lir, &self.liveness, &self.segments);
+        self.webs.coalesce(&self.lir, &self.liveness, &self.segments);
+        Ok(())
+    }
+}
+
+impl Facts {
     #[inline(always)]
-    pub fn type_of(&self, value: ValueId) -> &'a TypeInfo {
+    pub fn flags(&self) -> Option<&(dyn FlagFacts + Send + Sync)> {
+        self.flags.as_deref()
+    }
+
+    #[inline(always)]
+    pub fn classes_of(&self, value: ValueId) -> ClassChoice {
+        self.classes.of(&self.file, &self.lir, value)
+    }
+
+    #[inline(always)]
+    pub fn type_of(&self, value: ValueId) -> &TypeInfo {
         self.file.ty(self.lir.values[value].ty)
     }
 
     #[inline(always)]
     pub fn prices(&self, value: ValueId) -> Prices {
         self.file.prices(self.lir.values[value].ty)
+    }
+
+    /// See [`Uses::goal`].
+    #[inline(always)]
+    pub fn goal<const W: usize>(&self, point: Point) -> PackedOption<Point> {
+        self.uses.goal::<W>(&self.file, &self.lir, point)
+    }
+
+    /// How often a point is passed.
+    #[inline(always)]
+    pub fn frequency_at(&self, point: Point) -> f32 {
+        self.lir.blocks[self.lir.ops[point].block].frequency
     }
 
     /// What it costs to bring a value that is in no register back into one.
@@ -55,36 +107,30 @@ impl<'a> Facts<'a> {
     /// The registers that a value takes from this start.
     #[inline(always)]
     pub fn run<const W: usize>(&self, value: ValueId, start: Rank) -> Mask<W> {
-        self.lir.run(self.file, value, start)
+        self.lir.run(&self.file, value, start)
     }
 
     /// Those of `starts` from which the value lies wholly in `room`.
     #[inline(always)]
     pub fn fitting<const W: usize>(&self, value: ValueId, starts: Mask<W>, room: Mask<W>) -> Mask<W> {
-        self.lir.fitting(self.file, value, starts, room)
+        self.lir.fitting(&self.file, value, starts, room)
     }
 
     #[inline(always)]
     pub fn preferred<const W: usize>(&self, value: ValueId) -> Mask<W> {
-        self.file.set(self.classes.of(self.file, self.lir, value).preferred)
+        self.file.set(self.classes_of(value).preferred)
     }
 
     /// The starts of the value's preferred and alternate classes.
     #[inline(always)]
     pub fn acceptable<const W: usize>(&self, value: ValueId) -> Mask<W> {
-        self.file.set(self.classes.of(self.file, self.lir, value).alternate)
+        self.file.set(self.classes_of(value).alternate)
     }
 
     /// The starts that the value may enter although no operand asks for them there.
     #[inline(always)]
     pub fn unasked<const W: usize>(&self, value: ValueId) -> Mask<W> {
         self.file.set(self.type_of(value).unasked) | self.preferred(value)
-    }
-
-    /// Each parameter of the edge's target that is read, with its argument.
-    #[inline(always)]
-    pub fn passed(&self, edge: &Edge) -> impl Iterator<Item = (ValueId, ValueId)> {
-        self.uses.passed(self.lir, edge)
     }
 
     #[inline(always)]
@@ -94,18 +140,18 @@ impl<'a> Facts<'a> {
 
     #[inline(always)]
     pub fn are_flags_live(&self, anchor: Anchor) -> bool {
-        self.flags.is_some_and(|flags| flags.facts.are_live(anchor))
+        self.flags().is_some_and(|flags| flags.are_live(anchor))
     }
 
     /// Whether the usual form of an edit would destroy live flags.
     #[inline(always)]
     pub fn harms_flags(&self, edit: crate::Edit, anchor: Anchor) -> bool {
-        self.flags.is_some_and(|flags| flags.facts.harm(edit, anchor) != Harm::None)
+        self.flags().is_some_and(|flags| flags.harm(edit, anchor) != Harm::None)
     }
 
-    /// Whether one of the client's values belongs to a web.
-    pub fn web_has(&self, web: WebId, value: crate::Value) -> bool {
-        self.webs.range(web).iter().any(|segment| self.lir.values[segment.value].client == value.index)
+    /// The web of one of the client's values, if that is a global.
+    pub fn web_of_client(&self, value: crate::Value) -> Option<WebId> {
+        self.webs.of(self.lir.values.entries().find(|(_, info)| info.client == value.index)?.0)
     }
 
     pub fn client(&self, value: ValueId) -> crate::Value {

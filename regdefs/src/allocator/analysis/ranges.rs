@@ -4,30 +4,18 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use crate::allocator::lir::{Point, ValueId};
+use crate::allocator::lir::Point;
 use crate::allocator::table::{Position, Span, Table};
 
-/// The points from `start` up to, not including, `end`, at which a value is live.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Segment {
-    pub start: Point,
-    pub end: Point,
-    pub value: ValueId,
-}
-
-impl Segment {
-    #[inline(always)]
-    pub fn points(self) -> Span<Point> {
-        Span::new(self.start, self.end)
-    }
-}
+/// Points at which something is live.
+pub type Segment = Span<Point>;
 
 /// One live range for each `K`.
 pub struct LiveRanges<K> {
     arena: Vec<Segment>,
     lists: Table<K, List>,
-    /// Where [`interfere`](Self::interfere) found that each segment would go, the last first.
-    positions: Vec<u32>,
+    /// The segments that [`join`](Self::join) is adding, the last first, each with where it goes.
+    added: Vec<(Segment, u32)>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -47,25 +35,25 @@ impl List {
 
 impl<K> Default for LiveRanges<K> {
     fn default() -> Self {
-        Self { arena: Vec::new(), lists: Table::default(), positions: Vec::new() }
+        Self { arena: Vec::new(), lists: Table::default(), added: Vec::new() }
     }
 }
 
 impl<K: Position> LiveRanges<K> {
     /// Sorts segments, given the latest first, into `count` ranges.
-    pub fn fill(&mut self, count: usize, segments: &[Segment], owner: impl Fn(&Segment) -> K) {
+    pub fn fill(&mut self, count: usize, segments: impl ExactSizeIterator<Item = (K, Segment)> + Clone) {
         self.lists.refill(count, List::default());
-        segments.iter().for_each(|segment| self.lists[owner(segment)].room_end += 1);
+        segments.clone().for_each(|(owner, _)| self.lists[owner].room_end += 1);
         let mut total = 0;
         for list in self.lists.iter_mut() {
             total += list.room_end;
             *list = List { start: total, end: total, room_end: total };
         }
         self.arena.resize(segments.len(), Segment::default());
-        for segment in segments {
-            let list = &mut self.lists[owner(segment)];
+        for (owner, segment) in segments {
+            let list = &mut self.lists[owner];
             list.start -= 1;
-            self.arena[list.start as usize] = *segment;
+            self.arena[list.start as usize] = segment;
         }
     }
 
@@ -74,25 +62,35 @@ impl<K: Position> LiveRanges<K> {
         &self.arena[self.lists[key].range()]
     }
 
-    /// Whether two ranges share a point. The work follows the length of the first.
-    pub fn interfere(&mut self, shorter: K, longer: K) -> bool {
-        let mut many = &self.arena[self.lists[longer].range()];
-        self.positions.clear();
-        for segment in self.arena[self.lists[shorter].range()].iter().rev() {
+    /// Adds one range to another, unless they share a point. Returns how many segments had to be shifted. The rest of
+    /// the work follows the length of the first.
+    #[inline(always)]
+    pub fn join(&mut self, from: K, into: K) -> Option<usize> {
+        let (list, mut many) = (self.lists[into], &self.arena[self.lists[into].range()]);
+        self.added.clear();
+        for &segment in self.arena[self.lists[from].range()].iter().rev() {
             many = &many[..count_before(many, segment.end)];
             if many.last().is_some_and(|other| other.end > segment.start) {
-                return true;
+                return None;
             }
-            self.positions.push(many.len() as u32);
+            self.added.push((segment, many.len() as u32));
         }
-        false
+        // A value mostly goes on where another of its web ends, and then just makes that one's segment longer.
+        let kept = &mut self.arena[list.range()];
+        self.added.retain(|&(segment, position)| {
+            let (before, after) = kept.split_at_mut(position as usize);
+            match (before.last_mut(), after.first_mut()) {
+                (_, Some(next)) if next.start == segment.end => next.start = segment.start,
+                (Some(previous), _) if previous.end == segment.start => previous.end = segment.end,
+                _ => return true,
+            }
+            false
+        });
+        Some(if self.added.is_empty() { 0 } else { self.insert(into) })
     }
 
-    /// Adds one range to another. Needs: they have just been found not to interfere. Returns how many segments had to
-    /// be shifted.
-    pub fn add(&mut self, from: K, into: K) -> usize {
-        let (added, list) = (self.lists[from], &mut self.lists[into]);
-        let count = added.end - added.start;
+    fn insert(&mut self, into: K) -> usize {
+        let (list, count) = (&mut self.lists[into], self.added.len() as u32);
         if list.end + count > list.room_end {
             let (start, len) = (self.arena.len() as u32, list.end - list.start);
             self.arena.extend_from_within(list.range());
@@ -101,8 +99,7 @@ impl<K: Position> LiveRanges<K> {
         }
         // From the back, since links mostly come in the order of the function and so add near the end.
         let (first, mut kept) = (list.start as usize, list.end as usize);
-        for ((waiting, index), &position) in added.range().enumerate().rev().zip(&self.positions) {
-            let segment = self.arena[index];
+        for (waiting, &(segment, position)) in (0..self.added.len()).rev().zip(&self.added) {
             let before = first + position as usize;
             if before < kept {
                 self.arena.copy_within(before..kept, before + waiting + 1);
@@ -119,7 +116,7 @@ impl<K: Position> LiveRanges<K> {
 fn count_before(segments: &[Segment], point: Point) -> usize {
     let (mut end, mut stride) = (segments.len(), 1);
     while stride <= end && segments[end - stride].start >= point {
-        (end, stride) = (end - stride, 2 * stride);
+        (end, stride) = (end - stride, 8 * stride);
     }
     let from = (end + 1).saturating_sub(stride);
     from + segments[from..end].partition_point(|segment| segment.start < point)
@@ -128,34 +125,35 @@ fn count_before(segments: &[Segment], point: Point) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::allocator::lir::ValueId;
     use crate::allocator::table::EntityRef;
 
     fn ranges(segments: &[(usize, usize, usize)]) -> LiveRanges<ValueId> {
-        let segment = |&(value, start, end)| Segment {
-            start: Point::new(start),
-            end: Point::new(end),
-            value: ValueId::new(value),
-        };
+        let segment =
+            |&(value, start, end)| (ValueId::new(value), Span::new(Point::new(start), Point::new(end)));
         let mut ranges = LiveRanges::default();
-        ranges.fill(3, &Vec::from_iter(segments.iter().map(segment)), |segment| segment.value);
+        ranges.fill(3, segments.iter().map(segment));
         ranges
     }
 
     #[test]
     fn a_range_may_start_where_another_ends_or_lie_in_its_hole() {
-        let mut ranges = ranges(&[(0, 9, 12), (2, 8, 10), (1, 4, 9), (0, 1, 4)]);
-        let mut interfere = |a, b| ranges.interfere(ValueId::new(a), ValueId::new(b));
-        assert!(!interfere(0, 1) && !interfere(1, 0));
-        assert!(interfere(2, 0) && interfere(1, 2));
+        let can_join = |a, b| {
+            ranges(&[(0, 9, 12), (2, 8, 10), (1, 4, 9), (0, 1, 4)])
+                .join(ValueId::new(a), ValueId::new(b))
+                .is_some()
+        };
+        assert!(can_join(0, 1) && can_join(1, 0));
+        assert!(!can_join(2, 0) && !can_join(1, 2));
     }
 
     #[test]
-    fn a_union_stays_sorted() {
-        let mut ranges = ranges(&[(1, 14, 15), (0, 9, 12), (1, 4, 9), (0, 1, 4), (2, 0, 1)]);
+    fn a_union_stays_sorted_and_covers_just_its_parts() {
+        let mut ranges = ranges(&[(1, 14, 15), (0, 9, 12), (1, 6, 7), (1, 4, 5), (0, 2, 4), (2, 0, 1)]);
         for added in [1, 2].map(ValueId::new) {
-            assert!(!ranges.interfere(added, ValueId::new(0)));
-            ranges.add(added, ValueId::new(0));
+            assert!(ranges.join(added, ValueId::new(0)).is_some());
         }
-        assert!(ranges.get(ValueId::new(0)).iter().map(|segment| segment.start.index()).eq([0, 1, 4, 9, 14]));
+        let points = ranges.get(ValueId::new(0)).iter().flat_map(|segment| segment.iter()).map(Point::index);
+        assert!(points.eq([0, 2, 3, 4, 6, 9, 10, 11, 14]));
     }
 }

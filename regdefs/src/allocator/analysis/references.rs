@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use super::uses::Uses;
+use super::{Liveness, Segments};
 use crate::allocator::lir::{ClobberId, Lir, ValueFlags, ValueId};
 
 #[derive(Default)]
@@ -12,7 +12,7 @@ pub struct References {
 }
 
 impl References {
-    pub fn find(&mut self, lir: &Lir, uses: &Uses) {
+    pub fn find(&mut self, lir: &Lir, liveness: &Liveness, segments: &Segments) {
         self.live.clear();
         if !lir.has_safepoints {
             return;
@@ -20,12 +20,11 @@ impl References {
         let safepoints = Vec::from_iter(
             lir.clobbers.entries().filter(|(_, it)| it.safepoint.is_some()).map(|(id, it)| (it.point, id)),
         );
-        for segment in
-            uses.segments().iter().filter(|segment| lir.values[segment.value].is(ValueFlags::REFERENCE))
-        {
+        let all = segments.all().iter().map(|&(global, segment)| (liveness.globals()[global], segment));
+        for (value, segment) in all.filter(|&(value, _)| lir.values[value].is(ValueFlags::REFERENCE)) {
             let later = &safepoints[safepoints.partition_point(|safepoint| safepoint.0 < segment.start)..];
             let crossed = later.iter().take_while(|safepoint| safepoint.0 < segment.end);
-            self.live.extend(crossed.map(|&(_, id)| (id, segment.value)));
+            self.live.extend(crossed.map(|&(_, id)| (id, value)));
         }
         self.live.sort_unstable();
     }

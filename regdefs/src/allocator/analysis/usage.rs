@@ -2,9 +2,9 @@
 
 use alloc::{vec, vec::Vec};
 
-use super::uses::Uses;
+use super::Facts;
 use crate::Inst;
-use crate::allocator::lir::{Lir, OpFlags, Point, ValueId};
+use crate::allocator::lir::{OpFlags, Point, ValueId};
 
 /// How a function uses one value. Instructions are ordered as the allocator walks them: blocks in
 /// reverse postorder, with the hot path of each loop in one piece.
@@ -26,11 +26,12 @@ pub struct Usage {
 }
 
 /// By the client's value number.
-pub fn usage(lir: &Lir, uses: &Uses, value_count: usize) -> Vec<Usage> {
+pub fn usage(facts: &Facts, value_count: usize) -> Vec<Usage> {
+    let (lir, segments) = (&facts.lir, &facts.segments);
     let mut all = vec![Usage::default(); value_count];
     let client = |value: ValueId| lir.values[value].client as usize;
     for block in lir.all_blocks().iter() {
-        uses.params(lir, block).for_each(|param| all[client(param)].definitions += 1);
+        segments.params(lir, block).for_each(|param| all[client(param)].definitions += 1);
         for inst in lir.insts_of(block) {
             for op in lir.ops[inst.points()].iter().filter(|op| !op.is_gap()) {
                 let usage = &mut all[client(op.value)];
@@ -43,8 +44,9 @@ pub fn usage(lir: &Lir, uses: &Uses, value_count: usize) -> Vec<Usage> {
     }
     let calls: Vec<Point> = lir.clobbers.iter().filter(|it| it.call.is_some()).map(|it| it.point).collect();
     let calls_before = |point| calls.partition_point(|&call| call < point) as u32;
-    for segment in uses.segments() {
-        all[client(segment.value)].calls_crossed += calls_before(segment.end) - calls_before(segment.start);
+    for &(global, segment) in segments.all() {
+        all[client(facts.liveness.globals()[global])].calls_crossed +=
+            calls_before(segment.end) - calls_before(segment.start);
     }
     all
 }

@@ -6,12 +6,12 @@
 
 use alloc::vec::Vec;
 
+use super::Segments;
 use super::liveness::{GlobalId, Liveness};
 use super::ranges::{LiveRanges, Segment};
-use super::uses::Uses;
-use crate::allocator::lir::{EdgeId, Lir, Point, ValueFlags, ValueId};
+use crate::allocator::lir::{BlockId, EdgeId, Lir, ParamId, Point, ValueFlags, ValueId};
 use crate::allocator::table::{
-    EntityRef, PackedOption, Position, Table, find_root, heaviest_first, index_in, indices,
+    EntityRef, PackedOption, Position, Span, Table, find_root, heaviest_first, index_in, indices,
 };
 
 /// Segments that may be compared or shifted: for each one that the function has, and regardless.
@@ -23,6 +23,15 @@ const SHORT_RANGE: usize = 8;
 indices! {
     /// A web has the number of one of its globals, so some numbers go unused.
     WebId = "w";
+LooseId = "loose";
+}
+
+impl WebId {
+    /// The value that stands for it.
+    #[inline(always)]
+    pub fn leader(self, liveness: &Liveness) -> ValueId {
+        liveness.globals()[GlobalId::new(self.index())]
+    }
 }
 
 #[derive(Default)]
@@ -31,6 +40,12 @@ pub struct Webs {
     ranges: LiveRanges<WebId>,
     /// The links between globals that could not be joined, in the order of their points.
     links: Vec<Link>,
+
+    /// Whether a parameter is read, and all its arguments are in its web.
+    is_tight: Table<ParamId, bool>,
+    /// The others that are read, ascending, and each block's part of that list.
+    loose: Table<LooseId, ParamId>,
+    loose_of: Table<BlockId, Span<LooseId>>,
 
     /// A union-find forest.
     parents: Table<WebId, WebId>,
@@ -74,6 +89,23 @@ impl Webs {
         self.of_value.get(value)?.web.expand()
     }
 
+    #[inline(always)]
+    pub fn of_global(&self, value: ValueId) -> WebId {
+        self.of_value[value].web.unwrap()
+    }
+
+    /// Whether a parameter is read, and all its arguments are in its web.
+    #[inline(always)]
+    pub fn is_tight(&self, param: ParamId) -> bool {
+        self.is_tight[param]
+    }
+
+    /// The parameters of a block that are read, and have an argument in another web.
+    #[inline(always)]
+    pub fn loose_params(&self, block: BlockId) -> &[ParamId] {
+        &self.loose[self.loose_of[block]]
+    }
+
     /// The web whose home a value would like: its own, or one that it flows into.
     #[inline(always)]
     pub fn bound_for(&self, value: ValueId) -> Option<WebId> {
@@ -83,13 +115,14 @@ impl Webs {
     /// Whether two values share their slot.
     #[inline(always)]
     pub fn are_joined(&self, a: ValueId, b: ValueId) -> bool {
-        a == b || self.of(a).is_some_and(|web| self.of(b) == Some(web))
+        let [own, other] = [a, b].map(|value| self.of_value[value].web);
+        (a == b) | (own.is_some() & (own == other))
     }
 
     /// The value that stands for all those which share this one's slot.
     #[inline(always)]
     pub fn leader(&self, liveness: &Liveness, value: ValueId) -> ValueId {
-        self.of(value).map_or(value, |web| liveness.globals()[GlobalId::new(web.index())])
+        self.of(value).map_or(value, |web| web.leader(liveness))
     }
 
     #[inline(always)]
@@ -104,11 +137,11 @@ impl Webs {
 
     /// A value of each web that the budget kept apart from another, perhaps more than once.
     pub fn unaffordable(&self, liveness: &Liveness) -> impl Iterator<Item = ValueId> {
-        self.unaffordable.iter().map(|web| liveness.globals()[GlobalId::new(web.index())])
+        self.unaffordable.iter().map(|web| web.leader(liveness))
     }
 
     /// Makes each global a web of its own.
-    fn separate(&mut self, lir: &Lir, liveness: &Liveness, uses: &Uses) {
+    fn separate(&mut self, lir: &Lir, liveness: &Liveness, segments: &Segments) {
         self.of_value.refill(lir.values.len(), Membership::default());
         self.parents.clear();
         self.parents.extend(liveness.globals().entries().map(|(global, &value)| {
@@ -116,33 +149,49 @@ impl Webs {
             self.of_value[value] = Membership { web: web.into(), bound_for: web.into() };
             web
         }));
-        self.ranges
-            .fill(self.parents.len(), uses.segments(), |segment| self.of_value[segment.value].web.unwrap());
+        self.ranges.fill(
+            self.parents.len(),
+            segments.all().iter().map(|&(global, segment)| (WebId::new(global.index()), segment)),
+        );
         self.links.clear();
         self.unaffordable.clear();
+        self.is_tight.clear();
+        self.is_tight.extend(lir.params.keys().iter().map(|param| segments.is_read(param)));
+        self.loose.clear();
     }
 
-    pub fn coalesce(&mut self, lir: &Lir, liveness: &Liveness, uses: &Uses) {
-        self.separate(lir, liveness, uses);
+    #[inline(never)]
+    pub fn coalesce(&mut self, lir: &Lir, liveness: &Liveness, segments: &Segments) {
+        self.separate(lir, liveness, segments);
         self.known_rivals.refill(self.count(), None.into());
-        self.work_left = FREE_WORK + WORK_PER_SEGMENT * uses.segments().len();
-        self.list_by_frequency(lir, uses);
+        self.work_left = FREE_WORK + WORK_PER_SEGMENT * segments.all().len();
+        self.list_by_frequency(lir);
         for index in 0..self.queue.len() {
             let index = index_in(self.queue[index]);
             if let Some(edge) = lir.edges.get(EdgeId::new(index)) {
                 let points = [lir.points_of(edge.from).end.minus(1), lir.blocks[edge.to].start];
-                for (output, input) in uses.passed(lir, edge) {
-                    self.join(lir, Link { input, output, points, frequency: edge.frequency });
+                let params = lir.params_of(edge.to);
+                for ((param, &output), &input) in
+                    params.iter().zip(&lir.params[params]).zip(lir.args_on(edge))
+                {
+                    let link = Link { input, output, points, frequency: edge.frequency };
+                    if segments.is_read(param)
+                        && !self.join(lir, link)
+                        && core::mem::take(&mut self.is_tight[param])
+                    {
+                        self.loose.push(param);
+                    }
                 }
             } else {
                 let points = lir.ties[index - lir.edges.len()];
                 let [input, output] = points.map(|point| lir.ops[point].value);
                 let (input, frequency) =
-                    (self.origin(input).unwrap_or(input), lir.blocks[uses.at(points[0]).block].frequency);
+                    (self.origin(input).unwrap_or(input), lir.blocks[lir.ops[points[0]].block].frequency);
                 self.join(lir, Link { input, output, points, frequency });
             }
         }
         self.links.sort_unstable_by_key(|link| (link.points, link.output));
+        self.sort_loose_params(lir);
         for (global, &value) in liveness.globals().entries() {
             let web = find_root(&mut self.parents, WebId::new(global.index())).into();
             self.of_value[value] = Membership { web, bound_for: web };
@@ -154,7 +203,20 @@ impl Webs {
         }
     }
 
-    fn list_by_frequency(&mut self, lir: &Lir, uses: &Uses) {
+    fn sort_loose_params(&mut self, lir: &Lir) {
+        self.loose.sort_unstable();
+        self.loose_of.refill(lir.blocks.len(), Span::default());
+        let mut block = BlockId::ENTRY;
+        for (id, &param) in self.loose.entries() {
+            while lir.params_of(block).end <= param {
+                block = block.plus(1);
+            }
+            let own = &mut self.loose_of[block];
+            *own = Span::new(if own.is_empty() { id } else { own.start }, id.plus(1));
+        }
+    }
+
+    fn list_by_frequency(&mut self, lir: &Lir) {
         self.queue.clear();
         let with_params = lir.edges.entries().filter(|(_, edge)| !lir.params_of(edge.to).is_empty());
         self.queue.extend(with_params.map(|(id, edge)| heaviest_first(edge.frequency, id.index())));
@@ -166,7 +228,7 @@ impl Webs {
             if self.of(output).is_none() {
                 self.origins[output] = origin.into();
             } else if origin.is_some_and(|origin| origin != output) {
-                let frequency = lir.blocks[uses.at(lir.ties[index][0]).block].frequency;
+                let frequency = lir.blocks[lir.ops[lir.ties[index][0]].block].frequency;
                 self.queue.push(heaviest_first(frequency, lir.edges.len() + index));
             }
         }
@@ -179,9 +241,10 @@ impl Webs {
         if self.of(value).is_some() { Some(value) } else { self.origins[value].expand() }
     }
 
+    /// Returns whether the two are now in one web.
     #[inline(always)]
-    fn join(&mut self, lir: &Lir, link: Link) {
-        let (Some(input), Some(output)) = (self.of(link.input), self.of(link.output)) else { return };
+    fn join(&mut self, lir: &Lir, link: Link) -> bool {
+        let (Some(input), Some(output)) = (self.of(link.input), self.of(link.output)) else { return false };
         let [a, b] = [input, output].map(|web| find_root(&mut self.parents, web));
         let is_alike = || {
             let [from, to] = [link.input, link.output].map(|value| &lir.values[value]);
@@ -189,9 +252,11 @@ impl Webs {
                 && from.is(ValueFlags::REFERENCE) == to.is(ValueFlags::REFERENCE)
                 && !(from.flags | to.flags).intersects(ValueFlags::CONSTANT | ValueFlags::HOMED)
         };
-        if a != b && !(is_alike() && self.merge(a, b)) {
+        let is_joined = a == b || (is_alike() && self.merge(a, b));
+        if !is_joined {
             self.links.push(link);
         }
+        is_joined
     }
 
     fn merge(&mut self, a: WebId, b: WebId) -> bool {
@@ -207,12 +272,12 @@ impl Webs {
             return false;
         }
         self.work_left = self.work_left.saturating_sub(length);
-        if self.ranges.interfere(shorter, longer) {
+        let Some(shifted) = self.ranges.join(shorter, longer) else {
             self.known_rivals[shorter] = longer.into();
             return false;
-        }
+        };
         // Shifting is a block copy, and far cheaper than comparing.
-        self.work_left = self.work_left.saturating_sub(self.ranges.add(shorter, longer) / 32);
+        self.work_left = self.work_left.saturating_sub(shifted / 32);
         self.parents[shorter] = longer;
         true
     }

@@ -10,10 +10,10 @@ use super::Walk;
 use super::bundles::Bundles;
 use super::edges::{Arrival, Edges};
 use super::entry::{Ballots, Seating};
-use crate::allocator::lir::{BlockId, Edge, EdgeId, InstFlags, Pred, ValueId};
+use crate::allocator::lir::{BlockId, Edge, EdgeId, InstFlags, Instruction, Pred, ValueId};
 use crate::allocator::moves::{Anchor, Location, Moment, Move, held};
 use crate::allocator::regfile::{Mask, Rank};
-use crate::allocator::spill::ParamSite;
+use crate::allocator::spill::DefSite;
 use crate::allocator::table::{EntityRef, Position, Span};
 use crate::{Error, Site};
 
@@ -37,92 +37,102 @@ struct Seat {
 
 impl<const W: usize> Borders<W> {
     pub(super) fn reset(&mut self, walk: &Walk<'_, W>) {
-        self.edges.reset(&walk.facts);
+        self.edges.reset(walk.facts);
         self.waiting.clear();
         self.seats.clear();
         if walk.facts.lir.has_fixed_edges {
-            self.bundles.find(&walk.facts);
+            self.bundles.find(walk.facts);
         }
     }
 
     /// Needs: empty registers.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn enter(&mut self, walk: &mut Walk<'_, W>, block: BlockId) -> Result<(), Error> {
-        let (facts, preds) = (walk.facts, walk.facts.lir.preds_of(block));
-        if is_plain(walk, block) {
-            for &Arrival { value, reg, is_dirty, .. } in self.edges.arrivals(preds[0].edge) {
-                reg.expand().into_iter().for_each(|start| {
-                    walk.state.registers.occupy(value, start, facts.run(value, start), is_dirty)
-                });
-            }
+        let (facts, lir, preds) = (walk.facts, &walk.facts.lir, walk.facts.lir.preds_of(block));
+        if lir.blocks[block].has_fixed_entry {
+            self.bundles.enter(walk, block)?;
+            note_dirty_params(walk, block);
             return Ok(());
         }
-        let is_agreed = facts.lir.blocks[block].has_fixed_entry;
-        if is_agreed {
-            self.bundles.enter(walk, block)?;
-        } else {
-            Seating::run((&facts, walk.plan, walk.framing), &mut walk.state, &self.edges, &mut self.ballots);
-            if facts.lir.has_homes && walk.plan.is_empty() {
+        let is_last_walked = preds.last().is_none_or(|latest| latest.block < block);
+        let walked =
+            if is_last_walked { preds } else { &preds[..preds.partition_point(|pred| pred.block < block)] };
+        self.edges.focus(facts, block);
+        // Values may have to leave the registers that they arrive in: for a loop's plan, to let the prologue wait, or
+        // to make room for a run.
+        let may_move = !is_last_walked
+            || !walk.state.barred.is_empty()
+            || (Mask::<W>::HAS_RUNS && lir.has_runs && walk.state.cursor.block().is_kept_clean);
+        let is_plain = is_plain(walk, block);
+        let agreed = match is_plain || !may_move {
+            true => self.edges.restore_agreed(facts, walked, &mut walk.state.registers),
+            false => Mask::EMPTY,
+        };
+        if is_plain {
+            return Ok(());
+        }
+        let settled = walk.state.registers.starts();
+        walked.iter().for_each(|pred| self.edges.list(facts, pred.edge, agreed));
+        let is_settled = is_last_walked && !self.edges.has_arrivals();
+        if !is_settled {
+            Seating::run((facts, walk.plan, walk.framing), &mut walk.state, &self.edges, &mut self.ballots);
+            if lir.has_homes && walk.plan.is_empty() {
                 super::runtime::seat_homed_values(walk, block);
             }
         }
-        let registers = &walk.state.registers;
-        for value in facts.uses.params(facts.lir, block).filter(|&param| registers.holds_dirty(param)) {
-            walk.dirty_params.extend(registers.location(value).expand().map(|start| ParamSite {
-                value,
-                block,
-                start,
-            }));
-        }
-        if is_agreed {
-            return Ok(());
-        }
-        let walked = preds.partition_point(|pred| pred.block < block);
-        if walked < preds.len() {
-            let first = self.seats.len();
+        note_dirty_params(walk, block);
+        if !is_last_walked {
+            let (first, registers) = (self.seats.len(), &walk.state.registers);
             let seat =
                 |start| Seat { value: registers.holder(start), start, is_dirty: registers.is_dirty(start) };
             self.seats.extend(registers.starts().into_iter().map(seat));
             self.waiting.push((block, first..self.seats.len()));
         }
-        connect(walk, &preds[..walked], &self.edges)
+        if is_settled { Ok(()) } else { connect(walk, walked, &mut self.edges, settled) }
     }
 
     /// Records what each edge carries. Returns whether the registers are left as the next block needs them;
     /// otherwise they are empty.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn leave(&mut self, walk: &mut Walk<'_, W>, block: BlockId) -> Result<bool, Error> {
-        let (facts, lir, next) = (walk.facts, walk.facts.lir, block.plus(1));
+        let (facts, lir, next) = (walk.facts, &walk.facts.lir, block.plus(1));
         let (edges, mut is_carried) = (lir.edges_of(block), false);
         let has_results = !walk.fetches.is_empty()
-            || lir.insts_of(block).last().is_some_and(|last| last.is(InstFlags::DEFINES_ON_EDGE));
-        for (successor, id) in (0..).zip(edges.iter()).filter(|&(_, id)| !lir.edges[id].is_fixed) {
+            || (lir.has_edge_defs
+                && lir.insts_of(block).last().is_some_and(|last| last.is(InstFlags::DEFINES_ON_EDGE)));
+        let exit = self.edges.exit(facts, &walk.state.registers);
+        for ((successor, id), edge) in
+            (0..).zip(edges.iter()).zip(&lir.edges[edges]).filter(|(_, edge)| !edge.is_fixed)
+        {
             if has_results {
                 record_with_results(walk, successor, id, &mut self.edges)?;
-            } else if lir.edges[id].to == next && is_plain(walk, next) {
-                is_carried = true;
             } else {
-                self.edges.record(&facts, &walk.state.registers, id);
+                self.edges.record(facts, &walk.state.registers, id, exit);
+                is_carried |= edge.to == next;
             }
         }
         walk.fetches.clear();
+        is_carried = is_carried && is_plain(walk, next);
         if is_carried {
-            let dead = self.edges.dead_at(&facts, &walk.state.registers, next);
+            self.edges.focus(facts, next);
+            let dead = self.edges.dead(facts, &walk.state.registers);
             walk.state.registers.release_all(dead);
+            if !walk.state.registers.copies().is_empty() && hoistable(walk, block).is_some() {
+                walk.state.registers.forget_copies(!Mask::EMPTY);
+            }
         } else {
             walk.state.registers.clear();
-        }
-        if edges.len() == 2 && !walk.plan.is_empty() {
-            offer_hoisting(walk, block, edges, &mut self.edges);
         }
         Ok(is_carried)
     }
 
     /// Makes the edges that were walked after their targets meet those targets' states. Needs: empty registers.
-    pub(super) fn connect_late_edges(&self, walk: &mut Walk<'_, W>) -> Result<(), Error> {
-        let lir = walk.facts.lir;
+    pub(super) fn connect_late_edges(&mut self, walk: &mut Walk<'_, W>) -> Result<(), Error> {
+        let (facts, lir) = (walk.facts, &walk.facts.lir);
         for (id, edge) in lir.edges.entries().take_while(|_| lir.has_fixed_edges) {
             if !edge.is_fixed && lir.blocks[edge.to].has_fixed_entry {
+                self.edges.focus(facts, edge.to);
+                self.edges.list(facts, id, Mask::EMPTY);
                 let staying = self.bundles.join_bundle(walk, id, &self.edges)?;
                 walk.flush(moment(walk, edge), staying).map_err(|value| no_route(walk, edge, value))?;
                 walk.state.registers.clear();
@@ -130,13 +140,28 @@ impl<const W: usize> Borders<W> {
         }
         for (block, seats) in self.waiting.iter().cloned() {
             for &Seat { value, start, is_dirty } in &self.seats[seats] {
-                walk.state.registers.occupy(value, start, walk.facts.run(value, start), is_dirty);
+                walk.state.registers.occupy(value, start, facts.run(value, start), is_dirty);
             }
-            let preds = walk.facts.lir.preds_of(block);
-            connect(walk, &preds[preds.partition_point(|pred| pred.block < block)..], &self.edges)?;
+            let preds = lir.preds_of(block);
+            let late = &preds[preds.partition_point(|pred| pred.block < block)..];
+            self.edges.focus(facts, block);
+            late.iter().for_each(|pred| self.edges.list(facts, pred.edge, Mask::EMPTY));
+            connect(walk, late, &mut self.edges, Mask::EMPTY)?;
             walk.state.registers.clear();
         }
         Ok(())
+    }
+}
+
+#[inline(always)]
+fn note_dirty_params<const W: usize>(walk: &mut Walk<'_, W>, block: BlockId) {
+    let (lir, registers) = (&walk.facts.lir, &walk.state.registers);
+    let (anchor, point) = (Anchor::Before(lir.blocks[block].first), lir.blocks[block].start);
+    for param in lir.params_of(block).iter() {
+        let (value, is_tight) = (lir.params[param], walk.facts.webs.is_tight(param));
+        if let Some(start) = registers.location_in(value, registers.dirty()) {
+            walk.def_sites.push(DefSite { value, start: start.into(), anchor, point, is_tight });
+        }
     }
 }
 
@@ -156,7 +181,7 @@ fn record_with_results<const W: usize>(
     id: EdgeId,
     edges: &mut Edges<W>,
 ) -> Result<(), Error> {
-    let (facts, lir, mut edge) = (walk.facts, walk.facts.lir, walk.facts.lir.edges[id]);
+    let (facts, lir, mut edge) = (walk.facts, &walk.facts.lir, walk.facts.lir.edges[id]);
     let defs = lir.insts_of(edge.from).last().into_iter().flat_map(|inst| lir.edge_defs(inst));
     let mut replaced = Vec::new();
     for (value, _, reg) in defs.filter(|def| def.1 == successor as usize) {
@@ -169,7 +194,8 @@ fn record_with_results<const W: usize>(
     // Before any folded block, since what is fetched lasts no further than this edge.
     edge.client = (lir.blocks[edge.from].client, successor);
     walk.fetch(moment(walk, &edge)).map_err(|value| no_route(walk, &edge, value))?;
-    edges.record(&facts, &walk.state.registers, id);
+    let exit = edges.exit(facts, &walk.state.registers);
+    edges.record(facts, &walk.state.registers, id, exit);
     for (value, start, is_dirty) in replaced {
         walk.state.registers.release(value);
         start
@@ -180,40 +206,33 @@ fn record_with_results<const W: usize>(
     Ok(())
 }
 
-/// A critical edge's edits would need a block of their own, and a jump. If it is the branch's usual way out,
-/// they may instead stand before the branch, where they must spare what the branch and its other edge need.
-#[inline(always)]
-fn offer_hoisting<const W: usize>(
-    walk: &mut Walk<'_, W>,
-    block: BlockId,
-    ids: Span<EdgeId>,
-    edges: &mut Edges<W>,
-) {
-    let (facts, lir) = (walk.facts, walk.facts.lir);
+/// A critical edge's edits would need a block of their own, and a jump. If it is a simple branch's usual way out, they
+/// may instead stand before the branch. Returns that edge and the other.
+fn hoistable<const W: usize>(walk: &Walk<'_, W>, block: BlockId) -> Option<[EdgeId; 2]> {
+    let (lir, ids) = (&walk.facts.lir, walk.facts.lir.edges_of(block));
+    if ids.len() != 2 || walk.plan.is_empty() {
+        return None;
+    }
     let [first, second] = [ids.start, ids.start.plus(1)];
     let weight = |id: EdgeId| (lir.edges[id].frequency, lir.edges[id].to <= block);
     let (usual, other) = if weight(first) > weight(second) { (first, second) } else { (second, first) };
-    let branch = lir.insts_of(block).last().filter(|inst| inst.is(InstFlags::TERMINATOR));
-    let is_simple = branch
-        .is_none_or(|inst| inst.defs().is_empty() && !inst.is(InstFlags::CLOBBERS | InstFlags::INTRICATE));
-    if lir.preds_of(lir.edges[usual].to).len() < 2 || weight(usual) == weight(other) || !is_simple {
-        return;
-    }
-    // An edge into the next block is not recorded, but is what the registers now hold.
-    let mut guarded = walk.state.registers.occupied() | edges.registers_on(&facts, other);
-    if let Some(inst) = branch {
-        for op in &lir.ops[inst.uses()] {
-            guarded |= held(facts.file, facts.type_of(op.value).ty, walk.places[inst.place_of(op).index()]);
-        }
-    }
-    edges.allow_hoisting(usual, guarded);
-    walk.state.registers.forget_copies(!Mask::EMPTY);
+    let is_simple =
+        |inst: &Instruction| !inst.has_defs() && !inst.is(InstFlags::CLOBBERS | InstFlags::INTRICATE);
+    let is_critical = lir.preds_of(lir.edges[usual].to).len() > 1;
+    (weight(usual) != weight(other) && is_critical && lir.terminator(block).is_none_or(is_simple))
+        .then_some([usual, other])
 }
 
-/// Adds the edits on these edges into a block, whose entry state the registers have.
-fn connect<const W: usize>(walk: &mut Walk<'_, W>, preds: &[Pred], edges: &Edges<W>) -> Result<(), Error> {
+/// Adds the edits on these edges into a block, whose entry state the registers have. Every edge has the values at the
+/// `settled` starts there already.
+fn connect<const W: usize>(
+    walk: &mut Walk<'_, W>,
+    preds: &[Pred],
+    edges: &mut Edges<W>,
+    settled: Mask<W>,
+) -> Result<(), Error> {
     for pred in preds {
-        let (mut covered, mut staying) = (Mask::EMPTY, Mask::EMPTY);
+        let (mut covered, mut staying) = (settled, settled);
         for arrival @ &Arrival { value, source, reg, is_dirty } in edges.arrivals(pred.edge) {
             let seat = walk.state.registers.location(value);
             if let Some(start) = seat.expand() {
@@ -240,8 +259,8 @@ fn connect<const W: usize>(walk: &mut Walk<'_, W>, preds: &[Pred], edges: &Edges
                     .map_err(|value| no_route(walk, edge, value))?;
             }
             walk.flush(moment(walk, edge), staying).map_err(|value| no_route(walk, edge, value))?;
-            if let Some(guarded) = edges.guarded(pred.edge) {
-                hoist(walk, pred.edge, first_edit, guarded);
+            if let Some([_, other]) = hoistable(walk, edge.from).filter(|&[usual, _]| usual == pred.edge) {
+                hoist(walk, [pred.edge, other], first_edit, edges);
             }
         }
     }
@@ -262,16 +281,28 @@ pub(super) fn store_arrival<const W: usize>(
     }
 }
 
-/// Moves an edge's edits before its branch, if running them on the other way out too costs less than the jump.
-fn hoist<const W: usize>(walk: &mut Walk<'_, W>, id: EdgeId, first_edit: usize, guarded: Mask<W>) {
-    let (facts, lir, edge) = (walk.facts, walk.facts.lir, &walk.facts.lir.edges[id]);
-    let (edits, siblings) = (&walk.edits.log.entries()[first_edit..], lir.edges_of(edge.from));
-    let wasted: f32 =
-        siblings.iter().filter(|&other| other != id).map(|other| lir.edges[other].frequency).sum();
+/// Moves an edge's edits before its branch, if running them on the other way out too costs less than the jump, and
+/// they spare what the branch and that other edge need.
+fn hoist<const W: usize>(
+    walk: &mut Walk<'_, W>,
+    [id, other]: [EdgeId; 2],
+    first_edit: usize,
+    edges: &mut Edges<W>,
+) {
+    let (facts, lir, edge) = (walk.facts, &walk.facts.lir, &walk.facts.lir.edges[id]);
+    let edits = &walk.edits.log.entries()[first_edit..];
     let price: f32 = edits.iter().map(|entry| facts.prices(entry.value).of(entry.edit)).sum();
     let jump = edits.first().map_or(0.0, |entry| facts.prices(entry.value).jump());
-    if wasted * price <= edge.frequency * jump
-        && walk.edits.log.can_hoist(facts.file, first_edit, guarded)
+    if lir.edges[other].frequency * price > edge.frequency * jump {
+        return;
+    }
+    let mut guarded = edges.registers_on(facts, other);
+    if let Some(inst) = lir.terminator(edge.from) {
+        for op in &lir.ops[inst.uses()] {
+            guarded |= held(&facts.file, facts.type_of(op.value).ty, walk.places[inst.place_of(op).index()]);
+        }
+    }
+    if walk.edits.log.can_hoist(facts, first_edit, guarded)
         && super::stretch::can_pass_flags(walk, edge.from, first_edit)
     {
         let from = &lir.blocks[edge.from];

@@ -81,8 +81,8 @@ fn exit_of(lir: &Lir, block: BlockId) -> (&Instruction, ClobberId) {
 }
 
 /// If the edge's terminator defines the value there: the allocatable register that it names for it, if any.
-fn def_along(facts: &Facts<'_>, edge: EdgeId, value: ValueId) -> Option<Option<Rank>> {
-    let (lir, from) = (facts.lir, facts.lir.edges[edge].from);
+fn def_along(facts: &Facts, edge: EdgeId, value: ValueId) -> Option<Option<Rank>> {
+    let (lir, from) = (&facts.lir, facts.lir.edges[edge].from);
     let (inst, successor) = (exit_of(lir, from).0, edge.index() - lir.edges_of(from).start.index());
     if let Some((.., start)) = lir.edge_defs(inst).find(|def| (def.0, def.1) == (value, successor)) {
         return Some(facts.file.rank(start));
@@ -99,7 +99,7 @@ fn may_change(lir: &Lir, clobber: &Clobber, value: ValueId) -> bool {
 }
 
 fn source_of(lir: &Lir, edge: EdgeId, value: ValueId, param: Option<usize>) -> ValueId {
-    param.and_then(|position| lir.passed(&lir.edges[edge]).nth(position)).map_or(value, |(_, arg)| arg)
+    param.map_or(value, |position| lir.args_on(&lir.edges[edge])[position])
 }
 
 fn malformed(lir: &Lir, edge: EdgeId, reason: &'static str) -> Error {
@@ -108,8 +108,8 @@ fn malformed(lir: &Lir, edge: EdgeId, reason: &'static str) -> Error {
 }
 
 impl<const W: usize> Bundles<W> {
-    pub fn find(&mut self, facts: &Facts<'_>) {
-        let (lir, blocks) = (facts.lir, facts.lir.all_blocks());
+    pub fn find(&mut self, facts: &Facts) {
+        let (lir, blocks) = (&facts.lir, facts.lir.all_blocks());
         self.parents.clear();
         self.parents.extend((0..2 * blocks.len()).map(SideId::new));
         for edge in lir.edges.iter().filter(|edge| edge.is_fixed) {
@@ -128,29 +128,25 @@ impl<const W: usize> Bundles<W> {
             }
         }
         self.wants.refill(blocks.len(), Vec::new());
-        self.live_in.reset(facts.liveness);
+        self.live_in.reset(&facts.liveness);
     }
 
     /// Groups what the targets need into channels. What a terminator defines has its register already, and so
     /// becomes a want at once.
     fn list_channels(
         &mut self,
-        facts: &Facts<'_>,
+        facts: &Facts,
         targets: &[BlockId],
     ) -> Result<BTreeMap<Channel, Receivers>, Error> {
-        let (lir, mut channels) = (facts.lir, BTreeMap::<_, Receivers>::new());
+        let (lir, mut channels) = (&facts.lir, BTreeMap::<_, Receivers>::new());
         for &target in targets {
             let preds =
                 Vec::from_iter(lir.preds_of(target).iter().filter(|pred| lir.edges[pred.edge].is_fixed));
             let defining =
                 Vec::from_iter(preds.iter().filter(|pred| !exit_of(lir, pred.block).0.defs().is_empty()));
-            let live = facts.liveness.entries(target).flat_map(|entry| {
-                facts
-                    .liveness
-                    .values_in(entry.word, entry.live_in & !facts.liveness.conservative()[entry.word])
-            });
+            let live = facts.liveness.live_into(target);
             let params =
-                lir.params_of(target).iter().enumerate().filter(|&(_, param)| facts.uses.is_read(param));
+                lir.params_of(target).iter().enumerate().filter(|&(_, param)| facts.segments.is_read(param));
             let params = params.map(|(position, param)| (lir.params[param], Some(position)));
             for (value, param) in
                 live.filter(|&value| !lir.is_constant(value)).map(|value| (value, None)).chain(params)
@@ -210,8 +206,8 @@ impl<const W: usize> Bundles<W> {
         let Some([sources, targets]) = self.unsettled.remove(&find_root(&mut self.parents, side)) else {
             return Ok(());
         };
-        let (facts, lir) = (walk.facts, walk.facts.lir);
-        let channels = self.list_channels(&facts, &targets)?;
+        let (facts, lir) = (walk.facts, &walk.facts.lir);
+        let channels = self.list_channels(facts, &targets)?;
         let mut room = !Mask::EMPTY;
         for want in targets.iter().flat_map(|&target| &self.wants[target]) {
             if let Via::Reg(start) = want.via {
@@ -245,13 +241,13 @@ impl<const W: usize> Bundles<W> {
     #[inline(never)]
     pub(super) fn leave(&mut self, walk: &mut Walk<'_, W>, block: BlockId) -> Result<(), Error> {
         self.settle(walk, end_of(block))?;
-        let (facts, lir) = (walk.facts, walk.facts.lir);
+        let (facts, lir) = (walk.facts, &walk.facts.lir);
         let ((inst, clobber), mut deliveries) = (exit_of(lir, block), Vec::new());
         for edge in lir.edges_of(block).iter().filter(|&edge| lir.edges[edge].is_fixed) {
             let wants = &self.wants[lir.edges[edge].to];
             for &Want { value, param, via } in wants {
                 let source = source_of(lir, edge, value, param);
-                if !inst.defs().is_empty() && def_along(&facts, edge, source).is_some() {
+                if !inst.defs().is_empty() && def_along(facts, edge, source).is_some() {
                     continue;
                 }
                 // The collector finds a reference in any slot that the stack map lists.
@@ -272,11 +268,11 @@ impl<const W: usize> Bundles<W> {
                 }
                 deliveries.push((via, source, edge));
             }
-            self.live_in.focus(facts.liveness, lir.edges[edge].to);
+            self.live_in.focus(&facts.liveness, lir.edges[edge].to);
             for value in
                 walk.state.registers.starts().into_iter().map(|start| walk.state.registers.holder(start))
             {
-                if self.live_in.contains(facts.liveness, value)
+                if self.live_in.contains(&facts.liveness, value)
                     && wants.iter().all(|want| want.value != value)
                 {
                     deliveries.push((Via::OwnSlot, value, edge));
@@ -303,7 +299,7 @@ impl<const W: usize> Bundles<W> {
             }
         }
         flush_before(walk, inst.client, inst.points())?;
-        walk.state.cursor.pass_pins(&facts, inst.first_op);
+        walk.state.cursor.pass_pins(facts, inst.first_op);
         self.solver.expect(seats);
         // Its own operands were placed when the bundle was settled, so only a def's register can be in the way.
         let result = walk.solve_and_commit(inst, &mut self.solver).map_err(|error| match error {
@@ -330,7 +326,7 @@ impl<const W: usize> Bundles<W> {
         let (facts, own) = (walk.facts, &walk.facts.lir.blocks[block]);
         if block == BlockId::ENTRY {
             return Err(malformed(
-                facts.lir,
+                &facts.lir,
                 facts
                     .lir
                     .preds_of(block)
@@ -365,7 +361,7 @@ impl<const W: usize> Bundles<W> {
         edge: EdgeId,
         edges: &Edges<W>,
     ) -> Result<Mask<W>, Error> {
-        let (lir, mut staying) = (walk.facts.lir, Mask::EMPTY);
+        let (lir, mut staying) = (&walk.facts.lir, Mask::EMPTY);
         let mut arrivals =
             BTreeMap::from_iter(edges.arrivals(edge).iter().map(|arrival| (arrival.value, arrival)));
         let mut sources = BTreeMap::new();
@@ -405,7 +401,7 @@ fn seat_channels<const W: usize>(
     sources: &[BlockId],
     mut room: Mask<W>,
 ) -> Vec<Option<Rank>> {
-    let (facts, lir, chooser) = (walk.facts, walk.facts.lir, walk.chooser());
+    let (facts, lir, chooser) = (walk.facts, &walk.facts.lir, walk.chooser());
     let clobbers = || sources.iter().map(|&source| exit_of(lir, source).1);
     let has_call = clobbers().any(|clobber| lir.clobbers[clobber].call.is_some());
     let mut seats = alloc::vec![None; channels.len()];
@@ -430,7 +426,7 @@ fn seat_channels<const W: usize>(
                 starts = if is_stale {
                     Mask::EMPTY
                 } else {
-                    lir.surviving(facts.file, clobber, lir.values[value].ty, starts)
+                    lir.surviving(&facts.file, clobber, lir.values[value].ty, starts)
                 };
             }
             *seat = starts.prefer(!chooser.unpaid()).first();

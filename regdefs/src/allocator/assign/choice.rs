@@ -25,7 +25,7 @@ const PLENTY: u32 = 4;
 
 #[derive(Clone, Copy)]
 pub struct Chooser<'a, const W: usize> {
-    pub facts: &'a Facts<'a>,
+    pub facts: &'a Facts,
     pub plan: &'a Plan<W>,
     pub state: &'a State<W>,
 }
@@ -74,7 +74,7 @@ impl<const W: usize> Chooser<'_, W> {
     pub fn next_goal(&self, value: ValueId) -> PackedOption<Point> {
         let next = self.state.cursor.next(value);
         let is_use = self.facts.lir.ops.get(next).is_some_and(|op| !op.is(OpFlags::DEF));
-        if is_use { self.facts.uses.at(next).goal } else { None.into() }
+        if is_use { self.facts.goal::<W>(next) } else { None.into() }
     }
 
     /// The one start at which a value would best be, if there is one: its home, or a fixed register that it heads for.
@@ -130,7 +130,8 @@ impl<const W: usize> Chooser<'_, W> {
                 Reason::Operand,
             );
         }
-        if facts.lir.ops.get(life_end).is_some_and(|op| op.is(OpFlags::THROUGHOUT)) {
+        if facts.lir.has_late_uses && facts.lir.ops.get(life_end).is_some_and(|op| op.is(OpFlags::THROUGHOUT))
+        {
             let lasting = self.lasting_for_late_use(value, life_end, free);
             narrow(&mut free, lasting, Reason::Survives);
         }
@@ -140,7 +141,7 @@ impl<const W: usize> Chooser<'_, W> {
                 && !facts.lir.is_constant(value)
             {
                 let lasting =
-                    facts.lir.surviving(facts.file, cursor.next_clobber(), facts.lir.values[value].ty, free);
+                    facts.lir.surviving(&facts.file, cursor.next_clobber(), facts.lir.values[value].ty, free);
                 let lasting = facts.fitting(
                     value,
                     lasting,
@@ -165,7 +166,7 @@ impl<const W: usize> Chooser<'_, W> {
             narrow(&mut free, facts.preferred(value), Reason::Operand);
         }
         narrow(&mut free, unpinned, Reason::Unwanted);
-        if Mask::<W>::HAS_RUNS {
+        if Mask::<W>::HAS_RUNS && facts.lir.has_runs {
             let room = self.plan.occupancy().free(!self.state.registers.occupied(), ahead);
             let unpromised = facts.fitting(value, free, room);
             narrow(&mut free, unpromised, Reason::Unwanted);
@@ -173,8 +174,12 @@ impl<const W: usize> Chooser<'_, W> {
             narrow(&mut free, sparing, Reason::KeepsRuns);
         }
         let fresh = free - self.state.registers.copies();
-        let unpromised = |starts| self.plan.occupancy().first_free(starts, ahead);
-        let start = unpromised(fresh).or_else(|| unpromised(free - fresh)).or(free.prefer(fresh).first())?;
+        let unpromised = if self.plan.is_empty() {
+            None
+        } else {
+            self.plan.occupancy().first_free([fresh, free - fresh], ahead)
+        };
+        let start = unpromised.or(free.prefer(fresh).first())?;
         Some((
             start,
             if reason == Reason::Order && Some(start) != free.first() { Reason::Unwanted } else { reason },
@@ -185,7 +190,7 @@ impl<const W: usize> Chooser<'_, W> {
     /// starts that do, if the op at `last` is such a use and its instruction has the next clobber.
     #[cold]
     fn lasting_for_late_use(&self, value: ValueId, last: Point, starts: Mask<W>) -> Mask<W> {
-        let (lir, cursor) = (self.facts.lir, &self.state.cursor);
+        let (lir, cursor) = (&self.facts.lir, &self.state.cursor);
         let op = &lir.ops[last];
         let mut rest = lir.ops[Span::new(last.plus(1), lir.ops.next_key())]
             .iter()
@@ -195,7 +200,7 @@ impl<const W: usize> Chooser<'_, W> {
         if op.value != value || !needs_register || gap != Some(cursor.clobber_point()) {
             return starts;
         }
-        lir.surviving(self.facts.file, cursor.next_clobber(), lir.values[value].ty, starts) - self.barred()
+        lir.surviving(&self.facts.file, cursor.next_clobber(), lir.values[value].ty, starts) - self.barred()
     }
 
     /// Those of these starts that no other value's operand names while this one lives.
@@ -239,7 +244,7 @@ impl<const W: usize> Chooser<'_, W> {
     pub fn destination(&self, value: ValueId, room: Mask<W>) -> Option<Rank> {
         let (facts, home, next) = (self.facts, self.home(value), self.state.cursor.next(value));
         let is_last = |op: &&_| {
-            facts.uses.at(next).dies
+            facts.lir.ops[next].dies()
                 && next < self.state.cursor.block().end.min(self.state.cursor.clobber_point())
                 && is_fixed_use(op)
         };
@@ -271,7 +276,7 @@ impl<const W: usize> Chooser<'_, W> {
             return (until(next), 1.0);
         }
         let (home, life_end) = (self.home(value), facts.uses.of(value).end);
-        let chance = || (facts.lir.blocks[facts.uses.at(next).block].frequency / block.frequency).min(1.0);
+        let chance = || (facts.frequency_at(next) / block.frequency).min(1.0);
         match (block.around, home.next_trip.expand()) {
             (Some((id, trip)), Some(first)) if home.region == id.into() => (
                 if next < trip.end {
@@ -308,8 +313,12 @@ impl<const W: usize> Chooser<'_, W> {
             for other in (facts.run(value, start) & kept).into_iter().map(&occupant) {
                 if latest.replace(other) != Some(other) {
                     let is_doomed = clobber.is_some_and(|clobber| self.is_doomed(other, clobber));
-                    cost += self.urgency(other, registers.holds_dirty(other), now)
-                        * if is_doomed { 0.25 } else { 1.0 };
+                    let is_dirty = if Mask::<W>::HAS_RUNS {
+                        registers.holds_dirty(other)
+                    } else {
+                        registers.dirty().has(start)
+                    };
+                    cost += self.urgency(other, is_dirty, now) * if is_doomed { 0.25 } else { 1.0 };
                 }
             }
             if best.is_none_or(|(_, lowest)| cost < lowest) {
@@ -323,11 +332,11 @@ impl<const W: usize> Chooser<'_, W> {
     #[inline(always)]
     fn is_doomed(&self, value: ValueId, clobber: ClobberId) -> bool {
         let (lir, here) = (
-            self.facts.lir,
+            &self.facts.lir,
             self.state.registers.location(value).expand().map_or(Mask::<W>::EMPTY, Mask::of),
         );
         self.state.cursor.next(value) > lir.clobbers[clobber].point
-            && lir.surviving(self.facts.file, clobber, lir.values[value].ty, here).is_empty()
+            && lir.surviving(&self.facts.file, clobber, lir.values[value].ty, here).is_empty()
     }
 
     /// The log's entry for a value that gets `start` among the `allowed`, while the `kept` registers stay as they are.
@@ -378,7 +387,7 @@ impl<const W: usize> Chooser<'_, W> {
         let (ty, block) = (facts.lir.values[value].ty, cursor.block());
         let mut free = facts.fitting(value, facts.unasked(value), room);
         if let Some(clobber) = clobber {
-            free = facts.lir.surviving(facts.file, clobber, ty, free);
+            free = facts.lir.surviving(&facts.file, clobber, ty, free);
         }
         if free.is_empty() {
             return None;

@@ -34,7 +34,7 @@ pub struct BlockInHand {
 }
 
 impl Cursor {
-    pub fn reset(&mut self, facts: &Facts<'_>) {
+    pub fn reset(&mut self, facts: &Facts) {
         self.next_occurrences.clear();
         self.next_occurrences.extend(facts.uses.lives().map(|life| life.first));
         self.seek_clobber(facts, ClobberId::default());
@@ -75,13 +75,13 @@ impl Cursor {
     }
 
     /// Passes the next clobber, and returns it.
-    pub fn pass_clobber(&mut self, facts: &Facts<'_>) -> ClobberId {
+    pub fn pass_clobber(&mut self, facts: &Facts) -> ClobberId {
         let passed = self.next_clobber;
         self.seek_clobber(facts, passed.plus(1));
         passed
     }
 
-    fn seek_clobber(&mut self, facts: &Facts<'_>, clobber: ClobberId) {
+    fn seek_clobber(&mut self, facts: &Facts, clobber: ClobberId) {
         self.next_clobber = clobber;
         self.clobber_point = facts.lir.clobbers.get(clobber).map_or(Point::NEVER, |next| next.point);
     }
@@ -94,13 +94,13 @@ impl Cursor {
 
     /// Passes the pins before a point.
     #[inline(always)]
-    pub fn pass_pins(&mut self, facts: &Facts<'_>, point: Point) {
+    pub fn pass_pins(&mut self, facts: &Facts, point: Point) {
         if self.pin_point < point {
             self.seek_pin(facts, point);
         }
     }
 
-    fn seek_pin(&mut self, facts: &Facts<'_>, point: Point) {
+    fn seek_pin(&mut self, facts: &Facts, point: Point) {
         let ahead = &facts.uses.pins()[self.next_pin..];
         let passed = ahead.iter().take_while(|pin| pin.point < point).count();
         self.next_pin += passed;

@@ -17,33 +17,32 @@ impl<const W: usize> Walk<'_, W> {
     #[inline(always)]
     pub(super) fn try_directly(&mut self, inst: &Instruction) -> Option<()> {
         let (facts, uses) = (self.facts, inst.uses());
-        let (ops, occurrences) = (&facts.lir.ops[uses], facts.uses.within(uses));
-        let (mut dying, mut freed) = (Mask::<W>::EMPTY, Mask::EMPTY);
-        for (op, occurrence) in ops.iter().zip(occurrences) {
-            self.state.cursor.pass(op.value, occurrence.next);
+        let ops = &facts.lir.ops[uses];
+        let mut dying = Mask::<W>::EMPTY;
+        for op in ops {
+            self.state.cursor.pass(op.value, op.next());
             let starts = facts.file.set::<W>(op.starts);
-            let start = match starts.member(self.state.registers.location(op.value)) {
+            let start = match self.state.registers.location_in(op.value, starts) {
                 Some(start) => start,
                 None if op.is(OpFlags::TIED) => continue,
                 None if op.is(OpFlags::OR_MEMORY | OpFlags::OR_CONSTANT) => return None,
-                None => self.reload(inst, op.value, starts, occurrence.dies)?,
+                None => self.reload(inst, op.value, starts, op.dies())?,
             };
             self.places[inst.place_of(op).index()] = Place::Reg(facts.file.reg(start));
-            dying |= Mask::of_if(start, occurrence.dies);
-            if Mask::<W>::HAS_RUNS && occurrence.dies {
-                freed |= self.state.registers.run_at(start);
-            }
+            dying |= Mask::of_if(start, op.dies());
         }
         if !inst.has_defs() {
             self.state.registers.release_all(dying);
             return Some(());
         }
-        let (op, occurrence) = (&facts.lir.ops[uses.end], facts.uses.at(uses.end));
-        let (starts, kept) =
-            (facts.file.set::<W>(op.starts), self.state.registers.occupied() - dying - freed);
+        let op = &facts.lir.ops[uses.end];
+        let (starts, kept) = (
+            facts.file.set::<W>(op.starts),
+            self.state.registers.occupied() - self.state.registers.runs_at(dying),
+        );
         let start = if op.is(OpFlags::TIED) {
             let input = &ops[uses.len() - usize::from(op.tie_distance)];
-            let start = match (dying & starts).member(self.state.registers.location(input.value)) {
+            let start = match self.state.registers.location_in(input.value, dying & starts) {
                 Some(start) if self.journal.is_on() => {
                     self.log_choice(inst, op.value, (start, Reason::Copy), [starts, kept])
                 }
@@ -53,13 +52,13 @@ impl<const W: usize> Walk<'_, W> {
             self.places[inst.place_of(input).index()] = Place::Reg(facts.file.reg(start));
             start
         } else {
-            self.choose_free::<true>(inst, (op.value, occurrence.goal), [starts, kept], uses.end)?
+            self.choose_free::<true>(inst, (op.value, facts.goal::<W>(uses.end)), [starts, kept], uses.end)?
         };
         self.state.registers.release_all(dying);
         self.places[inst.place_of(op).index()] = Place::Reg(facts.file.reg(start));
-        self.state.cursor.pass(op.value, occurrence.next);
+        self.state.cursor.pass(op.value, op.next());
         self.written |= facts.run(op.value, start);
-        self.define(op.value, start, occurrence.dies);
+        self.define(inst, op.value, start, op.dies());
         Some(())
     }
 
@@ -140,14 +139,14 @@ impl<const W: usize> Walk<'_, W> {
     #[inline(never)]
     fn copy_for_tie(&mut self, inst: &Instruction) -> Option<Rank> {
         let (facts, chooser, def) = (self.facts, self.chooser(), inst.uses().end);
-        let (op, goal) = (&facts.lir.ops[def], facts.uses.at(def).goal);
+        let (op, goal) = (&facts.lir.ops[def], facts.goal::<W>(def));
         let used = def.minus(op.tie_distance.into());
         let (input, mut starts) = (&facts.lir.ops[used], facts.file.set::<W>(op.starts));
         let is_open = match self.state.registers.location(input.value).expand() {
             None => !op.is(OpFlags::OR_MEMORY),
             // The input may do better to move, and leave its register to the result.
             Some(start) => {
-                !facts.uses.at(used).dies
+                !facts.lir.dies_in(inst, used)
                     && chooser.wish(op.value, goal) != Some(start)
                     && chooser.destination(input.value, !self.state.registers.occupied()).is_none()
             }

@@ -1,26 +1,43 @@
-//! What each edge carries: the state at the end of its source, in the names that its target uses.
+//! What each edge carries: the registers at the end of its source, in the names that its target uses.
+//!
+//! Leaving a block only copies the registers' holders. Names are worked out on entering the target, and only once for
+//! a register on which all its edges agree. That goes by webs: a web has one live value at a time, so a register that
+//! holds the web of a parameter holds its argument. Only *loose* parameters, which some argument could not join, are
+//! followed one by one.
 
 use alloc::vec::Vec;
+use core::hint::select_unpredictable as select;
 use core::ops::Range;
 
-use super::registers::Registers;
-use crate::allocator::analysis::{Facts, LiveIn};
-use crate::allocator::lir::{BlockId, EdgeId, ValueId};
+use super::registers::{Holders, Registers};
+use crate::allocator::analysis::{Facts, LiveIn, WebId};
+use crate::allocator::lir::{BlockId, EdgeId, Pred, ValueId};
 use crate::allocator::regfile::{Mask, Rank};
-use crate::allocator::table::{PackedOption, Table};
+use crate::allocator::table::{EntityRef, PackedOption, Table};
 
 #[derive(Default)]
 pub struct Edges<const W: usize> {
-    arrivals: Vec<Arrival>,
     records: Table<EdgeId, Record<W>>,
-    live_in: LiveIn,
+    holders: Vec<Holders>,
+    loose: Vec<Arrival>,
+    /// Those of the edges into the block in focus that have been [listed](Self::list).
+    arrivals: Vec<Arrival>,
+    names: Names,
+}
+
+/// The registers at the end of a block.
+#[derive(Clone, Copy, Default)]
+pub struct Exit<const W: usize> {
+    starts: Mask<W>,
+    dirty: Mask<W>,
+    first_holders: u32,
 }
 
 #[derive(Clone, Default)]
 struct Record<const W: usize> {
+    exit: Exit<W>,
+    loose: Range<u32>,
     arrivals: Range<u32>,
-    /// If the edge's edits may stand before its branch, the registers that they must then leave alone.
-    guarded: Option<Mask<W>>,
 }
 
 /// A value that the target needs. One that is only in its own slot is left out.
@@ -35,71 +52,158 @@ pub struct Arrival {
     pub is_dirty: bool,
 }
 
-impl<const W: usize> Edges<W> {
-    pub fn reset(&mut self, facts: &Facts<'_>) {
-        self.arrivals.clear();
-        self.records.refill(facts.lir.edges.len(), Record::default());
-        self.live_in.reset(facts.liveness);
+/// What the block in focus calls the values that reach it.
+#[derive(Default)]
+struct Names {
+    live_in: LiveIn,
+    /// The block, if it has parameters.
+    taker: PackedOption<BlockId>,
+    /// The latest block in focus that had a parameter in the web that is not loose, and that parameter.
+    params: Table<WebId, (PackedOption<BlockId>, ValueId)>,
+}
+
+impl Names {
+    #[inline(always)]
+    fn focus(&mut self, facts: &Facts, block: BlockId) {
+        self.live_in.focus(&facts.liveness, block);
+        let params = facts.lir.params_of(block);
+        self.taker = (!params.is_empty()).then_some(block).into();
+        for param in params.iter().filter(|&param| facts.webs.is_tight(param)) {
+            let value = facts.lir.params[param];
+            self.params[facts.webs.of_global(value)] = (block.into(), value);
+        }
     }
 
-    /// Needs: the edge has been recorded.
+    /// The value's name, and whether the block needs it at all.
+    #[inline(always)]
+    fn of(&self, facts: &Facts, value: ValueId) -> (ValueId, bool) {
+        let is_live = self.live_in.contains(&facts.liveness, value);
+        let Some(web) = facts.webs.of(value).filter(|_| self.taker.is_some()) else {
+            return (value, is_live);
+        };
+        let (block, param) = self.params[web];
+        (select(block == self.taker, param, value), is_live | (block == self.taker))
+    }
+}
+
+impl<const W: usize> Edges<W> {
+    pub fn reset(&mut self, facts: &Facts) {
+        self.holders.clear();
+        self.loose.clear();
+        self.records.grow(facts.lir.edges.len(), Record::default());
+        self.names.live_in.reset(&facts.liveness);
+        self.names.params.refill(facts.webs.count(), Default::default());
+    }
+
+    #[inline(always)]
+    pub fn exit(&mut self, facts: &Facts, registers: &Registers<W>) -> Exit<W> {
+        let first_holders = self.holders.len() as u32;
+        let words = if W == 1 { 1 } else { facts.file.len().div_ceil(64) };
+        self.holders.extend_from_slice(&registers.holders_by_word()[..words]);
+        Exit { starts: registers.starts(), dirty: registers.dirty(), first_holders }
+    }
+
+    /// Needs: the registers are as they were at `exit`.
+    #[inline(always)]
+    pub fn record(&mut self, facts: &Facts, registers: &Registers<W>, id: EdgeId, exit: Exit<W>) {
+        let (edge, first) = (&facts.lir.edges[id], self.loose.len() as u32);
+        for &param in facts.webs.loose_params(edge.to) {
+            let (value, source) = (facts.lir.params[param], facts.lir.arg_for(edge, param));
+            let (reg, is_foreign) = (registers.location(source), !facts.webs.are_joined(source, value));
+            if reg.is_some() | is_foreign {
+                let is_dirty = is_foreign | exit.dirty.member(reg).is_some();
+                self.loose.push(Arrival { value, source, reg, is_dirty });
+            }
+        }
+        self.records[id] = Record { exit, loose: first..self.loose.len() as u32, arrivals: 0..0 };
+    }
+
+    /// Turns to the edges into a block.
+    #[inline(always)]
+    pub fn focus(&mut self, facts: &Facts, block: BlockId) {
+        self.names.focus(facts, block);
+        self.arrivals.clear();
+    }
+
+    /// The starts of the values that the block in focus does not need. Needs: it has no parameters.
+    #[inline(always)]
+    pub fn dead(&self, facts: &Facts, registers: &Registers<W>) -> Mask<W> {
+        registers
+            .starts()
+            .keep(|start| !self.names.live_in.contains(&facts.liveness, registers.holder(start)))
+    }
+
+    /// Fills empty registers with what all these edges bring in the same place, if the block in focus needs it.
+    /// Returns the starts on which they agree, needed or not.
+    #[inline(always)]
+    pub fn restore_agreed(&self, facts: &Facts, preds: &[Pred], registers: &mut Registers<W>) -> Mask<W> {
+        let Some((first, others)) = preds.split_first() else { return Mask::EMPTY };
+        let exit = self.records[first.edge].exit;
+        let (mut agreed, mut dirty, own) = (exit.starts, exit.dirty, self.holders_at(exit));
+        for other in others.iter().map(|pred| self.records[pred.edge].exit) {
+            let theirs = self.holders_at(other);
+            agreed = match self.names.taker.expand() {
+                None => (agreed & other.starts).keep(|start| own(start) == theirs(start)),
+                Some(_) => {
+                    (agreed & other.starts).keep(|start| facts.webs.are_joined(own(start), theirs(start)))
+                }
+            };
+            dirty |= other.dirty;
+        }
+        let named = agreed.into_iter().map(|start| {
+            let (value, is_needed) = self.names.of(facts, own(start));
+            (value, start, facts.run(value, start), is_needed)
+        });
+        registers.fill(named, dirty);
+        agreed
+    }
+
+    /// Works out what an edge into the block in focus brings, other than at the `known` starts.
+    #[inline(always)]
+    pub fn list(&mut self, facts: &Facts, edge: EdgeId, known: Mask<W>) {
+        let (Record { exit, loose, .. }, first) = (self.records[edge].clone(), self.arrivals.len() as u32);
+        let mut arrivals = core::mem::take(&mut self.arrivals);
+        for start in exit.starts - known {
+            let source = self.holders_at(exit)(start);
+            let (value, is_needed) = self.names.of(facts, source);
+            let arrival = Arrival { value, source, reg: start.into(), is_dirty: exit.dirty.has(start) };
+            crate::allocator::table::push_if(&mut arrivals, arrival, is_needed);
+        }
+        self.loose[loose.start as usize..loose.end as usize].iter().for_each(|&it| arrivals.push(it));
+        self.records[edge].arrivals = first..arrivals.len() as u32;
+        self.arrivals = arrivals;
+    }
+
+    /// Needs: the edge has been listed.
     #[inline(always)]
     pub fn arrivals(&self, edge: EdgeId) -> &[Arrival] {
         let range = &self.records[edge].arrivals;
         &self.arrivals[range.start as usize..range.end as usize]
     }
 
-    /// The starts of the values that a block does not need as themselves.
+    /// Whether any edge that has been listed brings anything.
     #[inline(always)]
-    pub fn dead_at(&mut self, facts: &Facts<'_>, registers: &Registers<W>, block: BlockId) -> Mask<W> {
-        self.live_in.focus(facts.liveness, block);
-        registers.starts().keep(|start| !self.live_in.contains(facts.liveness, registers.holder(start)))
+    pub fn has_arrivals(&self) -> bool {
+        !self.arrivals.is_empty()
     }
 
-    #[inline(always)]
-    pub fn record(&mut self, facts: &Facts<'_>, registers: &Registers<W>, id: EdgeId) {
-        let (edge, first) = (&facts.lir.edges[id], self.arrivals.len() as u32);
-        self.live_in.focus(facts.liveness, edge.to);
-        for start in registers.starts() {
-            let value = registers.holder(start);
-            if self.live_in.contains(facts.liveness, value) {
-                self.arrivals.push(Arrival {
-                    value,
-                    source: value,
-                    reg: start.into(),
-                    is_dirty: registers.is_dirty(start),
-                });
-            }
-        }
-        for (value, source) in facts.passed(edge) {
-            let (reg, is_foreign) = (registers.location(source), !facts.webs.are_joined(source, value));
-            if reg.is_some() || is_foreign {
-                self.arrivals.push(Arrival {
-                    value,
-                    source,
-                    reg,
-                    is_dirty: is_foreign || registers.holds_dirty(source),
-                });
-            }
-        }
-        self.records[id].arrivals = first..self.arrivals.len() as u32;
-    }
-
-    /// The registers in which values travel along a recorded edge.
-    pub fn registers_on(&self, facts: &Facts<'_>, edge: EdgeId) -> Mask<W> {
+    /// The registers in which values travel along a recorded edge. What has been listed stays so.
+    pub fn registers_on(&mut self, facts: &Facts, edge: EdgeId) -> Mask<W> {
+        let listed = self.records[edge].arrivals.clone();
+        self.names.focus(facts, facts.lir.edges[edge].to);
+        self.list(facts, edge, Mask::EMPTY);
         let runs = self
             .arrivals(edge)
             .iter()
             .filter_map(|arrival| Some(facts.run(arrival.source, arrival.reg.expand()?)));
-        runs.fold(Mask::EMPTY, |all, run| all | run)
-    }
-
-    pub fn allow_hoisting(&mut self, edge: EdgeId, guarded: Mask<W>) {
-        self.records[edge].guarded = Some(guarded);
+        let registers = runs.fold(Mask::EMPTY, |all, run| all | run);
+        self.records[edge].arrivals = listed;
+        registers
     }
 
     #[inline(always)]
-    pub fn guarded(&self, edge: EdgeId) -> Option<Mask<W>> {
-        self.records[edge].guarded
+    fn holders_at(&self, exit: Exit<W>) -> impl Fn(Rank) -> ValueId {
+        let words = &self.holders[exit.first_holders as usize..];
+        move |start| words[start.index() / 64 % W][start.index() % 64]
     }
 }

@@ -54,7 +54,7 @@ struct Ballot {
 
 impl<const W: usize> Ballots<W> {
     #[inline(always)]
-    fn count(&mut self, facts: &Facts<'_>, edges: &Edges<W>, block: BlockId) {
+    fn count(&mut self, facts: &Facts, edges: &Edges<W>, block: BlockId) {
         self.all.clear();
         self.queue.clear();
         self.packed.clear();
@@ -89,7 +89,7 @@ impl<const W: usize> Ballots<W> {
 
 /// Fills empty registers with one block's entry state.
 pub struct Seating<'a, const W: usize> {
-    facts: &'a Facts<'a>,
+    facts: &'a Facts,
     plan: &'a Plan<W>,
     framing: &'a Framing,
     state: &'a mut State<W>,
@@ -102,7 +102,7 @@ pub struct Seating<'a, const W: usize> {
 impl<'a, const W: usize> Seating<'a, W> {
     /// Needs: empty registers, and a cursor that has entered the block.
     pub fn run(
-        (facts, plan, framing): (&'a Facts<'a>, &'a Plan<W>, &'a Framing),
+        (facts, plan, framing): (&'a Facts, &'a Plan<W>, &'a Framing),
         state: &'a mut State<W>,
         edges: &Edges<W>,
         ballots: &mut Ballots<W>,
@@ -148,7 +148,7 @@ impl<'a, const W: usize> Seating<'a, W> {
                 current: registers.location(value).expand(),
             }
         }));
-        if let Some(starts) = search.try_to_place(facts.file, requests) {
+        if let Some(starts) = search.try_to_place(&facts.file, requests) {
             registers.clear();
             for (&(value, is_dirty), &start) in packed.iter().zip(starts) {
                 registers.occupy(
@@ -277,14 +277,13 @@ impl<'a, const W: usize> Seating<'a, W> {
         if all_seated {
             return;
         }
-        let (lir, clobbers) = (facts.lir, facts.lir.clobbers_in(facts.lir.loops[id].blocks));
+        let (lir, clobbers) = (&facts.lir, facts.lir.clobbers_in(facts.lir.loops[id].blocks));
         let mut unseated = core::mem::take(&mut ballots.packed);
         for (value, _, is_dirty) in residents((facts, plan, framing), id, ballots) {
             let ty = lir.values[value].ty;
-            let lasting = clobbers
-                .iter()
-                .take(1)
-                .fold(facts.unasked(value), |starts, clobber| lir.surviving(facts.file, clobber, ty, starts));
+            let lasting = clobbers.iter().take(1).fold(facts.unasked(value), |starts, clobber| {
+                lir.surviving(&facts.file, clobber, ty, starts)
+            });
             let is_used_first = self.state.cursor.next(value) < self.state.cursor.clobber_point();
             let is_wanted = is_used_first || (self.state.cursor.block().is_kept_clean && !lasting.is_empty());
             if self.state.registers.location(value).is_none()
@@ -302,7 +301,7 @@ impl<'a, const W: usize> Seating<'a, W> {
 
     /// Keeps values that the loop does not use, the soonest needed first, while they are in nothing's way.
     fn passers_by(&mut self, id: LoopId, ballots: &mut Ballots<W>) {
-        let (facts, lir, mut planned) = (self.facts, self.facts.lir, self.plan.of_loop(id));
+        let (facts, lir, mut planned) = (self.facts, &self.facts.lir, self.plan.of_loop(id));
         let is_passing = |ballot: &&Ballot| {
             self.chooser().home(ballot.value).region != id.into()
                 && ballot.present >= ballots.total
@@ -330,7 +329,7 @@ impl<'a, const W: usize> Seating<'a, W> {
                         ty,
                         clobbers
                             .iter()
-                            .fold(starts, |starts, clobber| lir.surviving(facts.file, clobber, ty, starts)),
+                            .fold(starts, |starts, clobber| lir.surviving(&facts.file, clobber, ty, starts)),
                     ));
                 }
                 let (starts, home) =
@@ -359,7 +358,7 @@ impl<'a, const W: usize> Seating<'a, W> {
 
     /// The loop around this one has made room for everything that arrives.
     fn enclosed_header(&mut self, ballots: &mut Ballots<W>) {
-        let (facts, lir) = (self.facts, self.facts.lir);
+        let (facts, lir) = (self.facts, &self.facts.lir);
         let arriving = || ballots.all.iter().filter(|ballot| !facts.is_conservative(ballot.value));
         let mut around = core::iter::successors(lir.blocks[self.block].within.expand(), |&inner| {
             lir.loops[inner].parent.expand()
@@ -381,7 +380,7 @@ impl<'a, const W: usize> Seating<'a, W> {
 
     /// Without a plan of its own, a header seats what has a home there, and then keeps what arrives and will be used.
     fn unplanned_header(&mut self, id: LoopId, ballots: &mut Ballots<W>) {
-        let (facts, lir, plan) = (self.facts, self.facts.lir, (self.facts, self.plan, self.framing));
+        let (facts, lir, plan) = (self.facts, &self.facts.lir, (self.facts, self.plan, self.framing));
         let points = lir.points_in(lir.loops[id].blocks);
         let is_small = points.len() <= SMALL_LOOP && self.state.cursor.clobber_point() >= points.end;
         let (now, entries) = (self.now, ballots.total);
@@ -393,12 +392,10 @@ impl<'a, const W: usize> Seating<'a, W> {
                 || (arrives_dirty && (is_small || is_stored_cheaply(plan, value, entries)))
         };
         if !self.plan.is_empty() {
-            let live = facts
-                .liveness
-                .entries(self.block)
-                .flat_map(|entry| facts.liveness.values_in(entry.word, entry.live_in));
-            for value in
-                live.chain(facts.uses.params(lir, self.block)).filter(|&value| !facts.is_conservative(value))
+            let live = facts.liveness.live_into(self.block);
+            for value in live
+                .chain(facts.segments.params(lir, self.block))
+                .filter(|&value| !facts.is_conservative(value))
             {
                 let (home, ballot) = (self.chooser().home(value), ballots.of(value));
                 if home.reg.is_some()
@@ -435,15 +432,15 @@ impl<'a, const W: usize> Seating<'a, W> {
 /// What a loop may evict is stored on the way in, so that it need not be on each trip. That can be left until it is
 /// known to be needed if a store at the value's one def would run no more often.
 fn is_stored_cheaply<const W: usize>(
-    (facts, plan, framing): (&Facts<'_>, &Plan<W>, &Framing),
+    (facts, plan, framing): (&Facts, &Plan<W>, &Framing),
     value: ValueId,
     entries: f32,
 ) -> bool {
-    let (lir, first) = (facts.lir, facts.uses.of(value).first);
+    let (lir, first) = (&facts.lir, facts.uses.of(value).first);
     let is_only_def = lir.ops.get(first).is_some_and(|op| op.is(OpFlags::DEF))
         && !lir.values[value].is(ValueFlags::REDEFINED);
     is_only_def && {
-        let block = facts.uses.at(first).block;
+        let block = facts.lir.ops[first].block;
         let follows_inst = !lir.inst_at(block, first).is(InstFlags::TERMINATOR | InstFlags::REGROUPS);
         lir.blocks[block].frequency <= entries
             && follows_inst
@@ -454,7 +451,7 @@ fn is_stored_cheaply<const W: usize>(
 
 /// The values that a loop's plan keeps in registers at its header, each with its home and whether it is dirty.
 fn residents<'a, const W: usize>(
-    (facts, plan, framing): (&'a Facts<'a>, &'a Plan<W>, &'a Framing),
+    (facts, plan, framing): (&'a Facts, &'a Plan<W>, &'a Framing),
     id: LoopId,
     ballots: &'a Ballots<W>,
 ) -> impl Iterator<Item = (ValueId, Option<Rank>, bool)> {

@@ -32,7 +32,7 @@ struct Footprint<const W: usize> {
 impl<const W: usize> Walk<'_, W> {
     #[inline(always)]
     pub(super) fn instruction(&mut self, inst: &Instruction, solver: &mut Solver<W>) -> Result<(), Error> {
-        self.state.cursor.pass_pins(&self.facts, inst.first_op);
+        self.state.cursor.pass_pins(self.facts, inst.first_op);
         let is_simple = !inst.is(InstFlags::CLOBBERS | InstFlags::INTRICATE | InstFlags::COMMUTES)
             || (!inst.is(InstFlags::CLOBBERS | InstFlags::INTRICATE) && !prefers_swap(&self.chooser(), inst));
         if is_simple && self.try_directly(inst).is_some() {
@@ -58,12 +58,11 @@ impl<const W: usize> Walk<'_, W> {
         solver: &mut Solver<W>,
     ) -> Result<(), Error> {
         let facts = self.facts;
-        for point in inst.uses().iter() {
-            self.state.cursor.pass(facts.lir.ops[point].value, facts.uses.at(point).next);
-        }
-        let clobber = inst.is(InstFlags::CLOBBERS).then(|| self.state.cursor.pass_clobber(&facts));
-        let chooser = super::Chooser { facts: &facts, plan: self.plan, state: &self.state };
-        let Placement { items, is_swapped } = solver.solve(&chooser, inst, clobber, self.journal)?;
+        facts.lir.ops[inst.uses()].iter().for_each(|op| self.state.cursor.pass(op.value, op.next()));
+        let clobber = inst.is(InstFlags::CLOBBERS).then(|| self.state.cursor.pass_clobber(facts));
+        let chooser = super::Chooser { facts, plan: self.plan, state: &self.state };
+        let dying = self.state.registers.dying_in(&facts.lir.ops[inst.uses()]);
+        let Placement { items, is_swapped } = solver.solve(&chooser, (inst, clobber), dying, self.journal)?;
         let moment = self.moment_before(inst);
 
         let footprint = self.deliver_inputs(items, &moment);
@@ -71,8 +70,7 @@ impl<const W: usize> Walk<'_, W> {
         if runtime.is_some_and(|clobber| facts.lir.clobbers[clobber].home_access != HomeAccess::None) {
             super::runtime::write_homes_back(self);
         }
-        let dying = items.all().iter().filter_map(|item| item.input).filter(|input| input.dies);
-        dying.for_each(|input| self.state.registers.release(input.value));
+        self.state.registers.release_all(dying & self.state.registers.starts());
         if let Some(clobber) = runtime {
             super::runtime::give_up_changing(self, clobber);
         }
@@ -157,7 +155,7 @@ impl<const W: usize> Walk<'_, W> {
         }
         if let Some(End { value, .. }) = item.input {
             let start = self.state.registers.location(value);
-            if !self.backing.is_own_slot(&self.facts, value, location) {
+            if !self.backing.is_own_slot(self.facts, value, location) {
                 let from = self.location(value, start);
                 self.mover.request(Move::new(value, from, location));
             } else {
@@ -190,7 +188,7 @@ impl<const W: usize> Walk<'_, W> {
     #[inline(always)]
     fn displace(&mut self, footprint: &Footprint<W>, clobber: Option<ClobberId>) {
         let (facts, lost) = (self.facts, footprint.overwritten | footprint.outputs);
-        let certain = lost | clobber.map_or(Mask::EMPTY, |clobber| facts.lir.clobbered(facts.file, clobber));
+        let certain = lost | clobber.map_or(Mask::EMPTY, |clobber| facts.lir.clobbered(&facts.file, clobber));
         let call = clobber.and_then(|clobber| facts.lir.clobbers[clobber].call.expand());
         let suspects =
             certain | call.map_or(Mask::EMPTY, |call| facts.file.set(facts.file.call(call).touched));
@@ -209,10 +207,10 @@ impl<const W: usize> Walk<'_, W> {
 
     #[inline(always)]
     fn survives(&self, value: ValueId, start: Rank, lost: Mask<W>, clobber: Option<ClobberId>) -> bool {
-        let (lir, here) = (self.facts.lir, Mask::<W>::of(start));
+        let (lir, here) = (&self.facts.lir, Mask::<W>::of(start));
         !self.facts.run(value, start).meets(lost)
             && clobber.is_none_or(|clobber| {
-                !lir.surviving(self.facts.file, clobber, lir.values[value].ty, here).is_empty()
+                !lir.surviving(&self.facts.file, clobber, lir.values[value].ty, here).is_empty()
             })
     }
 
@@ -254,7 +252,7 @@ impl<const W: usize> Walk<'_, W> {
         let mut revived = Mask::EMPTY;
         let (facts, now, taken) = (self.facts, inst.first_op, items.taken().early | items.taken().late);
         if self.displaced.len() > 1 {
-            let chooser = super::Chooser { facts: &facts, plan: self.plan, state: &self.state };
+            let chooser = super::Chooser { facts, plan: self.plan, state: &self.state };
             // Those with a home go first, so that no other takes it.
             let key = |it: &Displaced| {
                 (

@@ -46,13 +46,13 @@ use self::solver::Solver;
 use self::stretch::Stretches;
 use super::analysis::{Facts, WebId};
 use super::decisions::Journal;
-use super::flags::Flags;
+
 use super::lir::{BlockId, OutsideId, Point, ValueId};
-use super::moves::{Edits, Location, Moment, Move, Mover, Router, Staying};
+use super::moves::{Edits, Location, Moment, Move, Mover, Router, Staying, Ways};
 use super::plan::{Homes, Plan};
 use super::prologue::Framing;
 use super::regfile::{Mask, Rank};
-use super::spill::{Backing, ParamSite};
+use super::spill::{Backing, DefSite};
 use super::table::{EntityRef, PackedOption, Table};
 use crate::allocation::InstRecord;
 use crate::{Allocation, Error, Inst, Place, Root};
@@ -75,8 +75,8 @@ pub struct Assigner<const W: usize> {
 pub struct Assignment<const W: usize> {
     pub edits: Edits,
     pub backing: Backing,
-    /// The parameters that start their block in a register that their slot does not match.
-    pub dirty_params: Vec<ParamSite>,
+
+    pub def_sites: Vec<DefSite>,
     /// The indices of the places that name a slot.
     pub places_in_slots: Vec<Point>,
     /// Where operands are outside the allocatable registers.
@@ -105,7 +105,7 @@ struct State<const W: usize> {
 }
 
 struct Walk<'a, const W: usize> {
-    facts: Facts<'a>,
+    facts: &'a Facts,
     plan: &'a Plan<W>,
     framing: &'a Framing,
     state: State<W>,
@@ -122,7 +122,7 @@ struct Walk<'a, const W: usize> {
     // The rest is the output.
     edits: &'a mut Edits,
     backing: &'a mut Backing,
-    dirty_params: &'a mut Vec<ParamSite>,
+    def_sites: &'a mut Vec<DefSite>,
     places_in_slots: &'a mut Vec<Point>,
     borrowed: &'a mut Vec<OutsideId>,
     roots: &'a mut Vec<(Inst, Root)>,
@@ -136,16 +136,16 @@ impl<const W: usize> Assigner<W> {
     #[inline(never)]
     pub fn walk(
         &mut self,
-        (facts, plan, framing): (&Facts<'_>, &Plan<W>, &Framing),
+        (facts, plan, framing): (&Facts, &Plan<W>, &Framing),
         assignment: &mut Assignment<W>,
         allocation: &mut Allocation,
         journal: &mut Journal,
     ) -> Result<(), Error> {
-        let Assignment { edits, backing, dirty_params, places_in_slots, borrowed, roots, .. } = assignment;
+        let Assignment { edits, backing, def_sites, places_in_slots, borrowed, roots, .. } = assignment;
         edits.log.clear();
         edits.slots.clear();
         backing.reset(facts);
-        dirty_params.clear();
+        def_sites.clear();
         places_in_slots.clear();
         borrowed.clear();
         roots.clear();
@@ -155,10 +155,10 @@ impl<const W: usize> Assigner<W> {
         self.state.cursor.reset(facts);
         self.state.homes.reset(plan.homes());
         self.state.recent.refill(facts.webs.count(), None.into());
-        self.state.save_frequency = framing.frequency(facts.lir);
+        self.state.save_frequency = framing.frequency(&facts.lir);
         self.state.unplanned = facts.file.costly() - plan.paid();
         let mut walk = Walk {
-            facts: *facts,
+            facts,
             plan,
             framing,
             state: take(&mut self.state),
@@ -170,7 +170,7 @@ impl<const W: usize> Assigner<W> {
             journal,
             edits,
             backing,
-            dirty_params,
+            def_sites,
             places_in_slots,
             borrowed,
             roots,
@@ -198,7 +198,7 @@ impl<const W: usize> Assigner<W> {
 impl<const W: usize> Walk<'_, W> {
     #[inline(always)]
     fn function(&mut self, solver: &mut Solver<W>, borders: &mut Borders<W>) -> Result<(), Error> {
-        let (lir, mut is_carried) = (self.facts.lir, false);
+        let (lir, mut is_carried) = (&self.facts.lir, false);
         borders.reset(self);
         for block in lir.all_blocks().iter() {
             self.advance_to(block);
@@ -207,8 +207,8 @@ impl<const W: usize> Walk<'_, W> {
             }
             let (insts, has_fixed_exit) = (lir.insts_of(block), lir.blocks[block].has_fixed_exit);
             let insts = &insts[..insts.len() - usize::from(has_fixed_exit)];
-            if let Some(flags) = self.facts.flags {
-                stretch::walk_block(self, flags.facts, block, insts, solver)?;
+            if let Some(flags) = self.facts.flags() {
+                stretch::walk_block(self, flags, block, insts, solver)?;
             } else {
                 for inst in insts {
                     self.instruction(inst, solver)?;
@@ -227,7 +227,7 @@ impl<const W: usize> Walk<'_, W> {
 
     #[inline(always)]
     fn advance_to(&mut self, id: BlockId) {
-        let (lir, block) = (self.facts.lir, &self.facts.lir.blocks[id]);
+        let (lir, block) = (&self.facts.lir, &self.facts.lir.blocks[id]);
         self.state.homes.advance_to(lir, id);
         if let Some(entered) = lir.headed_by(id) {
             self.state.homes.enter(entered, self.plan.tenants(entered));
@@ -247,7 +247,7 @@ impl<const W: usize> Walk<'_, W> {
 
     #[inline(always)]
     fn chooser(&self) -> Chooser<'_, W> {
-        Chooser { facts: &self.facts, plan: self.plan, state: &self.state }
+        Chooser { facts: self.facts, plan: self.plan, state: &self.state }
     }
 
     /// This start, or without one where the value waits.
@@ -255,30 +255,27 @@ impl<const W: usize> Walk<'_, W> {
     fn location(&mut self, value: ValueId, start: PackedOption<Rank>) -> Location {
         start
             .expand()
-            .map_or_else(|| self.backing.location(&self.facts, &mut self.edits.slots, value), Location::Reg)
+            .map_or_else(|| self.backing.location(self.facts, &mut self.edits.slots, value), Location::Reg)
     }
 
     /// Turns the moves that have been requested into edits. Fails with a value that has no route.
     #[inline(always)]
     fn flush(&mut self, moment: Moment, staying: Mask<W>) -> Result<(), ValueId> {
-        if self.mover.is_empty() { Ok(()) } else { self.flush_some(moment, staying) }
+        if self.mover.is_empty() {
+            Ok(())
+        } else {
+            self.flush_some(Ways::at(self.facts, moment.anchor), moment, staying)
+        }
     }
 
     #[inline(never)]
-    fn flush_some(&mut self, moment: Moment, staying: Mask<W>) -> Result<(), ValueId> {
+    fn flush_some(&mut self, ways: Ways<'_>, moment: Moment, staying: Mask<W>) -> Result<(), ValueId> {
         let staying = Staying {
             starts: staying,
             holders: self.state.registers.holders(),
             avoided: self.chooser().unpaid(),
         };
-        let (flags, sparing);
-        let mut facts = &self.facts;
-        if let Some(own) = facts.flags.filter(|own| own.facts.are_live(moment.anchor)) {
-            flags = Flags { spared_at: Some(moment.anchor), ..*own };
-            sparing = Facts { flags: Some(&flags), ..self.facts };
-            facts = &sparing;
-        }
-        if self.mover.flush(Router { facts, moment, edits: self.edits }, staying)? {
+        if self.mover.flush(Router { ways, moment, edits: self.edits }, staying)? {
             self.state.registers.forget_copies(!Mask::EMPTY);
         }
         Ok(())

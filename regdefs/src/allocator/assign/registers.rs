@@ -5,10 +5,14 @@
 //! state's size follows the machine, not the number of live values.
 
 use alloc::vec::Vec;
+use core::hint::select_unpredictable as select;
 
-use crate::allocator::lir::ValueId;
+use crate::allocator::lir::{Op, ValueId};
 use crate::allocator::regfile::{Mask, Rank};
 use crate::allocator::table::{EntityRef, PackedOption, Table};
+
+/// The value in each register of one word.
+pub type Holders = [ValueId; 64];
 
 pub struct Registers<const W: usize> {
     /// Every register that holds part of a value.
@@ -22,10 +26,12 @@ pub struct Registers<const W: usize> {
     /// Every register that has held a value.
     ever_used: Mask<W>,
     /// For an occupied register or the start of a copy, its value.
-    holders: [[ValueId; 64]; W],
+    holders: [Holders; W],
     /// For the start of a value or a copy, its run. Kept only if values may take runs.
     runs: Vec<Mask<W>>,
-    locations: Table<ValueId, PackedOption<Rank>>,
+    /// The start that each value last occupied. It counts only while that start still has the value, so that
+    /// releasing any number of values is one operation on masks.
+    locations: Table<ValueId, Rank>,
 }
 
 impl<const W: usize> Default for Registers<W> {
@@ -48,7 +54,7 @@ impl<const W: usize> Registers<W> {
     pub fn reset(&mut self, values: usize) {
         [self.occupied, self.starts, self.dirty, self.copies, self.ever_used] = [Mask::EMPTY; 5];
         self.runs.resize(if Mask::<W>::HAS_RUNS { W * 64 } else { 0 }, Mask::EMPTY);
-        self.locations.refill(values, None.into());
+        self.locations.grow(values, Rank::default());
     }
 
     #[inline(always)]
@@ -69,7 +75,19 @@ impl<const W: usize> Registers<W> {
     /// Where a value starts, if it occupies a run.
     #[inline(always)]
     pub fn location(&self, value: ValueId) -> PackedOption<Rank> {
-        self.locations[value]
+        let start = self.locations[value];
+        select(
+            self.starts().meets(Mask::of(start)) & (self.holder(start) == value),
+            start.into(),
+            None.into(),
+        )
+    }
+
+    /// Where a value starts, if that is among `starts`.
+    #[inline(always)]
+    pub fn location_in(&self, value: ValueId, starts: Mask<W>) -> Option<Rank> {
+        let start = self.locations[value];
+        ((self.starts() & starts).meets(Mask::of(start)) && self.holder(start) == value).then_some(start)
     }
 
     /// The value that occupies a register. It stays on record until another does.
@@ -81,6 +99,17 @@ impl<const W: usize> Registers<W> {
     /// Every holder, by rank.
     pub fn holders(&self) -> &[ValueId] {
         self.holders.as_flattened()
+    }
+
+    #[inline(always)]
+    pub fn holders_by_word(&self) -> &[Holders; W] {
+        &self.holders
+    }
+
+    /// The starts of the values that memory does not have.
+    #[inline(always)]
+    pub fn dirty(&self) -> Mask<W> {
+        self.dirty & self.starts()
     }
 
     /// The run of the value that occupies this start.
@@ -97,7 +126,27 @@ impl<const W: usize> Registers<W> {
     /// Whether a value occupies a run and memory does not have it.
     #[inline(always)]
     pub fn holds_dirty(&self, value: ValueId) -> bool {
-        self.dirty.member(self.locations[value]).is_some()
+        self.location_in(value, self.dirty).is_some()
+    }
+
+    /// The starts of the values that these uses are the last to need.
+    #[inline(always)]
+    pub fn dying_in(&self, uses: &[Op]) -> Mask<W> {
+        let dying = uses.iter().map(|op| {
+            let start = self.locations[op.value];
+            Mask::of_if(start, op.dies() & (self.holder(start) == op.value))
+        });
+        dying.fold(Mask::EMPTY, |all, start| all | start) & self.starts()
+    }
+
+    /// The registers of the values at these starts.
+    #[inline(always)]
+    pub fn runs_at(&self, starts: Mask<W>) -> Mask<W> {
+        if Mask::<W>::HAS_RUNS {
+            starts.into_iter().fold(starts, |all, start| all | self.run_at(start))
+        } else {
+            starts
+        }
     }
 
     /// The starts of all copies.
@@ -116,13 +165,26 @@ impl<const W: usize> Registers<W> {
     #[inline(always)]
     pub fn occupy(&mut self, value: ValueId, start: Rank, run: Mask<W>, is_dirty: bool) {
         debug_assert!(!self.occupied.meets(run), "a register holds one value");
-        debug_assert!(self.locations[value].is_none(), "a value occupies one run");
+        debug_assert!(self.location(value).is_none(), "a value occupies one run");
         self.overwrite(run);
         self.occupied |= run;
         self.starts |= Mask::of_if(start, Mask::<W>::HAS_RUNS);
         self.dirty = (self.dirty - Mask::of(start)) | Mask::of_if(start, is_dirty);
-        self.locations[value] = start.into();
+        self.locations[value] = start;
         self.label(value, start, run);
+    }
+
+    /// Fills empty registers with those that are needed of these values, each with its start and run.
+    #[inline(always)]
+    pub fn fill(&mut self, values: impl Iterator<Item = (ValueId, Rank, Mask<W>, bool)>, dirty: Mask<W>) {
+        let (mut starts, mut occupied) = (Mask::EMPTY, Mask::EMPTY);
+        for (value, start, run, is_needed) in values {
+            self.locations[value] = start;
+            self.label(value, start, run);
+            starts |= Mask::of_if(start, is_needed);
+            occupied |= select(is_needed, run, Mask::EMPTY);
+        }
+        (self.starts, self.occupied, self.dirty) = (starts, occupied, dirty);
     }
 
     /// An instruction has given the value new contents at this start, so its copies are stale.
@@ -184,7 +246,7 @@ impl<const W: usize> Registers<W> {
     /// The value no longer occupies anything.
     #[inline(always)]
     pub fn release(&mut self, value: ValueId) {
-        if let Some(start) = self.locations[value].expand() {
+        if let Some(start) = self.location(value).expand() {
             self.release_all(Mask::of(start));
         }
     }
@@ -192,20 +254,12 @@ impl<const W: usize> Registers<W> {
     /// Releases the values at these starts.
     #[inline(always)]
     pub fn release_all(&mut self, starts: Mask<W>) {
-        for start in starts {
-            let value = self.holder(start);
-            self.locations[value] = None.into();
-            if Mask::<W>::HAS_RUNS {
-                self.occupied -= self.run_at(start);
-            }
-        }
-        (self.starts, self.occupied) = (self.starts - starts, self.occupied - starts);
+        (self.starts, self.occupied) = (self.starts - starts, self.occupied - self.runs_at(starts));
     }
 
     /// Empties every register.
     pub fn clear(&mut self) {
-        self.release_all(self.starts());
-        self.copies = Mask::EMPTY;
+        [self.occupied, self.starts, self.copies] = [Mask::EMPTY; 3];
     }
 
     /// Checks that the fields agree with one another.
@@ -216,7 +270,7 @@ impl<const W: usize> Registers<W> {
         let mut covered = Mask::EMPTY;
         for start in self.starts() {
             let (value, run) = (self.holder(start), self.run_at(start));
-            assert_eq!(self.locations[value].expand(), Some(start), "a holder knows where it is");
+            assert_eq!(self.locations[value], start, "a holder knows where it is");
             assert!(run.into_iter().all(|reg| self.holder(reg) == value), "a run has one holder");
             assert!(!covered.meets(run), "runs do not overlap");
             covered |= run;
@@ -267,7 +321,7 @@ mod tests {
     #[should_panic = "a holder knows where it is"]
     fn a_state_that_contradicts_itself_is_caught() {
         let (mut registers, value) = with_a_copy();
-        registers.locations[value] = Rank::new(4).into();
+        registers.locations[value] = Rank::new(4);
         registers.verify();
     }
 }

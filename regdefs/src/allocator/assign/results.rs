@@ -6,7 +6,8 @@ use super::solver::{End, Items, Spot};
 use crate::allocator::lir::{InstFlags, Instruction, OpFlags, ValueId};
 use crate::allocator::moves::{Anchor, Location, Moment, Move};
 use crate::allocator::regfile::{Mask, Rank};
-use crate::allocator::table::EntityRef;
+use crate::allocator::spill::DefSite;
+use crate::allocator::table::{EntityRef, PackedOption};
 use crate::{Place, Reg, Slot};
 
 /// A result goes home at once if the calls that it crosses run this many times as often as its def. Otherwise it
@@ -16,7 +17,7 @@ const EAGER_RATIO: f32 = 3.0;
 impl<const W: usize> Walk<'_, W> {
     #[inline(always)]
     pub(super) fn report(&mut self, inst: &Instruction, items: &Items<W>, is_swapped: bool) {
-        let (file, lir) = (self.facts.file, self.facts.lir);
+        let (file, lir) = (&self.facts.file, &self.facts.lir);
         for entry in items.entries() {
             let Some(item) = entry.item.expand() else { continue };
             self.places[inst.place_of(&entry.op).index()] = match self.locations[item] {
@@ -47,11 +48,12 @@ impl<const W: usize> Walk<'_, W> {
     pub(super) fn take_results(&mut self, inst: &Instruction, items: &Items<W>) {
         let facts = self.facts;
         for point in inst.defs().iter() {
-            self.state.cursor.pass(facts.lir.ops[point].value, facts.uses.at(point).next);
+            self.state.cursor.pass(facts.lir.ops[point].value, facts.lir.ops[point].next());
         }
         if inst.is(InstFlags::DEFINES_ON_EDGE) {
             for (value, _, reg) in facts.lir.edge_defs(inst) {
                 self.written |= facts.file.rank(reg).map_or(Mask::EMPTY, |start| facts.run(value, start));
+                self.note_def(inst, value, None.into());
             }
         }
         let results = || items.all().entries().map_while(|(id, item)| Some((id, item, item.output?)));
@@ -62,7 +64,7 @@ impl<const W: usize> Walk<'_, W> {
             };
             let is_received = inst.is(InstFlags::RECEIVES) && item.is(OpFlags::FIXED) && item.input.is_none();
             *(if is_received { &mut self.received } else { &mut self.written }) |= facts.run(value, start);
-            self.define(value, start, dies);
+            self.define(inst, value, start, dies);
         }
         for (id, item, End { value, .. }) in results().filter(|(.., output)| !output.dies) {
             match self.locations[id] {
@@ -81,7 +83,7 @@ impl<const W: usize> Walk<'_, W> {
 
     /// An instruction has written the value at this start.
     #[inline(always)]
-    pub(super) fn define(&mut self, value: ValueId, start: Rank, dies: bool) {
+    pub(super) fn define(&mut self, inst: &Instruction, value: ValueId, start: Rank, dies: bool) {
         let run = self.facts.run(value, start);
         if dies {
             self.state.registers.forget_copies_of(value);
@@ -90,7 +92,16 @@ impl<const W: usize> Walk<'_, W> {
         self.state.registers.define(value, start, run, !self.facts.lir.is_constant(value));
         if let Some(web) = self.facts.webs.of(value) {
             self.state.recent[web] = start.into();
+            self.note_def(inst, value, start.into());
         }
+    }
+
+    /// Tells the placing of stores of a global's def, and where a store after its instruction would find the value.
+    #[inline(always)]
+    fn note_def(&mut self, inst: &Instruction, value: ValueId, start: PackedOption<Rank>) {
+        let start = if inst.is(InstFlags::TERMINATOR | InstFlags::REGROUPS) { None.into() } else { start };
+        let (anchor, point) = (Anchor::After(inst.client), inst.defs().start);
+        self.def_sites.push(DefSite { value, start, anchor, point, is_tight: false });
     }
 
     /// Changes which run a value occupies, once both have it. The old one is left as a copy.
@@ -119,7 +130,7 @@ impl<const W: usize> Walk<'_, W> {
     /// Takes a result from a place outside the file, or from a slot that was lent to the instruction.
     fn collect(&mut self, value: ValueId, from: Location, inst: &Instruction) {
         let (facts, chooser) = (self.facts, self.chooser());
-        if facts.lir.is_constant(value) || self.backing.is_own_slot(&facts, value, from) {
+        if facts.lir.is_constant(value) || self.backing.is_own_slot(facts, value, from) {
             return;
         }
         let on_edges = facts
@@ -136,6 +147,9 @@ impl<const W: usize> Walk<'_, W> {
             None => self.location(value, None.into()),
         };
         self.fetches.push(Move::new(value, from, to));
+        if facts.webs.of(value).is_some() {
+            self.note_def(inst, value, None.into());
+        }
     }
 
     /// Makes the edits that fetch the latest instruction's results. Fails with a value that has no route.

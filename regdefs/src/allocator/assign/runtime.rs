@@ -27,15 +27,13 @@ fn starts_of<const W: usize>(walk: &Walk<'_, W>, flags: ValueFlags) -> Mask<W> {
 /// on which to load them.
 #[inline(never)]
 pub(super) fn seat_homed_values<const W: usize>(walk: &mut Walk<'_, W>, header: BlockId) {
-    let (facts, lir) = (walk.facts, walk.facts.lir);
+    let (facts, lir) = (walk.facts, &walk.facts.lir);
     let Some(own) = lir.headed_by(header).filter(|_| header != BlockId::ENTRY) else { return };
     let trip = lir.points_in(lir.loops[own].blocks);
     let mut clobbers = lir.clobbers[lir.clobbers_in(lir.loops[own].blocks)].iter();
     let first_call =
         clobbers.find(|it| it.call.is_some() || it.home_access == HomeAccess::Writes).map(|it| it.point);
-    let live = facts.liveness.entries(header).flat_map(|entry| {
-        facts.liveness.values_in(entry.word, entry.live_in & !facts.liveness.conservative()[entry.word])
-    });
+    let live = facts.liveness.live_into(header);
     for value in live.filter(|&value| lir.values[value].is(ValueFlags::EXPOSED)) {
         let (chooser, first) = (walk.chooser(), walk.state.cursor.next(value));
         if first >= first_call.unwrap_or(trip.end) || walk.state.registers.location(value).is_some() {
@@ -46,7 +44,7 @@ pub(super) fn seat_homed_values<const W: usize>(walk: &mut Walk<'_, W>, header: 
         let Some((start, _)) = chooser.choose(value, chooser.next_goal(value), free, trip.start) else {
             continue;
         };
-        let later = |&point: &Point| Some(facts.uses.at(point).next).filter(|&next| next < trip.end);
+        let later = |&point: &Point| Some(facts.lir.ops[point].next()).filter(|&next| next < trip.end);
         let changes = core::iter::successors(Some(first), later).any(|point| lir.ops[point].is(OpFlags::DEF));
         walk.state.registers.occupy(value, start, facts.run(value, start), changes);
     }
@@ -79,7 +77,7 @@ pub(super) fn write_homes_back<const W: usize>(walk: &mut Walk<'_, W>) {
 /// Sends to memory the values that the instruction may change there.
 #[inline(never)]
 pub(super) fn give_up_changing<const W: usize>(walk: &mut Walk<'_, W>, clobber: ClobberId) {
-    let lir = walk.facts.lir;
+    let lir = &walk.facts.lir;
     for start in walk.state.registers.starts() {
         let value = walk.state.registers.holder(start);
         if lir.clobbers[clobber].changes_in_memory(lir.values[value].flags) {

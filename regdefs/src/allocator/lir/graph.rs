@@ -8,21 +8,25 @@
 //! have as many of those as of all other blocks.
 
 use alloc::vec::Vec;
+use core::hint::select_unpredictable as select;
 use core::ops::Range;
 
 use super::loops::{LoopFinder, RpoIndex};
 use super::{BasicBlock, BlockId, Edge, Lir, Pred, PredId};
-use crate::allocator::table::{EntityRef, Position, refill};
+use crate::allocator::table::{EntityRef, Position, push_if, refill};
 use crate::{Block, Inst};
 
 #[derive(Default)]
 pub struct Graph {
     /// By the client's number, with a sentinel.
     nodes: Vec<Node>,
+    entry: u32,
     /// Each edge's target.
     targets: Vec<Block>,
-    /// Whether every edge goes to a higher number, and every block but the first has one.
-    is_forward: bool,
+    /// Whether the entry is the first block, and an earlier block leads to each other one.
+    is_ordered: bool,
+    /// Whether some edge goes to no higher number.
+    goes_back: bool,
     has_frequencies: bool,
     /// The positions in `targets` of the edges that cannot be split, ascending.
     fixed_edges: Vec<usize>,
@@ -40,17 +44,19 @@ struct Node {
     /// The client's own frequency for it.
     frequency: Option<f32>,
     is_folded: bool,
+    /// Itself, or its successor if it is folded.
+    leads_to: u32,
     follows_folded: bool,
     /// Whether some edge into it, and some edge out of it, cannot be split.
     has_fixed_entry: bool,
     has_fixed_exit: bool,
-    visit: Visit,
+    search: Search,
     /// Its position in `order`, once that is complete.
     position: u32,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Visit {
+enum Search {
     #[default]
     Unseen,
     Open,
@@ -61,9 +67,10 @@ impl Graph {
     /// Starts a graph of this many blocks, which must then be added in the order of their numbers.
     pub fn reset(&mut self, blocks: usize, entry: Block) {
         refill(&mut self.nodes, blocks + 1, Node::default());
+        self.entry = entry.0;
         self.targets.clear();
         self.fixed_edges.clear();
-        (self.is_forward, self.has_frequencies) = (entry.0 == 0, false);
+        (self.is_ordered, self.goes_back, self.has_frequencies) = (entry.0 == 0, false, false);
     }
 
     #[inline(always)]
@@ -73,19 +80,25 @@ impl Graph {
             self.nodes[to.0 as usize].has_fixed_entry = true;
             self.fixed_edges.push(self.targets.len());
         }
-        self.is_forward &= to > from;
+        self.goes_back |= to <= from;
+
         self.targets.push(to);
         self.nodes[to.0 as usize].pred_count += 1;
     }
 
-    /// Follows the block's edges.
+    /// Precedes the block's edges.
     #[inline(always)]
-    pub fn end_block(&mut self, block: Block, frequency: Option<f32>) {
+    pub fn add_block(&mut self, block: Block, frequency: Option<f32>) {
         let node = &mut self.nodes[block.0 as usize];
-        self.is_forward &= block.0 == 0 || node.pred_count > 0;
+        self.is_ordered &= (block.0 == 0) | (node.pred_count > 0);
         self.has_frequencies |= frequency.is_some();
-        node.frequency = frequency;
-        self.nodes[block.0 as usize + 1].first_edge = self.targets.len() as u32;
+        (node.leads_to, node.frequency, node.first_edge) = (block.0, frequency, self.targets.len() as u32);
+    }
+
+    /// Follows the last block's edges.
+    pub fn close(&mut self) {
+        let end = self.targets.len() as u32;
+        self.nodes.last_mut().into_iter().for_each(|sentinel| sentinel.first_edge = end);
     }
 
     pub fn edge_count(&self) -> usize {
@@ -97,38 +110,52 @@ impl Graph {
         self.nodes.iter().map(|node| node.first_edge)
     }
 
-    /// Whether the block's edges would let it be folded. Of two such blocks in a row, only one is.
+    /// Whether the block has one way in and one way out, and code may stand on both.
+    #[inline(always)]
+    pub fn is_passage(&self, block: Block) -> bool {
+        let node = self.node(block);
+        (self.edges(block).len() == 1) & (node.pred_count == 1) & !node.has_fixed_entry & !node.has_fixed_exit
+    }
+
+    /// Needs: a passage. Of two in a row, only one is folded.
     #[inline(always)]
     pub fn can_fold(&self, block: Block) -> bool {
-        let node = self.node(block);
-        let &[target] = &self.targets[self.edges(block)] else { return false };
-        node.pred_count == 1
-            && !node.has_fixed_entry
-            && !node.has_fixed_exit
-            && target != block
-            && !node.follows_folded
-            && !self.node(target).is_folded
+        let target = self.targets[self.edges(block).start];
+        target != block && !self.node(block).follows_folded && !self.node(target).is_folded
     }
 
     #[inline(always)]
     pub fn fold(&mut self, block: Block) {
         let target = self.targets[self.edges(block).start];
-        self.nodes[block.0 as usize].is_folded = true;
+        (self.nodes[block.0 as usize].is_folded, self.nodes[block.0 as usize].leads_to) = (true, target.0);
         self.nodes[target.0 as usize].follows_folded = true;
     }
 
-    /// Each successor of one of the client's blocks, with its number of predecessors.
-    #[cfg(feature = "regalloc2")]
-    #[inline]
-    pub fn successors(&self, block: Block) -> impl ExactSizeIterator<Item = (Block, u32)> {
-        self.targets[self.edges(block)].iter().map(|&target| (target, self.node(target).pred_count))
+    /// Whether there are several ways into a block, of which the function's start is one.
+    #[inline(always)]
+    pub fn is_join(&self, block: Block) -> bool {
+        self.node(block).pred_count + u32::from(block.0 == self.entry) > 1
     }
 
     /// Fills in the function's blocks, loops and edges, as far as they follow from the graph.
-    pub fn lay_out(&mut self, entry: Block, lir: &mut Lir) {
-        let (reachable, has_cycles) = if self.is_forward { self.in_order() } else { self.depth_first(entry) };
+    pub fn lay_out(&mut self, lir: &mut Lir) {
+        // The client's order is as good as any if only back edges go backwards, and it reads memory in sequence.
+        self.order.clear();
+        if self.is_ordered {
+            self.list(|node| !node.is_folded);
+        }
+        if !(self.is_ordered && self.arrange(self.order.len(), self.goes_back, lir)) {
+            let (reachable, has_cycles) = self.depth_first(Block(self.entry));
+            self.arrange(reachable, has_cycles, lir);
+        }
+        self.link(lir);
+        self.mark_fixed_edges(lir);
+    }
+
+    /// Takes the blocks in `order`. Returns whether each edge that goes back in it leads to a block that dominates its source.
+    fn arrange(&mut self, reachable: usize, has_cycles: bool, lir: &mut Lir) -> bool {
         let blank = BasicBlock {
-            client: entry,
+            client: Block(0),
             first: Inst(0),
             last: Inst(0),
             start: Default::default(),
@@ -152,10 +179,10 @@ impl Graph {
             BasicBlock { client, frequency: node.frequency.unwrap_or(1.0), ..blank }
         }));
         lir.blocks.push(blank);
-        if has_cycles {
-            self.gather_loops(reachable, lir);
-        }
-        self.link(lir);
+        !has_cycles || self.gather_loops(reachable, lir)
+    }
+
+    fn mark_fixed_edges(&self, lir: &mut Lir) {
         lir.has_fixed_edges = !self.fixed_edges.is_empty();
         for edge in if lir.has_fixed_edges { &mut *lir.edges } else { &mut [] } {
             let (block, successor) = edge.client;
@@ -180,58 +207,49 @@ impl Graph {
     #[inline(always)]
     fn follow(&self, edge: usize) -> Block {
         let target = self.targets[edge];
-        if self.node(target).is_folded { self.targets[self.node(target).first_edge as usize] } else { target }
+        Block(self.node(target).leads_to)
     }
 
     fn list(&mut self, wanted: impl Fn(&Node) -> bool) {
         let blocks = (0..).map(Block).zip(&self.nodes[..self.nodes.len() - 1]);
-        self.order.extend(blocks.filter(|(_, node)| wanted(node)).map(|(block, _)| block));
+        blocks.for_each(|(block, node)| push_if(&mut self.order, block, wanted(node)));
     }
 
     /// Returns how many blocks are reachable, and whether there are cycles.
-    fn in_order(&mut self) -> (usize, bool) {
-        self.order.clear();
-        self.list(|node| !node.is_folded);
-        (self.order.len(), false)
-    }
-
     fn depth_first(&mut self, entry: Block) -> (usize, bool) {
-        let (mut has_cycles, mut is_ordered) = (false, true);
+        let mut has_cycles = false;
         self.order.clear();
-        self.nodes[entry.0 as usize].visit = Visit::Open;
+        self.nodes[entry.0 as usize].search = Search::Open;
         self.stack.push((entry, self.edges(entry).end as u32));
         while let Some((block, edge)) = self.stack.last_mut() {
             let node = &mut self.nodes[block.0 as usize];
             if *edge == node.first_edge {
-                node.visit = Visit::Done;
+                node.search = Search::Done;
                 self.order.push(*block);
                 self.stack.pop();
                 continue;
             }
             // Last successor first, so that the first comes first in the reversed order.
             *edge -= 1;
-            let (source, edge) = (*block, *edge);
+            let edge = *edge;
             let target = self.follow(edge as usize);
-            let visit = &mut self.nodes[target.0 as usize].visit;
-            has_cycles |= *visit == Visit::Open;
-            is_ordered &= (*visit == Visit::Open) == (target <= source);
-            if *visit == Visit::Unseen {
-                *visit = Visit::Open;
+            let search = &mut self.nodes[target.0 as usize].search;
+            has_cycles |= *search == Search::Open;
+
+            if *search == Search::Unseen {
+                *search = Search::Open;
                 self.stack.push((target, self.edges(target).end as u32));
             }
         }
         self.order.reverse();
-        // The client's order is as good if only back edges go backwards, and it reads memory in sequence.
-        if is_ordered {
-            self.order.clear();
-            self.list(|node| node.visit == Visit::Done);
-        }
+
         let reachable = self.order.len();
-        self.list(|node| node.visit == Visit::Unseen && !node.is_folded);
+        self.list(|node| node.search == Search::Unseen && !node.is_folded);
         (reachable, has_cycles)
     }
 
-    fn gather_loops(&mut self, reachable: usize, lir: &mut Lir) {
+    /// Returns whether every loop is entered only at its header.
+    fn gather_loops(&mut self, reachable: usize, lir: &mut Lir) -> bool {
         let mut loops = core::mem::take(&mut self.loops);
         let reached = || self.order[..reachable].iter().copied();
         loops.reset(reached().map(|block| (self.node(block).pred_count, self.node(block).frequency)));
@@ -240,18 +258,20 @@ impl Graph {
                 loops.add_edge(RpoIndex::new(source), RpoIndex::new(target as usize));
             }
         }
-        loops.find(self.has_frequencies, &mut lir.loops);
+        let is_reducible = loops.find(self.has_frequencies, &mut lir.loops);
         for (placed, &client) in loops.placements().zip(&self.order) {
             self.nodes[client.0 as usize].position = placed.position.as_u32();
             let block = &mut lir.blocks[placed.position];
             (block.client, block.frequency, block.within) = (client, placed.frequency, placed.within);
         }
         self.loops = loops;
+        is_reducible
     }
 
     fn link(&self, lir: &mut Lir) {
         let (all, mut pred_end) = (lir.all_blocks(), PredId::default());
         lir.edges.clear();
+        lir.has_critical_edges = false;
         for from in all.iter() {
             let block = &mut lir.blocks[from];
             pred_end = pred_end.plus(self.node(block.client).pred_count as usize);
@@ -260,12 +280,13 @@ impl Graph {
             for (successor, edge) in (0..).zip(self.edges(source)) {
                 let (next, to) =
                     (self.targets[edge], BlockId::from_u32(self.node(self.follow(edge)).position));
-                let folded = Some(self.node(next)).filter(|node| node.is_folded);
-                let given = folded.and_then(|node| node.frequency);
+                lir.has_critical_edges |= (self.edges(source).len() > 1) & self.is_join(next);
+                let Node { is_folded, frequency: given, .. } = *self.node(next);
+                let given = given.filter(|_| self.has_frequencies && is_folded);
                 lir.edges.push(Edge {
                     from,
                     to,
-                    client: if folded.is_some() { (next, 0) } else { (source, successor) },
+                    client: (select(is_folded, next, source), select(is_folded, 0, successor)),
                     first_arg: Default::default(),
                     is_fixed: false,
                     frequency: given.unwrap_or(frequency.min(lir.blocks[to].frequency)),

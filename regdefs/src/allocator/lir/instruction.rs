@@ -2,7 +2,8 @@
 
 use bitflags::bitflags;
 
-use super::{Point, ValueId};
+use super::chains::Link;
+use super::{BlockId, Point, ValueId};
 use crate::allocator::regfile::{CallId, FixedRun, SetId};
 use crate::allocator::table::{PackedOption, Position, Span};
 use crate::{HomeAccess, Inst, Place, Reg, Safepoint, Slot};
@@ -41,6 +42,8 @@ bitflags! {
         const WISHES_TIE = 1 << 9;
         /// A terminator with a def that is [`Outside::OnEdge`].
         const DEFINES_ON_EDGE = 1 << 10;
+        /// Some op may be [`OpFlags::NARROW`].
+        const NARROW = 1 << 11;
     }
 }
 
@@ -86,6 +89,8 @@ pub struct Op {
     pub value: ValueId,
     /// Where the whole value may start. A tied def has its use's.
     pub starts: SetId,
+    pub(super) link: Link,
+    pub block: BlockId,
     /// Which of the client's operands this is.
     pub operand: u16,
     /// If it is [`OpFlags::TIED`], how many points lie from the use to the def.
@@ -137,12 +142,16 @@ impl Op {
     pub(super) const GAP: Self = Self {
         value: ValueId(u32::MAX - 1),
         starts: SetId::EMPTY,
+        link: Link::END,
+        block: BlockId::ENTRY,
         operand: 0,
         tie_distance: 0,
         flags: OpFlags::empty(),
         offset: 0,
         part_span: 0,
     };
+    /// The gap at the start of a block.
+    pub(super) const OPENING: Self = Self { value: ValueId(u32::MAX - 2), ..Self::GAP };
 
     #[inline(always)]
     pub fn is(&self, flags: OpFlags) -> bool {
@@ -151,7 +160,28 @@ impl Op {
 
     #[inline(always)]
     pub fn is_gap(&self) -> bool {
-        self.value == Self::GAP.value
+        self.value >= Self::OPENING.value
+    }
+
+    #[inline(always)]
+    pub fn opens_block(&self) -> bool {
+        self.value == Self::OPENING.value
+    }
+
+    /// Whether it asks for particular registers of its own accord. A tied def only repeats what its use asks.
+    #[inline(always)]
+    pub fn is_demanding(&self) -> bool {
+        self.is(OpFlags::NARROW) & !self.flags.contains(OpFlags::DEF | OpFlags::TIED)
+    }
+
+    /// Where the whole value is, if the op is at this place.
+    #[inline(always)]
+    pub fn whole_at(&self, place: Place) -> Place {
+        if let Place::Reg(reg) = place {
+            Place::Reg(Reg::from_index(reg.index() - self.part_offset()))
+        } else {
+            place
+        }
     }
 
     /// How far its place is from the value's start.

@@ -7,7 +7,7 @@
 use alloc::vec::Vec;
 
 use super::{BlockId, Loop, LoopId};
-use crate::allocator::table::{EntityRef, PackedOption, Position, Span, Table, find_root, indices};
+use crate::allocator::table::{EntityRef, PackedOption, Position, Span, Table, find_root, indices, push_if};
 
 /// How much more often a loop's body is assumed to run than the code around it.
 const LOOP_WEIGHT: f32 = 8.0;
@@ -107,8 +107,9 @@ impl LoopFinder {
         sources.end = sources.end.plus(1);
     }
 
-    pub fn find(&mut self, has_frequencies: bool, loops: &mut Table<LoopId, Loop>) {
-        self.find_nest();
+    /// Returns whether every loop is entered only at its header.
+    pub fn find(&mut self, has_frequencies: bool, loops: &mut Table<LoopId, Loop>) -> bool {
+        let is_reducible = self.find_nest();
         for block in self.nests.keys().iter() {
             let Nest { parent, is_header, .. } = self.nests[block];
             let around = parent.expand().map_or(1.0, |header| self.nests[header].default_frequency);
@@ -120,6 +121,7 @@ impl LoopFinder {
             self.move_cold_blocks_out();
         }
         self.place(loops);
+        is_reducible
     }
 
     /// In reverse postorder.
@@ -132,7 +134,8 @@ impl LoopFinder {
     }
 
     /// Walks back from each header's latches, inner loops first, skipping over loops already found.
-    fn find_nest(&mut self) {
+    fn find_nest(&mut self) -> bool {
+        let mut is_reducible = true;
         self.outermost.clear();
         self.outermost.extend(self.nests.keys().iter());
         for header in self.nests.keys().iter().rev() {
@@ -147,16 +150,20 @@ impl LoopFinder {
                     let nest = &mut self.nests[member];
                     (nest.parent, self.outermost[member]) = (header.into(), header);
                     height = height.max(nest.height + u32::from(nest.is_header));
-                    self.visit_sources(member, header);
+                    is_reducible &= self.visit_sources(member, header);
                 }
             }
             (self.nests[header].is_header, self.nests[header].height) = (true, height);
         }
+        is_reducible
     }
 
-    fn visit_sources(&mut self, block: RpoIndex, header: RpoIndex) {
-        self.pending
-            .extend(self.sources[self.nests[block].sources].iter().filter(|&&source| source >= header));
+    /// Returns whether none lies before the header.
+    #[inline(always)]
+    fn visit_sources(&mut self, block: RpoIndex, header: RpoIndex) -> bool {
+        let sources = &self.sources[self.nests[block].sources];
+        sources.iter().for_each(|&source| push_if(&mut self.pending, source, source >= header));
+        sources.first().is_none_or(|&earliest| earliest >= header)
     }
 
     fn earlier_sources(&self, block: RpoIndex) -> impl Iterator<Item = RpoIndex> {

@@ -1,4 +1,5 @@
-//! The lowered function: flat tables in the order of the walk. Only this module's phases change it.
+//! The lowered function: flat tables in the order of the walk. Only this module's phases change it, but for
+//! the flags that say where a global dies.
 //!
 //! An index into `ops` is also a *point* in time. An instruction's uses come before its defs, with a gap
 //! between them if it destroys registers, and each block starts with a gap. So a live range runs from a def up
@@ -9,6 +10,7 @@
 //! %r @rax = call %c @rdi            p8 use c   p9 gap     p10 def r
 //! ```
 
+mod chains;
 mod graph;
 mod instruction;
 mod loops;
@@ -19,6 +21,9 @@ mod value;
 
 use alloc::vec::Vec;
 
+pub use self::chains::Visit;
+use self::chains::VisitId;
+
 pub use self::instruction::{Clobber, InstFlags, Instruction, Op, OpFlags, Outside, WishedTie};
 pub use self::loops::MAX_LOOP_HEIGHT;
 pub use self::print::Listing;
@@ -26,7 +31,7 @@ pub use self::read::Lowering;
 pub use self::simplify::Simplifier;
 pub use self::value::{Detail, ValueFlags, ValueInfo};
 use super::regfile::{MAX_WORDS, Mask, Rank, RegisterFile, TypeId};
-use super::table::{EntityRef, PackedOption, Position, Span, Table, indices};
+use super::table::{EntityRef, PackedOption, Position, Span, Table, indices, push_if};
 use crate::{Block, Inst, Reg, Value};
 
 indices! {
@@ -54,7 +59,7 @@ indices! {
 impl Point {
     pub const FIRST: Self = Self(0);
     /// After every point.
-    pub const NEVER: Self = Self(u32::MAX - 1);
+    pub const NEVER: Self = Self(u32::MAX >> 1);
 }
 
 impl BlockId {
@@ -71,6 +76,8 @@ pub struct Lir {
     pub preds: Table<PredId, Pred>,
     pub insts: Table<InstId, Instruction>,
     pub ops: Table<Point, Op>,
+    /// In the order of their first points. The first belongs to no value.
+    pub visits: Table<VisitId, Visit>,
     pub params: Table<ParamId, ValueId>,
     pub args: Table<ArgId, ValueId>,
     pub values: Table<ValueId, ValueInfo>,
@@ -83,6 +90,8 @@ pub struct Lir {
     pub outsides: Table<OutsideId, (Point, Outside)>,
     /// The points of a use and a def that a tie or a copy would like in one place, ascending.
     pub ties: Vec<[Point; 2]>,
+    /// The points of the ops that [are demanding](Op::is_demanding), ascending.
+    pub narrow_ops: Vec<Point>,
     /// The types that occur.
     pub types: Vec<TypeId>,
     /// By register number: what clobbers, calls and operands outside the allocatable registers destroy.
@@ -102,6 +111,11 @@ pub struct Lir {
     pub has_roots_in_registers: bool,
     /// Whether some edge [`is_fixed`](Edge::is_fixed).
     pub has_fixed_edges: bool,
+    /// Whether the client has an edge from a block with several successors to one with several ways in.
+    pub has_critical_edges: bool,
+    /// Whether some value may take several registers.
+    pub has_runs: bool,
+    pub has_late_uses: bool,
     pub has_copies: bool,
     /// Whether some value is [`ValueFlags::MIXED`].
     pub has_mixed: bool,
@@ -226,13 +240,21 @@ impl Lir {
         &self.args[Span::new(first_arg(edges.start), first_arg(edges.end))]
     }
 
-    /// Each parameter of the edge's target, with its argument.
+    /// One for each parameter of the edge's target.
     #[inline(always)]
-    pub fn passed(&self, edge: &Edge) -> impl Iterator<Item = (ParamId, ValueId)> {
-        let params = self.params_of(edge.to);
-        params
-            .iter()
-            .zip(self.args[Span::new(edge.first_arg, edge.first_arg.plus(params.len()))].iter().copied())
+    pub fn args_on(&self, edge: &Edge) -> &[ValueId] {
+        &self.args[Span::new(edge.first_arg, edge.first_arg.plus(self.params_of(edge.to).len()))]
+    }
+
+    /// Needs: a parameter of the edge's target.
+    #[inline(always)]
+    pub fn arg_for(&self, edge: &Edge, param: ParamId) -> ValueId {
+        self.args[edge.first_arg.plus(param.index() - self.blocks[edge.to].first_param.index())]
+    }
+
+    /// The block's terminator, if that has any op.
+    pub fn terminator(&self, block: BlockId) -> Option<&Instruction> {
+        self.insts_of(block).last().filter(|last| last.is(InstFlags::TERMINATOR))
     }
 
     /// The loop that a block heads.
@@ -295,6 +317,12 @@ impl Lir {
         })
     }
 
+    fn list_narrow_ops(&mut self, points: Span<Point>) {
+        for (point, op) in points.iter().zip(&self.ops[points]) {
+            push_if(&mut self.narrow_ops, point, op.is_demanding());
+        }
+    }
+
     /// Makes uses of the defs on edges of these sorted values, whose older contents live on along other edges.
     pub fn keep_on_other_edges(&mut self, values: &[ValueId]) {
         for inst in self.insts.iter().filter(|inst| inst.is(InstFlags::DEFINES_ON_EDGE)) {
@@ -306,6 +334,7 @@ impl Lir {
                 }
             }
         }
+        self.rechain();
     }
 
     #[inline(always)]

@@ -32,7 +32,7 @@ impl<const M: usize> Display for Listing<'_, M> {
             }
             for edge in &lir.edges[lir.edges_of(id)] {
                 write!(f, "    -> {}", edge.to)?;
-                lir.passed(edge).try_for_each(|(_, arg)| write!(f, " %{}", lir.values[arg].client))?;
+                lir.args_on(edge).iter().try_for_each(|&arg| write!(f, " %{}", lir.values[arg].client))?;
                 writeln!(f)?;
             }
         }

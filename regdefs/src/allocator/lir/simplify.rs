@@ -59,8 +59,13 @@ impl Simplifier {
                 self.regroup(file, lir, Span::new(first, insts.end), allocation);
             }
         }
+        if has_part_copies {
+            lir.narrow_ops.clear();
+            lir.list_narrow_ops(lir.ops.keys());
+        }
         let is_standing = |op: &Op| !op.is_gap() && !op.is(OpFlags::PIECE);
         lir.ties.retain(|points| points.iter().all(|&point| is_standing(&lir.ops[point])));
+        lir.rechain();
     }
 
     fn source(&self, value: ValueId) -> ValueId {
@@ -210,6 +215,6 @@ fn piece(lir: &Lir, inst: &Instruction) -> Option<Piece> {
 
 fn erase(lir: &mut Lir, id: InstId) {
     let inst = &mut lir.insts[id];
-    lir.ops[inst.points()].fill(Op::GAP);
+    lir.ops[inst.points()].iter_mut().for_each(|op| *op = Op { block: op.block, ..Op::GAP });
     (inst.use_count, inst.def_count, inst.flags) = (0, 0, InstFlags::empty());
 }

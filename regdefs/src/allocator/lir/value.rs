@@ -2,7 +2,7 @@
 
 use bitflags::bitflags;
 
-use super::{DetailId, Point};
+use super::{DetailId, VisitId};
 use crate::Type;
 use crate::allocator::regfile::{SetId, TypeId};
 
@@ -23,9 +23,7 @@ pub struct ValueInfo {
     /// The client's handle for that type, and the starts of its default class.
     pub(super) handle: Type,
     pub default: SetId,
-    /// The gap before its latest def, if it has had one. A value that occurs anywhere but between that gap and the next
-    /// is global.
-    pub(super) epoch: Point,
+    pub(super) latest_visit: VisitId,
     pub(super) detail: DetailId,
     pub flags: ValueFlags,
 }
@@ -46,11 +44,9 @@ bitflags! {
         /// The client gave it that home, so instructions that read or write the homes concern it.
         const EXPOSED = 1 << 6;
         const REFERENCE = 1 << 7;
-        /// Some def of it is on an edge, where no op stands for it.
-        const DEFINED_ON_EDGE = 1 << 8;
-        const PARAM = 1 << 9;
- /// Only while a block's parameters are being read: it is among them.
-        const LISTED = 1 << 10;
+
+         /// Only while a block's parameters are being read: it is among them.
+        const LISTED = 1 << 8;
     }
 }
 

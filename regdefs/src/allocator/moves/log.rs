@@ -5,10 +5,12 @@
 
 use alloc::vec::Vec;
 
+use super::route::{Location, Move};
+use crate::allocator::analysis::Facts;
 use crate::allocator::flags::Anchor;
 use crate::allocator::lir::{Point, ValueId};
-use crate::allocator::regfile::{Mask, RegisterFile};
-use crate::allocator::table::Span;
+use crate::allocator::regfile::{Mask, Rank, RegisterFile};
+use crate::allocator::table::{PackedOption, Span};
 use crate::{Edit, Place};
 
 /// When a group of edits runs.
@@ -39,6 +41,19 @@ pub struct Entry {
     pub value: ValueId,
     pub frequency: f32,
     pub purpose: Purpose,
+    /// Its destination, if that is an allocatable register.
+    start: PackedOption<Rank>,
+}
+
+impl Entry {
+    /// The allocatable registers that it writes.
+    #[inline(always)]
+    pub fn written<const W: usize>(&self, facts: &Facts) -> Mask<W> {
+        match self.start.expand() {
+            Some(start) if Mask::<W>::HAS_RUNS => facts.run(self.value, start),
+            start => Mask::of_if(start.unwrap_or_default(), start.is_some()),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -57,9 +72,10 @@ impl EditLog {
     }
 
     #[inline(always)]
-    pub(super) fn push(&mut self, edit: Edit, value: ValueId, purpose: Purpose, moment: &Moment) {
+    pub(super) fn push(&mut self, edit: Edit, Move { value, to, purpose, .. }: Move, moment: &Moment) {
         let Moment { anchor, points, frequency } = *moment;
-        self.entries.push(Entry { edit, anchor, point: points.start, value, frequency, purpose });
+        let start = if let Location::Reg(start) = to { start.into() } else { None.into() };
+        self.entries.push(Entry { edit, anchor, point: points.start, value, frequency, purpose, start });
     }
 
     /// Takes the latest edit back, if it is at this anchor and `wanted` makes something of it.
@@ -69,9 +85,9 @@ impl EditLog {
     }
 
     /// Whether the edits from `first` on write no slot but their values' own, and no register in `guarded`.
-    pub fn can_hoist<const W: usize>(&self, file: &RegisterFile, first: usize, guarded: Mask<W>) -> bool {
+    pub fn can_hoist<const W: usize>(&self, facts: &Facts, first: usize, guarded: Mask<W>) -> bool {
         self.entries[first..].iter().all(|entry| match entry.edit.ends().2 {
-            Place::Reg(to) => file.rank(to).is_some() && !written::<W>(file, entry.edit).meets(guarded),
+            Place::Reg(_) => entry.start.is_some() && !entry.written(facts).meets(guarded),
             _ => entry.purpose == Purpose::Spill,
         })
     }
@@ -92,13 +108,6 @@ impl EditLog {
     pub fn drop_spills(&mut self, is_needless: impl Fn(ValueId) -> bool) {
         self.entries.retain(|entry| entry.purpose != Purpose::Spill || !is_needless(entry.value));
     }
-}
-
-/// The allocatable registers that an edit writes.
-#[inline(always)]
-pub fn written<const W: usize>(file: &RegisterFile, edit: Edit) -> Mask<W> {
-    let (ty, _, to) = edit.ends();
-    held(file, ty, to)
 }
 
 /// The allocatable registers that a value of a prepared type takes at a place.

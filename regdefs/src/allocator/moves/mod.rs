@@ -4,11 +4,13 @@ mod log;
 mod parallel;
 mod route;
 mod slots;
+mod ways;
 
-pub use self::log::{EditLog, Moment, Purpose, held, written};
+pub use self::log::{EditLog, Moment, Purpose, held};
 pub use self::parallel::{Mover, Staying};
 pub use self::route::{Location, Move, Router};
 pub use self::slots::{SlotId, Slots};
+pub use self::ways::Ways;
 pub use super::flags::Anchor;
 
 /// What moves write to: the edits, and the slots that those name.

@@ -6,7 +6,8 @@
 
 use alloc::vec::Vec;
 
-use super::route::{Detours, Location, Move, Router, is_direct, registers};
+use super::route::{Detours, Location, Move, Router, registers};
+use super::slots::SlotId;
 use crate::allocator::lir::ValueId;
 use crate::allocator::regfile::{Mask, Rank};
 use crate::allocator::table::{EntityRef, PackedOption, Table, indices};
@@ -99,37 +100,37 @@ impl Mover {
     /// Most moments need no sequencing: it is enough to make the stores, then the moves, and then the loads.
     #[inline(always)]
     fn try_in_rounds<const W: usize>(&self, router: &mut Router<'_>) -> bool {
-        let (facts, mut sources, mut destinations, mut slots) =
-            (router.facts, Mask::<W>::EMPTY, Mask::EMPTY, 0_u64);
-        for &Move { value, from, to, .. } in self.moves.iter().flatten() {
-            match (from, to) {
-                _ if !is_direct::<W>(facts, value, from, to) => return false,
+        let (facts, mut sources, mut destinations) = (router.ways.facts, Mask::<W>::EMPTY, Mask::EMPTY);
+        // Two slots with the same bit are taken to be one. A round has a bit for each of its moves.
+        let (mut slots, mut rounds) = (0_u64, [0_u64; 3]);
+        for (index, &wanted) in self.moves.iter().enumerate() {
+            let Some(Move { value, from, to, .. }) = wanted.filter(|_| index < 64) else { return false };
+            let mut is_new = |slot: SlotId| {
+                let bit = 1 << (slot.index() % 64);
+                slots ^= bit;
+                slots & bit != 0
+            };
+            let round = match (from, to) {
+                (Location::Reg(_), Location::Slot(slot)) if is_new(slot) => 0,
                 (Location::Reg(from), Location::Reg(to)) => {
                     (sources, destinations) =
                         (sources | facts.run(value, from), destinations | facts.run(value, to));
+                    1
                 }
-                // Two slots with the same bit are taken to be one.
-                (Location::Slot(slot), Location::Reg(_)) | (Location::Reg(_), Location::Slot(slot))
-                    if slots >> (slot.index() % 64) & 1 == 0 =>
-                {
-                    slots |= 1 << (slot.index() % 64)
-                }
-                (Location::Constant, _) => {}
+                (Location::Slot(slot), Location::Reg(_)) if is_new(slot) => 2,
+                (Location::Constant, Location::Reg(_)) => 2,
                 _ => return false,
+            };
+            if !router.ways.is_direct::<W>(value, from, to) {
+                return false;
             }
+            rounds[round] |= 1 << index;
         }
         if sources.meets(destinations) {
             return false;
         }
-        for round in 0..3 {
-            let round_of = |it: &Move| {
-                u8::from(matches!(it.to, Location::Reg(_))) + u8::from(!matches!(it.from, Location::Reg(_)))
-            };
-            self.moves
-                .iter()
-                .flatten()
-                .filter(|it| round_of(it) == round)
-                .for_each(|&wanted| router.emit(wanted));
+        for index in Mask(rounds) {
+            self.moves[MoveId::new(index.index() % 64)].into_iter().for_each(|wanted| router.emit(wanted));
         }
         true
     }
@@ -204,7 +205,7 @@ impl<const W: usize> Sequencer<'_, '_, W> {
     }
 
     fn park(&mut self, id: MoveId, blocking: Move) -> Result<(), ValueId> {
-        let (facts, Move { value, from, to, .. }) = (self.router.facts, blocking);
+        let (facts, Move { value, from, to, .. }) = (self.router.ways.facts, blocking);
         let staying = self
             .staying
             .starts
@@ -212,8 +213,8 @@ impl<const W: usize> Sequencer<'_, '_, W> {
             .map(|start| facts.run(self.staying.holders[start.index()], start));
         let room = !staying.fold(self.sources | self.destinations, |all, run| all | run);
         let is_handy = |start| {
-            is_direct::<W>(facts, value, from, Location::Reg(start))
-                && is_direct::<W>(facts, value, Location::Reg(start), to)
+            self.router.ways.is_direct::<W>(value, from, Location::Reg(start))
+                && self.router.ways.is_direct::<W>(value, Location::Reg(start), to)
         };
         let free = facts.fitting(value, facts.unasked(value), room).keep(is_handy);
         let best =
@@ -235,7 +236,7 @@ impl<const W: usize> Sequencer<'_, '_, W> {
 
     #[cold]
     fn detour(&mut self, wanted: Move) -> Result<(), ValueId> {
-        let (facts, staying, cells) = (self.router.facts, self.staying, &self.mover.cells);
+        let (facts, staying, cells) = (self.router.ways.facts, self.staying, &self.mover.cells);
         let (needed, mut listed) = (self.sources | self.filled, Mask::<W>::EMPTY);
         // By register number, since a run's start need not have its lowest rank.
         let moving = facts.file.by_number().filter(|&rank| needed.has(rank)).filter_map(|start| {
@@ -299,7 +300,7 @@ impl<const W: usize> Sequencer<'_, '_, W> {
 
     #[inline(always)]
     fn registers(&self, value: ValueId, location: Location) -> Mask<W> {
-        registers(self.router.facts, value, location)
+        registers(self.router.ways.facts, value, location)
     }
 
     fn cover_slots(&mut self) {

@@ -10,10 +10,10 @@ use alloc::vec::Vec;
 use super::Edits;
 use super::log::{Moment, Purpose};
 use super::slots::SlotId;
+use super::ways::Ways;
 use crate::allocator::analysis::Facts;
-use crate::allocator::flags::{Flags, Harm};
-use crate::allocator::lir::{Outside, OutsideId, ValueId};
-use crate::allocator::regfile::{FixedRun, Mask, Rank};
+use crate::allocator::lir::{OutsideId, ValueId};
+use crate::allocator::regfile::{Mask, Rank};
 use crate::allocator::table::EntityRef;
 use crate::{Edit, Slot};
 
@@ -51,7 +51,7 @@ fn memory() -> Location {
 
 /// Makes single edits at one moment.
 pub struct Router<'a> {
-    pub facts: &'a Facts<'a>,
+    pub ways: Ways<'a>,
     pub moment: Moment,
     pub edits: &'a mut Edits,
 }
@@ -60,7 +60,7 @@ impl Router<'_> {
     /// Makes the move if one edit does it, and returns whether it did.
     #[inline(always)]
     pub fn try_direct<const W: usize>(&mut self, wanted: Move) -> bool {
-        let is_direct = is_direct::<W>(self.facts, wanted.value, wanted.from, wanted.to);
+        let is_direct = self.ways.is_direct::<W>(wanted.value, wanted.from, wanted.to);
         if is_direct {
             self.emit(wanted);
         }
@@ -68,93 +68,18 @@ impl Router<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn emit(&mut self, Move { value, from, to, purpose }: Move) {
+    pub(super) fn emit(&mut self, made @ Move { value, from, to, .. }: Move) {
         for end in [from, to] {
             if let Location::Slot(slot) = end {
                 self.edits.slots.need(slot, self.moment.points);
             }
         }
-        let edit = edit(self.facts, value, from, to);
-        self.edits.log.push(edit, value, purpose, &self.moment);
+        let edit = self.ways.edit(value, from, to);
+        self.edits.log.push(edit, made, &self.moment);
     }
 
     pub(super) fn fresh_slot(&mut self, value: ValueId) -> Location {
-        Location::Slot(self.edits.slots.add([self.facts.lir.values[value].ty; 2], self.moment.points))
-    }
-}
-
-#[inline(always)]
-fn edit(facts: &Facts<'_>, value: ValueId, from: Location, to: Location) -> Edit {
-    let ty = facts.client(value).ty;
-    let resolve = |location| match location {
-        Location::Reg(rank) => Ok(facts.file.reg(rank)),
-        Location::Slot(slot) => Err(Some(Slot::Spill(slot.as_u32()))),
-        Location::Outside(id) => match facts.lir.outsides[id].1 {
-            Outside::ClientSlot(slot) => Err(Some(Slot::Client(slot))),
-            Outside::Reg(FixedRun { start, .. }) | Outside::OnEdge { start, .. } => Ok(start),
-        },
-        Location::Constant => Err(None),
-    };
-    match (resolve(from), resolve(to)) {
-        (Ok(from), Ok(to)) => Edit::Move { ty, from, to },
-        (Err(Some(from)), Ok(to)) => Edit::Load { ty, from, to },
-        (Err(None), Ok(to)) => Edit::Remat { value: facts.client(value), to },
-        (Ok(from), Err(Some(to))) => Edit::Store { ty, from, to },
-        _ => unreachable!("every edit reads or writes a register, and none writes a constant"),
-    }
-}
-
-/// Whether an edit that the machine has can be made without destroying the flags that are being spared.
-#[inline(always)]
-fn may_stand(facts: &Facts<'_>, value: ValueId, from: Location, to: Location) -> bool {
-    #[cold]
-    #[inline(never)]
-    fn is_fatal(flags: &Flags<'_>, facts: &Facts<'_>, value: ValueId, [from, to]: [Location; 2]) -> bool {
-        flags.spared_at.is_some_and(|at| flags.facts.harm(edit(facts, value, from, to), at) == Harm::Fatal)
-    }
-    !facts.flags.is_some_and(|flags| is_fatal(flags, facts, value, [from, to]))
-}
-
-#[inline(always)]
-pub(super) fn is_direct<const W: usize>(
-    facts: &Facts<'_>,
-    value: ValueId,
-    from: Location,
-    to: Location,
-) -> bool {
-    let outside = |location| match location {
-        Location::Outside(id) => Some(facts.lir.outsides[id].1),
-        Location::Slot(slot) => Some(Outside::ClientSlot(slot.as_u32())),
-        _ => None,
-    };
-    let exists = match (from, to) {
-        (_, Location::Reg(to)) => sinks::<W>(facts, value, from).has(to),
-        (Location::Reg(from), _) => match outside(to) {
-            Some(Outside::Reg(run)) => facts.file.set::<W>(run.sources).has(from),
-            _ => facts.file.set::<W>(facts.type_of(value).stores).has(from),
-        },
-        _ => match (outside(from), outside(to)) {
-            (Some(Outside::ClientSlot(_)), Some(Outside::Reg(to))) => to.can_load,
-            (Some(Outside::Reg(from)), Some(Outside::ClientSlot(_))) => from.can_store,
-            _ => false,
-        },
-    };
-    exists && may_stand(facts, value, from, to)
-}
-
-/// The starts that one edit reaches from a place.
-#[inline(always)]
-fn sinks<const W: usize>(facts: &Facts<'_>, value: ValueId, from: Location) -> Mask<W> {
-    let (file, info) = (facts.file, &facts.lir.values[value]);
-    match from {
-        Location::Reg(from) => file.moves_from(info.ty, from),
-        Location::Constant => file.set(facts.lir.detail(value).remat),
-        Location::Slot(_) => file.set(file.ty(info.ty).loads),
-        Location::Outside(id) => match facts.lir.outsides[id].1 {
-            Outside::Reg(run) => file.set(run.sinks),
-            Outside::ClientSlot(_) => file.set(file.ty(info.ty).loads),
-            Outside::OnEdge { .. } => Mask::EMPTY,
-        },
+        Location::Slot(self.edits.slots.add([self.ways.facts.lir.values[value].ty; 2], self.moment.points))
     }
 }
 
@@ -200,7 +125,7 @@ impl Detours {
         wanted: Move,
         depth: u32,
     ) -> Result<(), ValueId> {
-        let (facts, value) = (router.facts, wanted.value);
+        let (ways, facts, value) = (router.ways, router.ways.facts, wanted.value);
         if depth > MAX_DEPTH {
             return Err(value);
         }
@@ -208,7 +133,7 @@ impl Detours {
         for &(start, other) in &self.contents {
             let (run, at) = (facts.run(other, start), Location::Reg(start));
             taken |= run;
-            if !is_direct::<W>(facts, other, at, memory()) || !is_direct::<W>(facts, other, memory(), at) {
+            if !ways.is_direct::<W>(other, at, memory()) || !ways.is_direct::<W>(other, memory(), at) {
                 awkward |= run;
             }
         }
@@ -220,8 +145,8 @@ impl Detours {
             facts.preferred(value) | facts.file.set(facts.type_of(value).default),
         );
         let mut rooms = [own - taken, own - awkward, !taken, !awkward].into_iter();
-        if !rooms.any(|room| self.find_route(facts, wanted, room - source, !taken))
-            && !self.find_deep_route(facts, wanted, !awkward - source, !taken)
+        if !rooms.any(|room| self.find_route(ways, wanted, room - source, !taken))
+            && !self.find_deep_route(ways, wanted, !awkward - source, !taken)
         {
             if matches!(wanted.from, Location::Slot(_)) || matches!(wanted.to, Location::Slot(_)) {
                 return Err(value);
@@ -256,11 +181,12 @@ impl Detours {
     /// Widens the room, round by round, by the values that can be parked and brought back within it.
     fn find_deep_route<const W: usize>(
         &mut self,
-        facts: &Facts<'_>,
+        ways: Ways<'_>,
         wanted: Move,
         mut room: Mask<W>,
         free: Mask<W>,
     ) -> bool {
+        let facts = ways.facts;
         let [source, destination] =
             [wanted.from, wanted.to].map(|end| registers::<W>(facts, wanted.value, end));
         let first_hop = self.hops.len();
@@ -269,7 +195,7 @@ impl Detours {
             for index in 0..self.contents.len() {
                 let (start, value) = self.contents[index];
                 let trips = [(Location::Reg(start), memory()), (memory(), Location::Reg(start))];
-                let has_route = |(from, to)| self.find_route(facts, Move::new(value, from, to), within, free);
+                let has_route = |(from, to)| self.find_route(ways, Move::new(value, from, to), within, free);
                 if trips.into_iter().all(has_route) && !facts.run(value, start).meets(source) {
                     room |= facts.run(value, start);
                 }
@@ -278,7 +204,7 @@ impl Detours {
             if room - destination == within {
                 return false;
             }
-            if self.find_route(facts, wanted, room, free) {
+            if self.find_route(ways, wanted, room, free) {
                 return true;
             }
         }
@@ -291,7 +217,7 @@ impl Detours {
         needed: Mask<W>,
         depth: u32,
     ) -> Result<(), ValueId> {
-        let facts = router.facts;
+        let facts = router.ways.facts;
         while let Some(&(start, value)) =
             self.contents.iter().find(|&&(start, value)| facts.run(value, start).meets(needed))
         {
@@ -316,12 +242,12 @@ impl Detours {
     /// Pushes the places in between onto `hops`, the first on top. They lie in `room`, and in `free` if that is as short.
     fn find_route<const W: usize>(
         &mut self,
-        facts: &Facts<'_>,
+        ways: Ways<'_>,
         wanted: Move,
         room: Mask<W>,
         free: Mask<W>,
     ) -> bool {
-        let (value, file) = (wanted.value, facts.file);
+        let (facts, value, file) = (ways.facts, wanted.value, &ways.facts.file);
         let open = file.set(facts.type_of(value).unasked) | file.set(facts.lir.detail(value).remat);
         let mut unseen = facts.fitting(value, open, room);
         let best = facts.fitting(value, unseen & facts.preferred(value), free);
@@ -329,7 +255,7 @@ impl Detours {
         self.reached.clear();
         self.reached.push((wanted.from, 0));
         while let Some(&(at, _)) = self.reached.get(index) {
-            if is_direct::<W>(facts, value, at, wanted.to) {
+            if ways.is_direct::<W>(value, at, wanted.to) {
                 while index != 0 {
                     let (hop, before) = self.reached[index];
                     self.hops.push(hop);
@@ -338,12 +264,12 @@ impl Detours {
                 return true;
             }
             let next =
-                (sinks(facts, value, at) & unseen).keep(|to| may_stand(facts, value, at, Location::Reg(to)));
+                (ways.sinks(value, at) & unseen).keep(|to| ways.may_stand(value, at, Location::Reg(to)));
             unseen -= next;
             self.reached.extend(
                 (next & best).into_iter().chain(next - best).map(|start| (Location::Reg(start), index)),
             );
-            if !has_seen_memory && is_direct::<W>(facts, value, at, memory()) {
+            if !has_seen_memory && ways.is_direct::<W>(value, at, memory()) {
                 has_seen_memory = true;
                 self.reached.push((memory(), index));
             }
@@ -355,7 +281,7 @@ impl Detours {
 
 /// The allocatable registers that a value takes at a location.
 #[inline(always)]
-pub(super) fn registers<const W: usize>(facts: &Facts<'_>, value: ValueId, location: Location) -> Mask<W> {
+pub(super) fn registers<const W: usize>(facts: &Facts, value: ValueId, location: Location) -> Mask<W> {
     match location {
         Location::Reg(start) => facts.run(value, start),
         _ => Mask::EMPTY,

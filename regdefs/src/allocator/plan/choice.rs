@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 use super::homes::Homes;
 use super::occupancy::{Occupancy, words};
 use super::pieces::{Piece, PieceId, Pieces, Wanted};
-use crate::allocator::analysis::{Facts, Pin};
+use crate::allocator::analysis::Facts;
 use crate::allocator::decisions::{Candidate, Decision, Reason, Verdict, Wish as LoggedWish};
 use crate::allocator::lir::{ClobberId, Point};
 use crate::allocator::regfile::{Mask, Rank, TypeId};
@@ -31,8 +31,8 @@ pub struct Region<const W: usize> {
     pub saves: f32,
     /// Whether it is a hot loop whose values fit, so that none may go to memory at any price.
     pub is_promised: bool,
-    /// Whether each operand that names a register is weighed. The claims say nearly as much, in far less time.
-    pub prices_pins: bool,
+    /// The registers for which each operand that names them is weighed. The claims say nearly as much, in far less time.
+    pub priced: Mask<W>,
     /// The registers that its operands name.
     pub demanded: Mask<W>,
     /// The registers that the plan of the code around it has given away at its header.
@@ -42,7 +42,7 @@ pub struct Region<const W: usize> {
 /// What a choice reads.
 #[derive(Clone, Copy)]
 pub struct Scene<'a, const W: usize> {
-    pub facts: &'a Facts<'a>,
+    pub facts: &'a Facts,
     pub region: &'a Region<W>,
     pub pieces: &'a Pieces,
     pub outer_homes: &'a Homes,
@@ -81,8 +81,8 @@ pub struct HomeChooser<const W: usize> {
 }
 
 impl<const W: usize> HomeChooser<W> {
-    pub fn prepare(&mut self, facts: &Facts<'_>) {
-        let (lir, pins) = (facts.lir, facts.uses.pins());
+    pub fn prepare(&mut self, facts: &Facts) {
+        let (lir, pins) = (&facts.lir, facts.uses.pins());
         self.clobbers_before.clear();
         self.frequency_before.refill(1, 0.0);
         for (id, clobber) in lir.clobbers.entries() {
@@ -98,7 +98,7 @@ impl<const W: usize> HomeChooser<W> {
     }
 
     #[inline(always)]
-    pub fn crossing(&self, facts: &Facts<'_>, pieces: &Pieces, id: PieceId) -> Crossing<W> {
+    pub fn crossing(&self, facts: &Facts, pieces: &Pieces, id: PieceId) -> Crossing<W> {
         let ty = facts.lir.values[pieces.all()[id].value].ty;
         let mut crossing = Crossing { frequency: 0.0, surviving: facts.file.set(facts.file.ty(ty).starts) };
         for segment in pieces.segments(id) {
@@ -106,8 +106,8 @@ impl<const W: usize> HomeChooser<W> {
             if first < end {
                 crossing.frequency += (self.frequency_before[end] - self.frequency_before[first]) as f32;
                 // Calls are mostly alike, so the two at the ends stand for those between.
-                crossing.surviving = facts.lir.surviving(facts.file, first, ty, crossing.surviving);
-                crossing.surviving = facts.lir.surviving(facts.file, end.minus(1), ty, crossing.surviving);
+                crossing.surviving = facts.lir.surviving(&facts.file, first, ty, crossing.surviving);
+                crossing.surviving = facts.lir.surviving(&facts.file, end.minus(1), ty, crossing.surviving);
             }
         }
         crossing
@@ -184,59 +184,46 @@ impl<const W: usize> HomeChooser<W> {
     }
 
     /// Lets the others know which register a piece would like, before it has had its turn.
-    pub fn claim(&mut self, facts: &Facts<'_>, pieces: &Pieces, id: PieceId) {
+    pub fn claim(&mut self, facts: &Facts, pieces: &Pieces, id: PieceId) {
         if let Some(start) = favourite::<W>(facts, pieces, id) {
             let run = facts.run(pieces.all()[id].value, start);
-            let touched =
-                pieces.segments(id).iter().flat_map(|segment| words(segment.points())).take(MAX_PINS);
+            let touched = pieces.segments(id).iter().flat_map(|segment| words(*segment)).take(MAX_PINS);
             touched.for_each(|(word, _)| self.claims[word] |= run);
         }
     }
 
-    fn pins_in<'a>(facts: &Facts<'a>, points: Span<Point>) -> &'a [Pin] {
-        let pins = &facts.uses.pins()[facts.uses.pins().partition_point(|pin| pin.point < points.start)..];
-        &pins[..pins.partition_point(|pin| pin.point < points.end)]
-    }
-
     /// The first few ops that name registers for other values while a piece is live, as those registers and the
     /// cost of making way.
-    pub fn rival_pins(
-        facts: &Facts<'_>,
-        pieces: &Pieces,
-        id: PieceId,
-    ) -> impl Iterator<Item = (Mask<W>, f32)> {
+    pub fn rival_pins(facts: &Facts, pieces: &Pieces, id: PieceId) -> impl Iterator<Item = (Mask<W>, f32)> {
         let pins = pieces
             .segments(id)
             .iter()
-            .flat_map(|segment| Self::pins_in(facts, segment.points()))
+            .flat_map(|segment| {
+                facts.uses.pins_from(segment.start).iter().take_while(|pin| pin.point < segment.end)
+            })
             .take(MAX_PINS);
         let round_trip = 2.0 * facts.prices(pieces.all()[id].value).copy;
         pins.filter_map(move |pin| {
             let value = facts.lir.ops[pin.op].value;
-            (facts.webs.bound_for(value) != Some(pieces.all()[id].web)).then(|| {
-                (
-                    facts.run(value, pin.start),
-                    round_trip * facts.lir.blocks[facts.uses.at(pin.op).block].frequency,
-                )
-            })
+            (facts.webs.bound_for(value) != Some(pieces.all()[id].web))
+                .then(|| (facts.run(value, pin.start), round_trip * facts.frequency_at(pin.op)))
         })
     }
 
     /// The registers that operands name at these points.
-    pub fn demanded(facts: &Facts<'_>, points: Span<Point>) -> Mask<W> {
-        Self::pins_in(facts, points)
+    pub fn demanded(facts: &Facts, points: Span<Point>) -> Mask<W> {
+        facts
+            .uses
+            .pins_in(points)
             .iter()
             .fold(Mask::EMPTY, |all, pin| all | facts.run(facts.lir.ops[pin.op].value, pin.start))
     }
 
     /// What a piece pays for the home that it has, or for having none, while the others stay where they are.
-    pub fn cost(&self, facts: &Facts<'_>, pieces: &Pieces, id: PieceId) -> f32 {
+    pub fn cost(&self, facts: &Facts, pieces: &Pieces, id: PieceId) -> f32 {
         let (piece, crossing) = (&pieces.all()[id], self.crossing(facts, pieces, id));
         let Some(home) = piece.home.expand() else { return piece.benefit() };
-        let is_met = |wanted| match wanted {
-            Wanted::Starts(starts) => facts.file.set::<W>(starts).has(home),
-            Wanted::Beside(other) => pieces.all()[other].home == piece.home,
-        };
+        let is_met = |wanted: Wanted| wanted.starts::<W>(facts, |other| pieces.all()[other].home).has(home);
         let unmet: f32 = pieces
             .demands(id)
             .take(MAX_DEMANDS)
@@ -276,7 +263,7 @@ impl<const W: usize> HomeChooser<W> {
 
     fn verdict(&self, scene: &Scene<'_, W>, id: PieceId, start: Rank) -> Option<Verdict> {
         let (facts, lir, pieces, value) =
-            (scene.facts, scene.facts.lir, scene.pieces, scene.pieces.all()[id].value);
+            (scene.facts, &scene.facts.lir, scene.pieces, scene.pieces.all()[id].value);
         let (own, run, crossing) =
             (pieces.segments(id), facts.run::<W>(value, start), self.crossing(facts, pieces, id));
 
@@ -292,10 +279,10 @@ impl<const W: usize> HomeChooser<W> {
                 Span::new(self.clobbers_before[it.start], self.clobbers_before[it.end]).iter()
             });
             let point = lir.clobbers[crossed.find(|&it| {
-                lir.surviving(facts.file, it, lir.values[value].ty, Mask::<W>::of(start)).is_empty()
+                lir.surviving(&facts.file, it, lir.values[value].ty, Mask::<W>::of(start)).is_empty()
             })?]
             .point;
-            let by = lir.inst_at(facts.uses.at(point).block, point).client;
+            let by = lir.inst_at(facts.lir.ops[point].block, point).client;
             return Some(Verdict::Destroyed { by, cost: around_calls(facts, &pieces.all()[id], crossing) });
         }
         Some(if self.free.has(start) {
@@ -361,14 +348,14 @@ impl<const W: usize> HomeChooser<W> {
     fn wish_to_avoid_others(&mut self, scene: &Scene<'_, W>, id: PieceId, ty: TypeId) {
         let (facts, piece) = (scene.facts, &scene.pieces.all()[id]);
         let (copy, mut claimed, mut length) = (facts.prices(piece.value).copy, Mask::EMPTY, 0);
-        if scene.region.prices_pins {
+        if scene.region.priced.meets(self.free) {
             for (pinned, cost) in Self::rival_pins(facts, scene.pieces, id) {
                 self.wish(facts.file.fitting(ty, self.free, !pinned), cost, Reason::Unwanted);
             }
         }
         for segment in scene.pieces.segments(id) {
-            length += segment.points().len();
-            claimed = words(segment.points()).fold(claimed, |all, (word, _)| all | self.claims[word]);
+            length += segment.len();
+            claimed = words(*segment).fold(claimed, |all, (word, _)| all | self.claims[word]);
         }
         self.wish(
             facts.file.fitting(ty, self.free, !claimed),
@@ -391,7 +378,7 @@ impl<const W: usize> HomeChooser<W> {
 
 /// What it costs a piece to go to memory round the calls that it crosses.
 #[inline(always)]
-fn around_calls<const W: usize>(facts: &Facts<'_>, piece: &Piece, crossing: Crossing<W>) -> f32 {
+fn around_calls<const W: usize>(facts: &Facts, piece: &Piece, crossing: Crossing<W>) -> f32 {
     piece.use_benefit.min(crossing.frequency * facts.reload_price(piece.value))
         + piece.def_benefit.min(crossing.frequency * facts.prices(piece.value).store)
 }
@@ -401,20 +388,20 @@ fn free_throughout<const W: usize>(scene: &Scene<'_, W>, id: PieceId, mut room: 
     let segments = scene.pieces.segments(id);
     // Whole words rule out many registers at once, and leave few to be tested at the segments' ends.
     for segment in segments {
-        room = scene.occupancy.free_in_whole_words(room, segment.points());
+        room = scene.occupancy.free_in_whole_words(room, *segment);
         if room.is_empty() {
             return room;
         }
     }
     for segment in segments {
-        room = scene.occupancy.free_at_ends(room, segment.points());
+        room = scene.occupancy.free_at_ends(room, *segment);
     }
     room
 }
 
 /// The one register that a piece's operands name most often.
 #[inline(always)]
-fn favourite<const W: usize>(facts: &Facts<'_>, pieces: &Pieces, id: PieceId) -> Option<Rank> {
+fn favourite<const W: usize>(facts: &Facts, pieces: &Pieces, id: PieceId) -> Option<Rank> {
     let named = pieces.demands(id).take(MAX_DEMANDS).filter_map(|demand| match demand.wanted {
         Wanted::Starts(starts) => {
             Some((facts.file.set::<W>(starts), demand.cost)).filter(|(starts, _)| starts.is_single())

@@ -32,10 +32,10 @@ pub struct Coloring<const W: usize> {
     sweep: Vec<(Span<Point>, bool, NodeId)>,
     active: Vec<(Point, NodeId)>,
     /// Each edge, in both directions.
-    edges: Vec<(NodeId, PackedOption<NodeId>)>,
+    edges: Vec<(NodeId, NodeId)>,
     first_neighbours: Vec<u32>,
     /// A neighbour that is listed twice is struck out.
-    neighbours: Vec<(NodeId, PackedOption<NodeId>)>,
+    neighbours: Vec<PackedOption<NodeId>>,
     /// Those with the most starts are pushed first, so that those with the fewest choose first.
     trivial: BinaryHeap<(u32, NodeId)>,
     spills: BinaryHeap<Reverse<(u32, NodeId)>>,
@@ -66,8 +66,8 @@ impl<const W: usize> Node<W> {
     }
 
     /// The most of its starts that a neighbour can take from it.
-    fn blocked_by(&self, facts: &Facts<'_>, other: &Self) -> u32 {
-        let file = facts.file;
+    fn blocked_by(&self, facts: &Facts, other: &Self) -> u32 {
+        let file = &facts.file;
         if !Mask::<W>::HAS_RUNS {
             return self.starts.meets(other.starts).into();
         }
@@ -81,7 +81,7 @@ impl<const W: usize> Coloring<W> {
     /// Turns `order` from that of priority to that of the pops. Leaves it if the graph would be too large.
     pub fn reorder(
         &mut self,
-        facts: &Facts<'_>,
+        facts: &Facts,
         (pieces, points): (&Pieces, usize),
         chooser: &HomeChooser<W>,
         order: &mut Vec<PieceId>,
@@ -128,7 +128,7 @@ impl<const W: usize> Coloring<W> {
                 value: facts.client(pieces.all()[node.piece].value),
                 may_spill,
             });
-            for other in self.neighbours[self.around(id)].iter().filter_map(|edge| edge.1.expand()) {
+            for other in self.neighbours[self.around(id)].iter().filter_map(|other| other.expand()) {
                 let neighbour = &mut self.nodes[other];
                 if !neighbour.is_queued {
                     neighbour.blocked -= neighbour.blocked_by(facts, &node);
@@ -157,13 +157,12 @@ impl<const W: usize> Coloring<W> {
     }
 
     /// Returns whether the edges are within the limit.
-    fn find_edges(&mut self, facts: &Facts<'_>, pieces: &Pieces, limit: usize) -> bool {
+    fn find_edges(&mut self, facts: &Facts, pieces: &Pieces, limit: usize) -> bool {
         self.sweep.clear();
         for (id, node) in self.nodes.entries() {
             let segments = pieces.segments(node.piece).iter().enumerate();
             self.sweep.extend(
-                segments
-                    .map(|(index, it)| (it.points(), index == 0 || !facts.lir.ops[it.start].is_gap(), id)),
+                segments.map(|(index, it)| (*it, index == 0 || !facts.lir.ops[it.start].is_gap(), id)),
             );
         }
         self.sweep.sort_unstable_by_key(|&(points, is_def, id)| (points.start, is_def, id));
@@ -172,9 +171,7 @@ impl<const W: usize> Coloring<W> {
         for &(points, is_def, id) in &self.sweep {
             if is_def {
                 self.active.retain(|&(end, _)| end > points.start);
-                self.edges.extend(
-                    self.active.iter().flat_map(|&(_, other)| [(id, other.into()), (other, id.into())]),
-                );
+                self.edges.extend(self.active.iter().flat_map(|&(_, other)| [(id, other), (other, id)]));
             }
             self.active.push((points.end, id));
             if self.edges.len() > 2 * limit {
@@ -184,19 +181,17 @@ impl<const W: usize> Coloring<W> {
         true
     }
 
-    fn link(&mut self, facts: &Facts<'_>) {
-        sort_into_buckets(
-            &self.edges,
-            self.nodes.len(),
-            |edge| edge.0.index(),
-            &mut self.first_neighbours,
-            &mut self.neighbours,
-        );
+    fn link(&mut self, facts: &Facts) {
+        self.neighbours.resize(self.edges.len(), None.into());
+        let by_node = self.edges.iter().map(|&(node, other)| (node.index(), other));
+        sort_into_buckets(by_node, self.nodes.len(), &mut self.first_neighbours, |_, at, other| {
+            self.neighbours[at] = other.into()
+        });
         for id in self.nodes.keys().iter() {
             for index in self.around(id) {
-                let Some(other) = self.neighbours[index].1.expand() else { continue };
+                let Some(other) = self.neighbours[index].expand() else { continue };
                 if core::mem::replace(&mut self.nodes[other].seen_by, id.into()) == id.into() {
-                    self.neighbours[index].1 = None.into();
+                    self.neighbours[index] = None.into();
                 } else {
                     self.nodes[id].blocked += self.nodes[id].blocked_by(facts, &self.nodes[other]);
                 }

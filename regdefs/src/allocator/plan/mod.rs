@@ -21,13 +21,13 @@ mod relief;
 use alloc::vec::Vec;
 
 pub use self::advice::{LoopPlan, Plan, Treatment};
-use self::choice::{HomeChooser, Region, Scene};
+use self::choice::{Crossing, HomeChooser, Region, Scene};
 use self::coloring::Coloring;
 pub use self::homes::{Home, Homes, Tenant};
 use self::pieces::{PieceId, Pieces, Wanted};
 use self::pressure::{POOLS, Pressure};
 use self::relief::Relief;
-use super::analysis::Facts;
+use super::analysis::{Facts, WebId};
 use super::decisions::{Decision, Journal, Work};
 use super::lir::{BlockId, LoopId, MAX_LOOP_HEIGHT};
 use super::regfile::{Mask, Rank};
@@ -63,11 +63,13 @@ pub struct Planner<const W: usize> {
     keys: Vec<u64>,
     queue: Vec<PieceId>,
     work_left: usize,
+    /// The web of the value that the log has details for.
+    subject: Option<WebId>,
 }
 
 /// What stays the same for a whole function.
 struct Task<'a> {
-    facts: &'a Facts<'a>,
+    facts: &'a Facts,
     order: Order,
     /// How often the prologue is expected to run.
     saves: f32,
@@ -76,13 +78,13 @@ struct Task<'a> {
 impl<const W: usize> Planner<W> {
     pub fn plan(
         &mut self,
-        facts: &Facts<'_>,
+        facts: &Facts,
         order: Order,
         saves: f32,
         plan: &mut Plan<W>,
         journal: &mut Journal,
     ) {
-        let (lir, task) = (facts.lir, Task { facts, order, saves });
+        let (lir, task) = (&facts.lir, Task { facts, order, saves });
         plan.clear();
         if facts.webs.count() == 0 {
             return;
@@ -91,6 +93,7 @@ impl<const W: usize> Planner<W> {
         plan.pools.find(facts);
         self.work_left = FREE_WORK + WORK_PER_POINT * lir.ops.len();
         self.chooser.prepare(facts);
+        self.subject = journal.subject().and_then(|value| facts.web_of_client(value));
         self.plan_function(&task, plan, journal);
         if lir.loops.is_empty() {
             return;
@@ -115,17 +118,17 @@ impl<const W: usize> Planner<W> {
     }
 
     fn plan_function(&mut self, task: &Task<'_>, plan: &mut Plan<W>, journal: &mut Journal) {
-        let (lir, blocks) = (task.facts.lir, task.facts.lir.all_blocks());
+        let (lir, blocks) = (&task.facts.lir, task.facts.lir.all_blocks());
         journal.record(|| Decision::Region { header: None, is_crowded: false });
         self.outer_homes.reset(&[]);
-        self.pieces.collect(task.facts, blocks, false);
+        self.pieces.collect::<W>(task.facts, blocks, false);
         let entries = lir.blocks[BlockId::ENTRY].frequency;
         let region = Region {
             points: lir.points_in(blocks),
             entries,
             saves: task.saves,
             is_promised: false,
-            prices_pins: task.order == Order::Coloring,
+            priced: if task.order == Order::Coloring { !Mask::EMPTY } else { Mask::EMPTY },
             demanded: Mask::EMPTY,
             held_outside: Mask::EMPTY,
         };
@@ -146,7 +149,7 @@ impl<const W: usize> Planner<W> {
         plan: &mut Plan<W>,
         journal: &mut Journal,
     ) -> LoopPlan<W> {
-        let (facts, lir, blocks) = (task.facts, task.facts.lir, task.facts.lir.loops[id].blocks);
+        let (facts, lir, blocks) = (task.facts, &task.facts.lir, task.facts.lir.loops[id].blocks);
         let header = Some(lir.blocks[blocks.start].client);
         // The plan around a crowded loop has weighed the loop's uses already. Planning it anew pays most where it is
         // simple, and takes longest where it is not.
@@ -155,7 +158,7 @@ impl<const W: usize> Planner<W> {
             journal.record(|| Decision::Region { header, is_crowded: true });
             return LoopPlan::default();
         }
-        self.pieces.collect(facts, blocks, true);
+        self.pieces.collect::<W>(facts, blocks, true);
         let is_early = !is_simple && Pressure::is_crowded_early(facts, &plan.pools, id, &self.pieces);
         if is_early && lir.loops[id].height > 1 {
             journal.record(|| Decision::Region { header, is_crowded: true });
@@ -181,7 +184,7 @@ impl<const W: usize> Planner<W> {
                 entries: lir.entry_frequency(id),
                 saves: task.saves,
                 is_promised,
-                prices_pins: true,
+                priced: demanded,
                 demanded,
                 held_outside,
             };
@@ -199,15 +202,16 @@ impl<const W: usize> Planner<W> {
             });
         }
 
+        self.pieces.name_values_at(facts, blocks.start);
         let (first, mut taken) = (plan.tenants.next_key(), demanded);
         for (piece_id, piece) in self.pieces.all().entries() {
-            let first_segment =
-                self.pieces.segments(piece_id).first().filter(|segment| segment.start == points.start);
+            let is_there =
+                self.pieces.segments(piece_id).first().is_some_and(|segment| segment.start == points.start);
             let is_resident = piece.is_resident
                 && (piece.home.is_some()
                     || is_simple
                     || !crowded_pools[plan.pools.need(facts, piece.value).0]);
-            let at_header = first_segment.filter(|_| is_resident).map(|segment| segment.value);
+            let at_header = piece.at_header.expand().filter(|_| is_resident && is_there);
             let next_trip = at_header.map(|_| piece.first.min(points.end)).into();
             let home = Home {
                 reg: piece.home,
@@ -239,7 +243,7 @@ impl<const W: usize> Planner<W> {
     }
 
     /// Gives the pieces the homes that they have outside the loop, if each has one that it is content with.
-    fn inherit(&mut self, facts: &Facts<'_>, demanded: Mask<W>) -> bool {
+    fn inherit(&mut self, facts: &Facts, demanded: Mask<W>) -> bool {
         let (pieces, outer) = (&self.pieces, |id: PieceId| self.outer_homes.of(self.pieces.all()[id].web));
         let is_content = |id: PieceId| {
             let Some(home) = facts.acceptable::<W>(pieces.all()[id].value).member(outer(id).reg) else {
@@ -247,12 +251,10 @@ impl<const W: usize> Planner<W> {
             };
             let (crossing, run) =
                 (self.chooser.crossing(facts, pieces, id), facts.run(pieces.all()[id].value, home));
-            let is_met = |wanted| match wanted {
+            let is_met = |wanted: Wanted| {
+                let starts = wanted.starts(facts, |other| outer(other).reg);
                 // An argument of a call need not be where it waits during the call.
-                Wanted::Starts(starts) => {
-                    facts.file.set::<W>(starts).has(home) || !facts.file.set(starts).meets(crossing.surviving)
-                }
-                Wanted::Beside(other) => outer(other).reg == home.into(),
+                starts.has(home) || (matches!(wanted, Wanted::Starts(_)) && !starts.meets(crossing.surviving))
             };
             !outer(id).is_cut
                 && crossing.surviving.has(home)
@@ -294,14 +296,14 @@ impl<const W: usize> Planner<W> {
     /// GCC's priority is `log2(references) * frequency * size / length`. Ours is the square of benefit and size,
     /// over the length with a bias: the benefit is already a sum of frequencies, and a plain quotient lets the
     /// shortest pieces crowd out the hottest.
-    fn list_by_priority(&mut self, facts: &Facts<'_>) {
+    fn list_by_priority(&mut self, facts: &Facts) {
         self.keys.clear();
         for (id, piece) in self.pieces.all().entries() {
             let (segments, is_conservative) = (self.pieces.segments(id), facts.is_conservative(piece.value));
             if !piece.is_resident || piece.benefit() == 0.0 || is_conservative {
                 continue;
             }
-            let length: usize = segments.iter().map(|segment| segment.points().len()).sum();
+            let length: usize = segments.iter().map(|segment| segment.len()).sum();
             let worth = piece.benefit() * f32::from(facts.type_of(piece.value).default_span);
             self.keys.push(heaviest_first(worth / (length as f32 + LENGTH_BIAS) * worth, id.index()));
             self.chooser.claim(facts, &self.pieces, id);
@@ -313,7 +315,7 @@ impl<const W: usize> Planner<W> {
 
     fn take_turn(
         &mut self,
-        facts: &Facts<'_>,
+        facts: &Facts,
         region: &Region<W>,
         id: PieceId,
         plan: &mut Plan<W>,
@@ -327,17 +329,10 @@ impl<const W: usize> Planner<W> {
         let crossing = self.chooser.crossing(facts, &self.pieces, id);
         let scene = scene(facts, region, &self.pieces, &self.outer_homes, plan);
         let home = self.chooser.choose(&scene, id, crossing);
-        let is_subject =
-            journal.subject().is_some_and(|subject| facts.web_has(self.pieces.all()[id].web, subject));
+        let is_subject = self.subject == Some(self.pieces.all()[id].web);
         journal.record(|| self.chooser.decision(&scene, id, home, is_subject));
         if let Some(home) = home {
-            self.settle(
-                facts,
-                id,
-                home,
-                if crossing.surviving.has(home) { crossing.frequency } else { 0.0 },
-                plan,
-            );
+            self.settle(facts, id, home, crossing, plan);
         }
     }
 
@@ -369,7 +364,7 @@ impl<const W: usize> Planner<W> {
             let crossing = self.chooser.crossing(facts, &self.pieces, id);
             let scene = scene(facts, region, &self.pieces, &self.outer_homes, plan);
             if let Some(home) = self.chooser.choose_spare(&scene, id, crossing, still_open) {
-                self.settle(facts, id, home, crossing.frequency, plan);
+                self.settle(facts, id, home, crossing, plan);
                 self.pieces.get_mut(id).is_resident = true;
                 still_open = open(facts.run(self.pieces.all()[id].value, home));
             }
@@ -389,18 +384,19 @@ impl<const W: usize> Planner<W> {
     }
 
     #[inline(always)]
-    fn settle(&mut self, facts: &Facts<'_>, id: PieceId, home: Rank, crossings: f32, plan: &mut Plan<W>) {
+    fn settle(&mut self, facts: &Facts, id: PieceId, home: Rank, crossing: Crossing<W>, plan: &mut Plan<W>) {
         let piece = self.pieces.get_mut(id);
-        (piece.home, piece.crossings) = (home.into(), crossings);
+        (piece.home, piece.crossings) =
+            (home.into(), if crossing.surviving.has(home) { crossing.frequency } else { 0.0 });
         let run = facts.run(piece.value, home);
-        self.pieces.segments(id).iter().for_each(|segment| plan.occupancy.take(run, segment.points()));
+        self.pieces.segments(id).iter().for_each(|segment| plan.occupancy.take(run, *segment));
         plan.paid |= run;
     }
 }
 
 #[inline(always)]
 fn scene<'a, const W: usize>(
-    facts: &'a Facts<'a>,
+    facts: &'a Facts,
     region: &'a Region<W>,
     pieces: &'a Pieces,
     outer_homes: &'a Homes,

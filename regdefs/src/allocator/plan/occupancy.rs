@@ -47,15 +47,22 @@ impl<const W: usize> Occupancy<W> {
         registers
     }
 
-    /// The first of these registers that is free at all these points.
+    /// The first register that is free at all these points, in the first set that has one. Needs: a plan, and points of
+    /// the function.
     #[inline(always)]
-    pub fn first_free(&self, registers: Mask<W>, points: Span<Point>) -> Option<Rank> {
-        let ([(first, low), (last, high)], registers) =
-            (ends(points), self.free_in_whole_words(registers, points));
-        let row = |word: usize| self.bits.get(word * self.registers..).unwrap_or_default();
+    pub fn first_free(&self, sets: [Mask<W>; 2], points: Span<Point>) -> Option<Rank> {
+        let [(first, low), (last, high)] = ends(points);
+        let between =
+            if first + 1 < last { self.free_in_whole_words(!Mask::EMPTY, points) } else { !Mask::EMPTY };
+        let [first, last] = [first, last].map(|word| word * self.registers);
         let is_free =
-            |row: &[u64], bits: u64, rank: Rank| row.get(rank.index()).is_none_or(|own| own & bits == 0);
-        registers.into_iter().find(|&rank| is_free(row(first), low, rank) && is_free(row(last), high, rank))
+            |rank: &Rank| self.bits[first + rank.index()] & low | self.bits[last + rank.index()] & high == 0;
+        for set in sets {
+            if let Some(found) = (set & between).into_iter().find(is_free) {
+                return Some(found);
+            }
+        }
+        None
     }
 
     #[inline(always)]

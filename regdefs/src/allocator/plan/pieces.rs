@@ -2,12 +2,13 @@
 //! register would save it there and which registers it would like.
 
 use alloc::vec::Vec;
+use core::hint::select_unpredictable as select;
 use core::ops::Range;
 
 use crate::allocator::analysis::{Facts, Link, Segment, WebId};
-use crate::allocator::lir::{BlockId, Op, OpFlags, Point, ValueId};
-use crate::allocator::regfile::{Rank, SetId, TypeId};
-use crate::allocator::table::{PackedOption, Position, Span, Table, indices};
+use crate::allocator::lir::{BasicBlock, BlockId, Op, OpFlags, Point, ValueId, Visit};
+use crate::allocator::regfile::{Mask, Rank, SetId, TypeId};
+use crate::allocator::table::{PackedOption, Position, Span, Table, indices, push_if};
 
 /// What a use counts for if the block has used the value since its last call. Without a home, the value is then
 /// likely to be in a register still.
@@ -24,8 +25,7 @@ indices! {
 #[derive(Default)]
 pub struct Pieces {
     all: Table<PieceId, Piece>,
-    /// A web's piece, if that piece names the web too.
-    of_web: Table<WebId, PieceId>,
+    of_web: Table<WebId, PackedOption<PieceId>>,
     segments: Vec<Segment>,
 
     demands: Table<DemandId, Demand>,
@@ -38,6 +38,8 @@ pub struct Piece {
     pub web: WebId,
     /// One of its values, which stands for their type and classes.
     pub value: ValueId,
+    /// The one that is live where the region starts, once that has been [named](Pieces::name_values_at).
+    pub at_header: PackedOption<ValueId>,
     /// The loads, and the stores, that it would cost in memory.
     pub use_benefit: f32,
     pub def_benefit: f32,
@@ -55,10 +57,9 @@ pub struct Piece {
     segments: Range<u32>,
     /// Its first op in the region, or [`Point::NEVER`].
     pub first: Point,
-    /// How often it is read and written, by the [`kind`] of op.
+    /// How often it is read and written in a register, and then where memory would do.
     counts: [f32; 4],
-    /// The points of its latest op, and of its latest def.
-    latest: [Point; 2],
+    latest_def: Point,
     first_demand: PackedOption<DemandId>,
 }
 
@@ -78,10 +79,49 @@ pub enum Wanted {
     Beside(PieceId),
 }
 
+impl Wanted {
+    /// The starts that meet it, given where each piece is.
+    #[inline(always)]
+    pub fn starts<const W: usize>(
+        self,
+        facts: &Facts,
+        home_of: impl Fn(PieceId) -> PackedOption<Rank>,
+    ) -> Mask<W> {
+        match self {
+            Self::Starts(starts) => facts.file.set(starts),
+            Self::Beside(other) => home_of(other).expand().map_or(Mask::EMPTY, Mask::of),
+        }
+    }
+}
+
 impl Piece {
     #[inline(always)]
     pub fn benefit(&self) -> f32 {
         self.use_benefit + self.def_benefit
+    }
+
+    /// Counts an op, whose kind is its position in `counts`.
+    #[inline(always)]
+    fn count(&mut self, point: Point, block: &BasicBlock, kind: usize, is_repeat: bool) {
+        let is_def = kind % 2 == 1;
+        let is_repeat = is_repeat | (is_def & (self.latest_def > block.start));
+        self.counts[kind] += block.frequency * [1.0, REPEAT_SHARE][usize::from(is_repeat)];
+        (self.first, self.latest_def) = (self.first.min(point), select(is_def, point, self.latest_def));
+    }
+
+    /// Turns its counts into benefits.
+    #[inline(always)]
+    fn price(&mut self, facts: &Facts) {
+        let (prices, [reads, writes, reads_in_memory, writes_in_memory]) =
+            (facts.prices(self.value), self.counts);
+        if facts.lir.is_constant(self.value) {
+            self.use_benefit += (reads + reads_in_memory) * prices.remat();
+        } else {
+            self.use_benefit += reads * prices.load + reads_in_memory * prices.read_in_memory();
+            self.def_benefit += writes * prices.store + writes_in_memory * prices.write_in_memory();
+        }
+        self.accesses += reads + writes + reads_in_memory + writes_in_memory;
+        self.changes |= self.latest_def != Point::FIRST;
     }
 }
 
@@ -105,7 +145,7 @@ impl Pieces {
     /// The piece of a value, if the region has one.
     #[inline(always)]
     pub fn of(&self, web: WebId) -> Option<PieceId> {
-        Some(self.of_web[web]).filter(|&id| self.all.get(id).is_some_and(|piece| piece.web == web))
+        self.of_web[web].expand()
     }
 
     #[inline(always)]
@@ -124,6 +164,14 @@ impl Pieces {
         few.iter().any(|own| {
             many[..many.partition_point(|it| it.start < own.end)].last().is_some_and(|it| it.end > own.start)
         })
+    }
+
+    pub fn name_values_at(&mut self, facts: &Facts, header: BlockId) {
+        for value in facts.liveness.live_into(header).chain(facts.segments.params(&facts.lir, header)) {
+            if let Some(id) = self.of(facts.webs.of_global(value)) {
+                self.all[id].at_header = value.into();
+            }
+        }
     }
 
     pub fn narrow_classes(&self) -> &[(TypeId, SetId, f32)] {
@@ -151,80 +199,59 @@ impl Pieces {
     }
 
     /// Constants have a benefit only if `is_loop`: elsewhere they are best made where they are needed.
-    pub fn collect(&mut self, facts: &Facts<'_>, blocks: Span<BlockId>, is_loop: bool) {
-        let (lir, points) = (facts.lir, facts.lir.points_in(blocks));
+    pub fn collect<const W: usize>(&mut self, facts: &Facts, blocks: Span<BlockId>, is_loop: bool) {
+        let (lir, points) = (&facts.lir, facts.lir.points_in(blocks));
+        self.all.iter().for_each(|piece| self.of_web[piece.web] = None.into());
         self.all.clear();
         self.segments.clear();
-
         self.demands.clear();
         self.narrow_classes.clear();
-        self.of_web.grow(facts.webs.count(), PieceId::default());
-        for block in blocks.iter() {
-            let (frequency, points) = (lir.blocks[block].frequency, lir.points_of(block));
-            let mut latest_gap = points.start;
-            for (point, op) in points.iter().zip(&lir.ops[points]) {
-                if op.is(OpFlags::NARROW | OpFlags::FEEDS | OpFlags::TIED)
-                    && !op.flags.contains(OpFlags::DEF | OpFlags::TIED)
-                    && !op.is(OpFlags::IMMEDIATE)
-                    && facts.uses.at(point).goal.is_some()
-                {
-                    self.demand_of(facts, point, op, frequency, is_loop);
-                }
-                let Some(web) = facts.webs.of(op.value) else {
-                    latest_gap = if op.is(OpFlags::CLOBBER) { point } else { latest_gap };
-                    continue;
-                };
-                if !needs_register(op) {
-                    continue;
-                }
-                let (id, is_def) = (self.piece(web, op.value), op.is(OpFlags::DEF));
-                let piece = &mut self.all[id];
-                let is_repeat =
-                    if is_def { piece.latest[1] > points.start } else { piece.latest[0] > latest_gap };
-                piece.counts[kind(op)] += if is_repeat { frequency * REPEAT_SHARE } else { frequency };
-                (piece.first, piece.latest[0], piece.latest[usize::from(is_def)]) =
-                    (piece.first.min(point), point, point);
-                if op.is(OpFlags::NARROW) {
-                    // The value whose operands ask for a class stands for the web.
-                    piece.value = op.value;
-                }
-            }
+        self.of_web.grow(facts.webs.count(), None.into());
+        facts.uses.global_visits_in(points).iter().for_each(|visit| self.count(facts, visit));
+        for &[input, output] in points.part_of(&lir.ties, |tie| tie[0]) {
+            self.note_feeding::<W>(facts, [input, output], is_loop);
         }
-        let links = facts.webs.links();
-        let links = &links[links.partition_point(|link| link.points[0] < points.start)..];
-        for link in links.iter().take_while(|link| link.points[0] < points.end) {
+        for &point in points.part_of(&lir.narrow_ops, |&point| point) {
+            self.note_narrow(facts, point, is_loop);
+        }
+        for link in points.part_of(facts.webs.links(), |link| link.points[0]) {
             if points.contains(link.points[1]) && (is_loop || !lir.is_constant(link.input)) {
                 self.link(facts, link);
             }
         }
-        for piece in self.all.iter_mut() {
-            let (is_constant, [reads, writes, reads_in_memory, writes_in_memory]) =
-                (lir.is_constant(piece.value), piece.counts);
-            let prices = facts.prices(piece.value);
-            if !is_constant {
-                piece.use_benefit += reads * prices.load + reads_in_memory * prices.read_in_memory();
-                piece.def_benefit += writes * prices.store + writes_in_memory * prices.write_in_memory();
-            } else if is_loop {
-                piece.use_benefit += (reads + reads_in_memory) * prices.remat();
-            } else {
-                continue;
-            }
-            piece.accesses += reads + writes + reads_in_memory + writes_in_memory;
-            piece.changes |= piece.latest[1] != Point::default();
-            let (range, first) = (facts.webs.range(piece.web), self.segments.len() as u32);
+        for piece in self.all.iter_mut().filter(|piece| is_loop || !lir.is_constant(piece.value)) {
+            piece.price(facts);
+            let (mut range, first) = (facts.webs.range(piece.web), self.segments.len() as u32);
             if is_loop {
-                let inside = range[range.partition_point(|segment| segment.end <= points.start)..].iter();
-                self.segments.extend(inside.take_while(|segment| segment.start < points.end).map(
-                    |segment| Segment {
-                        start: segment.start.max(points.start),
-                        end: segment.end.min(points.end),
-                        ..*segment
-                    },
-                ));
-            } else {
-                self.segments.extend_from_slice(range);
+                range = &range[range.partition_point(|segment| segment.end <= points.start)..];
+                range = &range[..range.partition_point(|segment| segment.start < points.end)];
             }
+            add_clipped(&mut self.segments, range, points);
             piece.segments = first..self.segments.len() as u32;
+        }
+    }
+
+    #[inline(always)]
+    fn count(&mut self, facts: &Facts, visit: &Visit) {
+        let block = &facts.lir.blocks[facts.lir.ops[visit.first].block];
+        if visit.has_options {
+            return self.count_one_by_one(facts, visit);
+        }
+        let id = self.piece(facts.webs.of_global(visit.value), visit.value);
+        let piece = &mut self.all[id];
+        piece.counts[0] +=
+            block.frequency * REPEAT_SHARE * f32::from(visit.reads.wrapping_sub((!visit.is_def).into()));
+        piece.count(visit.first, block, usize::from(visit.is_def), false);
+    }
+
+    #[inline(never)]
+    fn count_one_by_one(&mut self, facts: &Facts, visit: &Visit) {
+        let ops = facts.lir.chain_from(visit.first).take_while(|&(point, _)| point <= visit.last);
+        for (index, (point, op)) in ops.filter(|(_, op)| needs_register(op)).enumerate() {
+            let id = self.piece(facts.webs.of_global(op.value), op.value);
+            let has_choice = op.flags & (OpFlags::OR_MEMORY | OpFlags::COPIES) == OpFlags::OR_MEMORY;
+            let kind = usize::from(op.is(OpFlags::DEF)) + 2 * usize::from(has_choice);
+            self.all[id].count(point, &facts.lir.blocks[op.block], kind, index > 0);
         }
     }
 
@@ -233,9 +260,11 @@ impl Pieces {
         if let Some(known) = self.of(web) {
             return known;
         }
-        self.of_web[web] = self.all.push(Piece {
+        self.of_web[web] = self.all.next_key().into();
+        self.all.push(Piece {
             web,
             value,
+            at_header: None.into(),
             use_benefit: 0.0,
             def_benefit: 0.0,
             accesses: 0.0,
@@ -247,53 +276,71 @@ impl Pieces {
             segments: 0..0,
             first: Point::NEVER,
             counts: [0.0; 4],
-            latest: [Point::default(); 2],
+            latest_def: Point::FIRST,
             first_demand: None.into(),
-        });
-        self.of_web[web]
+        })
     }
 
-    /// Notes what an op asks of its own web, of the web that its value flows into, or of one that flows into it.
+    /// A global that dies in the place of a local result would like what that result is bound for.
     #[inline(always)]
-    fn demand_of(&mut self, facts: &Facts<'_>, point: Point, op: &Op, frequency: f32, is_loop: bool) {
-        let (lir, occurrence) = (facts.lir, facts.uses.at(point));
+    fn note_feeding<const W: usize>(&mut self, facts: &Facts, [input, output]: [Point; 2], is_loop: bool) {
+        let (lir, op) = (&facts.lir, &facts.lir.ops[input]);
+        if facts.webs.of(op.value).is_some()
+            && op.dies()
+            && op.is(OpFlags::TIED | OpFlags::FEEDS)
+            && !op.is(OpFlags::NARROW | OpFlags::IMMEDIATE)
+            && facts.webs.of(lir.ops[output].value).is_none()
+            && let Some(goal) = facts.goal::<W>(output).expand()
+        {
+            self.demand_starts(facts, input, lir.ops[goal].starts, is_loop);
+        }
+    }
 
-        let mut starts = op.starts;
-        if !op.is(OpFlags::NARROW) {
-            let def = point.plus(op.tie_distance.into());
-            let goal = occurrence
-                .goal
-                .expand()
-                .filter(|_| occurrence.dies && facts.webs.of(lir.ops[def].value).is_none());
-            let Some(goal) = goal.filter(|_| facts.webs.of(op.value).is_some()) else { return };
-            starts = lir.ops[goal].starts;
-        } else if !op.is(OpFlags::FIXED) {
-            let ty = lir.values[op.value].ty;
-            match self.narrow_classes.iter().position(|known| (known.0, known.1) == (ty, starts)) {
+    #[inline(always)]
+    fn note_narrow(&mut self, facts: &Facts, point: Point, is_loop: bool) {
+        let (lir, op) = (&facts.lir, &facts.lir.ops[point]);
+        if op.is(OpFlags::IMMEDIATE) {
+            return;
+        }
+        if !op.is(OpFlags::FIXED) {
+            let (ty, frequency) = (lir.values[op.value].ty, facts.frequency_at(point));
+            match self.narrow_classes.iter().position(|known| (known.0, known.1) == (ty, op.starts)) {
                 Some(known) => self.narrow_classes[known].2 += frequency,
                 None if self.narrow_classes.len() < DEMANDS_SEARCHED => {
-                    self.narrow_classes.push((ty, starts, frequency))
+                    self.narrow_classes.push((ty, op.starts, frequency))
                 }
                 None => {}
             }
         }
+        self.demand_starts(facts, point, op.starts, is_loop);
+        // The value whose operands ask for a class stands for the web.
+        if let Some(id) = facts.webs.of(op.value).filter(|_| lir.has_mixed).and_then(|web| self.of(web)) {
+            self.all[id].value = op.value;
+        }
+    }
+
+    /// Notes what an op asks of its own web, or of the web that its value flows into.
+    #[inline(always)]
+    fn demand_starts(&mut self, facts: &Facts, point: Point, starts: SetId, is_loop: bool) {
+        let (lir, op) = (&facts.lir, &facts.lir.ops[point]);
         let Some(web) = facts.webs.bound_for(op.value).filter(|_| is_loop || !lir.is_constant(op.value))
         else {
             return;
         };
-        let member = facts.webs.range(web).first().map_or(op.value, |segment| segment.value);
+        let member = web.leader(&facts.liveness);
         if lir.values[member].ty == lir.values[op.value].ty {
             // An operand that is modified needs a move there and a move back.
             let is_modified =
                 op.is(OpFlags::TIED) && lir.ops[point.plus(op.tie_distance.into())].value == op.value;
-            let cost = frequency * facts.prices(op.value).copy * if is_modified { 2.0 } else { 1.0 };
+            let cost =
+                facts.frequency_at(point) * facts.prices(op.value).copy * if is_modified { 2.0 } else { 1.0 };
             let id = self.piece(web, member);
             self.add_demand(id, Wanted::Starts(starts), cost);
         }
     }
 
     /// An edge's link is also an occurrence of both its values, since it becomes a move.
-    fn link(&mut self, facts: &Facts<'_>, link: &Link) {
+    fn link(&mut self, facts: &Facts, link: &Link) {
         let (Some(input), Some(output)) = (facts.webs.of(link.input), facts.webs.of(link.output)) else {
             return;
         };
@@ -327,15 +374,21 @@ impl Pieces {
     }
 }
 
+/// Adds the part of a live range that lies in `points`. Segments that touch become one.
+#[inline(always)]
+fn add_clipped(segments: &mut Vec<Segment>, range: &[Segment], points: Span<Point>) {
+    let Some((first, rest)) = range.split_first() else { return };
+    let mut open = Span::new(first.start.max(points.start), first.end);
+    for next in rest {
+        let is_apart = next.start != open.end;
+        push_if(segments, open, is_apart);
+        open = Segment { start: select(is_apart, next.start, open.start), end: next.end };
+    }
+    segments.push(Segment { end: open.end.min(points.end), ..open });
+}
+
 /// Whether an op makes its value pass through a register.
 #[inline(always)]
 pub fn needs_register(op: &Op) -> bool {
-    (op.starts != SetId::EMPTY || op.is(OpFlags::OUTSIDE)) && !op.is(OpFlags::IMMEDIATE)
-}
-
-/// A read or a write, plus two if it could be done in memory.
-#[inline(always)]
-fn kind(op: &Op) -> usize {
-    usize::from(op.is(OpFlags::DEF))
-        + 2 * usize::from(op.flags & (OpFlags::OR_MEMORY | OpFlags::COPIES) == OpFlags::OR_MEMORY)
+    ((op.starts != SetId::EMPTY) | op.is(OpFlags::OUTSIDE)) & !op.is(OpFlags::IMMEDIATE)
 }

@@ -24,8 +24,8 @@ pub struct Pools<const W: usize> {
 }
 
 impl<const W: usize> Pools<W> {
-    pub fn find(&mut self, facts: &Facts<'_>) {
-        let (file, types) = (facts.file, &facts.lir.types);
+    pub fn find(&mut self, facts: &Facts) {
+        let (file, types) = (&facts.file, &facts.lir.types);
         let cover = |ty: TypeId| file.cover::<W>(ty, file.set(file.ty(ty).default));
         self.registers.clear();
         for mut pool in types.iter().map(|&ty| cover(ty)).filter(|pool| !pool.is_empty()) {
@@ -46,7 +46,7 @@ impl<const W: usize> Pools<W> {
 
     /// The pool of a value, and how many of its registers the value takes.
     #[inline(always)]
-    pub fn need(&self, facts: &Facts<'_>, value: ValueId) -> (usize, i16) {
+    pub fn need(&self, facts: &Facts, value: ValueId) -> (usize, i16) {
         let ty = facts.lir.values[value].ty;
         (
             usize::from(self.of_type[ty]) % POOLS,
@@ -59,13 +59,13 @@ impl<const W: usize> Pools<W> {
     }
 
     /// How many registers of each pool a clobber takes from values of these types.
-    fn lost(&self, facts: &Facts<'_>, clobber: ClobberId, types: impl Iterator<Item = TypeId>) -> Load {
+    fn lost(&self, facts: &Facts, clobber: ClobberId, types: impl Iterator<Item = TypeId>) -> Load {
         // A type that survives nowhere, such as a wide vector, must not make its neighbours look crowded.
         let mut lost = [None; POOLS];
         for ty in types {
             let (pool, default) =
                 (usize::from(self.of_type[ty]), facts.file.set::<W>(facts.file.ty(ty).default));
-            let kept = facts.file.cover(ty, facts.lir.surviving(facts.file, clobber, ty, default));
+            let kept = facts.file.cover(ty, facts.lir.surviving(&facts.file, clobber, ty, default));
             let own = (facts.file.cover(ty, default) - kept).len() as i16;
             lost[pool] = Some(own.min(lost[pool].unwrap_or(own)));
         }
@@ -73,8 +73,8 @@ impl<const W: usize> Pools<W> {
     }
 
     /// The loop's first clobber, if it has one, and how many registers of each pool outlast that.
-    fn tightest(&self, facts: &Facts<'_>, of: LoopId) -> (Option<Point>, Load) {
-        let (lir, capacity) = (facts.lir, self.capacity());
+    fn tightest(&self, facts: &Facts, of: LoopId) -> (Option<Point>, Load) {
+        let (lir, capacity) = (&facts.lir, self.capacity());
         let clobber = lir.clobbers_in(lir.loops[of].blocks).iter().next();
         let lost = clobber.map_or([0; POOLS], |clobber| self.lost(facts, clobber, lir.types.iter().copied()));
         (
@@ -99,12 +99,12 @@ impl Pressure {
     /// How many registers each pool has left at its fullest point. A crowded pool has less than none.
     pub fn measure<const W: usize>(
         &mut self,
-        facts: &Facts<'_>,
+        facts: &Facts,
         pools: &Pools<W>,
         of: LoopId,
         pieces: &Pieces,
     ) -> Load {
-        let (lir, blocks) = (facts.lir, facts.lir.loops[of].blocks);
+        let (lir, blocks) = (&facts.lir, facts.lir.loops[of].blocks);
         let points = lir.points_in(blocks);
         // These start as changes from one point to the next.
         refill(&mut self.loads, points.len() + 1, [0; POOLS]);
@@ -115,10 +115,7 @@ impl Pressure {
         let mut types: u64 = 0;
         for (id, piece) in pieces.all().entries() {
             let need = pools.need(facts, piece.value);
-            pieces
-                .segments(id)
-                .iter()
-                .for_each(|segment| add(&mut self.loads, origin, segment.points(), need));
+            pieces.segments(id).iter().for_each(|segment| add(&mut self.loads, origin, *segment, need));
             types |= 1 << (lir.values[piece.value].ty.index() % 64);
         }
         let capacity = pools.capacity();
@@ -148,12 +145,12 @@ impl Pressure {
 
     /// Whether the pieces alone are too many at the loop's header or at its first clobber.
     pub fn is_crowded_early<const W: usize>(
-        facts: &Facts<'_>,
+        facts: &Facts,
         pools: &Pools<W>,
         of: LoopId,
         pieces: &Pieces,
     ) -> bool {
-        let (lir, blocks) = (facts.lir, facts.lir.loops[of].blocks);
+        let (lir, blocks) = (&facts.lir, facts.lir.loops[of].blocks);
         let (point, mut left) = pools.tightest(facts, of);
         let point = point.unwrap_or(lir.points_in(blocks).start);
         pieces.all().entries().any(|(id, piece)| {
@@ -168,16 +165,15 @@ impl Pressure {
     /// than measuring, and settles most large loops.
     pub fn is_plainly_crowded<const W: usize>(
         &mut self,
-        facts: &Facts<'_>,
+        facts: &Facts,
         pools: &Pools<W>,
         of: LoopId,
     ) -> bool {
-        let (lir, blocks) = (facts.lir, facts.lir.loops[of].blocks);
+        let (lir, blocks) = (&facts.lir, facts.lir.loops[of].blocks);
         let (points, (_, mut left)) = (lir.points_in(blocks), pools.tightest(facts, of));
         self.invariants.clear();
-        for op in
-            lir.ops[points].iter().filter(|op| !op.is_gap() && facts.uses.of(op.value).first < points.start)
-        {
+        let ops = facts.uses.global_visits_in(points).iter().map(|visit| &lir.ops[visit.first]);
+        for op in ops.filter(|op| facts.uses.of(op.value).first < points.start) {
             if needs_register(op)
                 && !lir.values[op.value].is(ValueFlags::REDEFINED)
                 && !self.invariants.contains(&op.value)
@@ -197,7 +193,7 @@ impl Pressure {
 /// Adds the locals that an instruction defines, and the registers that any operand holds beyond its live range.
 #[inline(always)]
 fn add_operands<const W: usize>(
-    facts: &Facts<'_>,
+    facts: &Facts,
     pools: &Pools<W>,
     inst: &Instruction,
     changes: &mut [Load],
@@ -205,11 +201,11 @@ fn add_operands<const W: usize>(
 ) {
     let (points, origin) = (inst.points(), trip.start.index());
     for point in if inst.is(InstFlags::INTRICATE) { points } else { inst.defs() }.iter() {
-        let (op, occurrence) = (&facts.lir.ops[point], facts.uses.at(point));
+        let op = &facts.lir.ops[point];
         let Some(value) = facts.lir.values.get(op.value) else { continue };
         let need = pools.need(facts, op.value);
         if !op.is(OpFlags::DEF) {
-            if op.is(OpFlags::THROUGHOUT) && occurrence.dies {
+            if op.is(OpFlags::THROUGHOUT) && op.dies() {
                 add(changes, origin, Span::new(point, points.end), need);
             }
             continue;
@@ -217,17 +213,18 @@ fn add_operands<const W: usize>(
         if !value.is(ValueFlags::GLOBAL) {
             let end = match value.is(ValueFlags::REDEFINED) {
                 true => facts
-                    .uses
-                    .occurrences_from(point)
-                    .find(|&at| facts.uses.at(at).dies)
-                    .map_or(trip.end, |at| at.max(point.plus(1))),
+                    .lir
+                    .chain_from(point)
+                    .find(|(_, op)| op.dies())
+                    .map_or(trip.end, |(at, _)| at.max(point.plus(1))),
                 false => facts.uses.of(op.value).end,
             };
             add(changes, origin, Span::new(point, end.min(trip.end)), need);
         }
         let is_early = match op.is(OpFlags::TIED) {
             true => {
-                !inst.is(InstFlags::TIED_COPY) && !facts.uses.at(point.minus(op.tie_distance.into())).dies
+                !inst.is(InstFlags::TIED_COPY)
+                    && !facts.lir.dies_in(inst, point.minus(op.tie_distance.into()))
             }
             false => op.is(OpFlags::THROUGHOUT),
         };

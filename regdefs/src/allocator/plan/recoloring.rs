@@ -6,7 +6,7 @@
 use alloc::vec::Vec;
 
 use super::choice::Region;
-use super::pieces::{PieceId, Wanted};
+use super::pieces::PieceId;
 use super::{Plan, Planner};
 use crate::allocator::analysis::Facts;
 use crate::allocator::decisions::{Decision, Journal};
@@ -26,7 +26,7 @@ const FREE_PAIRS: usize = 1 << 10;
 impl<const W: usize> Planner<W> {
     pub(super) fn recolor(
         &mut self,
-        facts: &Facts<'_>,
+        facts: &Facts,
         region: &Region<W>,
         plan: &mut Plan<W>,
         journal: &mut Journal,
@@ -54,25 +54,22 @@ impl<const W: usize> Planner<W> {
         }
     }
 
-    fn home_run(&self, facts: &Facts<'_>, id: PieceId) -> Mask<W> {
+    fn home_run(&self, facts: &Facts, id: PieceId) -> Mask<W> {
         let piece = &self.pieces.all()[id];
         piece.home.expand().map_or(Mask::EMPTY, |home| facts.run(piece.value, home))
     }
 
-    fn list_as_holder(&mut self, facts: &Facts<'_>, id: PieceId) {
+    fn list_as_holder(&mut self, facts: &Facts, id: PieceId) {
         self.home_run(facts, id).into_iter().for_each(|reg| self.holders[reg.index()].push(id));
     }
 
     /// Where a piece would cost less than it does. No further save is taken on for that.
-    fn wanted_starts(&self, facts: &Facts<'_>, plan: &Plan<W>, id: PieceId) -> Mask<W> {
+    fn wanted_starts(&self, facts: &Facts, plan: &Plan<W>, id: PieceId) -> Mask<W> {
         let (piece, crossing) = (&self.pieces.all()[id], self.chooser.crossing(facts, &self.pieces, id));
         let mut wanted =
             if crossing.surviving.member(piece.home).is_some() { Mask::EMPTY } else { crossing.surviving };
         for demand in self.pieces.demands(id) {
-            let starts = match demand.wanted {
-                Wanted::Starts(starts) => facts.file.set(starts),
-                Wanted::Beside(other) => self.pieces.all()[other].home.expand().map_or(Mask::EMPTY, Mask::of),
-            };
+            let starts = demand.wanted.starts(facts, |other| self.pieces.all()[other].home);
             wanted |=
                 if starts.member(piece.home).is_some() { Mask::EMPTY } else { starts & crossing.surviving };
         }
@@ -82,7 +79,7 @@ impl<const W: usize> Planner<W> {
     /// The pieces that are in the way at a start, and their number, if they are few.
     fn rivals(
         &self,
-        facts: &Facts<'_>,
+        facts: &Facts,
         id: PieceId,
         start: Rank,
         pairs_left: &mut usize,
@@ -107,7 +104,7 @@ impl<const W: usize> Planner<W> {
     /// Returns what the move saves, if it stands.
     fn try_to_move(
         &mut self,
-        facts: &Facts<'_>,
+        facts: &Facts,
         region: &Region<W>,
         (id, start): (PieceId, Rank),
         rivals: &[PieceId],
@@ -142,7 +139,7 @@ impl<const W: usize> Planner<W> {
     }
 
     /// A piece whose home is not the one that it has outside moves on the way in and on the way out.
-    fn border_cost(&self, facts: &Facts<'_>, region: &Region<W>, id: PieceId) -> f32 {
+    fn border_cost(&self, facts: &Facts, region: &Region<W>, id: PieceId) -> f32 {
         let piece = &self.pieces.all()[id];
         let outer = self.outer_homes.of(piece.web).reg;
         if outer.is_none() || outer == piece.home {
@@ -152,20 +149,13 @@ impl<const W: usize> Planner<W> {
         }
     }
 
-    fn rehome(&mut self, facts: &Facts<'_>, id: PieceId, home: PackedOption<Rank>, plan: &mut Plan<W>) {
+    fn rehome(&mut self, facts: &Facts, id: PieceId, home: PackedOption<Rank>, plan: &mut Plan<W>) {
         let run = self.home_run(facts, id);
-        self.pieces.segments(id).iter().for_each(|segment| plan.occupancy.release(run, segment.points()));
+        self.pieces.segments(id).iter().for_each(|segment| plan.occupancy.release(run, *segment));
         let piece = self.pieces.get_mut(id);
         (piece.home, piece.crossings) = (None.into(), 0.0);
         if let Some(home) = home.expand() {
-            let crossing = self.chooser.crossing(facts, &self.pieces, id);
-            self.settle(
-                facts,
-                id,
-                home,
-                if crossing.surviving.has(home) { crossing.frequency } else { 0.0 },
-                plan,
-            );
+            self.settle(facts, id, home, self.chooser.crossing(facts, &self.pieces, id), plan);
         }
     }
 }

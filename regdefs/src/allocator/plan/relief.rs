@@ -40,13 +40,13 @@ pub struct Relief {
 impl Relief {
     pub fn relieve<const W: usize>(
         &mut self,
-        facts: &Facts<'_>,
+        facts: &Facts,
         (pools, pressure): (&Pools<W>, &Pressure),
         (of, pool): (LoopId, usize),
         pieces: &mut Pieces,
         journal: &mut Journal,
     ) {
-        let (lir, capacity, blocks) = (facts.lir, pools.capacity()[pool], facts.lir.loops[of].blocks);
+        let (lir, capacity, blocks) = (&facts.lir, pools.capacity()[pool], facts.lir.loops[of].blocks);
         self.origin = lir.points_in(blocks).start;
         self.work_left = FREE_WORK + WORK_PER_POINT * lir.points_in(blocks).len();
         self.taken.clear();
@@ -55,7 +55,7 @@ impl Relief {
         for (id, piece) in pieces.all().entries() {
             let (own_pool, span) = pools.need(facts, piece.value);
             for segment in pieces.segments(id).iter().filter(|_| own_pool == pool) {
-                let Range { start, end } = self.offsets(segment.points());
+                let Range { start, end } = self.offsets(*segment);
                 (self.taken[start], self.taken[end]) =
                     (self.taken[start].wrapping_add(span), self.taken[end].wrapping_sub(span));
             }
@@ -81,8 +81,7 @@ impl Relief {
         self.queue.clear();
         for (id, piece) in pieces.all().entries() {
             let (own_pool, span) = pools.need(facts, piece.value);
-            let crowded: u32 =
-                pieces.segments(id).iter().map(|segment| self.crowded_in(segment.points())).sum();
+            let crowded: u32 = pieces.segments(id).iter().map(|segment| self.crowded_in(*segment)).sum();
             if own_pool == pool && crowded > 0 {
                 self.queue
                     .push(heaviest_first(piece.benefit() / (crowded as f32 * f32::from(span)), id.index()));
@@ -121,7 +120,7 @@ impl Relief {
         self.taken[offsets].iter_mut().for_each(|taken| *taken = taken.wrapping_add(count));
     }
 
-    fn find_cores(&mut self, facts: &Facts<'_>, pieces: &Pieces) {
+    fn find_cores(&mut self, facts: &Facts, pieces: &Pieces) {
         self.cores.clear();
         for &(block, points) in &self.tight_blocks {
             let mut inst_start = points.start;
@@ -144,20 +143,14 @@ impl Relief {
         });
     }
 
-    fn take_cores<const W: usize>(
-        &mut self,
-        facts: &Facts<'_>,
-        pools: &Pools<W>,
-        pool: usize,
-        pieces: &Pieces,
-    ) {
+    fn take_cores<const W: usize>(&mut self, facts: &Facts, pools: &Pools<W>, pool: usize, pieces: &Pieces) {
         for index in 0..self.cores.len() {
             let (id, _, core) = self.cores[index];
             let ((own_pool, span), segments) =
                 (pools.need(facts, pieces.all()[id].value), pieces.segments(id));
             let later = &segments[segments.partition_point(|segment| segment.end <= core.start)..];
             for segment in later.iter().take_while(|segment| own_pool == pool && segment.start < core.end) {
-                let part = core.clip(segment.points());
+                let part = core.clip(*segment);
                 if let Some(left) = self.work_left.checked_sub(part.len() / 8) {
                     self.take(part, span);
                     self.work_left = left;
@@ -167,7 +160,7 @@ impl Relief {
     }
 
     /// Fills in `parts` and `holes`, and returns what the holes cost. It stops once they cost the piece's benefit.
-    fn find_room(&mut self, facts: &Facts<'_>, pieces: &Pieces, id: PieceId, limit: i16) -> f32 {
+    fn find_room(&mut self, facts: &Facts, pieces: &Pieces, id: PieceId, limit: i16) -> f32 {
         let piece = &pieces.all()[id];
         let round_trip = facts.reload_price(piece.value)
             + if piece.changes { facts.prices(piece.value).store } else { 0.0 };
@@ -181,7 +174,7 @@ impl Relief {
                 self.tight_blocks[first..].iter().take_while(|(_, points)| points.start < segment.end)
             {
                 while cores.next_if(|core| core.1 < block).is_some() {}
-                let live = segment.points().clip(points);
+                let live = segment.clip(points);
                 let core = cores
                     .peek()
                     .filter(|core| core.1 == block)

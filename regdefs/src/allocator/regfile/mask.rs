@@ -67,7 +67,8 @@ impl<const W: usize> Mask<W> {
     /// Just this rank if the condition holds, and else nothing.
     #[inline(always)]
     pub fn of_if(rank: Rank, condition: bool) -> Self {
-        if condition { Self::of(rank) } else { Self::EMPTY }
+        let word = rank.index() / 64 % W;
+        Self(core::array::from_fn(|index| u64::from(condition & (index == word)) << (rank.index() % 64)))
     }
 
     /// The first `W` of these words.

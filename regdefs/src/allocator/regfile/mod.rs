@@ -31,6 +31,7 @@ indices! {
     CallId = "call";
 }
 
+#[derive(Default)]
 pub struct RegisterFile {
     ranking: Ranking,
     sets: Sets,
@@ -39,9 +40,8 @@ pub struct RegisterFile {
     type_ids: Vec<PackedOption<TypeId>>,
     costly: SetId,
     needing_save: SetId,
-    /// What a function must save of each register that it destroys, in order of declaration.
-    saves: Vec<Save>,
-    /// The registers of `saves`, by register number.
+    /// By register number: how many bits a function must save if it destroys the register, and the set of those that have any.
+    saved_bits: Vec<u32>,
     saved_numbers: Vec<u64>,
     calls: Table<CallId, CallInfo>,
     parts: Vec<(PartQuery, SetId)>,
@@ -169,8 +169,13 @@ impl RegisterFile {
         self.has_destroying_edits
     }
 
-    pub fn saves(&self) -> &[Save] {
-        &self.saves
+    /// The registers that need a save, by number.
+    pub fn saved_numbers(&self) -> &[u64] {
+        &self.saved_numbers
+    }
+
+    pub fn save(&self, reg: Reg) -> Save {
+        Save { reg, bits: self.saved_bits[reg.index()] }
     }
 
     /// Whether destroying these registers, given by number, would need a save.
@@ -256,9 +261,10 @@ impl RegisterFile {
         let ranking = Ranking::new(target);
         let mut sets = Sets::new(ranking.regs().len());
         let costly = sets.add(ranking.ranks_of(ranking::costly(target)));
-        let save = |reg| Some(Save { reg, bits: target.saved_bits(reg) }).filter(|save| save.bits > 0);
-        let saves: Vec<_> = target.machine().registers().iter().filter_map(save).collect();
-        let needing_save = sets.add(ranking.ranks_of(saves.iter().map(|save| save.reg)));
+        let saved_bits: Vec<_> =
+            target.machine().registers().iter().map(|reg| target.saved_bits(reg)).collect();
+        let saved = types::only(target.machine().registers(), |reg| saved_bits[reg.index()] > 0);
+        let needing_save = sets.add(ranking.ranks_of(saved));
         Self {
             ranking,
             sets,
@@ -266,8 +272,8 @@ impl RegisterFile {
             type_ids: target.machine().types().map(|_| None.into()).collect(),
             costly,
             needing_save,
-            saved_numbers: saves.iter().map(|save| save.reg).collect::<RegSet<M>>().as_words().into(),
-            saves,
+            saved_numbers: saved.as_words().into(),
+            saved_bits,
             calls: Table::default(),
             parts: Vec::new(),
             fixed_runs: Vec::new(),

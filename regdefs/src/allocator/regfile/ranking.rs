@@ -6,6 +6,7 @@ use super::mask::Rank;
 use crate::allocator::table::{EntityRef, PackedOption, Table};
 use crate::{Reg, RegSet, Target};
 
+#[derive(Default)]
 pub struct Ranking {
     regs: Table<Rank, Reg>,
     /// By register number.

@@ -3,7 +3,7 @@
 use alloc::{vec, vec::Vec};
 
 use super::mask::{Mask, Rank, bits};
-use crate::allocator::table::{EntityRef, indices};
+use crate::allocator::table::{EntityRef, indices, out_of_range};
 
 indices! {
     /// A set of ranks. No decision depends on its number.
@@ -36,7 +36,8 @@ impl Sets {
     /// Needs: `W` is 1 or [`words`](Self::words).
     #[inline(always)]
     pub fn get<const W: usize>(&self, id: SetId) -> Mask<W> {
-        Mask(if W == 1 { &self.first_words } else { &self.all }.as_chunks::<W>().0[id.index()])
+        let sets = if W == 1 { &self.first_words } else { &self.all }.as_chunks().0;
+        Mask(*sets.get(id.index()).unwrap_or_else(|| out_of_range()))
     }
 
     /// The members in order, for code that is not compiled for one width.

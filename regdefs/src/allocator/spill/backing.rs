@@ -12,16 +12,16 @@ pub struct Backing {
 }
 
 impl Backing {
-    pub fn reset(&mut self, facts: &Facts<'_>) {
+    pub fn reset(&mut self, facts: &Facts) {
         self.slots.refill(facts.lir.values.len(), None.into());
     }
 
     #[inline(always)]
-    pub fn location(&mut self, facts: &Facts<'_>, slots: &mut Slots, value: ValueId) -> Location {
+    pub fn location(&mut self, facts: &Facts, slots: &mut Slots, value: ValueId) -> Location {
         if facts.lir.is_constant(value) {
             return Location::Constant;
         }
-        let slot = &mut self.slots[facts.webs.leader(facts.liveness, value)];
+        let slot = &mut self.slots[facts.webs.leader(&facts.liveness, value)];
         Location::Slot(slot.expand().unwrap_or_else(|| {
             let ty = facts.lir.values[value].ty;
             let new = match facts.lir.detail(value).home {
@@ -34,17 +34,17 @@ impl Backing {
     }
 
     /// The value's slot, if it has needed one.
-    pub fn slot(&self, facts: &Facts<'_>, value: ValueId) -> Option<SlotId> {
-        self.slots[facts.webs.leader(facts.liveness, value)].expand()
+    pub fn slot(&self, facts: &Facts, value: ValueId) -> Option<SlotId> {
+        self.slots[facts.webs.leader(&facts.liveness, value)].expand()
     }
 
-    pub fn is_own_slot(&self, facts: &Facts<'_>, value: ValueId, location: Location) -> bool {
+    pub fn is_own_slot(&self, facts: &Facts, value: ValueId, location: Location) -> bool {
         self.slot(facts, value).map(Location::Slot) == Some(location)
     }
 }
 
 /// A web's slot is needed throughout the web, and a local's from the first edit or operand that names it.
-fn lifetime(facts: &Facts<'_>, value: ValueId) -> Span<Point> {
+fn lifetime(facts: &Facts, value: ValueId) -> Span<Point> {
     match facts.webs.of(value).map(|web| facts.webs.range(web)) {
         Some(range @ [first, ..]) => Span::new(first.start, range[range.len() - 1].end.plus(1)),
         _ => Span::new(Point::NEVER, facts.uses.of(value).end.plus(1)),

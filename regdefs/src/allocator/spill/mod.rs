@@ -6,4 +6,4 @@ mod stores;
 
 pub use self::backing::Backing;
 pub use self::sharing::SlotSharing;
-pub use self::stores::{ParamSite, StorePlacer, Walked};
+pub use self::stores::{DefSite, StorePlacer, Walked};

@@ -1,8 +1,8 @@
 //! Decides whether a value is stored where it is defined or where it is evicted, whichever runs less.
 //!
-//! Needs: the walk's edits, which store at evictions. Promises: a value's spills are dropped only if its slot is
-//! up to date wherever it is live, and no store is added to a loop that is kept clean, before the prologue, or
-//! where it would destroy live flags.
+//! Needs: the walk's edits, which store at evictions, and every site at which it gave a global contents that its slot
+//! lacks. Promises: a value's spills are dropped only if its slot is up to date wherever it is live, and no store is
+//! added to a loop that is kept clean, before the prologue, or where it would destroy live flags.
 //!
 //! If every value of a web is stored at its defs, the web's slot is always up to date, and a parameter whose
 //! arguments all come from the web needs no store at all. So the choice is made for whole webs too.
@@ -12,71 +12,61 @@ use alloc::vec::Vec;
 use super::backing::Backing;
 use crate::allocator::analysis::{Facts, WebId};
 use crate::allocator::decisions::{Decision, Journal};
-use crate::allocator::lir::{BlockId, InstFlags, OpFlags, Point, ValueFlags, ValueId};
-use crate::allocator::moves::{Anchor, Edits, Location, Moment, Move, Purpose, Router};
+use crate::allocator::lir::{BlockId, Point, ValueFlags, ValueId};
+use crate::allocator::moves::{Anchor, Edits, Location, Moment, Move, Purpose, Router, Ways};
 use crate::allocator::regfile::Rank;
-use crate::allocator::table::{EntityRef, Position, Span, Table};
-use crate::{Edit, Place, Reg, Slot};
+use crate::allocator::table::{PackedOption, Position, Span, Table};
+use crate::{Edit, Slot};
 
-/// A parameter that starts its block in a register that its slot does not match.
+/// A def of a global, or a parameter that starts its block in a register that its slot does not match.
 #[derive(Clone, Copy)]
-pub struct ParamSite {
+pub struct DefSite {
     pub value: ValueId,
-    pub block: BlockId,
-    pub start: Rank,
+    /// None if no store can follow it.
+    pub start: PackedOption<Rank>,
+    pub anchor: Anchor,
+    pub point: Point,
+    /// Whether it is a parameter whose arguments all come from its own web.
+    pub is_tight: bool,
 }
 
 #[derive(Default)]
 pub struct StorePlacer {
     values: Table<ValueId, Tally>,
-    webs: Table<WebId, WebTally>,
-    /// The stores that would follow the defs of the values whose webs are evicted somewhere.
-    candidates: Vec<Candidate>,
+    evicted: Vec<ValueId>,
+    /// For a web that is evicted somewhere: what storing all its values at their defs saves over the best that each
+    /// value can do alone.
+    gains: Table<WebId, Option<f32>>,
+    /// The sites of those webs.
+    sites: Vec<DefSite>,
 }
 
+/// How often a value would be stored.
 #[derive(Clone, Copy, Default)]
 struct Tally {
-    /// How often it is stored when evicted.
-    evictions: f32,
-    /// How often it would be after its instructions, and where it is a parameter. Infinite if that cannot be done.
-    defs: f32,
-    params: f32,
-    has_foreign_args: bool,
-}
-
-#[derive(Clone, Copy, Default)]
-struct WebTally {
-    is_evicted: bool,
-    /// What storing all its values at their defs saves over the best that each can do alone.
-    gain: f32,
-}
-
-#[derive(Clone, Copy)]
-struct Candidate {
-    value: ValueId,
-    start: Rank,
-    moment: Moment,
-    is_param: bool,
+    at_evictions: f32,
+    /// Infinite if that cannot be done.
+    at_defs: f32,
 }
 
 /// What the walk left, and where a store may stand.
 pub struct Walked<'a> {
-    pub places: &'a [Place],
     pub backing: &'a Backing,
-    pub dirty_params: &'a [ParamSite],
+    pub sites: &'a [DefSite],
     pub allows_store: &'a dyn Fn(BlockId) -> bool,
 }
 
 impl Tally {
     fn pays_alone(&self) -> bool {
-        self.defs + self.params < self.evictions
+        self.at_defs < self.at_evictions
     }
 }
 
 impl StorePlacer {
+    #[inline(never)]
     pub fn place<const W: usize>(
         &mut self,
-        facts: &Facts<'_>,
+        facts: &Facts,
         walked: &Walked<'_>,
         edits: &mut Edits,
         journal: &mut Journal,
@@ -84,137 +74,78 @@ impl StorePlacer {
         if edits.slots.all().is_empty() {
             return;
         }
-        self.values.refill(facts.lir.values.len(), Tally::default());
-        self.webs.refill(facts.webs.count(), WebTally::default());
-        self.candidates.clear();
-        for entry in edits.log.entries().iter().filter(|entry| entry.purpose == Purpose::Spill) {
-            // A trace leaves by only one of its exits, so no store at a def can run less than theirs.
-            let is_at_exit = || facts.lir.edges_of(facts.uses.at(entry.point).block).is_empty();
-            if facts.lir.has_homes && facts.lir.values[entry.value].is(ValueFlags::EXPOSED) && is_at_exit() {
-                continue;
-            }
-            if let Some(web) = facts.webs.of(entry.value) {
-                self.values[entry.value].evictions += entry.frequency;
-                self.webs[web].is_evicted = true;
-            }
+        self.tally_evictions(facts, edits);
+        self.tally_defs::<W>(facts, walked);
+        let is_web_wide = |value| facts.webs.of(value).is_some_and(|web| self.gains[web] > Some(0.0));
+        if !self.evicted.iter().any(|&value| is_web_wide(value) || self.values[value].pays_alone()) {
+            return;
         }
-        facts.webs.links().iter().for_each(|link| self.values[link.output].has_foreign_args = true);
-        for site in walked.dirty_params {
-            if self.is_evicted(facts, site.value) {
-                let block = &facts.lir.blocks[site.block];
-                self.values[site.value].params +=
-                    self.propose::<W>(facts, walked, *site, Anchor::Before(block.first), block.start);
-            }
-        }
-        for &value in facts.liveness.globals().iter() {
-            let Some(web) = facts.webs.of(value).filter(|&web| self.webs[web].is_evicted) else { continue };
-            self.values[value].defs = self.propose_at_defs::<W>(facts, walked, value);
-            let Tally { evictions, defs, params, has_foreign_args } = self.values[value];
-            self.webs[web].gain +=
-                evictions.min(defs + params) - defs - if has_foreign_args { params } else { 0.0 };
-        }
-
-        let is_web_wide = |value| facts.webs.of(value).is_some_and(|web| self.webs[web].gain > 0.0);
         edits.log.drop_spills(|value| is_web_wide(value) || self.values[value].pays_alone());
-        for &Candidate { value, start, moment, is_param } in &self.candidates {
-            let tally = &self.values[value];
-            let is_needed =
-                if is_web_wide(value) { !is_param || tally.has_foreign_args } else { tally.pays_alone() };
+        for &DefSite { value, start, anchor, point, is_tight } in &self.sites {
+            let is_needed = if is_web_wide(value) { !is_tight } else { self.values[value].pays_alone() };
             if let Some(slot) = walked.backing.slot(facts, value).filter(|_| is_needed) {
-                let store = Move {
-                    value,
-                    from: Location::Reg(start),
-                    to: Location::Slot(slot),
-                    purpose: Purpose::StoreAtDef,
+                let (from, to) = (Location::Reg(start.unwrap()), Location::Slot(slot));
+                let moment = Moment {
+                    anchor,
+                    points: Span::new(point, point.plus(1)),
+                    frequency: facts.frequency_at(point),
                 };
-                let is_made = Router { facts, moment, edits }.try_direct::<W>(store);
-                debug_assert!(is_made, "only stores that the machine has are proposed");
+                let store = Move { value, from, to, purpose: Purpose::StoreAtDef };
+                let is_made = Router { ways: Ways::regardless(facts), moment, edits }.try_direct::<W>(store);
+                debug_assert!(is_made, "only stores that the machine has are counted");
                 journal.record(|| Decision::StoredAtDefs { value: facts.client(value) });
             }
         }
     }
 
-    fn is_evicted(&self, facts: &Facts<'_>, value: ValueId) -> bool {
-        facts.webs.of(value).is_some_and(|web| self.webs[web].is_evicted)
-    }
-
-    /// Proposes a store after each def that is read. Returns how often they would run.
-    fn propose_at_defs<const W: usize>(
-        &mut self,
-        facts: &Facts<'_>,
-        walked: &Walked<'_>,
-        value: ValueId,
-    ) -> f32 {
-        let (lir, mut total) = (facts.lir, 0.0);
-        // A reference that the collector updates in a register leaves its slot stale.
-        let is_outdated = lir.has_roots_in_registers && lir.values[value].is(ValueFlags::REFERENCE);
-        if is_outdated || lir.values[value].is(ValueFlags::DEFINED_ON_EDGE) {
-            return f32::INFINITY;
-        }
-        let own_slot = walked.backing.slot(facts, value).map(|slot| Place::Slot(Slot::Spill(slot.as_u32())));
-        // The one def of a value comes before its uses, unless some path reads it undefined.
-        let first = facts.uses.of(value).first;
-        let is_only_def = !lir.values[value].is(ValueFlags::REDEFINED)
-            && lir.ops.get(first).is_some_and(|op| op.is(OpFlags::DEF));
-        let is_only_param =
-            lir.values[value].flags & (ValueFlags::PARAM | ValueFlags::REDEFINED) == ValueFlags::PARAM;
-        let count = if is_only_param {
-            0
-        } else if is_only_def {
-            1
-        } else {
-            usize::MAX
-        };
-        for point in facts.uses.occurrences(value).take(count) {
-            let (op, occurrence) = (&lir.ops[point], facts.uses.at(point));
-            if !op.is(OpFlags::DEF) || occurrence.dies {
-                continue;
+    fn tally_evictions(&mut self, facts: &Facts, edits: &Edits) {
+        let lir = &facts.lir;
+        self.values.refill(lir.values.len(), Tally::default());
+        self.gains.refill(facts.webs.count(), None);
+        self.evicted.clear();
+        for entry in edits.log.entries().iter().filter(|entry| entry.purpose == Purpose::Spill) {
+            let is = |flag| lir.values[entry.value].is(flag);
+            // A trace leaves by only one of its exits, so no store at a def can run less than theirs.
+            let is_at_exit = lir.has_homes
+                && is(ValueFlags::EXPOSED)
+                && lir.edges_of(lir.ops[entry.point].block).is_empty();
+            // A reference that the collector updates in a register leaves its slot stale.
+            let goes_stale = lir.has_roots_in_registers && is(ValueFlags::REFERENCE);
+            if let Some(web) = facts.webs.of(entry.value).filter(|_| !is_at_exit && !goes_stale) {
+                let tally = &mut self.values[entry.value];
+                self.evicted.extend((tally.at_evictions == 0.0).then_some(entry.value));
+                tally.at_evictions += entry.frequency;
+                self.gains[web] = Some(0.0);
             }
-            let inst = lir.inst_at(occurrence.block, point);
-            let place = walked.places[inst.place_of(op).index()];
-            let start = match place {
-                Place::Reg(reg) => facts.file.rank(Reg::from_index(reg.index() - op.part_offset())),
-                _ => None,
-            };
-            total += match start.filter(|_| !inst.is(InstFlags::TERMINATOR | InstFlags::REGROUPS)) {
-                Some(start) => self.propose::<W>(
-                    facts,
-                    walked,
-                    ParamSite { value, block: occurrence.block, start },
-                    Anchor::After(inst.client),
-                    point,
-                ),
-                None if Some(place) == own_slot => 0.0,
-                None => f32::INFINITY,
-            };
         }
-        total
     }
 
-    /// Returns how often the store would run.
-    fn propose<const W: usize>(
-        &mut self,
-        facts: &Facts<'_>,
-        walked: &Walked<'_>,
-        site: ParamSite,
-        anchor: Anchor,
-        point: Point,
-    ) -> f32 {
-        let (ParamSite { value, block, start }, is_param) = (site, matches!(anchor, Anchor::Before(_)));
-        if !(walked.allows_store)(block) || !facts.file.set::<W>(facts.type_of(value).stores).has(start) {
-            return f32::INFINITY;
+    fn tally_defs<const W: usize>(&mut self, facts: &Facts, walked: &Walked<'_>) {
+        self.sites.clear();
+        for site in walked.sites {
+            let Some(gain) = &mut self.gains[facts.webs.of_global(site.value)] else { continue };
+            let runs = if can_store::<W>(facts, walked, site) {
+                facts.frequency_at(site.point)
+            } else {
+                f32::INFINITY
+            };
+            self.values[site.value].at_defs += runs;
+            *gain -= if site.is_tight { 0.0 } else { runs };
+            self.sites.push(*site);
         }
-        let store =
-            || Edit::Store { ty: facts.type_of(value).ty, from: facts.file.reg(start), to: Slot::Spill(0) };
-        if facts.flags.is_some() && facts.harms_flags(store(), anchor) {
-            return f32::INFINITY;
+        for &value in &self.evicted {
+            let (gain, tally) = (&mut self.gains[facts.webs.of_global(value)], self.values[value]);
+            *gain = gain.map(|gain| gain + tally.at_evictions.min(tally.at_defs));
         }
-        let moment = Moment {
-            anchor,
-            points: Span::new(point, point.plus(1)),
-            frequency: facts.lir.blocks[block].frequency,
-        };
-        self.candidates.push(Candidate { value, start, moment, is_param });
-        moment.frequency
     }
+}
+
+#[inline(always)]
+fn can_store<const W: usize>(facts: &Facts, walked: &Walked<'_>, site: &DefSite) -> bool {
+    let of_type = facts.type_of(site.value);
+    facts.file.set::<W>(of_type.stores).member(site.start).is_some_and(|start| {
+        let store = || Edit::Store { ty: of_type.ty, from: facts.file.reg(start), to: Slot::Spill(0) };
+        (walked.allows_store)(facts.lir.ops[site.point].block)
+            && !(facts.flags.is_some() && facts.harms_flags(store(), site.anchor))
+    })
 }

@@ -46,15 +46,12 @@ impl<'a, const W: usize> Greedy<'a, W> {
     pub fn place(
         chooser: &'a Chooser<'a, W>,
         inst: &'a Instruction,
+        dying: Mask<W>,
         items: &'a mut Items<W>,
         journal: &'a mut Journal,
     ) -> bool {
         let registers = &chooser.state.registers;
-        let dying = items
-            .all()
-            .iter()
-            .filter_map(|item| registers.location(item.input.filter(|input| input.dies)?.value).expand());
-        let kept = dying.fold(registers.occupied(), |kept, start| kept - registers.run_at(start));
+        let kept = registers.occupied() - registers.runs_at(dying);
         let mut greedy = Self { chooser, inst, items, journal, kept };
         if inst.is(InstFlags::REGROUPS) { greedy.regroup().is_some() } else { greedy.place_all().is_some() }
     }
@@ -79,7 +76,7 @@ impl<'a, const W: usize> Greedy<'a, W> {
             if let (Spot::Open, Some(input)) = (item.spot, item.input)
                 && (item.output.is_none() || input.dies)
                 && let Some(start) =
-                    self.items.open(facts, item).member(self.chooser.state.registers.location(input.value))
+                    self.chooser.state.registers.location_in(input.value, self.items.open(facts, item))
             {
                 self.take(id, start, Reason::Copy);
                 left -= 1;
@@ -116,9 +113,8 @@ impl<'a, const W: usize> Greedy<'a, W> {
             self.journal
                 .record(|| self.chooser.placed(self.inst.client, value, (start, reason), masks, subject));
         }
-        if let (Some(End { dies: false, .. }), None) = (item.input, item.output) {
-            self.kept |= facts.run(value, start);
-        }
+        let lives_on = item.input.is_some_and(|input| !input.dies) & item.output.is_none();
+        self.kept |= core::hint::select_unpredictable(lives_on, facts.run(value, start), Mask::EMPTY);
         self.items.take(facts, id, start);
     }
 
@@ -127,7 +123,7 @@ impl<'a, const W: usize> Greedy<'a, W> {
     fn goal(&self, item: &Item<W>) -> PackedOption<Point> {
         match item.output {
             // The cursor has yet to pass the def.
-            Some(End { value, .. }) => self.chooser.facts.uses.at(self.chooser.state.cursor.next(value)).goal,
+            Some(End { value, .. }) => self.chooser.facts.goal::<W>(self.chooser.state.cursor.next(value)),
             None if item.input.is_some_and(|input| input.dies) => None.into(),
             None => self.chooser.next_goal(item.owner()),
         }
@@ -184,7 +180,7 @@ impl<'a, const W: usize> Greedy<'a, W> {
     fn outweighs(&self, item: &Item<W>, eviction: f32) -> bool {
         let Some(End { value, dies: false, .. }) = item.output else { return false };
         let (facts, def) = (self.chooser.facts, self.chooser.state.cursor.next(value));
-        let next = facts.uses.at(def).next;
+        let next = facts.lir.ops[def].next();
         let distance = Span::new(def, next).len() as f32 + 1.0;
         next < self.chooser.state.cursor.block().end && facts.prices(value).save() / distance > 2.0 * eviction
     }
@@ -201,7 +197,7 @@ impl<'a, const W: usize> Greedy<'a, W> {
             && state.cursor.clobber_point() >= state.cursor.block().end;
         match item.output {
             Some(output) => {
-                let next = facts.uses.at(state.cursor.next(output.value)).next;
+                let next = facts.lir.ops[state.cursor.next(output.value)].next();
                 facts.webs.are_joined(input.value, output.value)
                     && (item.is(OpFlags::COPIES) || (next >= horizon && !is_resident))
             }
@@ -214,7 +210,7 @@ impl<'a, const W: usize> Greedy<'a, W> {
         if !self.inst.is(InstFlags::COPY) || item.input.is_some() {
             return None;
         }
-        let (file, source) = (self.chooser.facts.file, self.items.all().last()?);
+        let (file, source) = (&self.chooser.facts.file, self.items.all().last()?);
         let Spot::Reg(start) = source.spot else { return None };
         let wanted = file.after(start, source.offset.into())?;
         free.into_iter().find(|&own| file.after(own, item.offset.into()) == Some(wanted))
@@ -310,8 +306,8 @@ pub fn prefers_swap<const W: usize>(chooser: &Chooser<'_, W>, inst: &Instruction
         // A result that is not born where it wants to be is likely to be moved there later.
         let def = rule_point.plus(rule.tie_distance.into());
         let is_astray =
-            chooser.wish(facts.lir.ops[def].value, facts.uses.at(def).goal).is_some_and(|wish| wish != start);
-        if is_allowed && facts.uses.at(used).dies {
+            chooser.wish(facts.lir.ops[def].value, facts.goal::<W>(def)).is_some_and(|wish| wish != start);
+        if is_allowed && facts.lir.dies_in(inst, used) {
             prices.copy * 0.75 * f32::from(is_astray)
         } else {
             prices.copy
@@ -337,8 +333,8 @@ pub fn is_worth_tying<const W: usize>(
     };
     let [input, output] = [used, tie.def].map(|point| facts.lir.ops[point].value);
     let (start, wish) =
-        (chooser.state.registers.location(input).expand(), chooser.wish(output, facts.uses.at(tie.def).goal));
-    let is_free = (facts.uses.at(used).dies || start.is_none())
+        (chooser.state.registers.location(input).expand(), chooser.wish(output, facts.goal::<W>(tie.def)));
+    let is_free = (facts.lir.dies_in(inst, used) || start.is_none())
         && start.zip(wish).is_none_or(|(start, wish)| start == wish);
     tie.price > if is_free { 0.0 } else { facts.prices(input).copy }
 }

@@ -132,7 +132,7 @@ impl<const W: usize> Items<W> {
     #[inline(always)]
     pub fn gather(
         &mut self,
-        facts: &Facts<'_>,
+        facts: &Facts,
         inst: &Instruction,
         clobber: Option<ClobberId>,
         is_swapped: bool,
@@ -167,7 +167,7 @@ impl<const W: usize> Items<W> {
                 }
             };
             // Several writes of one value get one place.
-            let again = Some(facts.uses.at(point).next).filter(|&next| next < inst.defs().end).map(offset);
+            let again = Some(facts.lir.ops[point].next()).filter(|&next| next < inst.defs().end).map(offset);
             [Some(offset(point)), tied_to, again]
                 .into_iter()
                 .flatten()
@@ -193,7 +193,7 @@ impl<const W: usize> Items<W> {
                 };
                 if let Some(End { value, .. }) = lasting {
                     item.starts =
-                        facts.lir.surviving(facts.file, clobber, facts.lir.values[value].ty, item.starts);
+                        facts.lir.surviving(&facts.file, clobber, facts.lir.values[value].ty, item.starts);
                 }
             }
         }
@@ -201,13 +201,13 @@ impl<const W: usize> Items<W> {
     }
 
     #[inline(always)]
-    fn list_entries(&mut self, facts: &Facts<'_>, inst: &Instruction, is_swapped: bool) {
+    fn list_entries(&mut self, facts: &Facts, inst: &Instruction, is_swapped: bool) {
         let points = inst.points();
         self.entries.clear();
         self.entries.extend(points.iter().zip(&facts.lir.ops[points]).map(|(point, &op)| Entry {
             op,
             item: None.into(),
-            dies: facts.uses.at(point).dies,
+            dies: facts.lir.dies_in(inst, point),
         }));
         if is_swapped {
             let [a, b] = inst.commuting.map(|at| self.entries[usize::from(at)]);
@@ -219,7 +219,7 @@ impl<const W: usize> Items<W> {
     }
 
     #[inline(always)]
-    fn use_item(&self, facts: &Facts<'_>, inst: &Instruction, at: usize) -> Item<W> {
+    fn use_item(&self, facts: &Facts, inst: &Instruction, at: usize) -> Item<W> {
         let Entry { op, dies, .. } = self.entries[at];
         let mut item = new_item(facts, inst, &op);
         item.input = Some(End { value: op.value, dies, is_throughout: op.is(OpFlags::THROUGHOUT) });
@@ -231,7 +231,7 @@ impl<const W: usize> Items<W> {
 
     /// An operand in a client slot is in memory whatever is chosen, so it is the one that may be.
     #[cold]
-    fn client_slots_are_alone(&mut self, facts: &Facts<'_>) -> bool {
+    fn client_slots_are_alone(&mut self, facts: &Facts) -> bool {
         let is_in_slot = |item: &Item<W>| matches!(item.spot, Spot::Outside(at) if matches!(facts.lir.outsides[at].1, Outside::ClientSlot(_)));
         let is_claim = |&id: &ItemId| self.all[id].is(OpFlags::ALONE) && is_in_slot(&self.all[id]);
         let mut claims = self.all.keys().iter().filter(is_claim);
@@ -243,7 +243,7 @@ impl<const W: usize> Items<W> {
 
     /// Places outside the file follow the same rule of two moments as registers.
     #[cold]
-    fn outsides_agree(&mut self, facts: &Facts<'_>) -> bool {
+    fn outsides_agree(&mut self, facts: &Facts) -> bool {
         let Self { all, outsides, .. } = self;
         outsides.clear();
         for (id, item) in all.entries() {
@@ -269,7 +269,7 @@ impl<const W: usize> Items<W> {
 
     /// The starts that are still open to an item.
     #[inline(always)]
-    pub fn open(&self, facts: &Facts<'_>, item: &Item<W>) -> Mask<W> {
+    pub fn open(&self, facts: &Facts, item: &Item<W>) -> Mask<W> {
         let (taken, mut open) = (&self.taken, item.starts);
         if let Some(End { value, is_throughout, .. }) = item.input {
             let shared = |reads: Mask<W>| (item.starts & reads).keep(|start| self.readers[start] == value);
@@ -290,7 +290,7 @@ impl<const W: usize> Items<W> {
 
     /// Gives an item one of its open starts.
     #[inline(always)]
-    pub fn take(&mut self, facts: &Facts<'_>, id: ItemId, start: Rank) {
+    pub fn take(&mut self, facts: &Facts, id: ItemId, start: Rank) {
         let (item, taken) = (&mut self.all[id], &mut self.taken);
         item.spot = Spot::Reg(start);
         if let Some(End { value, is_throughout, .. }) = item.input {
@@ -336,7 +336,7 @@ impl<const W: usize> Items<W> {
 }
 
 #[inline(always)]
-fn new_item<const W: usize>(facts: &Facts<'_>, inst: &Instruction, op: &Op) -> Item<W> {
+fn new_item<const W: usize>(facts: &Facts, inst: &Instruction, op: &Op) -> Item<W> {
     let spot =
         if op.is(OpFlags::OUTSIDE) { Spot::Outside(facts.lir.outside_of(inst, op)) } else { Spot::Open };
     Item {
@@ -351,7 +351,7 @@ fn new_item<const W: usize>(facts: &Facts<'_>, inst: &Instruction, op: &Op) -> I
 
 /// Makes one item of two. Fails if the two cannot share a place.
 #[cold]
-fn merge<const W: usize>(facts: &Facts<'_>, item: &mut Item<W>, other: Item<W>) -> bool {
+fn merge<const W: usize>(facts: &Facts, item: &mut Item<W>, other: Item<W>) -> bool {
     let is_sound = item.input.zip(other.input).is_none_or(|(a, b)| a.value == b.value)
         && match (item.spot, other.spot) {
             (Spot::Outside(a), Spot::Outside(b)) => facts.lir.outsides[a].1 == facts.lir.outsides[b].1,

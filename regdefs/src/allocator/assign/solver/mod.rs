@@ -43,13 +43,14 @@ pub struct Placement<'a, const W: usize> {
 }
 
 impl<const W: usize> Solver<W> {
-    /// Needs: the cursor has passed the instruction's uses and its `clobber`, but not its defs.
+    /// Needs: the cursor has passed the instruction's uses and its `clobber`, but not its defs. `dying` are the starts of
+    /// the inputs that are not needed afterwards.
     #[inline(always)]
     pub fn solve(
         &mut self,
         chooser: &Chooser<'_, W>,
-        inst: &Instruction,
-        clobber: Option<ClobberId>,
+        (inst, clobber): (&Instruction, Option<ClobberId>),
+        dying: Mask<W>,
         journal: &mut Journal,
     ) -> Result<Placement<'_, W>, Error> {
         if chooser.facts.flags.is_some()
@@ -66,7 +67,7 @@ impl<const W: usize> Solver<W> {
         }
         loop {
             let is_placed = self.items.gather(chooser.facts, inst, clobber, is_swapped)
-                && Greedy::place(chooser, inst, &mut self.items, journal);
+                && Greedy::place(chooser, inst, dying, &mut self.items, journal);
             let had_ties = !self.items.granted_ties.is_empty();
             self.items.granted_ties.clear();
             if !is_placed && !had_ties {
@@ -77,11 +78,12 @@ impl<const W: usize> Solver<W> {
             }
         }
         if Mask::<W>::HAS_RUNS
+            && chooser.facts.lir.has_runs
             && chooser.state.cursor.block().is_kept_clean
             && !inst.is(InstFlags::REGROUPS)
             && self.items.seats.is_empty()
         {
-            self.repack(chooser, inst, clobber, is_swapped);
+            self.repack(chooser, (inst, clobber), dying, is_swapped);
         }
         Ok(Placement { items: &self.items, is_swapped })
     }
@@ -108,15 +110,12 @@ impl<const W: usize> Solver<W> {
     fn repack(
         &mut self,
         chooser: &Chooser<'_, W>,
-        inst: &Instruction,
-        clobber: Option<ClobberId>,
+        (inst, clobber): (&Instruction, Option<ClobberId>),
+        dying: Mask<W>,
         is_swapped: bool,
     ) {
         let (facts, registers, taken) = (chooser.facts, &chooser.state.registers, *self.items.taken());
-        let mut lasting = registers.starts();
-        for input in self.items.all().iter().filter_map(|item| item.input).filter(|input| input.dies) {
-            lasting -= registers.location(input.value).expand().map_or(Mask::EMPTY, Mask::of);
-        }
+        let lasting = registers.starts() - dying;
         let is_read_there =
             |start| taken.early_reads.has(start) && self.items.reader(start) == registers.holder(start);
         let is_displaced = |start: Rank| {
@@ -128,8 +127,8 @@ impl<const W: usize> Solver<W> {
         };
         let is_in_memory =
             self.items.all().iter().any(|item| item.spot == Spot::Memory && !item.starts.is_empty());
-        let is_uneven = facts.lir.types.iter().any(|&ty| facts.file.ty(ty).is_wide());
-        if !is_uneven || !(is_in_memory || lasting.into_iter().any(is_displaced)) {
+
+        if !(is_in_memory || lasting.into_iter().any(is_displaced)) {
             return;
         }
         core::mem::swap(&mut self.items, &mut self.first_choice);
@@ -140,12 +139,12 @@ impl<const W: usize> Solver<W> {
             let ty = facts.lir.values[value].ty;
             self.items.add_bystander(
                 value,
-                clobber.map_or(starts, |clobber| facts.lir.surviving(facts.file, clobber, ty, starts)),
+                clobber.map_or(starts, |clobber| facts.lir.surviving(&facts.file, clobber, ty, starts)),
                 OpFlags::empty(),
             );
         }
         self.list_requests(chooser, false);
-        match self.search.try_to_place(facts.file, &self.requests) {
+        match self.search.try_to_place(&facts.file, &self.requests) {
             Some(starts) => {
                 self.requesters.iter().zip(starts).for_each(|(&id, &start)| self.items.take(facts, id, start))
             }
@@ -176,7 +175,7 @@ impl<const W: usize> Solver<W> {
             let alone = self.items.all().entries().filter(|(_, item)| item.is(OpFlags::ALONE)).nth(in_memory);
             alone.map(|(id, _)| id).into_iter().for_each(|id| self.items.reserve_memory_for(id));
             self.list_requests(chooser, true);
-            match self.search.place(facts.file, &self.requests, chooser.state.registers.occupied()) {
+            match self.search.place(&facts.file, &self.requests, chooser.state.registers.occupied()) {
                 Ok(starts) => {
                     self.requesters
                         .iter()
@@ -192,7 +191,7 @@ impl<const W: usize> Solver<W> {
         if is_sound && !has_given_up {
             suspects = self
                 .search
-                .culprits(facts.file, &self.requests)
+                .culprits(&facts.file, &self.requests)
                 .into_iter()
                 .map(|at| self.requesters[at])
                 .collect();

@@ -58,7 +58,7 @@ pub(super) fn walk_block<const W: usize>(
     insts: &[Instruction],
     solver: &mut Solver<W>,
 ) -> Result<(), Error> {
-    let (lir, mut latest_setter) = (walk.facts.lir, None);
+    let (lir, mut latest_setter) = (&walk.facts.lir, None);
     if block == BlockId::ENTRY {
         solver.clear_script(lir.ops.len());
         walk.stretches.has_edits.refill(lir.blocks.len(), false);
@@ -125,7 +125,7 @@ fn list_members<const W: usize>(
     block: BlockId,
     insts: &[Instruction],
 ) {
-    let lir = walk.facts.lir;
+    let lir = &walk.facts.lir;
     let (mut waiting, mut room) = (vec![(block, insts, Some(setter))], MAX_OPS);
     walk.stretches.members.clear();
     while let Some((block, insts, setter)) = waiting.pop() {
@@ -155,7 +155,7 @@ fn list_members<const W: usize>(
 }
 
 fn may_write_on_edges<const W: usize>(walk: &Walk<'_, W>, block: BlockId) -> bool {
-    let lir = walk.facts.lir;
+    let lir = &walk.facts.lir;
     lir.blocks[block].has_fixed_exit
         || lir.insts_of(block).last().is_some_and(|last| last.is(InstFlags::DEFINES_ON_EDGE))
 }
@@ -169,8 +169,8 @@ fn open_stretch<const W: usize>(
     if walk.stretches.members.iter().all(|member| member.inst.client == setter) {
         return Ok(());
     }
-    walk.state.cursor.pass_pins(&walk.facts, walk.stretches.members[0].inst.first_op);
-    let chooser = super::Chooser { facts: &walk.facts, plan: walk.plan, state: &walk.state };
+    walk.state.cursor.pass_pins(walk.facts, walk.stretches.members[0].inst.first_op);
+    let chooser = super::Chooser { facts: walk.facts, plan: walk.plan, state: &walk.state };
     let Stretches { members, stays, packing, .. } = &mut *walk.stretches;
     let is_packed = Ambition::ALL
         .into_iter()

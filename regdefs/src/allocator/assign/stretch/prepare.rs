@@ -19,7 +19,7 @@ pub(super) fn prepare<const W: usize>(walk: &mut Walk<'_, W>, setter: Inst) -> R
     let (facts, stays) = (walk.facts, core::mem::take(&mut walk.stretches.stays));
     let brought = || stays.all.iter().filter_map(|it| Some((it.first, it.start.filter(|_| it.is_brought)?)));
     let set_aside = stays.all.iter().filter(|stay| stays.reserves_all || stay.is_brought);
-    let reserved = set_aside.fold(stays.clobbered, |all, stay| all | stay.taken(&facts));
+    let reserved = set_aside.fold(stays.clobbered, |all, stay| all | stay.taken(facts));
 
     let mut staying =
         walk.state.registers.starts().keep(|start| !walk.state.registers.run_at(start).meets(reserved));
@@ -35,7 +35,7 @@ pub(super) fn prepare<const W: usize>(walk: &mut Walk<'_, W>, setter: Inst) -> R
 
     let displaced = vacate(walk, reserved);
     for (value, start) in brought() {
-        if walk.state.registers.location(value).is_none() && keeper(&facts, &stays, value) == Some(start) {
+        if walk.state.registers.location(value).is_none() && keeper(facts, &stays, value) == Some(start) {
             let is_dirty = displaced.iter().any(|lost| lost.value == value && lost.is_dirty);
             walk.state.registers.occupy(value, start, facts.run(value, start), is_dirty);
         }
@@ -102,7 +102,7 @@ fn make_way<const W: usize>(
 }
 
 /// The start of a stay that has a value for as long as it is needed, if there is one.
-fn keeper<const W: usize>(facts: &Facts<'_>, stays: &Stays<W>, value: ValueId) -> Option<Rank> {
+fn keeper<const W: usize>(facts: &Facts, stays: &Stays<W>, value: ValueId) -> Option<Rank> {
     let own = || stays.all.iter().filter(|stay| stay.is_brought && stay.first == value);
     let changing = stays.all.iter().filter(|stay| stay.is_written || !stay.is_brought);
     let overwritten = changing.fold(stays.clobbered, |all, stay| all | stay.taken(facts));

@@ -100,12 +100,12 @@ struct Turn<'a, const W: usize> {
 }
 
 impl<const W: usize> Stay<W> {
-    pub fn run(&self, facts: &Facts<'_>, start: Rank) -> Mask<W> {
+    pub fn run(&self, facts: &Facts, start: Rank) -> Mask<W> {
         facts.run(self.first, start) | facts.run(self.last, start)
     }
 
     /// The registers that it has been given.
-    pub fn taken(&self, facts: &Facts<'_>) -> Mask<W> {
+    pub fn taken(&self, facts: &Facts) -> Mask<W> {
         self.start.map_or(Mask::EMPTY, |start| self.run(facts, start))
     }
 }
@@ -121,7 +121,7 @@ impl<const W: usize> Stays<W> {
 
     /// Returns whether there is something to pack.
     pub fn list(&mut self, chooser: &Chooser<'_, W>, members: &[Member], ambition: Ambition) -> bool {
-        let (facts, lir, registers) = (chooser.facts, chooser.facts.lir, &chooser.state.registers);
+        let (facts, lir, registers) = (chooser.facts, &chooser.facts.lir, &chooser.state.registers);
         self.all.clear();
         self.stored.clear();
         self.cues.clear();
@@ -152,17 +152,17 @@ impl<const W: usize> Stays<W> {
             let held = registers.starts().into_iter().map(|start| registers.holder(start));
             self.stored.extend(held.filter(|&value| lir.values[value].is(watched)));
             let call = call.expand();
-            self.clobbered |= lir.clobbered(facts.file, clobber)
+            self.clobbered |= lir.clobbered(&facts.file, clobber)
                 | call.map_or(Mask::EMPTY, |call| facts.file.set(facts.file.call(call).touched));
             for stay in self.all.iter_mut().filter(|stay| stay.from <= early && stay.to > early + 1) {
-                stay.starts = lir.surviving(facts.file, clobber, lir.values[stay.last].ty, stay.starts);
+                stay.starts = lir.surviving(&facts.file, clobber, lir.values[stay.last].ty, stay.starts);
             }
         }
         self.reserves_all || self.all.iter().any(|stay| stay.is_brought)
     }
 
     /// A tie stays in memory only if both its values wait in one slot, and the result is not needed in a register.
-    fn find_register_values(&mut self, facts: &Facts<'_>, members: &[Member]) {
+    fn find_register_values(&mut self, facts: &Facts, members: &[Member]) {
         self.in_registers.clear();
         for point in members.iter().rev().flat_map(|member| member.inst.uses().iter()) {
             let op = &facts.lir.ops[point];
@@ -278,10 +278,10 @@ impl<const W: usize> Stays<W> {
 }
 
 /// Whether trading the commuting uses gives the tie an input that dies, where it had one that lives on.
-fn saves_a_copy(facts: &Facts<'_>, inst: &Instruction) -> bool {
+fn saves_a_copy(facts: &Facts, inst: &Instruction) -> bool {
     let [a, b] = inst.commuting.map(|offset| inst.first_op.plus(offset.into()));
     let gains = |tied: Point, other: Point| {
-        facts.lir.ops[tied].is(OpFlags::TIED) && !facts.uses.at(tied).dies && facts.uses.at(other).dies
+        facts.lir.ops[tied].is(OpFlags::TIED) && !facts.lir.ops[tied].dies() && facts.lir.ops[other].dies()
     };
     gains(a, b) || gains(b, a)
 }

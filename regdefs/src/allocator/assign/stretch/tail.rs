@@ -6,10 +6,10 @@ use alloc::vec::Vec;
 
 use crate::allocator::assign::Walk;
 use crate::allocator::lir::{BlockId, Edge, InstFlags, OpFlags, ValueId};
-use crate::allocator::moves::{Anchor, Moment, Move, Purpose, held};
+use crate::allocator::moves::{Anchor, Moment, Move, Purpose, Ways, held};
 use crate::allocator::regfile::Mask;
 use crate::allocator::table::{EntityRef, Span};
-use crate::{Inst, Place, Reg};
+use crate::{Inst, Place};
 
 /// The end of a block from its last setter on.
 struct Tail<const W: usize> {
@@ -29,13 +29,10 @@ pub(in crate::allocator::assign) fn flush_before_setter<const W: usize>(
     staying: Mask<W>,
 ) -> Result<(), ValueId> {
     let Some(tail) = tail(walk, edge.from, moment) else { return Ok(()) };
-    let (file, first_edit) = (walk.facts.file, walk.edits.log.entries().len());
+    let (file, first_edit) = (&walk.facts.file, walk.edits.log.entries().len());
     let requested: Vec<Move> = walk.mover.requested().collect();
     // They are made as if on the edge, so that no route takes back an edit that the setter needs.
-    let flags = walk.facts.flags.take();
-    let result = walk.flush(tail.moment, staying);
-    walk.facts.flags = flags;
-    result?;
+    walk.flush_some(Ways::regardless(walk.facts), tail.moment, staying)?;
     let can_pass = walk.edits.log.entries()[first_edit..].iter().all(|entry| {
         let (ty, from, to) = entry.edit.ends();
         (matches!(to, Place::Reg(_)) || entry.purpose == Purpose::Spill)
@@ -67,7 +64,7 @@ pub(in crate::allocator::assign) fn can_pass_flags<const W: usize>(
 
 /// None unless the block has one successor, and its tail has no edit and touches only allocatable registers.
 fn tail<const W: usize>(walk: &Walk<'_, W>, block: BlockId, mut moment: Moment) -> Option<Tail<W>> {
-    let (facts, lir, flags) = (walk.facts, walk.facts.lir, walk.facts.flags?.facts);
+    let (facts, lir, flags) = (walk.facts, &walk.facts.lir, walk.facts.flags()?);
     let setter = flags.setter(lir.blocks[block].last)?;
     if !flags.are_live(moment.anchor) || lir.edges_of(block).len() > 1 || walk.stretches.has_edits[block] {
         return None;
@@ -79,11 +76,8 @@ fn tail<const W: usize>(walk: &Walk<'_, W>, block: BlockId, mut moment: Moment) 
         }
         moment.points = Span::new(moment.points.start.min(inst.first_op), moment.points.end);
         for op in &lir.ops[inst.points()] {
-            let run = match walk.places[inst.place_of(op).index()] {
-                Place::Reg(reg) => {
-                    let start = Reg::from_index(reg.index() - op.part_offset());
-                    facts.run(op.value, facts.file.rank(start)?)
-                }
+            let run = match op.whole_at(walk.places[inst.place_of(op).index()]) {
+                Place::Reg(start) => facts.run(op.value, facts.file.rank(start)?),
                 Place::Constant(_) => Mask::EMPTY,
                 _ => return None,
             };

@@ -109,7 +109,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         }
         self.extras.on_edges |= self.target.run(value.ty, start);
         self.buffers.bare_places.push((place, start));
-        self.lir.values[op.value].flags |= ValueFlags::GLOBAL | ValueFlags::DEFINED_ON_EDGE;
+        self.lir.values[op.value].flags |= ValueFlags::GLOBAL;
         self.lir.has_edge_defs = true;
         Ok(self.outside(op, place, Outside::OnEdge { successor, start }))
     }

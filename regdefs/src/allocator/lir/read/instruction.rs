@@ -1,8 +1,8 @@
 //! Reads one instruction: its operands, clobbers, ties and whether it is a copy.
 
-use super::{MAX_ITEMS, PendingDef, Reader, define, fail, in_range, require, within};
+use super::{MAX_ITEMS, PendingTie, Reader, define, fail, in_range, require, within};
 use crate::allocation::InstRecord;
-use crate::allocator::lir::{BlockId, Clobber, InstFlags, Instruction, Op, OpFlags, Point, ValueFlags};
+use crate::allocator::lir::{BlockId, Clobber, InstFlags, Instruction, Lir, Op, OpFlags, Point, ValueFlags};
 use crate::allocator::regfile::TypeInfo;
 use crate::allocator::table::{EntityRef, Position};
 use crate::function::validate;
@@ -26,7 +26,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             || inst.is(InstFlags::DEFINES_ON_EDGE)
             || (is_terminator && self.lir.blocks[self.block].has_fixed_exit);
         if call.is_some() || has_effects || clobbers.as_ref().iter().any(|&word| word != 0) {
-            inst.flags |= self.clobber(client, call, clobbers.as_ref(), has_effects)?;
+            inst.flags |= self.clobber(client, call, { clobbers }.as_ref(), has_effects)?;
         }
         self.add_defs(&mut inst)?;
         if inst.is(InstFlags::WISHES_TIE | InstFlags::DEFINES_ON_EDGE) {
@@ -41,13 +41,16 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let deleted = inst.is(InstFlags::TIED_COPY);
         self.records[client.0 as usize] =
             InstRecord { first_place: first_op.as_u32(), place_count, deleted, swapped: false };
+        if inst.is(InstFlags::NARROW) {
+            self.lir.list_narrow_ops(inst.points());
+        }
         if let Some(first) = self.lir.ops.get_mut(first_op) {
             first.flags |= OpFlags::FIRST;
             self.lir.insts.push(inst);
         }
         // Places are numbered like ops, so an operand with no value leaves a gap.
         while self.lir.ops.next_key() < first_op.plus(place_count.into()) {
-            self.lir.ops.push(Op::GAP);
+            self.lir.ops.push(Op { block: self.block, ..Op::GAP });
         }
         Ok(())
     }
@@ -113,7 +116,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         if call.is_none() && !has_effects && by_rank.iter().all(|&word| word == 0) {
             return Ok(InstFlags::empty());
         }
-        self.epoch = self.lir.ops.push(Op { flags: OpFlags::CLOBBER, ..Op::GAP });
+        self.gap = self.lir.ops.push(Op { flags: OpFlags::CLOBBER, block: self.block, ..Op::GAP });
 
         let (home_access, safepoint) = (self.function.home_access(inst), self.function.safepoint(inst));
         // A reference crosses an edge that cannot be split in its slot, so the collector must update that.
@@ -123,7 +126,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         self.lir.has_safepoints |= safepoint.is_some();
         self.lir.has_roots_in_registers |= safepoint == Some(crate::Safepoint::SlotsOrRegisters);
         self.lir.clobbers.push(Clobber {
-            point: self.epoch,
+            point: self.gap,
             call: prepared.into(),
             frequency: block.frequency,
             home_access,
@@ -145,7 +148,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             let point = self.use_at(&inst, position)?;
             let op = &self.lir.ops[point];
             let is_plain =
-                !op.is(OpFlags::PART) && self.buffers.defs.iter().all(|def| def.op.operand != position);
+                !op.is(OpFlags::PART) && self.buffers.defs.iter().all(|def| def.operand != position);
             is_plain.then(|| (point.index() - inst.first_op.index(), self.lir.values[op.value].ty))
         };
         let reads_constant_register = |position: u16| {
@@ -172,32 +175,46 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
     #[inline(always)]
     fn add_defs(&mut self, inst: &mut Instruction) -> Result<(), Error> {
         inst.def_count = self.buffers.defs.len() as u16;
-        if inst.def_count > 1 {
-            inst.flags |= InstFlags::INTRICATE;
+        inst.flags.set(InstFlags::INTRICATE, inst.is(InstFlags::INTRICATE) | (inst.def_count > 1));
+        if !self.buffers.ties.is_empty() {
+            inst.flags = self.tie_defs(*inst)?;
         }
-        for index in 0..self.buffers.defs.len() {
-            let PendingDef { mut op, tied_to } = self.buffers.defs[index];
-            if let Some(position) = tied_to {
-                self.tie(inst, &mut op, position)?;
-            }
-            let value = &mut self.lir.values[op.value];
-            value.epoch = self.epoch;
-            if tied_to == Some(op.operand) && !op.is(OpFlags::PART) {
+        for &op in &self.buffers.defs {
+            if op.is(OpFlags::TIED) && is_modify(&self.lir, op) {
                 // A modify needs some other def to have come first.
-                value.flags |= ValueFlags::REDEFINED;
+                self.lir.values[op.value].flags |= ValueFlags::REDEFINED;
             } else {
-                define(value);
+                define(&mut self.lir.values[op.value]);
             }
-            self.lir.ops.push(op);
+            let point = self.lir.ops.push(op);
+            self.lir.chain_def(&op, point, self.gap);
         }
         self.buffers.defs.clear();
         Ok(())
     }
 
-    /// Ties a def, which is about to be added, to the use at this position among the operands.
+    /// Returns the instruction's flags.
+    #[inline(never)]
+    fn tie_defs(&mut self, mut inst: Instruction) -> Result<InstFlags, Error> {
+        for index in 0..self.buffers.ties.len() {
+            let PendingTie { def, input } = self.buffers.ties[index];
+            let mut op = self.buffers.defs[usize::from(def)];
+            self.tie(&mut inst, (&mut op, self.lir.ops.next_key().plus(def.into())), input)?;
+            self.buffers.defs[usize::from(def)] = op;
+        }
+        self.buffers.ties.clear();
+        Ok(inst.flags)
+    }
+
+    /// Ties a def, which is about to be added at its point, to the use at this position among the operands.
     #[inline(always)]
-    fn tie(&mut self, inst: &mut Instruction, def: &mut Op, position: u16) -> Result<(), Error> {
-        let (site, def_point) = (Site::Operand(inst.client, def.operand.into()), self.lir.ops.next_key());
+    fn tie(
+        &mut self,
+        inst: &mut Instruction,
+        (def, def_point): (&mut Op, Point),
+        position: u16,
+    ) -> Result<(), Error> {
+        let site = Site::Operand(inst.client, def.operand.into());
         let Some(use_point) = self.use_at(inst, position) else {
             return fail(Error::Malformed { site, reason: TIE_RULE });
         };
@@ -266,4 +283,11 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         }
         Ok(InstFlags::TIED_COPY)
     }
+}
+
+/// Whether a tied def, which is about to be added, is the whole of an operand that also reads.
+#[inline(always)]
+fn is_modify(lir: &Lir, def: Op) -> bool {
+    !def.is(OpFlags::PART)
+        && lir.ops[lir.ops.next_key().minus(def.tie_distance.into())].operand == def.operand
 }

@@ -13,10 +13,10 @@ use core::mem::take;
 
 use super::graph::Graph;
 use super::loops::MAX_FREQUENCY;
-use super::{BlockId, Detail, DetailId, Lir, Op, Point, ValueFlags, ValueId, ValueInfo};
+use super::{BlockId, Detail, DetailId, Lir, Op, Point, ValueFlags, ValueId, ValueInfo, VisitId, just};
 use crate::allocation::InstRecord;
 use crate::allocator::regfile::{RegisterFile, SetId, TypeId};
-use crate::allocator::table::{EntityRef, PackedOption, Span, refill};
+use crate::allocator::table::{EntityRef, PackedOption, Span, push_if, refill};
 use crate::function::validate;
 use crate::{
     Allocation, Block, Constraint, Error, Function, HomeAccess, Inst, Place, Reg, RegSet, Site, Target, Type,
@@ -42,21 +42,32 @@ pub struct Lowering {
 
     /// The type of the latest new value, with its number and its default class.
     usual_type: Option<(Type, TypeId, SetId)>,
-    /// The blocks that have no successor, each with whether it ends in a call and whether that end has operands.
-    exits: Vec<(BlockId, bool, bool)>,
+    exits: Vec<Exit>,
+    /// The blocks that may be folded.
+    candidates: Vec<Block>,
     /// The defs of the instruction in hand, which go after all its uses.
-    defs: Vec<PendingDef>,
+    defs: Vec<Op>,
+    ties: Vec<PendingTie>,
     /// The operands that have no value, each with the index of its place.
     bare_places: Vec<(Point, Reg)>,
     /// The client slot of each operand that names one, with its value if that arrives there as an argument.
     client_slots: Vec<(u32, Option<ValueId>)>,
 }
 
+/// A block other than the entry that has no successor, and what its terminator is like.
 #[derive(Clone, Copy)]
-struct PendingDef {
-    op: Op,
+struct Exit {
+    block: BlockId,
+    is_call: bool,
+    has_operands: bool,
+}
+
+#[derive(Clone, Copy)]
+struct PendingTie {
+    /// The def's position among the defs.
+    def: u16,
     /// The position among the operands of the use that it is tied to, which for a modify is its own.
-    tied_to: Option<u16>,
+    input: u16,
 }
 
 struct Reader<'a, F, const M: usize> {
@@ -68,8 +79,8 @@ struct Reader<'a, F, const M: usize> {
     buffers: Lowering,
     records: &'a mut [InstRecord],
     block: BlockId,
-    /// The point of the latest gap.
-    epoch: Point,
+    /// The latest that opens a block or clobbers.
+    gap: Point,
     bare: BareRegisters<M>,
     /// What the instruction in hand asks for beyond its ops.
     extras: Extras<M>,
@@ -109,6 +120,8 @@ impl Lowering {
         refill(&mut self.ids, function.value_count(), None.into());
         self.usual_type = None;
         self.defs.clear();
+        self.exits.clear();
+        self.ties.clear();
         self.bare_places.clear();
         lir.clear();
 
@@ -120,7 +133,7 @@ impl Lowering {
             buffers: take(self),
             records: &mut allocation.insts,
             block: BlockId::ENTRY,
-            epoch: Point::default(),
+            gap: Point::default(),
             bare: BareRegisters::default(),
             extras: Extras::default(),
             has_home_accesses: false,
@@ -154,12 +167,14 @@ impl Lir {
         self.clobber_masks.clear();
         self.outsides.clear();
         self.ties.clear();
+        self.narrow_ops.clear();
+        self.clear_chains();
         self.types.clear();
         self.repeated_places.clear();
         self.constant_places.clear();
         self.wished_ties.clear();
         self.watched_homes.clear();
-        (self.has_homes, self.has_edge_defs) = (false, false);
+        (self.has_homes, self.has_edge_defs, self.has_runs, self.has_late_uses) = Default::default();
         self.details.refill(1, Detail::default());
         (self.destroyed, self.has_copies, self.has_mixed, self.has_safepoints, self.has_roots_in_registers) =
             Default::default();
@@ -199,10 +214,10 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             self.block(block)?;
         }
         self.open_block(blocks.end);
+        self.cool_dead_ends();
         // A prologue or epilogue may destroy the flags, so none may stand between blocks that pass them on.
         self.lir.blocks[BlockId::ENTRY].needs_frame |= !self.bare.live_in.is_disjoint(self.bare.written);
-        self.settle_homes()?;
-        self.match_args_with_params()
+        self.settle_homes()
     }
 
     #[inline(never)]
@@ -214,21 +229,28 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         require(function.params(entry).next().is_none(), Site::Param(entry, 0), reason)?;
         graph.reset(count, entry);
         for block in (0..count as u32).map(Block) {
+            let frequency = function.frequency(block);
+            let is_sound = frequency.is_none_or(|given| given >= 0.0);
+            require(is_sound, Site::Block(block), "the frequency is negative or not a number")?;
+            // In this range sums stay finite and meaningful.
+            graph.add_block(block, frequency.map(|given| given.clamp(1.0 / MAX_FREQUENCY, MAX_FREQUENCY)));
             for (successor, target) in function.successors(block).enumerate() {
                 in_range(Site::Edge(block, successor), "block", target.0 as usize, count)?;
                 within(Site::Edge(block, successor), "edges", graph.edge_count() + 1, MAX_ITEMS)?;
                 graph.add_edge(block, target, function.can_split(block, successor));
             }
-            let frequency = function.frequency(block);
-            let is_sound = frequency.is_none_or(|given| given >= 0.0);
-            require(is_sound, Site::Block(block), "the frequency is negative or not a number")?;
-            // In this range sums stay finite and meaningful.
-            graph.end_block(block, frequency.map(|given| given.clamp(1.0 / MAX_FREQUENCY, MAX_FREQUENCY)));
         }
+        graph.close();
+        // Nearly all of those that are listed are folded, so that the client's memory can be read ahead.
+        let candidates = &mut self.buffers.candidates;
+        candidates.clear();
         for block in (0..count as u32).map(Block) {
-            if block != entry
+            let is_lone = function.insts(block).nth(1).is_none();
+            push_if(candidates, block, is_lone & graph.is_passage(block) & (block != entry));
+        }
+        for &block in candidates.iter() {
+            if let Some(jump) = bare_jump(function, block)
                 && graph.can_fold(block)
-                && let Some(jump) = lone_jump(function, block)
                 && let Some(record) = self.records.get_mut(jump.0 as usize).filter(|it| it.first_place == 0)
             {
                 // Any place but the entry's opening gap marks an instruction as listed.
@@ -236,37 +258,27 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
                 graph.fold(block);
             }
         }
-        graph.lay_out(entry, &mut self.lir);
-        self.cool_dead_ends();
+        graph.lay_out(&mut self.lir);
         Ok(())
     }
 
     /// Where the client gives no frequency, a block that ends the function without returning is taken to be rare. It
     /// ends in a call although another way out returns, or has no operand although another returns a value.
     fn cool_dead_ends(&mut self) {
-        let (function, lir, exits) = (self.function, &mut self.lir, &mut self.buffers.exits);
-        exits.clear();
-        for id in lir.all_blocks().iter().skip(1).filter(|&id| lir.edges_of(id).is_empty()) {
-            let last = function
-                .insts(lir.blocks[id].client)
-                .last()
-                .filter(|last| (last.0 as usize) < function.inst_count());
-            exits.extend(
-                last.map(|last| {
-                    (id, function.call(last).is_some(), function.operands(last).next().is_some())
-                }),
-            );
-        }
-        let returns = exits.iter().any(|&(_, is_call, _)| !is_call);
-        let returns_value = exits.iter().any(|&(_, is_call, has_operands)| has_operands && !is_call);
-        for &(id, is_call, has_operands) in exits.iter() {
+        let (function, lir, exits) = (self.function, &mut self.lir, &self.buffers.exits);
+        let returns = exits.iter().any(|exit| !exit.is_call);
+        let returns_value = exits.iter().any(|exit| exit.has_operands && !exit.is_call);
+        for &Exit { block: id, is_call, has_operands } in exits {
             if ((returns && is_call) || (returns_value && !has_operands))
                 && function.frequency(lir.blocks[id].client).is_none()
             {
-                lir.blocks[id].frequency *= DEAD_END_SHARE;
+                let (frequency, clobbers) =
+                    (lir.blocks[id].frequency * DEAD_END_SHARE, lir.clobbers_in(just(id)));
+                lir.blocks[id].frequency = frequency;
+                lir.clobbers[clobbers].iter_mut().for_each(|clobber| clobber.frequency = frequency);
                 for index in 0..lir.preds_of(id).len() {
                     let edge = lir.preds_of(id)[index].edge;
-                    lir.edges[edge].frequency = lir.edges[edge].frequency.min(lir.blocks[id].frequency);
+                    lir.edges[edge].frequency = lir.edges[edge].frequency.min(frequency);
                 }
             }
         }
@@ -275,10 +287,10 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
     #[inline(always)]
     fn open_block(&mut self, id: BlockId) {
         let Lir { blocks, ops, insts, params, clobbers, .. } = &mut self.lir;
-        (self.block, self.epoch) = (id, ops.push(Op::GAP));
+        (self.block, self.gap) = (id, ops.push(Op { block: id, ..Op::OPENING }));
         self.bare.written_in_block = RegSet::EMPTY;
         let block = &mut blocks[id];
-        (block.start, block.first_inst) = (self.epoch, insts.next_key());
+        (block.start, block.first_inst) = (self.gap, insts.next_key());
         (block.first_param, block.first_clobber) = (params.next_key(), clobbers.next_key());
     }
 
@@ -289,12 +301,12 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let first_param = self.lir.params.next_key();
         for (position, param) in self.function.params(block).enumerate() {
             let site = Site::Param(block, position);
-            let value = self.value(param, true, || site)?.0;
+            let value = self.value(param, || site)?.0;
             let info = &mut self.lir.values[value];
             require(!info.is(ValueFlags::CONSTANT), site, "a parameter cannot be a constant")?;
             require(!info.is(ValueFlags::LISTED), site, "the block has this parameter twice")?;
             define(info);
-            info.flags |= ValueFlags::GLOBAL | ValueFlags::PARAM | ValueFlags::LISTED;
+            info.flags |= ValueFlags::GLOBAL | ValueFlags::LISTED;
             within(site, "parameters", self.lir.params.push(value).index() + 1, MAX_ITEMS)?;
         }
         for &param in &self.lir.params[Span::new(first_param, self.lir.params.next_key())] {
@@ -310,6 +322,11 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         }
         require(has_ended, Site::Block(block), "the block does not end in a terminator")?;
         (self.lir.blocks[id].first, self.lir.blocks[id].last) = (first.unwrap_or(last), last);
+        if self.lir.edges_of(id).is_empty() && id != BlockId::ENTRY {
+            let (is_call, has_operands) =
+                (self.function.call(last).is_some(), self.records[last.0 as usize].place_count > 0);
+            self.buffers.exits.push(Exit { block: id, is_call, has_operands });
+        }
         self.args(id, block)
     }
 
@@ -321,53 +338,39 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             let is_bare = block == source || self.function.args(source, position).next().is_none();
             require(is_bare, Site::Edge(source, position), WRONG_COUNT)?;
             self.lir.edges[edge].first_arg = self.lir.args.next_key();
+            let site = Site::Edge(block, successor as usize);
+            let mut params = self.function.params(self.lir.blocks[self.lir.edges[edge].to].client);
             for arg in self.function.args(block, successor as usize) {
-                let value = self.value(arg, false, || Site::Edge(block, successor as usize))?.0;
+                let value = self.value(arg, || site)?.0;
                 within(Site::Block(block), "arguments", self.lir.args.len() + 1, MAX_ITEMS)?;
                 self.lir.values[value].flags |= ValueFlags::GLOBAL;
                 self.lir.args.push(value);
+                let Some(param) = params.next() else { return require(false, site, WRONG_COUNT) };
+                if param.ty != arg.ty {
+                    let reason = "an argument's type is not its parameter's";
+                    self.check_same_type(self.lir.values[value].handle, param.ty, site, reason)?;
+                }
             }
-        }
-        Ok(())
-    }
-
-    fn match_args_with_params(&self) -> Result<(), Error> {
-        let (lir, mut end) = (&self.lir, self.lir.args.next_key());
-        for edge in lir.edges.iter().rev() {
-            let (args, params) =
-                (&lir.args[Span::new(edge.first_arg, end)], &lir.params[lir.params_of(edge.to)]);
-            let site = Site::Edge(edge.client.0, edge.client.1 as usize);
-            require(args.len() == params.len(), site, WRONG_COUNT)?;
-            let agree =
-                args.iter().zip(params).all(|(&arg, &param)| lir.values[arg].ty == lir.values[param].ty);
-            require(agree, site, "an argument's type is not its parameter's")?;
-            end = edge.first_arg;
+            require(params.next().is_none(), site, WRONG_COUNT)?;
         }
         Ok(())
     }
 
     /// Our number for a value, and the starts of its default class.
     #[inline(always)]
-    fn value(
-        &mut self,
-        value: Value,
-        is_def: bool,
-        site: impl Fn() -> Site,
-    ) -> Result<(ValueId, SetId), Error> {
+    fn value(&mut self, value: Value, site: impl Fn() -> Site) -> Result<(ValueId, SetId), Error> {
         let Some(slot) = self.buffers.ids.get_mut(value.index as usize) else {
             let (index, count) = (value.index as usize, self.buffers.ids.len());
             return fail(Error::OutOfRange { site: site(), what: "value", index, count });
         };
         if let Some(id) = slot.expand() {
-            let info = &mut self.lir.values[id];
-            info.flags |= if info.epoch == self.epoch { ValueFlags::empty() } else { ValueFlags::GLOBAL };
-            let (handle, default) = (info.handle, info.default);
+            let ValueInfo { handle, default, .. } = self.lir.values[id];
             if handle != value.ty {
-                self.check_same_type(handle, value.ty, site())?;
+                self.check_same_type(handle, value.ty, site(), "the value has another type elsewhere")?;
             }
             return Ok((id, default));
         }
-        let flags = if is_def { ValueFlags::empty() } else { ValueFlags::GLOBAL };
+
         let function = self.function;
         let is_plain = || {
             function.constant(value).is_none()
@@ -376,13 +379,14 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         };
         match self.buffers.usual_type.filter(|usual| usual.0 == value.ty && is_plain()) {
             Some((handle, ty, default)) => {
-                let (epoch, detail) = (Point::NEVER, DetailId::default());
+                let (latest_visit, detail, flags) =
+                    (VisitId::default(), DetailId::default(), ValueFlags::empty());
                 let id = self.lir.values.push(ValueInfo {
                     client: value.index,
                     ty,
                     handle,
                     default,
-                    epoch,
+                    latest_visit,
                     detail,
                     flags,
                 });
@@ -391,7 +395,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             }
             None => {
                 let id = self.unusual_value(value, site())?;
-                self.lir.values[id].flags |= flags;
+
                 Ok((id, self.lir.values[id].default))
             }
         }
@@ -407,6 +411,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         };
         if !self.lir.types.contains(&ty) {
             self.lir.types.push(ty);
+            self.lir.has_runs |= self.file.ty(ty).is_wide();
         }
         let (of_type, home) = (self.file.ty(ty), self.function.home(given));
         let (mut constraint, mut starts, mut flags) =
@@ -440,7 +445,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             ty,
             handle: of_type.ty,
             default: of_type.default,
-            epoch: Point::NEVER,
+            latest_visit: VisitId::default(),
             detail,
             flags,
         };
@@ -452,17 +457,22 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
     /// A type from `Type::from_index` differs from the machine's own handle, yet may mean the same.
     #[cold]
     #[inline(never)]
-    fn check_same_type(&self, known: Type, given: Type, site: Site) -> Result<(), Error> {
+    fn check_same_type(
+        &self,
+        known: Type,
+        given: Type,
+        site: Site,
+        reason: &'static str,
+    ) -> Result<(), Error> {
         let ty = validate::value_type(self.target.machine(), given, site)?;
-        require(ty == known, site, "the value has another type elsewhere")
+        require(ty == known, site, reason)
     }
 }
 
-/// The block's only instruction, if that does nothing but jump.
+/// The block's first instruction, if that does nothing but jump.
 #[inline(always)]
-fn lone_jump(function: &impl Function, block: Block) -> Option<Inst> {
-    let mut insts = function.insts(block);
-    let (Some(inst), None) = (insts.next(), insts.next()) else { return None };
+fn bare_jump(function: &impl Function, block: Block) -> Option<Inst> {
+    let inst = function.insts(block).next()?;
     let is_bare = (inst.0 as usize) < function.inst_count()
         && function.operands(inst).next().is_none()
         && function.params(block).next().is_none()

@@ -1,6 +1,6 @@
 //! Reads one operand: its constraint becomes a set of starts, or a place outside the allocatable registers.
 
-use super::{PendingDef, Reader, in_range, require};
+use super::{PendingTie, Reader, in_range, require};
 use crate::allocator::lir::{InstFlags, Op, OpFlags, Outside, Point, ValueFlags, ValueId};
 use crate::allocator::regfile::{Bound, PartQuery, SetId};
 use crate::function::validate;
@@ -24,11 +24,11 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         position: u16,
         place: Point,
     ) -> Result<InstFlags, Error> {
-        let (id, starts) = self.value(value, !operand.reads(), || Site::Operand(inst, position.into()))?;
-        let mut op = Op { value: id, starts, operand: position, ..Op::GAP };
+        let (id, starts) = self.value(value, || Site::Operand(inst, position.into()))?;
+        let mut op = Op { value: id, starts, operand: position, block: self.block, ..Op::GAP };
         let is_plain = !(operand.throughout || operand.or_memory || operand.or_constant)
             && (operand.part.is_none() && operand.successor.is_none() && operand.wished_tie.is_none());
-        let mut tied_to = None;
+        let (mut flags, mut tied_to) = (InstFlags::empty(), None);
         let alone_in_default =
             |reg: Reg| self.file.ty(self.lir.values[id].ty).in_default.get(reg.index()).copied();
         match (operand.constraint, operand.access) {
@@ -40,15 +40,30 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             {
                 (op.starts, op.flags) =
                     (alone_in_default(reg).unwrap_or_default(), OpFlags::FIXED | OpFlags::NARROW);
+                flags = InstFlags::NARROW;
             }
             _ => return self.unusual_operand(op, operand, inst, place),
         }
         if operand.access == Access::Def {
-            self.buffers.defs.push(PendingDef { op: Op { flags: op.flags | OpFlags::DEF, ..op }, tied_to });
+            self.set_def_aside(op, tied_to);
         } else {
-            self.lir.ops.push(op);
+            self.add_use(op);
         }
-        Ok(InstFlags::empty())
+        Ok(flags)
+    }
+
+    #[inline(always)]
+    fn add_use(&mut self, op: Op) {
+        let point = self.lir.ops.push(op);
+        self.lir.chain_use(&op, point, self.gap);
+    }
+
+    #[inline(always)]
+    fn set_def_aside(&mut self, op: Op, tied_to: Option<u16>) {
+        if let Some(input) = tied_to {
+            self.buffers.ties.push(PendingTie { def: self.buffers.defs.len() as u16, input });
+        }
+        self.buffers.defs.push(Op { flags: op.flags | OpFlags::DEF, ..op });
     }
 
     /// Any operand but a plain use or def in its default class, in a register of that class, or tied.
@@ -61,7 +76,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         place: Point,
     ) -> Result<InstFlags, Error> {
         let (site, info) = (Site::Operand(inst, op.operand.into()), &self.lir.values[op.value]);
-        let (is_constant, mut flags, mut tied_to) = (info.is(ValueFlags::CONSTANT), InstFlags::empty(), None);
+        let (is_constant, mut flags, mut tied_to) = (info.is(ValueFlags::CONSTANT), InstFlags::NARROW, None);
 
         op.flags = flag_if(operand.throughout, OpFlags::THROUGHOUT)
             | flag_if(operand.or_memory, OpFlags::OR_MEMORY)
@@ -85,14 +100,15 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             let keeps_some = operand.reads() || operand.part.is_some();
             require(!(is_constant && keeps_some), site, "a constant cannot be modified, or written in part")?;
             let tied_to = if operand.reads() { Some(op.operand) } else { tied_to };
-            self.buffers.defs.push(PendingDef { op: Op { flags: op.flags | OpFlags::DEF, ..op }, tied_to });
+            self.set_def_aside(op, tied_to);
         }
         if op.is(OpFlags::THROUGHOUT | OpFlags::IMMEDIATE | OpFlags::OUTSIDE | OpFlags::PART) {
             flags |= InstFlags::INTRICATE;
         }
         if operand.reads() {
             op.flags -= flag_if(operand.writes(), OpFlags::THROUGHOUT);
-            self.lir.ops.push(op);
+            self.lir.has_late_uses |= op.is(OpFlags::THROUGHOUT);
+            self.add_use(op);
         }
         Ok(flags)
     }
