@@ -1,4 +1,7 @@
 //! Completes the [`Allocation`]: sorts the edits into their lists, numbers the slots and lists the saves.
+//!
+//! Needs: the log of edits is final, and slots have been shared. Promises: each list keeps the order in which its edits
+//! were made, but that a store at a def comes first; and every register that is written and needs a save is listed.
 
 use core::hint::select_unpredictable as select;
 use core::mem::take;
@@ -109,7 +112,7 @@ pub fn mark_frame_users<const W: usize>(
     let saved = saved.fold(Mask::<W>::EMPTY, |all, rank| all | Mask::of(rank));
     let needs_frame = |ty, place| match place {
         Place::Slot(Slot::Spill(slot)) => {
-            !assignment.edits.slots.all()[SlotId::from_u32(slot)].home.is_some_and(is_incoming)
+            !assignment.edits.slots.all()[SlotId::from_u32(slot)].client_slot.is_some_and(is_incoming)
         }
         _ => held(file, ty, place).meets(saved),
     };

@@ -9,6 +9,8 @@ mod analysis;
 mod assign;
 mod decisions;
 mod emit;
+#[cfg(test)]
+mod fixture;
 mod flags;
 mod lir;
 mod moves;
@@ -28,7 +30,7 @@ pub use self::analysis::Usage;
 use self::decisions::Journal;
 pub use self::decisions::{Candidate, Decision, Reason, Verdict, Wish, Work};
 use self::flags::FlagAnalysis;
-use self::lir::{Listing, Lowering, Simplifier};
+use self::lir::{Lowering, Printed, Simplifier};
 use self::phases::{Job, Phases};
 use self::regfile::{MAX_WORDS, RegisterFile};
 use self::spill::SlotSharing;
@@ -163,7 +165,7 @@ impl Allocator {
     ) -> Result<String, Error> {
         self.read(target, function)?;
         self.simplify();
-        Ok(Listing { lir: &self.facts.lir, file: &self.facts.file, machine: target.machine() }.to_string())
+        Ok(Printed { lir: &self.facts.lir, file: &self.facts.file, machine: target.machine() }.to_string())
     }
 
     /// How the function uses each value, by value number, without allocating it.

@@ -7,7 +7,7 @@ use super::assign::{Assigner, Assignment};
 use super::decisions::{Decision, Journal, Work};
 
 use super::lir::{BlockId, Outside, Point, ValueFlags};
-use super::plan::{Order, Plan, Planner};
+use super::plan::{Plan, Planner, Turns};
 use super::prologue::Framing;
 use super::regfile::SetId;
 use super::spill::{SlotSharing, StorePlacer, Walked};
@@ -57,8 +57,8 @@ impl<const W: usize> Phases<W> {
         let saves = self.framing.frequency(lir);
         match job.strategy {
             Strategy::Fast => self.plan.clear(),
-            Strategy::Priority => self.planner.plan(facts, Order::Priority, saves, &mut self.plan, journal),
-            Strategy::Coloring => self.planner.plan(facts, Order::Coloring, saves, &mut self.plan, journal),
+            Strategy::Priority => self.planner.plan(facts, Turns::Priority, saves, &mut self.plan, journal),
+            Strategy::Coloring => self.planner.plan(facts, Turns::Coloring, saves, &mut self.plan, journal),
         }
         self.assigner.walk((facts, &self.plan, &self.framing), &mut self.assignment, allocation, journal)?;
 

@@ -1,5 +1,8 @@
 //! Shrink-wrapping: finds the coldest block, on no cycle, that dominates every block which needs the frame.
 //!
+//! Needs: which blocks need the frame. Promises: the save block dominates them all, lies on no cycle, and no edge that
+//! cannot be split leaves what it dominates. Where that is in doubt, it is the entry.
+//!
 //! It is asked twice. Before the plan it is given the calls and the loops, and the walk then keeps slots and saved
 //! registers out of the blocks that the answer does not dominate. After the walk it is given what really needs the
 //! frame, so the *save block* is right even where the walk did not manage that.
@@ -113,4 +116,32 @@ impl Framing {
 
 fn earlier_preds(lir: &Lir, block: BlockId) -> impl Iterator<Item = BlockId> {
     lir.preds_of(block).iter().map(|pred| pred.block).take_while(move |&pred| pred < block)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::allocator::fixture::analysed;
+
+    /// The client's number for the save block, where the blocks with calls need the frame.
+    fn save_block(lines: &str) -> u32 {
+        let (lir, mut framing) = (analysed(lines).lir, Framing::default());
+        framing.find(&lir, |block| lir.blocks[block].needs_frame);
+        assert!(
+            lir.all_blocks().iter().all(|block| framing.is_framed(block) || !lir.blocks[block].needs_frame)
+        );
+        lir.blocks[framing.save_block()].client.0
+    }
+
+    #[test]
+    fn the_prologue_waits_for_the_one_way_that_calls() {
+        assert_eq!(save_block("block0:; op -> block1, block2; block1:; ret; block2:; call; ret"), 2);
+        assert_eq!(save_block("block0:; op -> block1, block2; block1:; call; ret; block2:; call; ret"), 0);
+    }
+
+    #[test]
+    fn the_prologue_stays_out_of_a_loop() {
+        let lines = "block0:; op -> block1, block3; block1:; %0:i32 = op; jump -> block2; block2:; call; op -> block2, block3; block3:; ret";
+        assert_eq!(save_block(lines), 1);
+    }
 }

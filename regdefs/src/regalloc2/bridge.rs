@@ -20,7 +20,7 @@ pub struct Allocator {
     allocator: crate::Allocator,
     /// The preferred and the other registers of the latest `MachineEnv`, and the target made of them.
     target: Option<([[PRegSet; 3]; 2], machine::Target)>,
-    buffers: output::Buffers,
+    buffers: output::Translation,
     output: Output,
 }
 

@@ -10,8 +10,8 @@ use crate::allocation::Side;
 use crate::{Allocation, Allocator, Block, Edit, Error, Inst, Place, Reg, Site, Slot};
 
 #[derive(Default)]
-pub struct Buffers {
-    pub slots: Slots,
+pub struct Translation {
+    pub slots: SlotNames,
     /// All the allocation's places, as regalloc2 has them.
     places: Vec<peer::Allocation>,
     insertions: Vec<Insertion>,
@@ -46,9 +46,9 @@ pub enum Written {
 
 /// What each of an allocation's slots is to regalloc2.
 #[derive(Default)]
-pub struct Slots(Vec<peer::Allocation>);
+pub struct SlotNames(Vec<peer::Allocation>);
 
-impl Slots {
+impl SlotNames {
     /// Returns how many of regalloc2's slots they take.
     fn lay_out(&mut self, function: &impl peer::Function, allocator: &Allocator) -> Result<usize, Error> {
         let mut count = 0_usize;
@@ -104,7 +104,7 @@ impl Slots {
 pub fn write(
     function: &impl peer::Function,
     allocator: &Allocator,
-    buffers: &mut Buffers,
+    buffers: &mut Translation,
     output: &mut Output,
 ) -> Result<Written, Error> {
     output.num_spillslots = buffers.slots.lay_out(function, allocator)?;
@@ -115,7 +115,7 @@ pub fn write(
     Ok(written)
 }
 
-impl Buffers {
+impl Translation {
     /// How many operands the next instruction has is hard to predict, so a few are always copied.
     #[inline(never)]
     fn write_places(&mut self, allocation: &Allocation, inst_count: usize, output: &mut Output) {

@@ -1,5 +1,7 @@
 //! Gives each value a preferred and an alternate class, by the description's costs, as GCC's cost pass does.
 //!
+//! Needs: only the lowered function. Promises: the alternate contains the preferred. Both are advice.
+//!
 //! A class costs, at each occurrence that does not accept all of it, the price of getting the value to where the
 //! operand wants it, times the block's frequency. The cheapest is preferred; the largest that contains it and
 //! still beats memory is the alternate. Most values ask only for their type's default class, and are passed over.
@@ -10,14 +12,14 @@ use crate::allocator::lir::{InstFlags, Lir, OpFlags, ValueFlags, ValueId};
 use crate::allocator::regfile::{Mask, RegisterFile, SetId, TypeInfo};
 use crate::allocator::table::{PackedOption, Table, indices};
 
-indices! { DemandId = "demand"; }
+indices! { ClassUseId = "demand"; }
 
 #[derive(Default)]
 pub struct Classes {
     /// Only the entries of mixed values mean anything.
     choices: Table<ValueId, ClassChoice>,
-    first_demands: Table<ValueId, PackedOption<DemandId>>,
-    demands: Table<DemandId, Demand>,
+    first_demands: Table<ValueId, PackedOption<ClassUseId>>,
+    demands: Table<ClassUseId, ClassUse>,
     /// The candidates of the value in hand, with their costs.
     costs: Vec<(SetId, f32)>,
 }
@@ -31,12 +33,12 @@ pub struct ClassChoice {
 
 /// How often a value is wanted in one set.
 #[derive(Clone, Copy)]
-struct Demand {
+struct ClassUse {
     starts: SetId,
     /// Whether it is written there, whether the set is a fixed register, and whether memory will do.
     flags: OpFlags,
     frequency: f32,
-    next: PackedOption<DemandId>,
+    next: PackedOption<ClassUseId>,
 }
 
 impl Classes {
@@ -85,7 +87,7 @@ impl Classes {
                 match known {
                     Some(id) => self.demands[id].frequency += frequency,
                     None => {
-                        let demand = Demand {
+                        let demand = ClassUse {
                             starts: op.starts,
                             flags,
                             frequency,
@@ -129,7 +131,7 @@ impl Classes {
         let Some(&(preferred, _)) = best else { return usual(ty) };
 
         let prices = ty.costs.usual();
-        let in_memory = |demand: &Demand| match (
+        let in_memory = |demand: &ClassUse| match (
             demand.flags.contains(OpFlags::DEF),
             demand.flags.contains(OpFlags::OR_MEMORY),
         ) {

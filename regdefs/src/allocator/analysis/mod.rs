@@ -1,6 +1,8 @@
-//! What can be known of a lowered function before anything is placed. No analysis changes the function.
+//! What can be known of a lowered function before anything is placed. No analysis changes the function, but
+//! that `segments` marks the ops at which globals die.
 
 mod classes;
+mod dataflow;
 mod edge_defs;
 mod liveness;
 mod ranges;

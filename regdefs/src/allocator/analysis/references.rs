@@ -1,4 +1,7 @@
 //! The references that are live across each safepoint.
+//!
+//! Needs: live ranges, which are exact for references. Promises: just the references that are needed after a safepoint,
+//! and that it does not define.
 
 use alloc::vec::Vec;
 

@@ -19,9 +19,9 @@ pub struct Segments {
     /// The latest first.
     all: Vec<(GlobalId, Segment)>,
     is_param_read: Table<ParamId, bool>,
-    reaches: Table<GlobalId, Reach>,
+    reaches: Table<GlobalId, Extent>,
     /// What is live at the boundary of blocks that the sweep has reached.
-    live: Table<WordId, LiveWord>,
+    live: Table<WordId, Frontier>,
 }
 
 /// No segment ends at the first point.
@@ -29,15 +29,15 @@ const DEAD: Point = Point::FIRST;
 
 /// How far a global is live.
 #[derive(Clone, Copy)]
-struct Reach {
+struct Extent {
     /// Where the segment that the sweep is in ends, or [`DEAD`].
     until: Point,
-    /// The latest boundary or access to the homes that it reaches.
+    /// The latest boundary or `home_access` that it reaches.
     farthest: Point,
 }
 
 #[derive(Clone, Copy)]
-struct LiveWord {
+struct Frontier {
     bits: u64,
     /// The latest block that had an entry for the word.
     block: PackedOption<BlockId>,
@@ -74,8 +74,8 @@ impl Segments {
     pub fn find(&mut self, lir: &mut Lir, liveness: &Liveness, uses: &mut Uses) -> Result<(), Error> {
         self.all.clear();
         self.is_param_read.refill(lir.params.len(), false);
-        self.reaches.refill(liveness.globals().len(), Reach { until: DEAD, farthest: Point::FIRST });
-        self.live.refill(liveness.conservative().len(), LiveWord { bits: 0, block: None.into() });
+        self.reaches.refill(liveness.globals().len(), Extent { until: DEAD, farthest: Point::FIRST });
+        self.live.refill(liveness.conservative().len(), Frontier { bits: 0, block: None.into() });
         Sweep { lir, liveness, visits: uses.global_visits(), found: self }.run();
         for (&value, reach) in liveness.globals().iter().zip(self.reaches.iter()) {
             uses.extend(value, reach.farthest);
@@ -124,7 +124,7 @@ impl Sweep<'_> {
     fn set_live(&mut self, word: WordId, bits: u64, boundary: Point) {
         let changed = bits ^ core::mem::replace(&mut self.found.live[word].bits, bits);
         for global in word.members(changed) {
-            let Reach { until, farthest } = &mut self.found.reaches[global];
+            let Extent { until, farthest } = &mut self.found.reaches[global];
             let end = core::mem::replace(until, select(*until == DEAD, boundary, DEAD));
             *farthest = boundary.max(*farthest);
             push_if(&mut self.found.all, (global, Span::new(boundary, end)), end != DEAD);
@@ -134,7 +134,7 @@ impl Sweep<'_> {
     #[inline(always)]
     fn sweep_block(&mut self, block: BlockId) {
         let start = self.lir.blocks[block].start;
-        if !self.lir.watched_homes.is_empty() {
+        if !self.lir.watched_values.is_empty() {
             self.pass_home_accesses(block);
         }
         self.pass_visits_from(start);
@@ -147,7 +147,7 @@ impl Sweep<'_> {
         }
     }
 
-    /// An instruction that looks at the homes needs their values just before it.
+    /// An instruction that looks at the slots of exposed values needs those values just before it.
     #[inline(never)]
     fn pass_home_accesses(&mut self, block: BlockId) {
         for id in self.lir.clobbers_in(just(block)).iter().rev() {
@@ -157,9 +157,9 @@ impl Sweep<'_> {
             }
             self.pass_visits_from(clobber.point);
             let access = self.lir.inst_at(block, clobber.point).first_op;
-            for &value in &self.lir.watched_homes {
+            for &value in &self.lir.watched_values {
                 let reach = &mut self.found.reaches[self.liveness.number(value)];
-                *reach = Reach { until: reach.until.max(access), farthest: reach.farthest.max(access) };
+                *reach = Extent { until: reach.until.max(access), farthest: reach.farthest.max(access) };
             }
         }
     }

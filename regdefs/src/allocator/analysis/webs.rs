@@ -250,7 +250,7 @@ impl Webs {
             let [from, to] = [link.input, link.output].map(|value| &lir.values[value]);
             from.ty == to.ty
                 && from.is(ValueFlags::REFERENCE) == to.is(ValueFlags::REFERENCE)
-                && !(from.flags | to.flags).intersects(ValueFlags::CONSTANT | ValueFlags::HOMED)
+                && !(from.flags | to.flags).intersects(ValueFlags::CONSTANT | ValueFlags::IN_CLIENT_SLOT)
         };
         let is_joined = a == b || (is_alike() && self.merge(a, b));
         if !is_joined {
@@ -286,4 +286,21 @@ impl Webs {
 /// The position, input and output of each tie.
 fn ties(lir: &Lir) -> impl DoubleEndedIterator<Item = (usize, [ValueId; 2])> {
     lir.ties.iter().map(|points| points.map(|point| lir.ops[point].value)).enumerate()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::allocator::fixture::{analysed, value};
+
+    #[test]
+    fn a_parameter_joins_the_arguments_that_it_does_not_interfere_with() {
+        let facts = analysed(
+            "block0:; %0:i32, %1:i32 = op; jump -> block1(%0, %1); block1(%2:i32, %3:i32):; ret %1, %2, %3",
+        );
+        let are_joined = |a, b| facts.webs.are_joined(value(&facts, a), value(&facts, b));
+        assert!(are_joined(0, 2) && !are_joined(1, 3));
+        assert!(facts.lir.params.keys().iter().map(|param| facts.webs.is_tight(param)).eq([true, false]));
+        assert_eq!(facts.webs.loose_params(BlockId::new(1)), [ParamId::new(1)]);
+    }
 }

@@ -1,5 +1,8 @@
 //! Where the walk enters and leaves a block, and the moves that make each edge meet its target's entry state.
 //!
+//! Needs: the blocks in the order of the walk. Promises: after an edge's edits, each value that its target needs is
+//! where the target's entry state has it, and is in its slot unless that state calls it dirty.
+//!
 //! An entry state is final once it is chosen. Edges that are walked later, which are back edges and the ways back
 //! from cold blocks, are made to meet it at the end of the walk.
 
@@ -7,20 +10,23 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::Walk;
+use super::ballots::Ballots;
 use super::bundles::Bundles;
 use super::edges::{Arrival, Edges};
-use super::entry::{Ballots, Seating};
-use crate::allocator::lir::{BlockId, Edge, EdgeId, InstFlags, Instruction, Pred, ValueId};
-use crate::allocator::moves::{Anchor, Location, Moment, Move, held};
+use super::entry::{Seating, SeatingBuffers};
+use super::hoisting::{hoist, hoistable};
+use crate::allocator::lir::{BlockId, Edge, EdgeId, InstFlags, Pred, ValueId};
+use crate::allocator::moves::{Anchor, Location, Moment, Move};
 use crate::allocator::regfile::{Mask, Rank};
 use crate::allocator::spill::DefSite;
-use crate::allocator::table::{EntityRef, Position, Span};
+use crate::allocator::table::{Position, Span};
 use crate::{Error, Site};
 
 #[derive(Default)]
 pub struct Borders<const W: usize> {
     edges: Edges<W>,
-    ballots: Ballots<W>,
+    ballots: Ballots,
+    seating: SeatingBuffers<W>,
     pub bundles: Bundles<W>,
     /// The blocks that have edges still to be walked, each with its entry state in `seats`.
     waiting: Vec<(BlockId, Range<usize>)>,
@@ -75,9 +81,10 @@ impl<const W: usize> Borders<W> {
         walked.iter().for_each(|pred| self.edges.list(facts, pred.edge, agreed));
         let is_settled = is_last_walked && !self.edges.has_arrivals();
         if !is_settled {
-            Seating::run((facts, walk.plan, walk.framing), &mut walk.state, &self.edges, &mut self.ballots);
-            if lir.has_homes && walk.plan.is_empty() {
-                super::runtime::seat_homed_values(walk, block);
+            self.ballots.count(facts, &self.edges, block);
+            Seating::run((facts, walk.plan, walk.framing), &mut walk.state, &self.ballots, &mut self.seating);
+            if lir.has_exposed_values && walk.plan.is_empty() {
+                super::runtime::seat_exposed_values(walk, block);
             }
         }
         note_dirty_params(walk, block);
@@ -206,23 +213,6 @@ fn record_with_results<const W: usize>(
     Ok(())
 }
 
-/// A critical edge's edits would need a block of their own, and a jump. If it is a simple branch's usual way out, they
-/// may instead stand before the branch. Returns that edge and the other.
-fn hoistable<const W: usize>(walk: &Walk<'_, W>, block: BlockId) -> Option<[EdgeId; 2]> {
-    let (lir, ids) = (&walk.facts.lir, walk.facts.lir.edges_of(block));
-    if ids.len() != 2 || walk.plan.is_empty() {
-        return None;
-    }
-    let [first, second] = [ids.start, ids.start.plus(1)];
-    let weight = |id: EdgeId| (lir.edges[id].frequency, lir.edges[id].to <= block);
-    let (usual, other) = if weight(first) > weight(second) { (first, second) } else { (second, first) };
-    let is_simple =
-        |inst: &Instruction| !inst.has_defs() && !inst.is(InstFlags::CLOBBERS | InstFlags::INTRICATE);
-    let is_critical = lir.preds_of(lir.edges[usual].to).len() > 1;
-    (weight(usual) != weight(other) && is_critical && lir.terminator(block).is_none_or(is_simple))
-        .then_some([usual, other])
-}
-
 /// Adds the edits on these edges into a block, whose entry state the registers have. Every edge has the values at the
 /// `settled` starts there already.
 fn connect<const W: usize>(
@@ -278,35 +268,6 @@ pub(super) fn store_arrival<const W: usize>(
             let (from, to) = (walk.location(source, reg), walk.location(value, None.into()));
             walk.mover.request(Move::new(source, from, to));
         }
-    }
-}
-
-/// Moves an edge's edits before its branch, if running them on the other way out too costs less than the jump, and
-/// they spare what the branch and that other edge need.
-fn hoist<const W: usize>(
-    walk: &mut Walk<'_, W>,
-    [id, other]: [EdgeId; 2],
-    first_edit: usize,
-    edges: &mut Edges<W>,
-) {
-    let (facts, lir, edge) = (walk.facts, &walk.facts.lir, &walk.facts.lir.edges[id]);
-    let edits = &walk.edits.log.entries()[first_edit..];
-    let price: f32 = edits.iter().map(|entry| facts.prices(entry.value).of(entry.edit)).sum();
-    let jump = edits.first().map_or(0.0, |entry| facts.prices(entry.value).jump());
-    if lir.edges[other].frequency * price > edge.frequency * jump {
-        return;
-    }
-    let mut guarded = edges.registers_on(facts, other);
-    if let Some(inst) = lir.terminator(edge.from) {
-        for op in &lir.ops[inst.uses()] {
-            guarded |= held(&facts.file, facts.type_of(op.value).ty, walk.places[inst.place_of(op).index()]);
-        }
-    }
-    if walk.edits.log.can_hoist(facts, first_edit, guarded)
-        && super::stretch::can_pass_flags(walk, edge.from, first_edit)
-    {
-        let from = &lir.blocks[edge.from];
-        walk.edits.log.hoist(first_edit, Anchor::Before(from.last), from.frequency);
     }
 }
 

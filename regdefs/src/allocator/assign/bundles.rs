@@ -1,5 +1,8 @@
 //! Edges that cannot be split. The blocks that such edges join form a *bundle*, which agrees on one state.
 //!
+//! Needs: exact liveness for the defs of such terminators. Promises: every edge of the bundle meets that state, or the
+//! walk fails with the edge that cannot.
+//!
 //! No edit may stand on the edge, so each source sets that state up before its terminator. A value either has a
 //! register that every terminator of the bundle leaves alone, or is in memory. The state is settled when the walk first
 //! reaches the bundle. An edge into one of its blocks that can be split sets that state up with its own edits.
@@ -11,7 +14,7 @@ use super::edges::Edges;
 use super::solver::Solver;
 use crate::allocator::analysis::{Facts, LiveIn};
 use crate::allocator::lir::{
-    BlockId, Clobber, ClobberId, EdgeId, Instruction, Lir, OpFlags, ValueFlags, ValueId, just,
+    BlockId, ClobberId, EdgeId, Instruction, Lir, OpFlags, ValueFlags, ValueId, just,
 };
 use crate::allocator::moves::{Anchor, Location, Moment, Move, SlotId};
 use crate::allocator::regfile::{Mask, Rank};
@@ -90,12 +93,6 @@ fn def_along(facts: &Facts, edge: EdgeId, value: ValueId) -> Option<Option<Rank>
     let op = lir.ops[inst.defs()].iter().find(|op| op.value == value && !lir.is_on_edge(inst, op))?;
     let is_named = op.flags & (OpFlags::FIXED | OpFlags::OUTSIDE | OpFlags::OR_MEMORY) == OpFlags::FIXED;
     Some(facts.file.members(op.starts).next().filter(|_| is_named))
-}
-
-/// Whether a terminator may change a value, and leave stale any copy that was made before it.
-fn may_change(lir: &Lir, clobber: &Clobber, value: ValueId) -> bool {
-    (clobber.safepoint.is_some() && lir.values[value].is(ValueFlags::REFERENCE))
-        || (clobber.home_access == HomeAccess::Writes && lir.values[value].is(ValueFlags::EXPOSED))
 }
 
 fn source_of(lir: &Lir, edge: EdgeId, value: ValueId, param: Option<usize>) -> ValueId {
@@ -259,7 +256,7 @@ impl<const W: usize> Bundles<W> {
                             || !lir.values[source].is(ValueFlags::EXPOSED)
                     }
                 };
-                if may_change(lir, &lir.clobbers[clobber], source) && !is_updated {
+                if lir.clobbers[clobber].changes_in_memory(lir.values[source].flags) && !is_updated {
                     return Err(malformed(
                         lir,
                         edge,
@@ -421,8 +418,10 @@ fn seat_channels<const W: usize>(
             let changing = [ValueFlags::REFERENCE, ValueFlags::EXPOSED]
                 .map(|flag| channel.sources().find(|&source| lir.values[source].is(flag)));
             for clobber in clobbers() {
-                let is_stale =
-                    changing.iter().flatten().any(|&source| may_change(lir, &lir.clobbers[clobber], source));
+                let is_stale = changing
+                    .iter()
+                    .flatten()
+                    .any(|&source| lir.clobbers[clobber].changes_in_memory(lir.values[source].flags));
                 starts = if is_stale {
                     Mask::EMPTY
                 } else {

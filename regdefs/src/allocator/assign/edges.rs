@@ -1,6 +1,9 @@
 //! What each edge carries: the registers at the end of its source, in the names that its target uses.
 //!
-//! Leaving a block only copies the registers' holders. Names are worked out on entering the target, and only once for
+//! Needs: webs whose values do not interfere, and registers that hold only live values at the end of a block. Promises:
+//! every value that the target needs and that is not in its own slot is either restored or listed.
+//!
+//! Leaving a block only copies the registers' holders. Naming are worked out on entering the target, and only once for
 //! a register on which all its edges agree. That goes by webs: a web has one live value at a time, so a register that
 //! holds the web of a parameter holds its argument. Only *loose* parameters, which some argument could not join, are
 //! followed one by one.
@@ -22,7 +25,7 @@ pub struct Edges<const W: usize> {
     loose: Vec<Arrival>,
     /// Those of the edges into the block in focus that have been [listed](Self::list).
     arrivals: Vec<Arrival>,
-    names: Names,
+    names: Naming,
 }
 
 /// The registers at the end of a block.
@@ -54,7 +57,7 @@ pub struct Arrival {
 
 /// What the block in focus calls the values that reach it.
 #[derive(Default)]
-struct Names {
+struct Naming {
     live_in: LiveIn,
     /// The block, if it has parameters.
     taker: PackedOption<BlockId>,
@@ -62,7 +65,7 @@ struct Names {
     params: Table<WebId, (PackedOption<BlockId>, ValueId)>,
 }
 
-impl Names {
+impl Naming {
     #[inline(always)]
     fn focus(&mut self, facts: &Facts, block: BlockId) {
         self.live_in.focus(&facts.liveness, block);

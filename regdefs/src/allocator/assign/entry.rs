@@ -4,34 +4,27 @@
 //! keeps what its edges bring, weighed by their frequencies. A loop's header takes the plan's state: every value that
 //! its hot path keeps in a register, and then as many of those that only pass through as there is room for.
 //!
-//! Any state is correct, since the edges are made to meet it.
+//! Needs: the ballots of those edges. Promises: nothing but that each value has a run of its own in registers that may
+//! be used. Any such state is correct, since the edges are made to meet it.
 
 use alloc::vec::Vec;
 
 use super::State;
+use super::ballots::{Ballot, Ballots};
 use super::choice::Chooser;
-use super::edges::{Arrival, Edges};
 use super::solver::{Read, Request, Search};
 use crate::allocator::analysis::Facts;
 use crate::allocator::lir::{BlockId, InstFlags, LoopId, OpFlags, Point, ValueFlags, ValueId};
 use crate::allocator::plan::{Plan, Treatment};
 use crate::allocator::prologue::Framing;
 use crate::allocator::regfile::{Mask, Rank};
-use crate::allocator::table::{PackedOption, Table, indices};
 
 /// An unplanned loop keeps values that only pass through if it has no call, and no more points than this.
 const SMALL_LOOP: usize = 48;
 
-indices! { BallotId = "ballot"; }
-
-/// What the edges that have been walked bring of each value.
+/// The buffers of seating.
 #[derive(Default)]
-pub struct Ballots<const W: usize> {
-    all: Table<BallotId, Ballot>,
-    /// A value's ballot, if that ballot names it too.
-    of_value: Table<ValueId, BallotId>,
-    /// The summed frequency of the edges.
-    total: f32,
+pub struct SeatingBuffers<const W: usize> {
     /// The ballots that are still to be seated.
     queue: Vec<Ballot>,
     /// For an entry state that must be packed anew: each value with whether it is dirty, and its request.
@@ -40,59 +33,13 @@ pub struct Ballots<const W: usize> {
     search: Search<W>,
 }
 
-#[derive(Clone, Copy)]
-struct Ballot {
-    value: ValueId,
-    /// The register of the majority, if there is one, and by how much it leads.
-    reg: PackedOption<Rank>,
-    lead: f32,
-    /// The frequency of the edges on which a register for the value adds no load.
-    present: f32,
-    /// The frequency of those on which its slot is not up to date.
-    dirty: f32,
-}
-
-impl<const W: usize> Ballots<W> {
-    #[inline(always)]
-    fn count(&mut self, facts: &Facts, edges: &Edges<W>, block: BlockId) {
-        self.all.clear();
-        self.queue.clear();
-        self.packed.clear();
-        self.total = 0.0;
-        self.of_value.grow(facts.lir.values.len(), BallotId::default());
-        for pred in facts.lir.preds_of(block).iter().take_while(|pred| pred.block < block) {
-            let frequency = facts.lir.edges[pred.edge].frequency;
-            self.total += frequency;
-            for &Arrival { value, reg, is_dirty, .. } in edges.arrivals(pred.edge) {
-                let (dirty, id) = (if is_dirty { frequency } else { 0.0 }, &mut self.of_value[value]);
-                let Some(ballot) = self.all.get_mut(*id).filter(|ballot| ballot.value == value) else {
-                    let lead = if reg.is_some() { frequency } else { 0.0 };
-                    *id = self.all.push(Ballot { value, reg, lead, present: frequency, dirty });
-                    continue;
-                };
-                (ballot.present, ballot.dirty) = (ballot.present + frequency, ballot.dirty + dirty);
-                // Boyer and Moore's vote, with weights.
-                if reg.is_some() {
-                    ballot.lead += if reg == ballot.reg { frequency } else { -frequency };
-                    if ballot.lead < 0.0 {
-                        (ballot.reg, ballot.lead) = (reg, -ballot.lead);
-                    }
-                }
-            }
-        }
-    }
-
-    fn of(&self, value: ValueId) -> Option<&Ballot> {
-        self.all.get(self.of_value[value]).filter(|ballot| ballot.value == value)
-    }
-}
-
-/// Fills empty registers with one block's entry state.
+/// Completes one block's entry state.
 pub struct Seating<'a, const W: usize> {
     facts: &'a Facts,
     plan: &'a Plan<W>,
     framing: &'a Framing,
     state: &'a mut State<W>,
+    ballots: &'a Ballots,
     block: BlockId,
     now: Point,
     /// Whether some edge into the block has yet to be walked.
@@ -100,37 +47,46 @@ pub struct Seating<'a, const W: usize> {
 }
 
 impl<'a, const W: usize> Seating<'a, W> {
-    /// Needs: empty registers, and a cursor that has entered the block.
+    /// Needs: registers that hold only what all edges agree on, and a cursor that has entered the block.
     pub fn run(
         (facts, plan, framing): (&'a Facts, &'a Plan<W>, &'a Framing),
         state: &'a mut State<W>,
-        edges: &Edges<W>,
-        ballots: &mut Ballots<W>,
+        ballots: &'a Ballots,
+        buffers: &mut SeatingBuffers<W>,
     ) {
         let block = state.cursor.block().id;
         let has_later_edges = facts.lir.preds_of(block).last().is_some_and(|pred| pred.block >= block);
-        ballots.count(facts, edges, block);
-        let mut seating =
-            Self { facts, plan, framing, state, block, now: facts.lir.blocks[block].start, has_later_edges };
+        buffers.queue.clear();
+        buffers.packed.clear();
+        let mut seating = Self {
+            facts,
+            plan,
+            framing,
+            state,
+            ballots,
+            block,
+            now: facts.lir.blocks[block].start,
+            has_later_edges,
+        };
         // The entry block has no edge on which to load anything.
         match facts.lir.headed_by(block).filter(|_| block != BlockId::ENTRY) {
-            None => seating.join(ballots),
+            None => seating.join(buffers),
             Some(id) => match plan.of_loop(id).treatment {
                 Treatment::Fits | Treatment::Crowded => {
-                    seating.tenants(id, ballots);
-                    seating.passers_by(id, ballots);
+                    seating.tenants(id, buffers);
+                    seating.passers_by(id, buffers);
                 }
-                Treatment::Enclosed => seating.enclosed_header(ballots),
-                Treatment::Unplanned => seating.unplanned_header(id, ballots),
+                Treatment::Enclosed => seating.enclosed_header(buffers),
+                Treatment::Unplanned => seating.unplanned_header(id),
             },
         }
-        seating.repack(ballots);
+        seating.repack(buffers);
     }
 
     /// Where values differ in width, the free registers may be enough and yet too scattered for a run. If that has
     /// left a hot loop's value without a seat, this looks for seats for all.
     #[inline(always)]
-    fn repack(&mut self, Ballots { packed, requests, search, .. }: &mut Ballots<W>) {
+    fn repack(&mut self, SeatingBuffers { packed, requests, search, .. }: &mut SeatingBuffers<W>) {
         if !Mask::<W>::HAS_RUNS || packed.is_empty() || !self.state.cursor.block().is_kept_clean {
             return;
         }
@@ -166,7 +122,7 @@ impl<'a, const W: usize> Seating<'a, W> {
         Chooser { facts: self.facts, plan: self.plan, state: self.state }
     }
 
-    /// Seats a value at this start if it is free and allowed, and returns whether the value has a seat.
+    /// SeatingBuffers a value at this start if it is free and allowed, and returns whether the value has a seat.
     #[inline(always)]
     fn try_seat(&mut self, value: ValueId, start: Option<Rank>, is_dirty: bool) -> bool {
         if self.state.registers.location(value).is_some() {
@@ -186,7 +142,7 @@ impl<'a, const W: usize> Seating<'a, W> {
         true
     }
 
-    /// Seats a value anywhere in `room` that its class allows.
+    /// SeatingBuffers a value anywhere in `room` that its class allows.
     fn seat_anywhere(&mut self, value: ValueId, room: Mask<W>, is_dirty: bool) -> bool {
         let (facts, chooser) = (self.facts, self.chooser());
         let starts = facts.acceptable(value) | facts.file.set(facts.type_of(value).default);
@@ -196,12 +152,13 @@ impl<'a, const W: usize> Seating<'a, W> {
     }
 
     #[inline(always)]
-    fn join(&mut self, ballots: &mut Ballots<W>) {
+    fn join(&mut self, buffers: &mut SeatingBuffers<W>) {
+        let ballots = self.ballots;
         let (facts, barred) = (self.facts, self.chooser().barred());
-        for &ballot in ballots.all.iter() {
+        for &ballot in ballots.all().iter() {
             let Ballot { value, reg, lead, dirty, .. } = ballot;
             let is_conservative = facts.is_conservative(value);
-            if let Some(start) = reg.expand().filter(|_| lead >= ballots.total)
+            if let Some(start) = reg.expand().filter(|_| lead >= ballots.total())
                 && !facts.run(value, start).meets(self.state.registers.occupied() | barred)
                 && (!self.has_later_edges || (!is_conservative && facts.unasked::<W>(value).has(start)))
             {
@@ -211,17 +168,17 @@ impl<'a, const W: usize> Seating<'a, W> {
                     facts.run(value, start),
                     dirty > 0.0 && !facts.lir.is_constant(value),
                 );
-            } else if !is_conservative && self.is_worth_seating(&ballot, ballots.total) {
+            } else if !is_conservative && self.is_worth_seating(&ballot, ballots.total()) {
                 // A conservative value may be dead, and so have been stored on no path.
-                ballots.queue.push(ballot);
+                buffers.queue.push(ballot);
             }
         }
-        if ballots.queue.is_empty() {
+        if buffers.queue.is_empty() {
             return;
         }
-        ballots.queue.sort_unstable_by(|a, b| b.present.total_cmp(&a.present).then(a.value.cmp(&b.value)));
+        buffers.queue.sort_unstable_by(|a, b| b.present.total_cmp(&a.present).then(a.value.cmp(&b.value)));
         // A value that must go home sooner or later moves least if it goes there now.
-        for &Ballot { value, reg, dirty, lead, .. } in &ballots.queue {
+        for &Ballot { value, reg, dirty, lead, .. } in &buffers.queue {
             let home = self.chooser().home(value);
             let needs_home = home.next_trip.is_some()
                 || lead == 0.0
@@ -232,14 +189,14 @@ impl<'a, const W: usize> Seating<'a, W> {
                 dirty > 0.0,
             );
         }
-        for &Ballot { value, reg, dirty, .. } in &ballots.queue {
+        for &Ballot { value, reg, dirty, .. } in &buffers.queue {
             self.try_seat(value, reg.expand(), dirty > 0.0);
         }
-        for &Ballot { value, dirty, .. } in &ballots.queue {
+        for &Ballot { value, dirty, .. } in &buffers.queue {
             let room = !self.chooser().overpriced(value, dirty > 0.0);
             if self.state.registers.location(value).is_none() && !self.seat_anywhere(value, room, dirty > 0.0)
             {
-                ballots.packed.push((value, dirty > 0.0));
+                buffers.packed.push((value, dirty > 0.0));
             }
         }
     }
@@ -268,7 +225,8 @@ impl<'a, const W: usize> Seating<'a, W> {
         missing < chance * (cursor.block().frequency.min(total) + ballot.dirty * 0.5) * 0.75
     }
 
-    fn tenants(&mut self, id: LoopId, ballots: &mut Ballots<W>) {
+    fn tenants(&mut self, id: LoopId, buffers: &mut SeatingBuffers<W>) {
+        let ballots = self.ballots;
         let (facts, plan, framing) = (self.facts, self.plan, self.framing);
         let mut all_seated = true;
         for (value, home, is_dirty) in residents((facts, plan, framing), id, ballots) {
@@ -278,7 +236,7 @@ impl<'a, const W: usize> Seating<'a, W> {
             return;
         }
         let (lir, clobbers) = (&facts.lir, facts.lir.clobbers_in(facts.lir.loops[id].blocks));
-        let mut unseated = core::mem::take(&mut ballots.packed);
+        let mut unseated = core::mem::take(&mut buffers.packed);
         for (value, _, is_dirty) in residents((facts, plan, framing), id, ballots) {
             let ty = lir.values[value].ty;
             let lasting = clobbers.iter().take(1).fold(facts.unasked(value), |starts, clobber| {
@@ -294,27 +252,28 @@ impl<'a, const W: usize> Seating<'a, W> {
                 unseated.push((value, is_dirty));
             }
         }
-        ballots.packed = unseated;
-        self.repack(ballots);
-        ballots.packed.clear();
+        buffers.packed = unseated;
+        self.repack(buffers);
+        buffers.packed.clear();
     }
 
     /// Keeps values that the loop does not use, the soonest needed first, while they are in nothing's way.
-    fn passers_by(&mut self, id: LoopId, ballots: &mut Ballots<W>) {
+    fn passers_by(&mut self, id: LoopId, buffers: &mut SeatingBuffers<W>) {
+        let ballots = self.ballots;
         let (facts, lir, mut planned) = (self.facts, &self.facts.lir, self.plan.of_loop(id));
         let is_passing = |ballot: &&Ballot| {
             self.chooser().home(ballot.value).region != id.into()
-                && ballot.present >= ballots.total
+                && ballot.present >= ballots.total()
                 && !facts.is_conservative(ballot.value)
         };
-        ballots.queue.extend(ballots.all.iter().filter(is_passing));
-        ballots.queue.sort_unstable_by_key(|it| {
+        buffers.queue.extend(ballots.all().iter().filter(is_passing));
+        buffers.queue.sort_unstable_by_key(|it| {
             (lir.is_constant(it.value), self.state.cursor.next(it.value), it.value)
         });
         let clobbers = lir.clobbers_in(lir.loops[id].blocks);
         let mut lasting = None;
         for stays_put in [true, false] {
-            for &Ballot { value, reg, dirty, .. } in &ballots.queue {
+            for &Ballot { value, reg, dirty, .. } in &buffers.queue {
                 let (ty, (pool, span)) = (lir.values[value].ty, self.plan.pools().need(facts, value));
                 if planned.headroom[pool] < span
                     || self.state.registers.location(value).is_some()
@@ -357,9 +316,10 @@ impl<'a, const W: usize> Seating<'a, W> {
     }
 
     /// The loop around this one has made room for everything that arrives.
-    fn enclosed_header(&mut self, ballots: &mut Ballots<W>) {
+    fn enclosed_header(&mut self, buffers: &mut SeatingBuffers<W>) {
+        let ballots = self.ballots;
         let (facts, lir) = (self.facts, &self.facts.lir);
-        let arriving = || ballots.all.iter().filter(|ballot| !facts.is_conservative(ballot.value));
+        let arriving = || ballots.all().iter().filter(|ballot| !facts.is_conservative(ballot.value));
         let mut around = core::iter::successors(lir.blocks[self.block].within.expand(), |&inner| {
             lir.loops[inner].parent.expand()
         });
@@ -373,20 +333,22 @@ impl<'a, const W: usize> Seating<'a, W> {
             if !self.try_seat(value, reg.expand(), dirty > 0.0)
                 && !self.seat_anywhere(value, !Mask::EMPTY, dirty > 0.0)
             {
-                ballots.packed.push((value, dirty > 0.0));
+                buffers.packed.push((value, dirty > 0.0));
             }
         }
     }
 
     /// Without a plan of its own, a header seats what has a home there, and then keeps what arrives and will be used.
-    fn unplanned_header(&mut self, id: LoopId, ballots: &mut Ballots<W>) {
+    fn unplanned_header(&mut self, id: LoopId) {
+        let ballots = self.ballots;
         let (facts, lir, plan) = (self.facts, &self.facts.lir, (self.facts, self.plan, self.framing));
         let points = lir.points_in(lir.loops[id].blocks);
         let is_small = points.len() <= SMALL_LOOP && self.state.cursor.clobber_point() >= points.end;
-        let (now, entries) = (self.now, ballots.total);
+        let (now, entries) = (self.now, ballots.total());
         let is_dirty = |value, arrives_dirty| {
-            // A value that no op has yet had is a parameter, unless it was in its home all along.
-            let is_param = facts.uses.of(value).first >= now && !lir.values[value].is(ValueFlags::HOMED);
+            // A value that no op has yet had is a parameter, unless it was in its client slot all along.
+            let is_param =
+                facts.uses.of(value).first >= now && !lir.values[value].is(ValueFlags::IN_CLIENT_SLOT);
             is_param
                 || lir.values[value].is(ValueFlags::REDEFINED)
                 || (arrives_dirty && (is_small || is_stored_cheaply(plan, value, entries)))
@@ -416,7 +378,7 @@ impl<'a, const W: usize> Seating<'a, W> {
             self.state.cursor.block().end.min(self.state.cursor.clobber_point())
         };
         for &Ballot { value, reg, dirty, .. } in
-            ballots.all.iter().filter(|ballot| !facts.is_conservative(ballot.value))
+            ballots.all().iter().filter(|ballot| !facts.is_conservative(ballot.value))
         {
             if self.state.cursor.next(value) < horizon || is_small {
                 let (start, is_dirty) =
@@ -453,13 +415,13 @@ fn is_stored_cheaply<const W: usize>(
 fn residents<'a, const W: usize>(
     (facts, plan, framing): (&'a Facts, &'a Plan<W>, &'a Framing),
     id: LoopId,
-    ballots: &'a Ballots<W>,
+    ballots: &'a Ballots,
 ) -> impl Iterator<Item = (ValueId, Option<Rank>, bool)> {
     let listed = plan.tenants(id).iter().filter_map(|tenant| Some((tenant, tenant.at_header.expand()?)));
     listed.filter(|&(_, value)| !facts.is_conservative(value)).map(move |(tenant, value)| {
         let arrives_dirty = ballots.of(value).is_some_and(|ballot| ballot.dirty > 0.0);
         let stays_dirty = arrives_dirty
-            && (!tenant.is_crowded || is_stored_cheaply((facts, plan, framing), value, ballots.total));
+            && (!tenant.is_crowded || is_stored_cheaply((facts, plan, framing), value, ballots.total()));
         (value, tenant.home.reg.expand(), tenant.changes || stays_dirty)
     })
 }

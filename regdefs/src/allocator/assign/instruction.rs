@@ -1,6 +1,9 @@
 //! Walks one instruction: makes its placement true with one parallel move before it, reports the places, and
 //! leaves the state as it is afterwards.
 //!
+//! Needs: the state just before the instruction. Promises: every value that is needed afterwards is then in a register
+//! that the instruction leaves alone, or in its slot.
+//!
 //! A value that is in the way and still needed stays in a copy that the instruction reads, or else moves to a free
 //! register, or else goes to memory.
 
@@ -19,7 +22,7 @@ const MAX_COMPARED: usize = 64;
 
 /// What an instruction's items do to the registers.
 #[derive(Clone, Copy, Default)]
-struct Footprint<const W: usize> {
+struct Touched<const W: usize> {
     /// The starts at which an input is already.
     in_place: Mask<W>,
     /// The starts at which an input will be that it does not occupy.
@@ -68,7 +71,7 @@ impl<const W: usize> Walk<'_, W> {
         let footprint = self.deliver_inputs(items, &moment);
         let runtime = clobber.filter(|&clobber| facts.lir.clobbers[clobber].involves_runtime());
         if runtime.is_some_and(|clobber| facts.lir.clobbers[clobber].home_access != HomeAccess::None) {
-            super::runtime::write_homes_back(self);
+            super::runtime::write_exposed_back(self);
         }
         self.state.registers.release_all(dying & self.state.registers.starts());
         if let Some(clobber) = runtime {
@@ -95,8 +98,8 @@ impl<const W: usize> Walk<'_, W> {
 
     /// Requests the moves that bring each input to its spot, and lists where each item is.
     #[inline(always)]
-    fn deliver_inputs(&mut self, items: &Items<W>, moment: &Moment) -> Footprint<W> {
-        let mut footprint = Footprint::default();
+    fn deliver_inputs(&mut self, items: &Items<W>, moment: &Moment) -> Touched<W> {
+        let mut footprint = Touched::default();
         self.locations.clear();
         for (id, item) in items.all().entries() {
             let Spot::Reg(start) = item.spot else {
@@ -134,7 +137,7 @@ impl<const W: usize> Walk<'_, W> {
         let (item, values) = (&items.all()[id], &self.facts.lir.values);
         let location = match item.spot {
             Spot::Immediate => return Location::Constant,
-            Spot::Outside(outside) if self.facts.lir.is_home_of(outside, item.owner()) => {
+            Spot::Outside(outside) if self.facts.lir.is_client_slot_of(outside, item.owner()) => {
                 self.location(item.owner(), None.into())
             }
             Spot::Outside(outside) => {
@@ -176,9 +179,9 @@ impl<const W: usize> Walk<'_, W> {
                 && self.facts.webs.are_joined(other.owner(), item.owner())
                 && !is_apart(other)
         };
-        // A home holds nothing but its value, and holds that until the instruction has read the homes.
+        // A client slot holds nothing but its value, and holds that until the instruction has read it.
         let is_intruding = item.writes_early() || item.input.is_some_and(|input| input.value != item.owner());
-        (is_intruding && values[item.owner()].is(ValueFlags::HOMED) && !item.is(OpFlags::COPIES))
+        (is_intruding && values[item.owner()].is(ValueFlags::IN_CLIENT_SLOT) && !item.is(OpFlags::COPIES))
             || item.input.is_some_and(|input| values[input.value].ty != values[item.owner()].ty)
             || items.all().len() > MAX_COMPARED
             || items.all().entries().any(|(other_id, other)| other_id != id && is_rival(other))
@@ -186,7 +189,7 @@ impl<const W: usize> Walk<'_, W> {
 
     /// Sets aside the values that would not survive where they are.
     #[inline(always)]
-    fn displace(&mut self, footprint: &Footprint<W>, clobber: Option<ClobberId>) {
+    fn displace(&mut self, footprint: &Touched<W>, clobber: Option<ClobberId>) {
         let (facts, lost) = (self.facts, footprint.overwritten | footprint.outputs);
         let certain = lost | clobber.map_or(Mask::EMPTY, |clobber| facts.lir.clobbered(&facts.file, clobber));
         let call = clobber.and_then(|clobber| facts.lir.clobbers[clobber].call.expand());
@@ -217,7 +220,7 @@ impl<const W: usize> Walk<'_, W> {
     /// An input that is brought to a register and is needed later stays there. If it has another register, the
     /// better of the two is its place and the other a copy.
     #[inline(always)]
-    fn keep_copies(&mut self, items: &Items<W>, footprint: &Footprint<W>, clobber: Option<ClobberId>) {
+    fn keep_copies(&mut self, items: &Items<W>, footprint: &Touched<W>, clobber: Option<ClobberId>) {
         if footprint.filled.is_empty() {
             return;
         }
@@ -298,9 +301,9 @@ impl<const W: usize> Walk<'_, W> {
     /// Requests that the value's own slot be brought up to date.
     #[inline(always)]
     pub(super) fn spill(&mut self, value: ValueId, from: Rank) {
-        // A home that no def changes is always up to date.
-        if self.facts.lir.values[value].flags & (ValueFlags::HOMED | ValueFlags::REDEFINED)
-            == ValueFlags::HOMED
+        // A client slot that no def changes is always up to date.
+        if self.facts.lir.values[value].flags & (ValueFlags::IN_CLIENT_SLOT | ValueFlags::REDEFINED)
+            == ValueFlags::IN_CLIENT_SLOT
         {
             return;
         }

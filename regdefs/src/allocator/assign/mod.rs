@@ -12,14 +12,16 @@
 //! | `choice` | Which register is best, and which value gives way. |
 //! | `direct` | Which instructions are too simple to need the solver. |
 //! | `solver` | Where one instruction's operands go. |
+//! | `ballots` | Where a join's edges bring each value. |
 //! | `entry` | What the registers hold where a block starts. |
 //! | `stretch` | What must be ready before the flags are set. |
 //! | `edges` | What each edge carries. |
 //! | `bundles` | What edges that cannot be split agree on. |
 //!
 //! [`Walk`] has no knowledge of its own. It asks those, and carries out their answers for one instruction at a time.
-//! `borders`, `bundles`, `runtime` and `stretch` drive it between blocks and at special instructions.
+//! `borders`, `hoisting`, `bundles`, `runtime` and `stretch` drive it between blocks and at special instructions.
 
+mod ballots;
 mod borders;
 mod bundles;
 mod choice;
@@ -27,6 +29,7 @@ mod cursor;
 mod direct;
 mod edges;
 mod entry;
+mod hoisting;
 mod instruction;
 mod registers;
 mod results;

@@ -1,20 +1,11 @@
 //! Instructions at which the client's run-time system looks at values that are no operands: those that read or write
-//! the homes, and safepoints.
+//! the client slots of exposed values, and safepoints.
 
 use super::Walk;
-use crate::allocator::lir::{BlockId, Clobber, ClobberId, OpFlags, Point, ValueFlags, ValueId};
+use crate::allocator::lir::{BlockId, ClobberId, OpFlags, Point, ValueFlags, ValueId};
 use crate::allocator::moves::Location;
 use crate::allocator::regfile::Mask;
-use crate::{HomeAccess, Inst, Place, Root, Safepoint, Slot};
-
-impl Clobber {
-    /// Whether the instruction may change a value in memory, so that no register may have it.
-    fn changes_in_memory(&self, flags: ValueFlags) -> bool {
-        let is_in_slot = |kind| kind == Safepoint::Slots || flags.contains(ValueFlags::HOMED);
-        (self.home_access == HomeAccess::Writes && flags.contains(ValueFlags::EXPOSED))
-            || (flags.contains(ValueFlags::REFERENCE) && self.safepoint.is_some_and(is_in_slot))
-    }
-}
+use crate::{HomeAccess, Inst, Place, Root, Slot};
 
 /// The starts of the values that have one of these flags.
 fn starts_of<const W: usize>(walk: &Walk<'_, W>, flags: ValueFlags) -> Mask<W> {
@@ -22,11 +13,11 @@ fn starts_of<const W: usize>(walk: &Walk<'_, W>, flags: ValueFlags) -> Mask<W> {
     registers.starts().keep(|start| walk.facts.lir.values[registers.holder(start)].is(flags))
 }
 
-/// Without a plan, a loop's header keeps only what arrives in a register, which a value in its home does not.
+/// Without a plan, a loop's header keeps only what arrives in a register, which a value in its client slot does not.
 /// So this seats those that the loop comes to before a call, while there is room. The entry has no edge
 /// on which to load them.
 #[inline(never)]
-pub(super) fn seat_homed_values<const W: usize>(walk: &mut Walk<'_, W>, header: BlockId) {
+pub(super) fn seat_exposed_values<const W: usize>(walk: &mut Walk<'_, W>, header: BlockId) {
     let (facts, lir) = (walk.facts, &walk.facts.lir);
     let Some(own) = lir.headed_by(header).filter(|_| header != BlockId::ENTRY) else { return };
     let trip = lir.points_in(lir.loops[own].blocks);
@@ -60,9 +51,9 @@ pub(super) fn write_back<const W: usize>(walk: &mut Walk<'_, W>, value: ValueId)
     }
 }
 
-/// Brings every home up to date. Needs: the instruction's dying inputs still have their registers.
+/// Brings every exposed value's slot up to date. Needs: the instruction's dying inputs still have their registers.
 #[inline(never)]
-pub(super) fn write_homes_back<const W: usize>(walk: &mut Walk<'_, W>) {
+pub(super) fn write_exposed_back<const W: usize>(walk: &mut Walk<'_, W>) {
     for start in starts_of(walk, ValueFlags::EXPOSED) {
         let value = walk.state.registers.holder(start);
         write_back(walk, value);

@@ -23,9 +23,9 @@ pub struct Visit {
 
 /// The point of a value's next op, and a flag that says that its present contents are not needed.
 #[derive(Clone, Copy)]
-pub(super) struct Link(u32);
+pub(super) struct NextOp(u32);
 
-impl Link {
+impl NextOp {
     const KILL: u32 = 1 << 31;
     pub(super) const END: Self = Self(Point::NEVER.0 | Self::KILL);
 }
@@ -34,19 +34,19 @@ impl Op {
     /// The value's next op in the order of the walk, or [`Point::NEVER`].
     #[inline(always)]
     pub fn next(&self) -> Point {
-        Point(self.link.0 & !Link::KILL)
+        Point(self.link.0 & !NextOp::KILL)
     }
 
     /// Whether what the op reads or writes is not needed after it. Of an instruction's several reads of one value,
     /// only the last says so.
     #[inline(always)]
     pub fn dies(&self) -> bool {
-        self.link.0 & Link::KILL != 0
+        self.link.0 & NextOp::KILL != 0
     }
 
     #[inline(always)]
     pub fn set_dies(&mut self, dies: bool) {
-        self.link = Link(self.next().0 | (u32::from(dies) * Link::KILL));
+        self.link = NextOp(self.next().0 | (u32::from(dies) * NextOp::KILL));
     }
 }
 
@@ -65,7 +65,7 @@ impl Lir {
     pub(super) fn chain_use(&mut self, op: &Op, point: Point, gap: Point) {
         let (info, next_visit) = (&mut self.values[op.value], self.visits.next_key());
         let (visit, has_options) = (&mut self.visits[info.latest_visit], has_options(op));
-        self.ops[visit.last].link = Link(point.0);
+        self.ops[visit.last].link = NextOp(point.0);
         if visit.first > gap {
             (visit.last, visit.reads) = (point, visit.reads.wrapping_add(1));
             visit.has_options |= has_options;
@@ -87,7 +87,7 @@ impl Lir {
         let info = &mut self.values[op.value];
         let earlier = core::mem::replace(&mut info.latest_visit, self.visits.next_key());
         if earlier.index() != 0 {
-            self.ops[self.visits[earlier].last].link = Link(point.0 | Link::KILL);
+            self.ops[self.visits[earlier].last].link = NextOp(point.0 | NextOp::KILL);
             info.flags
                 .set(ValueFlags::GLOBAL, info.is(ValueFlags::GLOBAL) || self.visits[earlier].first < gap);
         }
@@ -108,7 +108,7 @@ impl Lir {
         self.values.iter_mut().for_each(|info| info.latest_visit = VisitId::default());
         let mut gap = Point::FIRST;
         for point in self.ops.keys().iter() {
-            self.ops[point].link = Link::END;
+            self.ops[point].link = NextOp::END;
             match self.ops[point] {
                 op if op.opens_block() || op.is(OpFlags::CLOBBER) => gap = point,
                 op if op.is_gap() => {}
@@ -139,4 +139,36 @@ impl Lir {
 #[inline(always)]
 fn has_options(op: &Op) -> bool {
     op.is(OpFlags::OR_MEMORY | OpFlags::OR_CONSTANT)
+}
+
+#[cfg(test)]
+mod tests {
+    use alloc::vec::Vec;
+
+    use super::*;
+    use crate::allocator::fixture::{analysed, value};
+
+    #[test]
+    fn a_call_ends_a_visit_and_makes_its_value_global() {
+        let facts = analysed("%0:i32 = op; %1:i32 = op %0; op %0, %1; call; op %0; ret");
+        let visits = |number| {
+            let own = facts.lir.visits.iter().filter(|visit| visit.value == value(&facts, number));
+            Vec::from_iter(own.map(|visit| (visit.is_def, visit.reads)))
+        };
+        assert_eq!((visits(0), visits(1)), ([(true, 2), (false, 1)].into(), [(true, 1)].into()));
+        assert_eq!(
+            [0, 1].map(|number| facts.lir.values[value(&facts, number)].is(ValueFlags::GLOBAL)),
+            [true, false]
+        );
+    }
+
+    #[test]
+    fn a_value_dies_before_each_def_and_in_every_read_of_its_last_instruction() {
+        let facts = analysed("%0:i32 = op; op %0; %0 = op; op %0, %0; ret");
+        let (lir, first) = (&facts.lir, facts.uses.of(value(&facts, 0)).first);
+        assert!(lir.chain_from(first).map(|(_, op)| op.dies()).eq([false, true, false, false, true]));
+        let in_inst =
+            lir.chain_from(first).map(|(point, op)| lir.dies_in(lir.inst_at(op.block, point), point));
+        assert!(in_inst.eq([false, true, false, true, true]));
+    }
 }

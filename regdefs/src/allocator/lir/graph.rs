@@ -19,7 +19,7 @@ use crate::{Block, Inst};
 #[derive(Default)]
 pub struct Graph {
     /// By the client's number, with a sentinel.
-    nodes: Vec<Node>,
+    nodes: Vec<Vertex>,
     entry: u32,
     /// Each edge's target.
     targets: Vec<Block>,
@@ -38,7 +38,7 @@ pub struct Graph {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Node {
+struct Vertex {
     first_edge: u32,
     pred_count: u32,
     /// The client's own frequency for it.
@@ -50,13 +50,13 @@ struct Node {
     /// Whether some edge into it, and some edge out of it, cannot be split.
     has_fixed_entry: bool,
     has_fixed_exit: bool,
-    search: Search,
+    search: Progress,
     /// Its position in `order`, once that is complete.
     position: u32,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Search {
+enum Progress {
     #[default]
     Unseen,
     Open,
@@ -66,7 +66,7 @@ enum Search {
 impl Graph {
     /// Starts a graph of this many blocks, which must then be added in the order of their numbers.
     pub fn reset(&mut self, blocks: usize, entry: Block) {
-        refill(&mut self.nodes, blocks + 1, Node::default());
+        refill(&mut self.nodes, blocks + 1, Vertex::default());
         self.entry = entry.0;
         self.targets.clear();
         self.fixed_edges.clear();
@@ -194,7 +194,7 @@ impl Graph {
     }
 
     #[inline(always)]
-    fn node(&self, block: Block) -> &Node {
+    fn node(&self, block: Block) -> &Vertex {
         &self.nodes[block.0 as usize]
     }
 
@@ -210,7 +210,7 @@ impl Graph {
         Block(self.node(target).leads_to)
     }
 
-    fn list(&mut self, wanted: impl Fn(&Node) -> bool) {
+    fn list(&mut self, wanted: impl Fn(&Vertex) -> bool) {
         let blocks = (0..).map(Block).zip(&self.nodes[..self.nodes.len() - 1]);
         blocks.for_each(|(block, node)| push_if(&mut self.order, block, wanted(node)));
     }
@@ -219,12 +219,12 @@ impl Graph {
     fn depth_first(&mut self, entry: Block) -> (usize, bool) {
         let mut has_cycles = false;
         self.order.clear();
-        self.nodes[entry.0 as usize].search = Search::Open;
+        self.nodes[entry.0 as usize].search = Progress::Open;
         self.stack.push((entry, self.edges(entry).end as u32));
         while let Some((block, edge)) = self.stack.last_mut() {
             let node = &mut self.nodes[block.0 as usize];
             if *edge == node.first_edge {
-                node.search = Search::Done;
+                node.search = Progress::Done;
                 self.order.push(*block);
                 self.stack.pop();
                 continue;
@@ -234,17 +234,17 @@ impl Graph {
             let edge = *edge;
             let target = self.follow(edge as usize);
             let search = &mut self.nodes[target.0 as usize].search;
-            has_cycles |= *search == Search::Open;
+            has_cycles |= *search == Progress::Open;
 
-            if *search == Search::Unseen {
-                *search = Search::Open;
+            if *search == Progress::Unseen {
+                *search = Progress::Open;
                 self.stack.push((target, self.edges(target).end as u32));
             }
         }
         self.order.reverse();
 
         let reachable = self.order.len();
-        self.list(|node| node.search == Search::Unseen && !node.is_folded);
+        self.list(|node| node.search == Progress::Unseen && !node.is_folded);
         (reachable, has_cycles)
     }
 
@@ -281,7 +281,7 @@ impl Graph {
                 let (next, to) =
                     (self.targets[edge], BlockId::from_u32(self.node(self.follow(edge)).position));
                 lir.has_critical_edges |= (self.edges(source).len() > 1) & self.is_join(next);
-                let Node { is_folded, frequency: given, .. } = *self.node(next);
+                let Vertex { is_folded, frequency: given, .. } = *self.node(next);
                 let given = given.filter(|_| self.has_frequencies && is_folded);
                 lir.edges.push(Edge {
                     from,

@@ -2,8 +2,8 @@
 
 use bitflags::bitflags;
 
-use super::chains::Link;
-use super::{BlockId, Point, ValueId};
+use super::chains::NextOp;
+use super::{BlockId, Point, ValueFlags, ValueId};
 use crate::allocator::regfile::{CallId, FixedRun, SetId};
 use crate::allocator::table::{PackedOption, Position, Span};
 use crate::{HomeAccess, Inst, Place, Reg, Safepoint, Slot};
@@ -89,7 +89,7 @@ pub struct Op {
     pub value: ValueId,
     /// Where the whole value may start. A tied def has its use's.
     pub starts: SetId,
-    pub(super) link: Link,
+    pub(super) link: NextOp,
     pub block: BlockId,
     /// Which of the client's operands this is.
     pub operand: u16,
@@ -142,7 +142,7 @@ impl Op {
     pub(super) const GAP: Self = Self {
         value: ValueId(u32::MAX - 1),
         starts: SetId::EMPTY,
-        link: Link::END,
+        link: NextOp::END,
         block: BlockId::ENTRY,
         operand: 0,
         tie_distance: 0,
@@ -215,7 +215,7 @@ impl Outside {
 }
 
 /// A moment at which values may have to change their places: an instruction destroys registers, is a safepoint,
-/// looks at the homes, or leaves by an edge that cannot be split.
+/// has a `home_access`, or leaves by an edge that cannot be split.
 #[derive(Clone, Copy)]
 pub struct Clobber {
     /// The gap between its instruction's uses and defs.
@@ -231,6 +231,13 @@ impl Clobber {
     #[inline(always)]
     pub fn involves_runtime(&self) -> bool {
         self.home_access != HomeAccess::None || self.safepoint.is_some()
+    }
+
+    /// Whether that system may change a value with these flags in memory, so that no register may have it.
+    pub fn changes_in_memory(&self, flags: ValueFlags) -> bool {
+        let is_in_slot = |kind| kind == Safepoint::Slots || flags.contains(ValueFlags::IN_CLIENT_SLOT);
+        (self.home_access == HomeAccess::Writes && flags.contains(ValueFlags::EXPOSED))
+            || (flags.contains(ValueFlags::REFERENCE) && self.safepoint.is_some_and(is_in_slot))
     }
 }
 

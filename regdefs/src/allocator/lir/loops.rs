@@ -63,7 +63,7 @@ struct ColdBound {
 }
 
 /// What becomes of one block.
-pub struct Placement {
+pub struct Arranged {
     pub position: BlockId,
     pub frequency: f32,
     pub within: PackedOption<LoopId>,
@@ -125,8 +125,8 @@ impl LoopFinder {
     }
 
     /// In reverse postorder.
-    pub fn placements(&self) -> impl Iterator<Item = Placement> {
-        self.nests.iter().map(|nest| Placement {
+    pub fn placements(&self) -> impl Iterator<Item = Arranged> {
+        self.nests.iter().map(|nest| Arranged {
             position: nest.position,
             frequency: nest.frequency(),
             within: nest.within,

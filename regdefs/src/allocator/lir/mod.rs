@@ -26,7 +26,7 @@ use self::chains::VisitId;
 
 pub use self::instruction::{Clobber, InstFlags, Instruction, Op, OpFlags, Outside, WishedTie};
 pub use self::loops::MAX_LOOP_HEIGHT;
-pub use self::print::Listing;
+pub use self::print::Printed;
 pub use self::read::Lowering;
 pub use self::simplify::Simplifier;
 pub use self::value::{Detail, ValueFlags, ValueInfo};
@@ -102,10 +102,10 @@ pub struct Lir {
     pub constant_places: Vec<(Point, Reg)>,
     /// The defs that would like the place of a use, ascending.
     pub wished_ties: Vec<WishedTie>,
-    /// The values whose homes an instruction that reads the homes must find up to date, and that may not be.
-    pub watched_homes: Vec<ValueId>,
+    /// The exposed values whose client slots may be out of date when an instruction's `home_access` reads them.
+    pub watched_values: Vec<ValueId>,
     /// Whether some value is [`ValueFlags::EXPOSED`].
-    pub has_homes: bool,
+    pub has_exposed_values: bool,
     pub has_edge_defs: bool,
     pub has_safepoints: bool,
     pub has_roots_in_registers: bool,
@@ -176,7 +176,7 @@ pub struct Pred {
 }
 
 impl Lir {
-    /// Whether no value has a home, and no operand's value lies outside the allocatable registers.
+    /// Whether no value is a constant or has a client slot, and no operand's value lies outside the allocatable registers.
     pub fn is_self_contained(&self) -> bool {
         self.details.len() == 1 && self.outsides.is_empty()
     }
@@ -297,8 +297,8 @@ impl Lir {
         &from[..from.partition_point(|tie| tie.def < inst.points().end)]
     }
 
-    pub fn is_home_of(&self, outside: OutsideId, value: ValueId) -> bool {
-        self.detail(value).home.is_some_and(|home| self.outsides[outside].1 == Outside::ClientSlot(home))
+    pub fn is_client_slot_of(&self, outside: OutsideId, value: ValueId) -> bool {
+        self.detail(value).client_slot.is_some_and(|own| self.outsides[outside].1 == Outside::ClientSlot(own))
     }
 
     /// Whether an op is a def that its terminator makes on one edge only.

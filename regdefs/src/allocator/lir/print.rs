@@ -8,13 +8,13 @@ use crate::allocator::regfile::RegisterFile;
 use crate::allocator::table::Position;
 
 /// A lowered function with what is needed to name its registers. Values have the client's numbers.
-pub struct Listing<'a, const M: usize> {
+pub struct Printed<'a, const M: usize> {
     pub lir: &'a Lir,
     pub file: &'a RegisterFile,
     pub machine: Machine<M>,
 }
 
-impl<const M: usize> Display for Listing<'_, M> {
+impl<const M: usize> Display for Printed<'_, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let lir = self.lir;
         for id in lir.all_blocks().iter() {
@@ -40,7 +40,7 @@ impl<const M: usize> Display for Listing<'_, M> {
     }
 }
 
-impl<const M: usize> Listing<'_, M> {
+impl<const M: usize> Printed<'_, M> {
     fn op(&self, f: &mut fmt::Formatter<'_>, inst: &Instruction, point: Point) -> fmt::Result {
         let op = &self.lir.ops[point];
         write!(f, "{} {point} ", if point == inst.first_op { "" } else { "," })?;

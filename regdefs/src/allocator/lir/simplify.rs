@@ -1,5 +1,8 @@
 //! Removes copies before anything is placed.
 //!
+//! Needs: the function as it was read. Promises: every op still reads the same contents, and the def-use chains are
+//! made anew.
+//!
 //! **Propagation.** `b = copy a` goes, and `a` is read in place of `b`, if that is `b`'s only def and `a` cannot
 //! change while `b` is needed. That holds if `a` is a constant, or has one def and either that def is earlier in
 //! the copy's block, or it is in an entry block that runs once, or `b` is local.
@@ -23,7 +26,7 @@ use crate::allocator::table::{EntityRef, PackedOption, Position, Span, Table};
 pub struct Simplifier {
     marks: Table<ValueId, Mark>,
     /// The copies of the group in hand.
-    pieces: Vec<Piece>,
+    pieces: Vec<PartCopy>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -37,7 +40,7 @@ struct Mark {
 
 /// One copy between a value of its own and a part of a run.
 #[derive(Clone, Copy)]
-struct Piece {
+struct PartCopy {
     own: Op,
     part: Op,
     /// The indices of the places of those two.
@@ -133,7 +136,7 @@ impl Simplifier {
                 None => break,
             }
         }
-        let Some(&Piece { part: mut whole, .. }) = self.pieces.first() else { return };
+        let Some(&PartCopy { part: mut whole, .. }) = self.pieces.first() else { return };
         let group = Span::new(insts.start, insts.start.plus(self.pieces.len()));
         let is_read_later = lir.values[whole.value].is(ValueFlags::GLOBAL)
             || self.marks[whole.value].used_at.expand() > Some(lir.insts[group.end.minus(1)].first_op);
@@ -173,8 +176,8 @@ impl Simplifier {
     }
 
     /// Whether a copy belongs with those so far: the same run, the same direction, and parts and values of its own.
-    fn continues(&self, next: &Piece) -> bool {
-        let is_apart = |other: &Piece| {
+    fn continues(&self, next: &PartCopy) -> bool {
+        let is_apart = |other: &PartCopy| {
             let [a, b] = [other, next].map(|piece| u16::from(piece.part.offset));
             (a + u16::from(other.part.part_span) <= b || b + u16::from(next.part.part_span) <= a)
                 && (next.part.is(OpFlags::DEF) || other.own.value != next.own.value)
@@ -189,7 +192,7 @@ impl Simplifier {
     /// Whether every piece meets its constraints, and fills just its part, if the run starts here.
     fn all_fit(&self, file: &RegisterFile, lir: &Lir, start: Rank) -> bool {
         let whole = file.ty(lir.values[self.pieces[0].part.value].ty);
-        self.pieces.iter().all(|Piece { own, part, .. }| {
+        self.pieces.iter().all(|PartCopy { own, part, .. }| {
             let ty = lir.values[own.value].ty;
             let fits =
                 |at| file.contains(own.starts, at) && file.span_at(ty, at) == usize::from(part.part_span);
@@ -201,7 +204,7 @@ impl Simplifier {
 }
 
 /// The instruction as a piece, if it is a copy between a whole value and a part, with no rule of timing or memory.
-fn piece(lir: &Lir, inst: &Instruction) -> Option<Piece> {
+fn piece(lir: &Lir, inst: &Instruction) -> Option<PartCopy> {
     let ops = &lir.ops[inst.points()];
     let mut wholes = ops.iter().filter(|op| !op.is(OpFlags::PART));
     let (&own, None) = (wholes.next()?, wholes.next()) else { return None };
@@ -210,7 +213,7 @@ fn piece(lir: &Lir, inst: &Instruction) -> Option<Piece> {
         && ops.iter().all(|op| !op.is(OpFlags::THROUGHOUT))
         && own.value != part.value;
     let is_copy = inst.is(InstFlags::COPY | InstFlags::FILLS_PART);
-    (is_copy && is_plain).then_some(Piece { own, part, places: [own, part].map(|op| inst.place_of(&op)) })
+    (is_copy && is_plain).then_some(PartCopy { own, part, places: [own, part].map(|op| inst.place_of(&op)) })
 }
 
 fn erase(lir: &mut Lir, id: InstId) {

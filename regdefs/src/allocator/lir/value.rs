@@ -12,7 +12,7 @@ pub struct Detail {
     /// For a constant, the starts in which the client can make it.
     pub remat: SetId,
     /// The client slot in which it waits.
-    pub home: Option<u32>,
+    pub client_slot: Option<u32>,
 }
 
 #[derive(Clone, Copy)]
@@ -40,8 +40,8 @@ bitflags! {
         /// Some operand asks for it in a class other than its type's default.
         const MIXED = 1 << 4;
         /// It waits in a client slot, and so shares its web with no other value.
-        const HOMED = 1 << 5;
-        /// The client gave it that home, so instructions that read or write the homes concern it.
+        const IN_CLIENT_SLOT = 1 << 5;
+        /// That slot is its [`Function::home`](crate::Function::home), so an instruction's `home_access` concerns it.
         const EXPOSED = 1 << 6;
         const REFERENCE = 1 << 7;
 

@@ -22,7 +22,7 @@ pub struct Moment {
     pub frequency: f32,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     /// It gets a value to where an operand or a block wants it.
     Deliver,
@@ -33,7 +33,7 @@ pub enum Purpose {
 }
 
 #[derive(Clone, Copy)]
-pub struct Entry {
+pub struct LoggedEdit {
     pub edit: Edit,
     pub anchor: Anchor,
     /// A point of the block that it belongs to.
@@ -45,7 +45,7 @@ pub struct Entry {
     start: PackedOption<Rank>,
 }
 
-impl Entry {
+impl LoggedEdit {
     /// The allocatable registers that it writes.
     #[inline(always)]
     pub fn written<const W: usize>(&self, facts: &Facts) -> Mask<W> {
@@ -58,7 +58,7 @@ impl Entry {
 
 #[derive(Default)]
 pub struct EditLog {
-    entries: Vec<Entry>,
+    entries: Vec<LoggedEdit>,
 }
 
 impl EditLog {
@@ -67,7 +67,7 @@ impl EditLog {
     }
 
     #[inline(always)]
-    pub fn entries(&self) -> &[Entry] {
+    pub fn entries(&self) -> &[LoggedEdit] {
         &self.entries
     }
 
@@ -75,7 +75,7 @@ impl EditLog {
     pub(super) fn push(&mut self, edit: Edit, Move { value, to, purpose, .. }: Move, moment: &Moment) {
         let Moment { anchor, points, frequency } = *moment;
         let start = if let Location::Reg(start) = to { start.into() } else { None.into() };
-        self.entries.push(Entry { edit, anchor, point: points.start, value, frequency, purpose, start });
+        self.entries.push(LoggedEdit { edit, anchor, point: points.start, value, frequency, purpose, start });
     }
 
     /// Takes the latest edit back, if it is at this anchor and `wanted` makes something of it.

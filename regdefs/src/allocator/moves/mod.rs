@@ -4,6 +4,8 @@ mod log;
 mod parallel;
 mod route;
 mod slots;
+#[cfg(test)]
+mod tests;
 mod ways;
 
 pub use self::log::{EditLog, Moment, Purpose, held};

@@ -13,8 +13,8 @@ pub struct SlotUse {
     pub types: [TypeId; 2],
     /// When it is needed.
     pub points: Span<Point>,
-    /// The client slot that it stands for, if it is a home.
-    pub home: Option<u32>,
+    /// The client slot that it stands for, if any.
+    pub client_slot: Option<u32>,
 }
 
 #[derive(Default)]
@@ -33,11 +33,11 @@ impl Slots {
     }
 
     pub fn add(&mut self, types: [TypeId; 2], points: Span<Point>) -> SlotId {
-        self.all.push(SlotUse { types, points, home: None })
+        self.all.push(SlotUse { types, points, client_slot: None })
     }
 
-    pub fn add_home(&mut self, ty: TypeId, home: u32) -> SlotId {
-        self.all.push(SlotUse { types: [ty; 2], points: Span::default(), home: Some(home) })
+    pub fn add_client_slot(&mut self, ty: TypeId, slot: u32) -> SlotId {
+        self.all.push(SlotUse { types: [ty; 2], points: Span::default(), client_slot: Some(slot) })
     }
 
     /// The slot is needed at these points too.

@@ -1,5 +1,8 @@
 //! Chooses the home of one piece among the registers that are free throughout it.
 //!
+//! Needs: the occupancy has the homes of the pieces that chose earlier. Promises: the home is free at every point of
+//! the piece.
+//!
 //! Everything that speaks for a register is a *wish*: a set of starts, and the cost of having any other. The wishes
 //! narrow the free starts one after another, the heaviest first, and the allocation order decides what is left.
 
@@ -9,7 +12,7 @@ use super::homes::Homes;
 use super::occupancy::{Occupancy, words};
 use super::pieces::{Piece, PieceId, Pieces, Wanted};
 use crate::allocator::analysis::Facts;
-use crate::allocator::decisions::{Candidate, Decision, Reason, Verdict, Wish as LoggedWish};
+use crate::allocator::decisions::{Candidate, Decision, Reason, Verdict, Wish};
 use crate::allocator::lir::{ClobberId, Point};
 use crate::allocator::regfile::{Mask, Rank, TypeId};
 use crate::allocator::table::{EntityRef, Position, Span, Table, refill};
@@ -52,7 +55,7 @@ pub struct Scene<'a, const W: usize> {
 }
 
 #[derive(Clone, Copy)]
-struct Wish<const W: usize> {
+struct Preference<const W: usize> {
     starts: Mask<W>,
     cost: f32,
     reason: Reason,
@@ -77,7 +80,7 @@ pub struct HomeChooser<const W: usize> {
     claims: Vec<Mask<W>>,
     /// For the latest choice: the free starts, and the wishes, the heaviest first.
     free: Mask<W>,
-    wishes: Vec<Wish<W>>,
+    wishes: Vec<Preference<W>>,
 }
 
 impl<const W: usize> HomeChooser<W> {
@@ -248,7 +251,7 @@ impl<const W: usize> HomeChooser<W> {
         let (facts, piece) = (scene.facts, &scene.pieces.all()[id]);
         let regs = |starts: Mask<W>| starts.into_iter().map(|start| facts.file.reg(start)).collect();
         let logged =
-            |wish: &Wish<W>| LoggedWish { reason: wish.reason, met_by: regs(wish.starts), cost: wish.cost };
+            |wish: &Preference<W>| Wish { reason: wish.reason, met_by: regs(wish.starts), cost: wish.cost };
         let considered = if is_subject { facts.acceptable::<W>(piece.value) } else { Mask::EMPTY };
         let candidate =
             |start| Some(Candidate { reg: facts.file.reg(start), verdict: self.verdict(scene, id, start)? });
@@ -307,7 +310,7 @@ impl<const W: usize> HomeChooser<W> {
         }
         match self.wishes.iter_mut().find(|known| known.starts == starts) {
             Some(known) => known.cost += cost,
-            None => self.wishes.push(Wish { starts, cost, reason }),
+            None => self.wishes.push(Preference { starts, cost, reason }),
         }
     }
 

@@ -1,6 +1,8 @@
 //! The order of IRA's optimistic colouring: push pieces that are sure to find a register, else the cheapest to
 //! spill; then pop.
 //!
+//! Needs: the pieces in order of priority. Promises: the same pieces, in an order in which they may choose.
+//!
 //! The interference graph only decides the order. Homes come from the occupancy, which is exact, so it is enough to
 //! find the edges where a value is defined. A piece is trivially colourable if its neighbours cannot block all of
 //! its starts, where a wide neighbour may block several, and one in another class none.

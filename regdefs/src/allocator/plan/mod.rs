@@ -1,5 +1,7 @@
 //! Gives each web a *home* register in each region, or none.
 //!
+//! Needs: webs and their live ranges. Promises: within a region, no two webs that interfere have overlapping homes.
+//!
 //! The regions are the whole function and the hot path of each loop, planned from the outside in, as in GCC's IRA.
 //! Within a region the webs that it uses compete by what they would cost *there*, and prefer the home that they have
 //! outside. A web that a loop does not use gets only what is left. A loop whose values fit, and are content with
@@ -43,7 +45,7 @@ const SHORT_PIECE: usize = 16;
 
 /// The order in which pieces choose.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Order {
+pub enum Turns {
     Priority,
     Coloring,
 }
@@ -70,7 +72,7 @@ pub struct Planner<const W: usize> {
 /// What stays the same for a whole function.
 struct Task<'a> {
     facts: &'a Facts,
-    order: Order,
+    order: Turns,
     /// How often the prologue is expected to run.
     saves: f32,
 }
@@ -79,7 +81,7 @@ impl<const W: usize> Planner<W> {
     pub fn plan(
         &mut self,
         facts: &Facts,
-        order: Order,
+        order: Turns,
         saves: f32,
         plan: &mut Plan<W>,
         journal: &mut Journal,
@@ -128,7 +130,7 @@ impl<const W: usize> Planner<W> {
             entries,
             saves: task.saves,
             is_promised: false,
-            priced: if task.order == Order::Coloring { !Mask::EMPTY } else { Mask::EMPTY },
+            priced: if task.order == Turns::Coloring { !Mask::EMPTY } else { Mask::EMPTY },
             demanded: Mask::EMPTY,
             held_outside: Mask::EMPTY,
         };
@@ -276,7 +278,7 @@ impl<const W: usize> Planner<W> {
     fn give_homes(&mut self, task: &Task<'_>, region: &Region<W>, plan: &mut Plan<W>, journal: &mut Journal) {
         let facts = task.facts;
         self.list_by_priority(facts);
-        if task.order == Order::Coloring {
+        if task.order == Turns::Coloring {
             self.coloring.reorder(
                 facts,
                 (&self.pieces, region.points.len()),
@@ -288,7 +290,7 @@ impl<const W: usize> Planner<W> {
         for index in 0..self.queue.len() {
             self.take_turn(facts, region, self.queue[index], plan, journal);
         }
-        if task.order == Order::Coloring {
+        if task.order == Turns::Coloring {
             self.recolor(facts, region, plan, journal);
         }
     }

@@ -1,5 +1,8 @@
 //! Lists the webs that a region uses. A *piece* is the part of one web that lies in the region, with what a
 //! register would save it there and which registers it would like.
+//!
+//! Needs: webs, and the visits of globals. Promises: a piece's segments are sorted and lie in the region. Its benefits
+//! and demands are only estimates.
 
 use alloc::vec::Vec;
 use core::hint::select_unpredictable as select;

@@ -1,5 +1,8 @@
 //! Register pressure in one loop: whether the values that its hot path uses fit in registers.
 //!
+//! Needs: the loop's pieces. Promises: `measure` counts every register that the hot path needs at each point, but for
+//! those that narrow classes and fixed registers waste. The quick tests only ever say that a loop is crowded.
+//!
 //! Pressure is counted in registers for each *pool*, a union of default classes that overlap. A call takes all of a
 //! pool but what survives it.
 

@@ -1,5 +1,8 @@
 //! Improves a region's homes once every piece has had its turn.
 //!
+//! Needs: the occupancy has every home of the region. Promises: it still does, and no piece of a hot loop that fits
+//! loses its register.
+//!
 //! A piece that is not where its copies, its operands or its calls would have it takes that register, and the few
 //! pieces in its way choose again. The change stands if all of them together then cost less.
 

@@ -1,4 +1,4 @@
-//! Where a value waits while it is in no register: in the slot of its web, in its home, or nowhere if it is a constant.
+//! Where a value waits while it is in no register: in the slot of its web, in its client slot, or nowhere if it is a constant.
 
 use crate::allocator::analysis::Facts;
 use crate::allocator::lir::{Point, ValueId};
@@ -24,8 +24,8 @@ impl Backing {
         let slot = &mut self.slots[facts.webs.leader(&facts.liveness, value)];
         Location::Slot(slot.expand().unwrap_or_else(|| {
             let ty = facts.lir.values[value].ty;
-            let new = match facts.lir.detail(value).home {
-                Some(home) => slots.add_home(ty, home),
+            let new = match facts.lir.detail(value).client_slot {
+                Some(own) => slots.add_client_slot(ty, own),
                 None => slots.add([ty; 2], lifetime(facts, value)),
             };
             *slot = new.into();

@@ -1,5 +1,8 @@
 //! Merges slots that are never needed at the same point, by a linear scan.
 //!
+//! Needs: the points at which each slot is needed. Promises: slots that are merged share no point, and the merged one
+//! is as large and as aligned as each.
+//!
 //! A slot takes over one of its own shape if one is free, else the smallest that is larger, else the largest that
 //! is smaller, which then grows.
 
@@ -52,14 +55,15 @@ impl SlotSharing {
             return;
         }
         self.finals.clear();
-        self.finals.extend(slots.all().iter().map(|needed| needed.home.map_or(Slot::Spill(0), Slot::Client)));
+        self.finals
+            .extend(slots.all().iter().map(|needed| needed.client_slot.map_or(Slot::Spill(0), Slot::Client)));
         self.pools.iter_mut().for_each(|pool| pool.1.clear());
         self.order.clear();
         self.order.extend(
             slots
                 .all()
                 .entries()
-                .filter(|(_, needed)| needed.home.is_none())
+                .filter(|(_, needed)| needed.client_slot.is_none())
                 .map(|(id, needed)| (needed.points.start, id)),
         );
         self.order.sort_unstable();
@@ -94,4 +98,40 @@ impl SlotSharing {
 
 fn enclosing(a: SlotShape, b: SlotShape) -> SlotShape {
     SlotShape { bytes: a.bytes.max(b.bytes), align: a.align.max(b.align), scalable: a.scalable | b.scalable }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::allocator::fixture::{analysed, value};
+    use crate::allocator::table::{EntityRef, Span};
+
+    /// The final slot of each, given as its bytes and its points, and the bytes of the final slots.
+    fn share(needed: &[(u32, usize, usize)], mixes_shapes: bool) -> (Vec<Slot>, Vec<u32>) {
+        let facts = analysed("%0:i32, %1:i64 = op; ret");
+        let (mut slots, mut sharing, mut shapes) = (Slots::default(), SlotSharing::default(), Vec::new());
+        for &(bytes, start, end) in needed {
+            slots.add(
+                [facts.lir.values[value(&facts, bytes / 8)].ty; 2],
+                Span::new(Point::new(start), Point::new(end)),
+            );
+        }
+        sharing.share(&facts.file, &slots, mixes_shapes, &mut shapes);
+        (sharing.finals.to_vec(), shapes.iter().map(|shape| shape.bytes).collect())
+    }
+
+    #[test]
+    fn slots_are_merged_only_where_they_are_not_needed_together() {
+        assert_eq!(
+            share(&[(4, 0, 5), (4, 4, 9), (4, 5, 7)], true),
+            ([0, 1, 0].map(Slot::Spill).into(), [4, 4].into())
+        );
+    }
+
+    #[test]
+    fn a_slot_grows_for_a_larger_value_only_if_shapes_may_mix() {
+        let needed = [(4, 0, 5), (8, 5, 9)];
+        assert_eq!(share(&needed, true), ([0, 0].map(Slot::Spill).into(), [8].into()));
+        assert_eq!(share(&needed, false), ([0, 1].map(Slot::Spill).into(), [4, 8].into()));
+    }
 }

@@ -106,7 +106,7 @@ impl StorePlacer {
         for entry in edits.log.entries().iter().filter(|entry| entry.purpose == Purpose::Spill) {
             let is = |flag| lir.values[entry.value].is(flag);
             // A trace leaves by only one of its exits, so no store at a def can run less than theirs.
-            let is_at_exit = lir.has_homes
+            let is_at_exit = lir.has_exposed_values
                 && is(ValueFlags::EXPOSED)
                 && lir.edges_of(lir.ops[entry.point].block).is_empty();
             // A reference that the collector updates in a register leaves its slot stale.
@@ -148,4 +148,37 @@ fn can_store<const W: usize>(facts: &Facts, walked: &Walked<'_>, site: &DefSite)
         (walked.allows_store)(facts.lir.ops[site.point].block)
             && !(facts.flags.is_some() && facts.harms_flags(store(), site.anchor))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Inst;
+    use crate::allocator::fixture::{analysed, value};
+    use crate::allocator::table::EntityRef;
+
+    /// The stores of a value that is defined once and evicted this often, if a store may stand after its def.
+    fn stores(evictions: f32, is_allowed: bool) -> Vec<Purpose> {
+        let facts = &analysed("%0:i32 = op; call; ret %0");
+        let (value, start, mut edits, mut backing) =
+            (value(facts, 0), Rank::new(0), Edits::default(), Backing::default());
+        backing.reset(facts);
+        let (point, to) = (facts.uses.of(value).first, backing.location(facts, &mut edits.slots, value));
+        let moment =
+            Moment { anchor: Anchor::Before(Inst(1)), points: facts.lir.ops.keys(), frequency: evictions };
+        let spill = Move { value, from: Location::Reg(start), to, purpose: Purpose::Spill };
+        assert!(Router { ways: Ways::regardless(facts), moment, edits: &mut edits }.try_direct::<2>(spill));
+        let sites =
+            &[DefSite { value, start: start.into(), anchor: Anchor::After(Inst(0)), point, is_tight: false }];
+        let walked = Walked { backing: &backing, sites, allows_store: &|_| is_allowed };
+        StorePlacer::default().place::<2>(facts, &walked, &mut edits, &mut Journal::default());
+        edits.log.entries().iter().map(|entry| entry.purpose).collect()
+    }
+
+    #[test]
+    fn a_value_is_stored_at_its_def_only_if_that_runs_less_and_is_allowed() {
+        assert_eq!(stores(8.0, true), [Purpose::StoreAtDef]);
+        assert_eq!(stores(0.5, true), [Purpose::Spill]);
+        assert_eq!(stores(8.0, false), [Purpose::Spill]);
+    }
 }

@@ -1,5 +1,7 @@
 //! Gives each item of an instruction a spot, the most constrained first, moving as little as it can.
 //!
+//! Needs: the instruction's items, none of them placed. Promises: each spot that it gives was open to its item.
+//!
 //! This is greedy, and weighs what the registers hold. It may run into a corner although there is a placement.
 
 use super::items::{End, Item, ItemId, Items, Spot};

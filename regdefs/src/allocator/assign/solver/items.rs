@@ -21,7 +21,7 @@ pub struct Items<const W: usize> {
     /// Those with an output come first.
     all: Table<ItemId, Item<W>>,
     /// The instruction's ops, with the values of commuting uses traded if they are.
-    entries: Vec<Entry>,
+    entries: Vec<GatheredOp>,
     taken: Taken<W>,
     /// The value that is read from each register that is taken early.
     readers: Table<Rank, ValueId>,
@@ -34,7 +34,7 @@ pub struct Items<const W: usize> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Entry {
+pub struct GatheredOp {
     pub op: Op,
     /// None for a gap.
     pub item: PackedOption<ItemId>,
@@ -113,7 +113,7 @@ impl<const W: usize> Items<W> {
     }
 
     #[inline(always)]
-    pub fn entries(&self) -> &[Entry] {
+    pub fn entries(&self) -> &[GatheredOp] {
         &self.entries
     }
 
@@ -144,7 +144,7 @@ impl<const W: usize> Items<W> {
         let offset = |point: Point| point.index() - inst.first_op.index();
         let (mut is_sound, mut has_outside) = (true, false);
         for point in inst.defs().iter() {
-            let Entry { op, item: earlier, dies } = self.entries[offset(point)];
+            let GatheredOp { op, item: earlier, dies } = self.entries[offset(point)];
             if inst.is(InstFlags::DEFINES_ON_EDGE) && facts.lir.is_on_edge(inst, &op) {
                 continue;
             }
@@ -204,7 +204,7 @@ impl<const W: usize> Items<W> {
     fn list_entries(&mut self, facts: &Facts, inst: &Instruction, is_swapped: bool) {
         let points = inst.points();
         self.entries.clear();
-        self.entries.extend(points.iter().zip(&facts.lir.ops[points]).map(|(point, &op)| Entry {
+        self.entries.extend(points.iter().zip(&facts.lir.ops[points]).map(|(point, &op)| GatheredOp {
             op,
             item: None.into(),
             dies: facts.lir.dies_in(inst, point),
@@ -220,7 +220,7 @@ impl<const W: usize> Items<W> {
 
     #[inline(always)]
     fn use_item(&self, facts: &Facts, inst: &Instruction, at: usize) -> Item<W> {
-        let Entry { op, dies, .. } = self.entries[at];
+        let GatheredOp { op, dies, .. } = self.entries[at];
         let mut item = new_item(facts, inst, &op);
         item.input = Some(End { value: op.value, dies, is_throughout: op.is(OpFlags::THROUGHOUT) });
         if op.is(OpFlags::OR_CONSTANT) && facts.lir.is_constant(op.value) {

@@ -1,5 +1,8 @@
 //! Walks the blocks of a function that reads the flags, and makes the edits of each stretch before its setter.
 //!
+//! Needs: where the flags are live. Promises: no more than the walk itself does; an edit that stays inside a stretch is
+//! made by a route that spares the flags.
+//!
 //! ```text
 //!                                      load r2, load r3, store what r2 and r3 had
 //! add mod %a, %b, def @flags           add r0, r1

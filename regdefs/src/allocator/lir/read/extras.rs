@@ -14,20 +14,20 @@ use crate::{Constraint, Error, Function, Inst, Operand, Reg, RegSet, Site};
 impl<F: Function, const M: usize> Reader<'_, F, M> {
     /// Checks the homes against the operands that name client slots, and gives stack arguments theirs.
     #[inline(always)]
-    pub(super) fn settle_homes(&mut self) -> Result<(), Error> {
-        if self.lir.is_self_contained() { Ok(()) } else { self.settle_some_homes() }
+    pub(super) fn settle_client_slots(&mut self) -> Result<(), Error> {
+        if self.lir.is_self_contained() { Ok(()) } else { self.settle_some_client_slots() }
     }
 
     #[inline(never)]
-    fn settle_some_homes(&mut self) -> Result<(), Error> {
+    fn settle_some_client_slots(&mut self) -> Result<(), Error> {
         let lir = &mut self.lir;
         let mut homes = Vec::new();
         for (value, info) in lir.values.entries().filter(|(_, info)| info.is(ValueFlags::EXPOSED)) {
-            lir.has_homes = true;
-            homes.extend(lir.detail(value).home.map(|slot| (slot, value)));
+            lir.has_exposed_values = true;
+            homes.extend(lir.detail(value).client_slot.map(|slot| (slot, value)));
             // The collector changes a reference without a def.
             if self.has_home_accesses && info.is(ValueFlags::REDEFINED | ValueFlags::REFERENCE) {
-                lir.watched_homes.push(value);
+                lir.watched_values.push(value);
             }
         }
         homes.sort_unstable();
@@ -69,10 +69,12 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         named.sort_unstable();
         for uses in named.chunk_by(|a, b| a.0 == b.0) {
             if let &[(slot, Some(value))] = uses
-                && !lir.values[value].is(ValueFlags::REDEFINED | ValueFlags::HOMED | ValueFlags::CONSTANT)
+                && !lir.values[value]
+                    .is(ValueFlags::REDEFINED | ValueFlags::IN_CLIENT_SLOT | ValueFlags::CONSTANT)
             {
-                lir.values[value].detail = lir.details.push(Detail { home: Some(slot), ..Detail::default() });
-                lir.values[value].flags |= ValueFlags::HOMED;
+                lir.values[value].detail =
+                    lir.details.push(Detail { client_slot: Some(slot), ..Detail::default() });
+                lir.values[value].flags |= ValueFlags::IN_CLIENT_SLOT;
             }
         }
         Ok(())

@@ -4,6 +4,7 @@
 //! one type, and values are numbered densely by first occurrence. It also gives the [`Allocation`] its skeleton:
 //! where each instruction's places and each block's edges will be.
 
+mod blocks;
 mod extras;
 mod instruction;
 mod operand;
@@ -11,16 +12,15 @@ mod operand;
 use alloc::vec::Vec;
 use core::mem::take;
 
+use self::blocks::Ending;
 use super::graph::Graph;
-use super::loops::MAX_FREQUENCY;
-use super::{BlockId, Detail, DetailId, Lir, Op, Point, ValueFlags, ValueId, ValueInfo, VisitId, just};
+use super::{BlockId, Detail, DetailId, Lir, Op, Point, ValueFlags, ValueId, ValueInfo, VisitId};
 use crate::allocation::InstRecord;
 use crate::allocator::regfile::{RegisterFile, SetId, TypeId};
-use crate::allocator::table::{EntityRef, PackedOption, Span, push_if, refill};
+use crate::allocator::table::{EntityRef, PackedOption, Span, refill};
 use crate::function::validate;
 use crate::{
-    Allocation, Block, Constraint, Error, Function, HomeAccess, Inst, Place, Reg, RegSet, Site, Target, Type,
-    Value,
+    Allocation, Block, Constraint, Error, Function, Inst, Place, Reg, RegSet, Site, Target, Type, Value,
 };
 
 const MAX_BLOCKS: usize = 1 << 24;
@@ -28,8 +28,6 @@ const MAX_INSTS: usize = 1 << 24;
 const MAX_VALUES: usize = 1 << 26;
 /// For each of edges, operands, parameters and arguments, over the whole function.
 const MAX_ITEMS: usize = 1 << 27;
-
-const DEAD_END_SHARE: f32 = 1.0 / 16.0;
 
 const WRONG_COUNT: &str = "the arguments are not as many as the successor's parameters";
 
@@ -42,7 +40,7 @@ pub struct Lowering {
 
     /// The type of the latest new value, with its number and its default class.
     usual_type: Option<(Type, TypeId, SetId)>,
-    exits: Vec<Exit>,
+    endings: Vec<Ending>,
     /// The blocks that may be folded.
     candidates: Vec<Block>,
     /// The defs of the instruction in hand, which go after all its uses.
@@ -52,14 +50,6 @@ pub struct Lowering {
     bare_places: Vec<(Point, Reg)>,
     /// The client slot of each operand that names one, with its value if that arrives there as an argument.
     client_slots: Vec<(u32, Option<ValueId>)>,
-}
-
-/// A block other than the entry that has no successor, and what its terminator is like.
-#[derive(Clone, Copy)]
-struct Exit {
-    block: BlockId,
-    is_call: bool,
-    has_operands: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -120,7 +110,7 @@ impl Lowering {
         refill(&mut self.ids, function.value_count(), None.into());
         self.usual_type = None;
         self.defs.clear();
-        self.exits.clear();
+        self.endings.clear();
         self.ties.clear();
         self.bare_places.clear();
         lir.clear();
@@ -173,8 +163,8 @@ impl Lir {
         self.repeated_places.clear();
         self.constant_places.clear();
         self.wished_ties.clear();
-        self.watched_homes.clear();
-        (self.has_homes, self.has_edge_defs, self.has_runs, self.has_late_uses) = Default::default();
+        self.watched_values.clear();
+        (self.has_exposed_values, self.has_edge_defs, self.has_runs, self.has_late_uses) = Default::default();
         self.details.refill(1, Detail::default());
         (self.destroyed, self.has_copies, self.has_mixed, self.has_safepoints, self.has_roots_in_registers) =
             Default::default();
@@ -208,80 +198,18 @@ fn require(holds: bool, site: Site, reason: &'static str) -> Result<(), Error> {
 impl<F: Function, const M: usize> Reader<'_, F, M> {
     #[inline(never)]
     fn function(&mut self) -> Result<(), Error> {
-        self.graph()?;
+        let Lowering { graph, candidates, .. } = &mut self.buffers;
+        blocks::read_graph(self.function, graph, candidates, self.records)?;
+        graph.lay_out(&mut self.lir);
         let blocks = self.lir.all_blocks();
         for block in blocks.iter() {
             self.block(block)?;
         }
         self.open_block(blocks.end);
-        self.cool_dead_ends();
+        blocks::cool_dead_ends(self.function, &self.buffers.endings, &mut self.lir);
         // A prologue or epilogue may destroy the flags, so none may stand between blocks that pass them on.
         self.lir.blocks[BlockId::ENTRY].needs_frame |= !self.bare.live_in.is_disjoint(self.bare.written);
-        self.settle_homes()
-    }
-
-    #[inline(never)]
-    fn graph(&mut self) -> Result<(), Error> {
-        let (function, graph) = (self.function, &mut self.buffers.graph);
-        let (count, entry) = (function.block_count(), function.entry());
-        in_range(Site::Function, "entry block", entry.0 as usize, count)?;
-        let reason = "the entry block takes no parameters; make arguments defs";
-        require(function.params(entry).next().is_none(), Site::Param(entry, 0), reason)?;
-        graph.reset(count, entry);
-        for block in (0..count as u32).map(Block) {
-            let frequency = function.frequency(block);
-            let is_sound = frequency.is_none_or(|given| given >= 0.0);
-            require(is_sound, Site::Block(block), "the frequency is negative or not a number")?;
-            // In this range sums stay finite and meaningful.
-            graph.add_block(block, frequency.map(|given| given.clamp(1.0 / MAX_FREQUENCY, MAX_FREQUENCY)));
-            for (successor, target) in function.successors(block).enumerate() {
-                in_range(Site::Edge(block, successor), "block", target.0 as usize, count)?;
-                within(Site::Edge(block, successor), "edges", graph.edge_count() + 1, MAX_ITEMS)?;
-                graph.add_edge(block, target, function.can_split(block, successor));
-            }
-        }
-        graph.close();
-        // Nearly all of those that are listed are folded, so that the client's memory can be read ahead.
-        let candidates = &mut self.buffers.candidates;
-        candidates.clear();
-        for block in (0..count as u32).map(Block) {
-            let is_lone = function.insts(block).nth(1).is_none();
-            push_if(candidates, block, is_lone & graph.is_passage(block) & (block != entry));
-        }
-        for &block in candidates.iter() {
-            if let Some(jump) = bare_jump(function, block)
-                && graph.can_fold(block)
-                && let Some(record) = self.records.get_mut(jump.0 as usize).filter(|it| it.first_place == 0)
-            {
-                // Any place but the entry's opening gap marks an instruction as listed.
-                record.first_place = 1;
-                graph.fold(block);
-            }
-        }
-        graph.lay_out(&mut self.lir);
-        Ok(())
-    }
-
-    /// Where the client gives no frequency, a block that ends the function without returning is taken to be rare. It
-    /// ends in a call although another way out returns, or has no operand although another returns a value.
-    fn cool_dead_ends(&mut self) {
-        let (function, lir, exits) = (self.function, &mut self.lir, &self.buffers.exits);
-        let returns = exits.iter().any(|exit| !exit.is_call);
-        let returns_value = exits.iter().any(|exit| exit.has_operands && !exit.is_call);
-        for &Exit { block: id, is_call, has_operands } in exits {
-            if ((returns && is_call) || (returns_value && !has_operands))
-                && function.frequency(lir.blocks[id].client).is_none()
-            {
-                let (frequency, clobbers) =
-                    (lir.blocks[id].frequency * DEAD_END_SHARE, lir.clobbers_in(just(id)));
-                lir.blocks[id].frequency = frequency;
-                lir.clobbers[clobbers].iter_mut().for_each(|clobber| clobber.frequency = frequency);
-                for index in 0..lir.preds_of(id).len() {
-                    let edge = lir.preds_of(id)[index].edge;
-                    lir.edges[edge].frequency = lir.edges[edge].frequency.min(frequency);
-                }
-            }
-        }
+        self.settle_client_slots()
     }
 
     #[inline(always)]
@@ -325,7 +253,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         if self.lir.edges_of(id).is_empty() && id != BlockId::ENTRY {
             let (is_call, has_operands) =
                 (self.function.call(last).is_some(), self.records[last.0 as usize].place_count > 0);
-            self.buffers.exits.push(Exit { block: id, is_call, has_operands });
+            self.buffers.endings.push(Ending { block: id, is_call, has_operands });
         }
         self.args(id, block)
     }
@@ -416,10 +344,10 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let (of_type, home) = (self.file.ty(ty), self.function.home(given));
         let (mut constraint, mut starts, mut flags) =
             (Constraint::Default, of_type.starts, ValueFlags::empty());
-        let mut detail = Detail { home, ..Detail::default() };
+        let mut detail = Detail { client_slot: home, ..Detail::default() };
         flags.set(ValueFlags::REFERENCE, self.function.is_reference(given));
         flags.set(
-            ValueFlags::HOMED | ValueFlags::EXPOSED | ValueFlags::DEFINED | ValueFlags::GLOBAL,
+            ValueFlags::IN_CLIENT_SLOT | ValueFlags::EXPOSED | ValueFlags::DEFINED | ValueFlags::GLOBAL,
             home.is_some(),
         );
         if let Some(class) = self.function.constant(given) {
@@ -438,7 +366,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             ));
         }
         self.buffers.usual_type = Some((of_type.ty, ty, of_type.default));
-        let has_detail = flags.intersects(ValueFlags::CONSTANT | ValueFlags::HOMED);
+        let has_detail = flags.intersects(ValueFlags::CONSTANT | ValueFlags::IN_CLIENT_SLOT);
         let detail = if has_detail { self.lir.details.push(detail) } else { DetailId::default() };
         let info = ValueInfo {
             client: given.index,
@@ -467,19 +395,6 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let ty = validate::value_type(self.target.machine(), given, site)?;
         require(ty == known, site, reason)
     }
-}
-
-/// The block's first instruction, if that does nothing but jump.
-#[inline(always)]
-fn bare_jump(function: &impl Function, block: Block) -> Option<Inst> {
-    let inst = function.insts(block).next()?;
-    let is_bare = (inst.0 as usize) < function.inst_count()
-        && function.operands(inst).next().is_none()
-        && function.params(block).next().is_none()
-        && (function.is_terminator(inst) && !function.is_copy(inst) && function.call(inst).is_none())
-        && function.clobbers(inst).as_ref().iter().all(|&word| word == 0)
-        && (function.safepoint(inst).is_none() && function.home_access(inst) == HomeAccess::None);
-    is_bare.then_some(inst)
 }
 
 #[inline(always)]

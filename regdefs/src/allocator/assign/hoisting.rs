@@ -1,0 +1,56 @@
+//! Moves the edits of a critical edge before its branch, where that is cheaper than a block of their own.
+//!
+//! Needs: the edge's edits are the latest in the log. Promises: they move only if they write nothing that the branch
+//! or its other edge needs.
+
+use super::Walk;
+use super::edges::Edges;
+use crate::allocator::lir::{BlockId, EdgeId, InstFlags, Instruction};
+use crate::allocator::moves::{Anchor, held};
+use crate::allocator::table::{EntityRef, Position};
+
+/// A critical edge's edits would need a block of their own, and a jump. If it is a simple branch's usual way out, they
+/// may instead stand before the branch. Returns that edge and the other.
+pub(super) fn hoistable<const W: usize>(walk: &Walk<'_, W>, block: BlockId) -> Option<[EdgeId; 2]> {
+    let (lir, ids) = (&walk.facts.lir, walk.facts.lir.edges_of(block));
+    if ids.len() != 2 || walk.plan.is_empty() {
+        return None;
+    }
+    let [first, second] = [ids.start, ids.start.plus(1)];
+    let weight = |id: EdgeId| (lir.edges[id].frequency, lir.edges[id].to <= block);
+    let (usual, other) = if weight(first) > weight(second) { (first, second) } else { (second, first) };
+    let is_simple =
+        |inst: &Instruction| !inst.has_defs() && !inst.is(InstFlags::CLOBBERS | InstFlags::INTRICATE);
+    let is_critical = lir.preds_of(lir.edges[usual].to).len() > 1;
+    (weight(usual) != weight(other) && is_critical && lir.terminator(block).is_none_or(is_simple))
+        .then_some([usual, other])
+}
+
+/// Moves an edge's edits before its branch, if running them on the other way out too costs less than the jump, and
+/// they spare what the branch and that other edge need.
+pub(super) fn hoist<const W: usize>(
+    walk: &mut Walk<'_, W>,
+    [id, other]: [EdgeId; 2],
+    first_edit: usize,
+    edges: &mut Edges<W>,
+) {
+    let (facts, lir, edge) = (walk.facts, &walk.facts.lir, &walk.facts.lir.edges[id]);
+    let edits = &walk.edits.log.entries()[first_edit..];
+    let price: f32 = edits.iter().map(|entry| facts.prices(entry.value).of(entry.edit)).sum();
+    let jump = edits.first().map_or(0.0, |entry| facts.prices(entry.value).jump());
+    if lir.edges[other].frequency * price > edge.frequency * jump {
+        return;
+    }
+    let mut guarded = edges.registers_on(facts, other);
+    if let Some(inst) = lir.terminator(edge.from) {
+        for op in &lir.ops[inst.uses()] {
+            guarded |= held(&facts.file, facts.type_of(op.value).ty, walk.places[inst.place_of(op).index()]);
+        }
+    }
+    if walk.edits.log.can_hoist(facts, first_edit, guarded)
+        && super::stretch::can_pass_flags(walk, edge.from, first_edit)
+    {
+        let from = &lir.blocks[edge.from];
+        walk.edits.log.hoist(first_edit, Anchor::Before(from.last), from.frequency);
+    }
+}
