@@ -1,11 +1,12 @@
 //! Answers "why is my value there?", by putting the log of decisions into words.
+//!
+//! Needs: only the log and the value's locations. Promises: it gives no reason that the allocator did not record.
 
 mod words;
 
 use alloc::{format, string::String, vec::Vec};
 
 use self::words::{Words, abridged_lines};
-use crate::text::Printer;
 use crate::{Allocator, Decision, Error, Function, Locations, Site, Target, Value};
 
 impl Allocator {
@@ -20,9 +21,9 @@ impl Allocator {
         value: Value,
     ) -> Result<String, Error> {
         let decisions = self.decisions(target, function, Some(value))?;
-        let words = Words { target, function, printer: Printer::new(target, function, None), subject: value };
+        let words = Words::new(target, function, value);
         let fault = |site, reason| Error::Malformed { site, reason };
-        if !words.printer.mentions(value) {
+        if !words.has_subject() {
             return Err(fault(Site::Function, "it does not mention the value to explain"));
         }
         let mut text = format!("{}:{}", words.name(value), target.machine().type_name(value.ty));
@@ -45,18 +46,20 @@ impl Allocator {
             "regions",
         );
         text += &if planned.is_empty() { words.first_place(&decisions) } else { planned };
-        let locations = Locations::find(target, function, self.allocation(), None, |own, _| own == value)
-            .map_err(|error| fault(error.site(), "the checker cannot follow the allocation here"))?;
-        text += &words.stays(&locations);
-        text += &abridged_lines(decisions.iter().filter_map(|decision| words.spill(decision)), "spills");
+        let mut ending =
+            abridged_lines(decisions.iter().filter_map(|decision| words.spill(decision)), "spills");
         // The order in the last region in which it had a turn, or else in the whole function.
         let has_turn = |region: &&&[Decision]| {
             region
                 .iter()
                 .any(|it| matches!(it, Decision::Home { value, .. } if web.binary_search(value).is_ok()))
         };
-        text.extend(regions.iter().rfind(has_turn).or(regions.get(1)).map(|region| words.turns(region)));
-        Ok(text)
+        ending.extend(regions.iter().rfind(has_turn).or(regions.get(1)).map(|region| words.turns(region)));
+        // The log and the checker are each as large as the function, and need not be in memory together.
+        drop(decisions);
+        let locations = Locations::find(target, function, self.allocation(), None, |own, _| own == value)
+            .map_err(|error| fault(error.site(), "the checker cannot follow the allocation here"))?;
+        Ok(text + &words.stays(&locations) + &ending)
     }
 }
 

@@ -1,4 +1,6 @@
 //! The sentences of an explanation.
+//!
+//! Promises: names appear as in the text form, and no list is longer than a screen or two.
 
 use alloc::{collections::BTreeMap, format, string::String, string::ToString, vec::Vec};
 
@@ -12,13 +14,22 @@ const MOST_NAMES: usize = 64;
 const MOST_LINES: usize = 32;
 
 pub struct Words<'a, const W: usize, F> {
-    pub target: &'a Target<W>,
-    pub function: &'a F,
-    pub printer: Printer<'a, W, F>,
-    pub subject: Value,
+    target: &'a Target<W>,
+    function: &'a F,
+    printer: Printer<'a, W, F>,
+    subject: Value,
 }
 
-impl<const W: usize, F: Function> Words<'_, W, F> {
+impl<'a, const W: usize, F: Function> Words<'a, W, F> {
+    pub fn new(target: &'a Target<W>, function: &'a F, subject: Value) -> Self {
+        Self { target, function, printer: Printer::new(target, function, None), subject }
+    }
+
+    /// Whether the function mentions the value to explain.
+    pub fn has_subject(&self) -> bool {
+        self.printer.mentions(self.subject)
+    }
+
     pub fn classes(&self, preferred: Option<Class>, alternate: Option<Class>) -> String {
         let name =
             |class: Option<Class>| class.map_or("any register", |it| self.target.machine().class_name(it));
@@ -173,7 +184,7 @@ impl<const W: usize, F: Function> Words<'_, W, F> {
     }
 
     pub fn names(&self, values: impl Iterator<Item = Value>) -> String {
-        abridged(values.map(|value| self.name(value)))
+        abridged(values.map(|value| self.printer.value(value)))
     }
 
     fn reg(&self, reg: Reg) -> String {
@@ -229,8 +240,8 @@ fn joined(items: impl Iterator<Item = String>) -> String {
     Vec::from_iter(items).join(", ")
 }
 
-fn abridged(mut names: impl Iterator<Item = String>) -> String {
-    let shown = joined(names.by_ref().take(MOST_NAMES));
+fn abridged(mut names: impl Iterator<Item: ToString>) -> String {
+    let shown = joined(names.by_ref().take(MOST_NAMES).map(|name| name.to_string()));
     match names.count() {
         0 => shown,
         more => format!("{shown} and {more} more"),

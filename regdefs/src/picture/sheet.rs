@@ -2,7 +2,7 @@
 
 use alloc::{format, string::String, vec::Vec};
 use core::fmt::{self, Display, Write};
-use core::ops::Range;
+use core::{mem, ops::Range};
 
 use crate::growth;
 
@@ -159,15 +159,22 @@ impl Sheet {
         );
         let end = format!("<text x='8' y='{}'>{LEGEND}</text></svg>\n", height - 12);
         let parts = [start, bars.0, marks.0, "</g>\n".into(), code.0, end];
-        if parts.iter().map(String::len).sum::<usize>() > max_bytes {
-            return None;
-        }
-        // Each part is freed as soon as it is copied, so that the whole is never in memory twice.
-        parts.into_iter().reduce(|mut document, part| {
-            document.reserve_exact(part.len());
-            document + &part
-        })
+        (parts.iter().map(String::len).sum::<usize>() <= max_bytes).then(|| joined(parts))
     }
+}
+
+/// The longest part grows to take the others, each of which is freed once it is copied. So most of the document is
+/// never in memory twice.
+fn joined<const N: usize>(mut parts: [String; N]) -> String {
+    let longest = (0..N).max_by_key(|&at| parts[at].len()).unwrap_or(0);
+    let mut document = mem::take(&mut parts[longest]);
+    let mut before = 0;
+    for (at, part) in parts.into_iter().enumerate() {
+        document.reserve_exact(part.len());
+        document.insert_str(if at < longest { before } else { document.len() }, &part);
+        before += part.len();
+    }
+    document
 }
 
 fn x(column: usize) -> usize {

@@ -13,6 +13,7 @@ use regdefs_machines::x86::types::I64;
 use regdefs_tests::shapes::{self, TARGET};
 use std::alloc::System;
 use std::cell::LazyCell;
+use std::fmt::{self, Write};
 use std::hint::black_box;
 
 const USAGE: &str = "\
@@ -133,9 +134,19 @@ fn prepare<'a>(
             let source = text::print(&TARGET, function, None).to_string();
             run(move || text::parse(&TARGET, &source).unwrap())
         }
-        "print" => run(|| text::print(&TARGET, function, None).to_string()),
+        "print" => run(|| write!(Discard, "{}", text::print(&TARGET, function, None))),
         "explain" => run(move || allocator.explain(&TARGET, function, Value::new(0, I64)).unwrap()),
         _ => run(move || allocator.run(&TARGET, function).unwrap().edits().len()),
+    }
+}
+
+/// Takes text and keeps none, so that the heap of printing is the printer's own.
+struct Discard;
+
+impl Write for Discard {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        black_box(text);
+        Ok(())
     }
 }
 

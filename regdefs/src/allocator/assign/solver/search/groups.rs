@@ -128,6 +128,9 @@ fn may_meet<const W: usize>(a: &Request<W>, b: &Request<W>) -> bool {
 }
 
 fn are_alike<const W: usize>(file: &RegisterFile, a: &Request<W>, b: &Request<W>) -> bool {
-    a.starts == b.starts
-        && a.starts.into_iter().all(|start| a.footprint(file, start) == b.footprint(file, start))
+    let form = |it: &Request<W>| {
+        (it.read.map(|read| (read.ty, read.is_late)), it.write.map(|write| (write.ty, write.is_early)))
+    };
+    let hold_the_same = |start| a.footprint(file, start) == b.footprint(file, start);
+    a.starts == b.starts && (form(a) == form(b) || a.starts.into_iter().all(hold_the_same))
 }
