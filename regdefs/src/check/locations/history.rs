@@ -40,17 +40,24 @@ pub fn record(
     inst_count: u32,
     places: &[Option<Place>],
 ) -> (Needs, History) {
+    let needs_sieve = places.contains(&None);
     let mut walk = walk.watched_by(Recorder {
         places,
-        sieve: places.contains(&None).then(Sieve::default),
+        sieve: needs_sieve.then(Sieve::default),
         cursor: inst_count,
         ends: vec![0; places.len()],
         changed: Vec::new(),
         history: History { firsts: vec![None.into(); places.len()], spans: Vec::new() },
     });
+    let mut mark = walk.sets().mark();
     for &block in program.listing.order().iter().rev() {
         let (actions, at_end) = (program.listing.actions_of(block), at_end[block as usize]);
         walk.switch_to(at_end);
+        // The flow has numbered every need already, so the last block's sets were only for the recorder.
+        if !needs_sieve {
+            walk.sets().release(mark);
+        }
+        mark = walk.sets().mark();
         if walk.run(actions, at_end, actions).is_err() {
             unreachable!("the flow has taken the same needs through this block")
         }

@@ -6,6 +6,7 @@
 //!
 //! Needs: cells and items are below 2^31. Promises: a set that has been kept never changes.
 
+mod sieve;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ use alloc::vec::Vec;
 
 use hashbrown::HashMap;
 
+pub(super) use self::sieve::Sieve;
 use crate::growth::{self, grown_to};
 
 /// Combining that visits this many pairs of branches costs more than looking the result up.
@@ -112,30 +114,11 @@ pub(super) struct Forest {
     work: usize,
 }
 
-/// Picks some items from any set of one forest, visiting each branch only once over all those sets.
-#[derive(Default)]
-pub(super) struct Sieve {
-    /// By branch.
-    sifted: Vec<Option<Set>>,
-}
-
-impl Sieve {
-    /// Needs: the set is kept, and `is_wanted` is the same each time. Keeps all sets.
-    pub fn sift(&mut self, forest: &mut Forest, set: Set, is_wanted: &impl Fn(Item) -> bool) -> Set {
-        let Some(&branch) = forest.branch(set) else {
-            return if set != Set::EMPTY && is_wanted(set.item()) { set } else { Set::EMPTY };
-        };
-        if let Some(known) = *grown_to(&mut self.sifted, set.0) {
-            return known;
-        }
-        let sifted = match branch.halves.map(|half| self.sift(forest, half, is_wanted)) {
-            [only, Set::EMPTY] | [Set::EMPTY, only] => only,
-            halves if halves == branch.halves => set,
-            halves => forest.new_branch(Branch { halves, ..branch }),
-        };
-        forest.keep_all();
-        *self.sifted[set.0 as usize].insert(sifted)
-    }
+/// How far a [`Forest`] had grown at some time.
+#[derive(Clone, Copy)]
+pub(super) struct Mark {
+    branches: usize,
+    results: usize,
 }
 
 impl Forest {
@@ -156,6 +139,19 @@ impl Forest {
     pub fn keep_all(&mut self) {
         self.kept = self.branches.len() as u32;
         self.unused.clear();
+    }
+
+    pub fn mark(&self) -> Mark {
+        Mark { branches: self.branches.len(), results: self.results.len() }
+    }
+
+    /// Frees the sets that were made since the mark, unless a remembered result may be among them. Keeps all others.
+    /// Needs: none of them is used again, not even by a [`Sieve`].
+    pub fn release(&mut self, mark: Mark) {
+        if self.results.len() == mark.results {
+            self.branches.truncate(mark.branches);
+        }
+        self.keep_all();
     }
 
     #[inline]
