@@ -20,11 +20,11 @@ use crate::{
 
 /// Further slots share one column, without bars.
 const MAX_SLOTS: usize = 40;
-/// How long the document may get. A million instructions take about half of it.
+/// How long the document may get. It is all that a 32-bit host can allocate.
 const MAX_BYTES: usize = i32::MAX as usize;
 
-/// Draws an allocation as an SVG document, of about a kilobyte for each instruction. It fails if the checker cannot
-/// follow the values, or if the document would pass 2 GiB.
+/// Draws an allocation as an SVG document, of a kilobyte or two for each instruction. It fails if the checker cannot
+/// follow the values, or if the document would reach 2 GiB.
 pub fn picture<const W: usize>(
     target: &Target<W>,
     function: &impl Function,

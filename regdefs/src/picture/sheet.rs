@@ -49,8 +49,10 @@ struct Layer(String);
 
 impl Write for Layer {
     fn write_str(&mut self, text: &str) -> fmt::Result {
+        /// About the length of an element, which is the item by which a layer grows.
+        const ELEMENT: usize = 64;
         if self.0.capacity() - self.0.len() < text.len() {
-            self.0.reserve_exact(text.len().max(growth::step(self.0.len())));
+            self.0.reserve_exact(text.len().max(growth::step(self.0.len() / ELEMENT) * ELEMENT));
         }
         self.0.write_str(text)
     }
