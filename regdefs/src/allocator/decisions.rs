@@ -33,7 +33,8 @@ pub enum Decision {
     Recolored { value: Value, home: Reg, gain: f32 },
     /// An instruction defined a value in a register, or had it brought there. Only the subject has `candidates`.
     Placed { inst: Inst, value: Value, reg: Reg, reason: Reason, candidates: Vec<Candidate> },
-    /// A value had to leave its register, for another or for memory. Without a `taker`, the instruction destroys it.
+    /// A value had to leave its register, for another, or else for memory unless it is a constant.
+    /// Without a `taker`, the instruction destroys it.
     Evicted { inst: Inst, value: Value, from: Reg, to: Option<Reg>, taker: Option<Value> },
     /// A value left its register before an instruction that sets the flags, since the code that needs them takes it.
     MadeWay { inst: Inst, value: Value, from: Reg, to: Option<Reg> },

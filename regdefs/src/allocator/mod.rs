@@ -1,7 +1,7 @@
 //! The register allocator: lower, analyse, plan, then walk.
 //!
 //! The plan gives long-lived values a home in each loop, and is only advice. The walk is one forward pass that
-//! places every operand. So strategies differ only in what they plan, nothing backtracks beyond one instruction, and
+//! places every operand. So strategies differ only in what they plan and how far their choices look ahead, nothing backtracks beyond one instruction, and
 //! the time is close to linear. Nothing here names a CPU. `docs/architecture.md` follows one function through the
 //! phases, which `phases.rs` lists.
 
@@ -46,7 +46,7 @@ type AnyTarget = Box<dyn Any + Send + Sync>;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Strategy {
-    /// No plan: the quickest.
+    /// No plan, and the first choice that will do: the quickest.
     Fast,
     /// In the whole function and then in most loops, the values that cross blocks or calls choose a home in
     /// order of what it saves them, their size and their length.
@@ -178,8 +178,8 @@ impl Allocator {
         function: &impl Function,
     ) -> Result<Vec<Usage>, Error> {
         self.read(target, function)?;
-        // No register is chosen, so the first word of each set will do.
-        self.facts.find_live_ranges::<1>()?;
+
+        self.facts.find_live_ranges()?;
         Ok(analysis::usage(&self.facts, function.value_count()))
     }
 

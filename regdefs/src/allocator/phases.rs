@@ -43,6 +43,7 @@ impl<const W: usize> Phases<W> {
         journal: &mut Journal,
     ) -> Result<(), Error> {
         facts.analyse::<W>()?;
+        facts.find_pins::<W>(job.strategy != Strategy::Fast);
         let facts = &*facts;
         let lir = &facts.lir;
         if journal.is_on() {
@@ -56,7 +57,7 @@ impl<const W: usize> Phases<W> {
         }
         let saves = self.framing.frequency(lir);
         match job.strategy {
-            Strategy::Fast => self.plan.clear(),
+            Strategy::Fast => self.plan.hurry(),
             Strategy::Priority => self.planner.plan(facts, Turns::Priority, saves, &mut self.plan, journal),
             Strategy::Coloring => self.planner.plan(facts, Turns::Coloring, saves, &mut self.plan, journal),
         }

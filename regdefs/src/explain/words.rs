@@ -142,22 +142,36 @@ impl<'a, const W: usize, F: Function> Words<'a, W, F> {
     pub fn spill(&self, decision: &Decision) -> Option<String> {
         if let &Decision::MadeWay { inst, value, to: None, .. } = decision {
             let sentence = || {
-                let (value, inst) = (self.name(value), self.inst(inst));
-                format!(
-                    "{value} was spilled before {inst}, to make room for the code that needs its flags.\n"
-                )
+                let (fate, value, inst) = (self.fate(value), self.name(value), self.inst(inst));
+                format!("{value} {fate} before {inst}, to make room for the code that needs its flags.\n")
             };
             return (value == self.subject).then(sentence);
         }
         let &Decision::Evicted { inst, value, to: None, taker, .. } = decision else { return None };
         (value == self.subject || taker == Some(self.subject)).then(|| match taker {
             Some(taker) => {
-                format!("{} was spilled for {} at {}.\n", self.name(value), self.name(taker), self.inst(inst))
+                format!(
+                    "{} {} for {} at {}.\n",
+                    self.name(value),
+                    self.fate(value),
+                    self.name(taker),
+                    self.inst(inst)
+                )
             }
             None => {
-                format!("{} was spilled, as {} destroys its register.\n", self.name(value), self.inst(inst))
+                format!(
+                    "{} {}, as {} destroys its register.\n",
+                    self.name(value),
+                    self.fate(value),
+                    self.inst(inst)
+                )
             }
         })
+    }
+
+    /// What becomes of a value that has no register left.
+    fn fate(&self, value: Value) -> &'static str {
+        if self.function.constant(value).is_some() { "was dropped" } else { "was spilled" }
     }
 
     pub fn turns(&self, region: &[Decision]) -> String {

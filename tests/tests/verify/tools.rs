@@ -55,9 +55,8 @@ fn try_tools<const W: usize>(
             || !Program::of(function).homes.is_empty()
             || allocation.edits().iter().any(is_access)
             || (0..function.inst_count() as u32).map(Inst).any(is_in_memory);
-        let is_spill = |decision: &Decision| matches!(*decision, Decision::Evicted { value: own, to: None, taker, .. } if own == value || taker == Some(value));
         anyhow::ensure!(
-            !decisions.iter().any(is_spill) || uses_memory,
+            uses_memory || !why.contains("spilled"),
             "it tells of a spill where there is none:\n{why}"
         );
     }

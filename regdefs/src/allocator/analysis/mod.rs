@@ -47,23 +47,28 @@ pub struct Facts {
 /// The analyses, in order. Each needs the function to have been read.
 impl Facts {
     pub fn find_values_kept_on_edges(&mut self) -> Vec<ValueId> {
-        self.uses.summarise::<1>(&self.file, &self.lir);
+        self.uses.summarise(&self.lir);
         self.liveness.solve(&self.lir, &self.uses);
         edge_defs::kept_on_other_edges(&self.lir, &self.liveness)
     }
 
-    pub fn find_live_ranges<const W: usize>(&mut self) -> Result<(), Error> {
-        self.uses.summarise::<W>(&self.file, &self.lir);
+    pub fn find_live_ranges(&mut self) -> Result<(), Error> {
+        self.uses.summarise(&self.lir);
         self.liveness.solve(&self.lir, &self.uses);
         self.segments.find(&mut self.lir, &self.liveness, &mut self.uses)
     }
 
     pub fn analyse<const W: usize>(&mut self) -> Result<(), Error> {
         self.classes.choose::<W>(&self.file, &self.lir);
-        self.find_live_ranges::<W>()?;
+        self.find_live_ranges()?;
         self.references.find(&self.lir, &self.liveness, &self.segments);
         self.webs.coalesce(&self.lir, &self.liveness, &self.segments);
         Ok(())
+    }
+
+    /// Without them, choices only take no heed of the registers that later operands name.
+    pub fn find_pins<const W: usize>(&mut self, are_wanted: bool) {
+        self.uses.list_pins::<W>(&self.file, &self.lir, if are_wanted { &self.lir.narrow_ops } else { &[] });
     }
 }
 

@@ -86,7 +86,7 @@ impl Uses {
     }
 
     #[inline(never)]
-    pub fn summarise<const W: usize>(&mut self, file: &RegisterFile, lir: &Lir) {
+    pub fn summarise(&mut self, lir: &Lir) {
         self.lives.refill(lir.values.len(), Life { first: Point::NEVER, end: Point::FIRST, has_goal: false });
         self.global_visits.clear();
         for visit in lir.visits.iter().skip(1) {
@@ -95,20 +95,20 @@ impl Uses {
                 (life.first.min(visit.first), visit.last.max(visit.first.plus(visit.is_def.into())));
             push_if(&mut self.global_visits, *visit, lir.values[visit.value].is(ValueFlags::GLOBAL));
         }
-        self.list_pins::<W>(file, lir);
+        lir.narrow_ops.iter().for_each(|&point| self.lives[lir.ops[point].value].has_goal = true);
         for [input, output] in lir.ties.iter().rev().map(|points| points.map(|point| lir.ops[point].value)) {
             self.lives[input].has_goal |= self.lives[output].has_goal;
         }
     }
 
-    fn list_pins<const W: usize>(&mut self, file: &RegisterFile, lir: &Lir) {
+    /// Lists those of these ops that allow just one register.
+    pub fn list_pins<const W: usize>(&mut self, file: &RegisterFile, lir: &Lir, narrow_ops: &[Point]) {
         let (mut inst_start, mut seen) = (Point::FIRST, Point::FIRST);
         self.pins.clear();
-        for &point in &lir.narrow_ops {
+        for &point in narrow_ops {
             let (op, starts) = (&lir.ops[point], file.set::<W>(lir.ops[point].starts));
             let unseen = Span::new(core::mem::replace(&mut seen, point.plus(1)), point.plus(1));
             inst_start = unseen.iter().rfind(|&at| lir.ops[at].is(OpFlags::FIRST)).unwrap_or(inst_start);
-            self.lives[op.value].has_goal = true;
             if let Some(start) = starts.first().filter(|_| starts.is_single()) {
                 // A use needs its register just before the instruction.
                 let needed = select(op.is(OpFlags::DEF), point, inst_start.minus(1));

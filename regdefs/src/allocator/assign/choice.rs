@@ -1,5 +1,7 @@
 //! The walk's policies: which free register a value gets, which value gives way when none is free, and where that
 //! one goes. They read the state and change nothing, and no answer of theirs can make the code wrong.
+//!
+//! Where the plan [is hasty](Plan::is_hasty), each policy stops at its first and cheapest considerations.
 
 use super::State;
 use crate::allocator::analysis::Facts;
@@ -142,11 +144,12 @@ impl<const W: usize> Chooser<'_, W> {
             {
                 let lasting =
                     facts.lir.surviving(&facts.file, cursor.next_clobber(), facts.lir.values[value].ty, free);
-                let lasting = facts.fitting(
-                    value,
-                    lasting,
-                    self.plan.occupancy().free(!self.overpriced(value, true), ahead),
-                );
+                let room = if self.plan.is_hasty() {
+                    !self.barred()
+                } else {
+                    self.plan.occupancy().free(!self.overpriced(value, true), ahead)
+                };
+                let lasting = facts.fitting(value, lasting, room);
                 narrow(&mut free, lasting, Reason::Survives);
             }
             if let Some(recent) =
@@ -154,6 +157,9 @@ impl<const W: usize> Chooser<'_, W> {
             {
                 return Some((recent, Reason::Copy));
             }
+        }
+        if self.plan.is_hasty() && !facts.lir.has_mixed {
+            return Some((free.prefer(!unpaid).first()?, reason));
         }
         // In a hot block, a move out of the way costs more than a save.
         if cursor.block().frequency > HOT_RATIO * self.state.save_frequency {
@@ -306,6 +312,17 @@ impl<const W: usize> Chooser<'_, W> {
         occupant: impl Fn(Rank) -> ValueId,
     ) -> Option<(Rank, f32)> {
         let (facts, registers, mut best) = (self.facts, &self.state.registers, None);
+        if self.plan.is_hasty() {
+            let next_use = |reg| self.state.cursor.next(occupant(reg));
+            let soonest = |&start: &Rank| {
+                (facts.run(value, start) & kept).into_iter().map(next_use).min().unwrap_or(Point::NEVER)
+            };
+            return open
+                .prefer(facts.acceptable(value))
+                .into_iter()
+                .max_by_key(soonest)
+                .map(|start| (start, 0.0));
+        }
         let clobber = Some(self.state.cursor.next_clobber())
             .filter(|_| self.state.cursor.clobber_point() < self.state.cursor.block().end);
         for start in open.prefer(facts.acceptable(value)) {
@@ -384,6 +401,9 @@ impl<const W: usize> Chooser<'_, W> {
     ) -> Option<Rank> {
         let (facts, cursor, Displaced { value, from, is_dirty }) =
             (self.facts, &self.state.cursor, displaced);
+        if self.plan.is_hasty() && !is_dirty {
+            return None;
+        }
         let (ty, block) = (facts.lir.values[value].ty, cursor.block());
         let mut free = facts.fitting(value, facts.unasked(value), room);
         if let Some(clobber) = clobber {
@@ -398,6 +418,9 @@ impl<const W: usize> Chooser<'_, W> {
         let direct = free & facts.file.moves_from(ty, from);
         let working = direct & (facts.acceptable(value) | facts.file.set(facts.file.ty(ty).default));
         let choose = |starts| self.choose(value, self.next_goal(value), starts, now).map(|(start, _)| start);
+        if self.plan.is_hasty() {
+            return facts.fitting(value, working, !self.barred()).first();
+        }
         if block.is_kept_clean {
             return choose(working);
         }

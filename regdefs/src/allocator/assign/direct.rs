@@ -75,7 +75,8 @@ impl<const W: usize> Walk<'_, W> {
         now: Point,
     ) -> Option<Rank> {
         let (chooser, registers) = (self.chooser(), &self.state.registers);
-        if (self.facts.webs.bound_for(value).is_some() || goal.is_some())
+        if !self.plan.is_hasty()
+            && (self.facts.webs.bound_for(value).is_some() || goal.is_some())
             && let Some(wish) = (starts & kept).member(chooser.wish(value, goal).into())
             && chooser.destination(registers.holder(wish), !registers.occupied()).is_some()
         {

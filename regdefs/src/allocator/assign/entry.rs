@@ -176,6 +176,9 @@ impl<'a, const W: usize> Seating<'a, W> {
         if buffers.queue.is_empty() {
             return;
         }
+        if self.plan.is_hasty() {
+            return self.seat_where_voted(&buffers.queue);
+        }
         buffers.queue.sort_unstable_by(|a, b| b.present.total_cmp(&a.present).then(a.value.cmp(&b.value)));
         // A value that must go home sooner or later moves least if it goes there now.
         for &Ballot { value, reg, dirty, lead, .. } in &buffers.queue {
@@ -189,9 +192,7 @@ impl<'a, const W: usize> Seating<'a, W> {
                 dirty > 0.0,
             );
         }
-        for &Ballot { value, reg, dirty, .. } in &buffers.queue {
-            self.try_seat(value, reg.expand(), dirty > 0.0);
-        }
+        self.seat_where_voted(&buffers.queue);
         for &Ballot { value, dirty, .. } in &buffers.queue {
             let room = !self.chooser().overpriced(value, dirty > 0.0);
             if self.state.registers.location(value).is_none() && !self.seat_anywhere(value, room, dirty > 0.0)
@@ -201,12 +202,22 @@ impl<'a, const W: usize> Seating<'a, W> {
         }
     }
 
+    #[inline(always)]
+    fn seat_where_voted(&mut self, ballots: &[Ballot]) {
+        for &Ballot { value, reg, dirty, .. } in ballots {
+            self.try_seat(value, reg.expand(), dirty > 0.0);
+        }
+    }
+
     /// Weighs the loads on the edges that lack a value against the load that its next use would need, and the stores.
     #[inline(always)]
     fn is_worth_seating(&self, ballot: &Ballot, total: f32) -> bool {
         let (cursor, chooser, missing) = (&self.state.cursor, self.chooser(), total - ballot.present);
         if missing <= 0.0 || (!cursor.block().is_framed && !self.facts.lir.is_constant(ballot.value)) {
             return true;
+        }
+        if self.plan.is_hasty() {
+            return false;
         }
         let (home, (_, mut chance)) = (chooser.home(ballot.value), chooser.next_use(ballot.value, self.now));
         let next =

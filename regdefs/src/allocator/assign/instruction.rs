@@ -254,7 +254,7 @@ impl<const W: usize> Walk<'_, W> {
     fn rehouse(&mut self, inst: &Instruction, items: &Items<W>, clobber: Option<ClobberId>) -> Mask<W> {
         let mut revived = Mask::EMPTY;
         let (facts, now, taken) = (self.facts, inst.first_op, items.taken().early | items.taken().late);
-        if self.displaced.len() > 1 {
+        if self.displaced.len() > 1 && !self.plan.is_hasty() {
             let chooser = super::Chooser { facts, plan: self.plan, state: &self.state };
             // Those with a home go first, so that no other takes it.
             let key = |it: &Displaced| {

@@ -21,6 +21,8 @@ pub struct Plan<const W: usize> {
     /// The registers that some web has.
     pub(super) paid: Mask<W>,
     pub(super) pools: Pools<W>,
+    /// Whether the walk should take the first choice that will do, rather than look ahead.
+    pub(super) is_hasty: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -45,8 +47,14 @@ pub enum Treatment {
 }
 
 impl<const W: usize> Plan<W> {
-    /// Makes it the plan that says nothing.
-    pub fn clear(&mut self) {
+    /// Makes it the plan that says nothing but to be quick.
+    pub fn hurry(&mut self) {
+        self.clear();
+        self.is_hasty = true;
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.is_hasty = false;
         self.homes.clear();
         self.loops.clear();
         self.tenants.clear();
@@ -87,6 +95,11 @@ impl<const W: usize> Plan<W> {
 
     pub fn pools(&self) -> &Pools<W> {
         &self.pools
+    }
+
+    #[inline(always)]
+    pub fn is_hasty(&self) -> bool {
+        self.is_hasty
     }
 
     pub fn is_empty(&self) -> bool {
