@@ -14,7 +14,7 @@ use super::regfile::{MAX_WORDS, Mask, bits};
 use super::spill::SlotSharing;
 use super::table::{EntityRef, Table, sort_into_buckets};
 use crate::allocation::Side;
-use crate::{Allocation, Block, Edit, Inst, Place, Reg, Slot, Type, Value};
+use crate::{Allocation, Block, Edit, Inst, Place, Reg, Root, Slot, Type, Value};
 
 pub fn edits<const W: usize>(assignment: &Assignment<W>, sharing: &SlotSharing, allocation: &mut Allocation) {
     for index in assignment.places_in_slots.iter().map(|place| place.index()) {
@@ -53,7 +53,7 @@ pub fn stack_maps<const W: usize>(
     assignment.roots.sort_by_key(|root| root.0);
     for map in assignment.roots.chunk_by(|a, b| a.0 == b.0) {
         let first = allocation.roots.len() as u32;
-        for &(_, mut root) in map {
+        for &(.., mut root) in map {
             if let Place::Slot(slot) = &mut root.place {
                 sharing.renumber(slot);
             }
@@ -98,7 +98,7 @@ pub fn registers<const W: usize>(facts: &Facts, assignment: &Assignment<W>, allo
     }
 }
 
-/// Marks the blocks whose operands or edits name a slot in the frame or a saved register. An edge's edits count for its source.
+/// Marks the blocks whose operands, edits or roots name a slot in the frame or a saved register. An edge's edits count for its source.
 pub fn mark_frame_users<const W: usize>(
     facts: &Facts,
     assignment: &Assignment<W>,
@@ -119,6 +119,9 @@ pub fn mark_frame_users<const W: usize>(
     for entry in assignment.edits.log.entries() {
         let (ty, from, to) = entry.edit.ends();
         users[facts.lir.ops[entry.point].block] |= needs_frame(ty, from) || needs_frame(ty, to);
+    }
+    for &(_, block, Root { value, place }) in &assignment.roots {
+        users[block] |= needs_frame(value.ty, place);
     }
     if saved.is_empty() && assignment.places_in_slots.is_empty() {
         return;

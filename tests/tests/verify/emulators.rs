@@ -4,7 +4,7 @@ use regdefs::{Allocation, Edit, Place, Slot};
 
 use crate::adorn::{Adornment, adorned};
 use crate::program::Program;
-use crate::targets::{Trial, for_each_seed};
+use crate::targets::{self, Case, Trial, for_each_seed};
 
 /// Every strategy must allocate the function rightly. Counts the allocations that `show` the feature at work.
 fn judge<const W: usize>(
@@ -80,4 +80,22 @@ fn all_of_them_work_together() {
         })
     });
     shown_in_one_of(8, outcome);
+}
+
+struct Adorned(&'static [Adornment]);
+
+impl Case for Adorned {
+    fn run<const W: usize>(&self, trial: Trial<'_, W>) -> Result<(), String> {
+        judge(trial, self.0, |_, _| true)
+    }
+}
+
+#[test]
+fn a_homed_value_that_makes_way_for_its_own_def_is_forgotten() {
+    targets::run(Adorned(&[Adornment::Homes, Adornment::StackArguments]), 3221..3222);
+}
+
+#[test]
+fn the_prologue_comes_before_a_stack_map_that_names_a_slot() {
+    targets::run(Adorned(&Adornment::ALL), 4278..4279);
 }

@@ -84,8 +84,8 @@ pub struct Assignment<const W: usize> {
     pub places_in_slots: Vec<Point>,
     /// Where operands are outside the allocatable registers.
     pub borrowed: Vec<OutsideId>,
-    /// The roots of each safepoint.
-    pub roots: Vec<(Inst, Root)>,
+    /// The roots of each safepoint, with its block.
+    pub roots: Vec<(Inst, BlockId, Root)>,
     /// The registers that instructions write, and those in which the function's arguments arrive.
     pub written: Mask<W>,
     pub received: Mask<W>,
@@ -128,7 +128,7 @@ struct Walk<'a, const W: usize> {
     def_sites: &'a mut Vec<DefSite>,
     places_in_slots: &'a mut Vec<Point>,
     borrowed: &'a mut Vec<OutsideId>,
-    roots: &'a mut Vec<(Inst, Root)>,
+    roots: &'a mut Vec<(Inst, BlockId, Root)>,
     places: &'a mut [Place],
     records: &'a mut [InstRecord],
     written: Mask<W>,

@@ -55,9 +55,16 @@ pub(super) fn write_back<const W: usize>(walk: &mut Walk<'_, W>, value: ValueId)
 #[inline(never)]
 pub(super) fn write_exposed_back<const W: usize>(walk: &mut Walk<'_, W>) {
     for start in starts_of(walk, ValueFlags::EXPOSED) {
+        write_back(walk, walk.state.registers.holder(start));
+    }
+    release_spent(walk);
+}
+
+/// Frees the registers of the exposed values that are defined again before any use, since no op marks the death of a
+/// value that only this instruction needed. Needs: their slots are up to date.
+fn release_spent<const W: usize>(walk: &mut Walk<'_, W>) {
+    for start in starts_of(walk, ValueFlags::EXPOSED) {
         let value = walk.state.registers.holder(start);
-        write_back(walk, value);
-        // No op marks the death of a value that only this instruction needed.
         let next = walk.state.cursor.next(value);
         if next < walk.state.cursor.block().end && walk.facts.lir.ops[next].is(OpFlags::DEF) {
             walk.state.registers.release(value);
@@ -82,6 +89,10 @@ pub(super) fn give_up_changing<const W: usize>(walk: &mut Walk<'_, W>, clobber: 
 #[inline(never)]
 pub(super) fn pass<const W: usize>(walk: &mut Walk<'_, W>, inst: Inst, clobber: ClobberId) {
     let (facts, own) = (walk.facts, &walk.facts.lir.clobbers[clobber]);
+    if own.home_access != HomeAccess::None {
+        // One that moved to make room for the operands is back in a register.
+        release_spent(walk);
+    }
     if own.home_access != HomeAccess::Writes && own.safepoint.is_none() {
         return;
     }
@@ -110,5 +121,5 @@ pub(super) fn add_root<const W: usize>(
             unreachable!("a reference waits in a register or a slot")
         }
     };
-    walk.roots.push((inst, Root { value: walk.facts.client(value), place }));
+    walk.roots.push((inst, walk.state.cursor.block().id, Root { value: walk.facts.client(value), place }));
 }
