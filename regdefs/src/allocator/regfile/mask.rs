@@ -118,7 +118,11 @@ impl<const W: usize> Mask<W> {
     pub fn keep(self, mut wanted: impl FnMut(Rank) -> bool) -> Self {
         let mut kept = Self::EMPTY;
         for rank in self {
-            kept |= Self::of_if(rank, wanted(rank));
+            if W > 2 {
+                kept.0[rank.index() / 64 % W] |= u64::from(wanted(rank)) << (rank.index() % 64);
+            } else {
+                kept |= Self::of_if(rank, wanted(rank));
+            }
         }
         kept
     }
@@ -136,21 +140,34 @@ impl<const W: usize> IntoIterator for Mask<W> {
 
     #[inline(always)]
     fn into_iter(self) -> Ranks<W> {
-        Ranks(self)
+        Ranks { rest: self, word: 0 }
     }
 }
 
 #[derive(Clone)]
-pub struct Ranks<const W: usize>(Mask<W>);
+pub struct Ranks<const W: usize> {
+    rest: Mask<W>,
+    /// In the widest masks, how many words are known to be used up.
+    word: usize,
+}
 
 impl<const W: usize> Iterator for Ranks<W> {
     type Item = Rank;
 
     #[inline(always)]
     fn next(&mut self) -> Option<Rank> {
-        let rank = self.0.first()?;
+        if W > 2 {
+            while *self.rest.0.get(self.word)? == 0 {
+                self.word += 1;
+            }
+            let word = &mut self.rest.0[self.word];
+            let bit = word.trailing_zeros() as usize;
+            *word &= *word - 1;
+            return Some(Rank::new(self.word * 64 + bit));
+        }
+        let rank = self.rest.first()?;
         let mut below = false;
-        for word in &mut self.0.0 {
+        for word in &mut self.rest.0 {
             let found = *word != 0;
             *word &= word.wrapping_sub(u64::from(!below));
             below |= found;

@@ -8,6 +8,7 @@ mod costs;
 mod mask;
 mod ranking;
 mod sets;
+mod strides;
 mod types;
 
 use alloc::vec::Vec;
@@ -203,7 +204,10 @@ impl RegisterFile {
     #[inline(always)]
     pub fn fitting<const W: usize>(&self, ty: TypeId, starts: Mask<W>, room: Mask<W>) -> Mask<W> {
         if Mask::<W>::HAS_RUNS && self.types[ty].is_wide() {
-            let runs = self.types[ty].runs;
+            let TypeInfo { runs, ref strides, .. } = self.types[ty];
+            if strides.pay_for(starts & room) {
+                return strides.fitting(&self.sets, starts & room, room);
+            }
             (starts & room).keep(|start| (self.set(runs.plus(start.index())) - room).is_empty())
         } else {
             starts & room
@@ -214,6 +218,9 @@ impl RegisterFile {
     #[inline(always)]
     pub fn cover<const W: usize>(&self, ty: TypeId, starts: Mask<W>) -> Mask<W> {
         if Mask::<W>::HAS_RUNS && self.types[ty].is_wide() {
+            if self.types[ty].strides.pay_for(starts) {
+                return self.types[ty].strides.cover(&self.sets, starts);
+            }
             starts.into_iter().fold(starts, |cover, start| cover | self.run(ty, start))
         } else {
             starts

@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use super::costs::Costs;
 use super::ranking::Ranking;
 use super::sets::{SetId, Sets};
+use super::strides::Strides;
 use crate::{Class, Reg, RegSet, SlotShape, Target, Type};
 
 /// Every set here is one of *starts*: the first registers of the runs that a value can take.
@@ -33,6 +34,8 @@ pub struct TypeInfo {
     pub default_span: u16,
     /// The first of one set for each rank: the registers that a value takes from there. Only if `span` exceeds 1.
     pub runs: SetId,
+    /// The same runs, for questions about many starts.
+    pub strides: Strides,
     /// The first of one set for each rank: where one move from there can go.
     pub moves: SetId,
     pub loads: SetId,
@@ -80,6 +83,8 @@ impl TypeInfo {
         };
         let runs = if span > 1 { per_rank(&|start| target.run(ty, start)) } else { SetId::EMPTY };
         let moves = per_rank(&|from| starts & target.move_destinations(ty, from));
+        let strides =
+            if span > 1 { Strides::new(runs, ranking.regs().len(), sets) } else { Strides::default() };
 
         let mut known = Vec::new();
         let mut intern = |set: RegSet<M>| sets.intern(&mut known, ranking.ranks_of(set));
@@ -116,6 +121,7 @@ impl TypeInfo {
             span,
             default_span: default.first().map_or(span, |start| target.span(ty, start) as u16),
             runs,
+            strides,
             moves,
             loads: intern(only(starts, |to| target.load_cost(ty, to).is_some())),
             stores: intern(only(starts, |from| target.store_cost(ty, from).is_some())),
