@@ -11,7 +11,9 @@ use core::mem;
 
 use super::error::{CheckError, require};
 use crate::function::{blocks, clobbers};
-use crate::{Allocation, Block, Constraint, Edit, Function, Inst, Place, Reg, RegSet, Site, Slot, Target};
+use crate::{
+    Allocation, Block, Constraint, Edit, Function, Inst, Place, Reg, RegSet, Site, Slot, Target, Type,
+};
 
 pub(super) struct Region {
     /// By block, whether the entry reaches it without passing the prologue. Empty if none is reached so.
@@ -95,6 +97,10 @@ impl<const W: usize> Outside<'_, W> {
         }
         require!(function.call(inst).is_none(), site, "it is a call outside the framed region");
         self.writes(clobbers(function, inst), site)?;
+        // The collector writes each root.
+        for root in allocation.stack_map(inst) {
+            self.fills(root.value.ty, root.place, site)?;
+        }
         for (index, (operand, &place)) in function.operands(inst).zip(allocation.places(inst)).enumerate() {
             let site = Site::Operand(inst, index);
             self.names(place, site)?;
@@ -114,12 +120,16 @@ impl<const W: usize> Outside<'_, W> {
     fn edits(&self, edits: &[Edit], site: Site) -> Result<(), CheckError> {
         for (ty, from, to) in edits.iter().map(|edit| edit.ends()) {
             self.names(from, site)?;
-            self.names(to, site)?;
-            if let Place::Reg(start) = to {
-                self.writes(self.target.run(ty, start), site)?;
-            }
+            self.fills(ty, to, site)?;
         }
         Ok(())
+    }
+
+    fn fills(&self, ty: Type, place: Place, site: Site) -> Result<(), CheckError> {
+        match place {
+            Place::Reg(start) => self.writes(self.target.run(ty, start), site),
+            _ => self.names(place, site),
+        }
     }
 
     fn names(&self, place: Place, site: Site) -> Result<(), CheckError> {

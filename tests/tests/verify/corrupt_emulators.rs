@@ -255,3 +255,28 @@ fn a_constant_register_that_holds_something_else() {
         &[("GENERAL_REGS", "LOW", "zero is not allowed"), (" in GENERAL_REGS", "", "zero is not allowed")],
     );
 }
+
+#[test]
+fn a_root_that_needs_the_frame_before_there_is_one() {
+    // The reference is undefined at the safepoint, so the flow of values has nothing against any place.
+    let right = "
+        .ref %p:i32
+        + slot0 4 align 4
+        + saves r4:32
+        + prologue slow
+        + used r0, r4
+        poll !safepoint(registers) -> slow, exit
+        + roots %p [r0]
+        slow:
+        %p [r4] = op
+        ret
+        exit:
+        ret";
+    rejects(
+        right,
+        &[
+            ("%p [r0]", "%p [slot0]", "inst0: a spill slot is named outside"),
+            ("%p [r0]", "%p [r4]", "inst0: r4 is saved, but is written outside"),
+        ],
+    );
+}
