@@ -29,8 +29,9 @@ pub enum Place {
     Nowhere,
 }
 
-/// One machine instruction to insert, or one for each register of a run. It writes its destination, which
-/// never overlaps its source, and what its [rule](Self::rule) destroys. A register stands for the run that a value of the type takes from there.
+/// One machine instruction to insert, or one for each register of a run. It writes its destination, which never
+/// overlaps its source, and what its [rule](Self::rule) destroys. A register stands for the run that a value of the
+/// type takes from there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "the fields say what they are")]
 pub enum Edit {

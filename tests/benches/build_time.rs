@@ -1,9 +1,9 @@
 //! How long rustc takes over a description, beside `llvm-tblgen -gen-register-info`.
 //!
-//! Needs Debian's `llvm-19` and `llvm-19-dev`, or `LLVM_PREFIX` set to another installation, and is
-//! skipped without them. The macro is built first, in cargo's default profile. Each figure is the best of several interleaved
-//! rounds of wall-clock time; ours are less the time of an empty crate. TableGen always gets its
-//! easiest input: as many registers and classes, tidily nested, with no subregisters.
+//! Needs Debian's `llvm-19` and `llvm-19-dev`, or `LLVM_PREFIX` set to another installation, and is skipped without
+//! them. The macro is built first, in cargo's default profile. Each figure is the best of several interleaved rounds
+//! of wall-clock time; ours are less the time of an empty crate. TableGen always gets its easiest input: as many
+//! registers and classes, tidily nested, with no subregisters.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};

@@ -28,8 +28,8 @@ pub enum Decision {
     /// A web chose its home among the free registers, by its `wishes`, the heaviest first. Without a home it would
     /// cost `benefit`. Only the subject of the log has `candidates`.
     Home { value: Value, benefit: f32, candidates: Vec<Candidate>, wishes: Vec<Wish>, home: Option<Reg> },
-    /// [`Strategy::Coloring`](crate::Strategy::Coloring) then gave a web another home, which saves `gain`. Webs that were
-    /// in its way have chosen again.
+    /// [`Strategy::Coloring`](crate::Strategy::Coloring) then gave a web another home, which saves `gain`. Webs that
+    /// were in its way have chosen again.
     Recolored { value: Value, home: Reg, gain: f32 },
     /// An instruction defined a value in a register, or had it brought there. Only the subject has `candidates`.
     Placed { inst: Inst, value: Value, reg: Reg, reason: Reason, candidates: Vec<Candidate> },

@@ -98,7 +98,8 @@ pub fn registers<const W: usize>(facts: &Facts, assignment: &Assignment<W>, allo
     }
 }
 
-/// Marks the blocks whose operands, edits or roots name a slot in the frame or a saved register. An edge's edits count for its source.
+/// Marks the blocks whose operands, edits or roots name a slot in the frame or a saved register. An edge's edits
+/// count for its source.
 pub fn mark_frame_users<const W: usize>(
     facts: &Facts,
     assignment: &Assignment<W>,

@@ -1,9 +1,9 @@
 //! The register allocator: lower, analyse, plan, then walk.
 //!
-//! The plan gives long-lived values a home in each loop, and is only advice. The walk is one forward pass that
-//! places every operand. So strategies differ only in what they plan and how far their choices look ahead, nothing backtracks beyond one instruction, and
-//! the time is close to linear. Nothing here names a CPU. `docs/architecture.md` follows one function through the
-//! phases, which `phases.rs` lists.
+//! The plan gives long-lived values a home in each loop, and is only advice. The walk is one forward pass that places
+//! every operand. So strategies differ only in what they plan and how far their choices look ahead, nothing
+//! backtracks beyond one instruction, and the time is close to linear. Nothing here names a CPU.
+//! `docs/architecture.md` follows one function through the phases, which `phases.rs` lists.
 
 mod analysis;
 mod assign;
@@ -178,7 +178,6 @@ impl Allocator {
         function: &impl Function,
     ) -> Result<Vec<Usage>, Error> {
         self.read(target, function)?;
-
         self.facts.find_live_ranges()?;
         Ok(analysis::usage(&self.facts, function.value_count()))
     }

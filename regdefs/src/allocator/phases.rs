@@ -5,7 +5,6 @@ use alloc::{collections::BTreeSet, vec::Vec};
 use super::analysis::Facts;
 use super::assign::{Assigner, Assignment};
 use super::decisions::{Decision, Journal, Work};
-
 use super::lir::{BlockId, Outside, Point, ValueFlags};
 use super::plan::{Plan, Planner, Turns};
 use super::prologue::Framing;

@@ -10,7 +10,7 @@ use alloc::{collections::BinaryHeap, format, vec, vec::Vec};
 use core::{cell::OnceCell, cmp::Reverse, mem};
 
 use super::error::{CheckError, require};
-use super::needs::{Need, Position, Unmet, Walk};
+use super::needs::{Need, Position, Tracer, Unmet};
 use super::order::Order;
 use super::program::{Action, Program, Span};
 use super::sets::Set;
@@ -18,7 +18,7 @@ use super::sets::Set;
 /// What a right program needs where.
 pub(super) struct Solution<'a> {
     /// It has the needs and their sets.
-    pub walk: Walk<'a, ()>,
+    pub tracer: Tracer<'a, ()>,
     /// By block, the needs at its end.
     pub at_end: Vec<Set>,
 }
@@ -30,7 +30,7 @@ pub(super) fn follow(program: &Program) -> Result<Solution<'_>, CheckError> {
     if let Some(site) = program.blind_load {
         require!(flow.any_undefined, site, "an edit loads from a slot that is never written");
     }
-    Ok(Solution { walk: flow.walk, at_end: flow.at_end })
+    Ok(Solution { tracer: flow.tracer, at_end: flow.at_end })
 }
 
 /// Needs do not record the reads that made them, so this finds the first read that fails, by bisection.
@@ -62,7 +62,7 @@ fn blame(program: &Program, order: &Order, mut reads: Span, unmet: Unmet) -> Che
 
 struct Flow<'a> {
     program: &'a Program,
-    walk: Walk<'a, ()>,
+    tracer: Tracer<'a, ()>,
     /// By block: the needs that have been taken through it, and those that have yet to be.
     at_end: Vec<Set>,
     waiting: Vec<Set>,
@@ -76,10 +76,10 @@ impl<'a> Flow<'a> {
     /// Follows the reads at these positions.
     fn solve(program: &'a Program, order: &Order, reads: &Span) -> Result<Self, Unmet> {
         let empty = vec![Set::EMPTY; program.listing.block_count()];
-        let walk = Walk::new(program);
+        let tracer = Tracer::new(program);
         let mut flow = Self {
             program,
-            walk,
+            tracer,
             at_end: empty.clone(),
             waiting: empty,
             woken: Vec::new(),
@@ -125,8 +125,8 @@ impl<'a> Flow<'a> {
     fn visit(&mut self, block: u32, reads: &Span, is_root: bool) -> Result<(), Unmet> {
         let (program, index) = (self.program, block as usize);
         let new = mem::replace(&mut self.waiting[index], Set::EMPTY);
-        self.at_end[index] = self.walk.sets().union(self.at_end[index], new);
-        let at_start = self.walk.run(program.listing.actions_of(block), new, reads)?;
+        self.at_end[index] = self.tracer.sets().union(self.at_end[index], new);
+        let at_start = self.tracer.run(program.listing.actions_of(block), new, reads)?;
         if at_start == Set::EMPTY {
             return Ok(());
         }
@@ -136,8 +136,8 @@ impl<'a> Flow<'a> {
             self.any_undefined |= is_root;
         }
         for edge in program.listing.edges_into(block) {
-            let (source, carried) = (edge.from as usize, self.walk.run(&edge.actions, at_start, reads)?);
-            let sets = self.walk.sets();
+            let (source, carried) = (edge.from as usize, self.tracer.run(&edge.actions, at_start, reads)?);
+            let sets = self.tracer.sets();
             let new = sets.difference(carried, self.at_end[source]);
             if new != Set::EMPTY && self.waiting[source] == Set::EMPTY {
                 self.woken.push(edge.from);
@@ -150,8 +150,8 @@ impl<'a> Flow<'a> {
     /// A constant is defined everywhere, and a value with a home starts there. Any other is undefined.
     fn enter(&mut self, at_entry: Set) -> Result<(), Unmet> {
         let mut items = Vec::new();
-        self.walk.sets().list_items(at_entry, &mut items);
-        for need in items.into_iter().map(|item| self.walk.needs().get(item)) {
+        self.tracer.sets().list_items(at_entry, &mut items);
+        for need in items.into_iter().map(|item| self.tracer.needs().get(item)) {
             match self.program.values.home(need.value) {
                 Some(home) if need.is_met_by(home) => {}
                 Some(_) => return Err(Unmet::Unloaded(need)),

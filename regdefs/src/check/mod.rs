@@ -61,5 +61,5 @@ pub(crate) fn check_code<const W: usize>(
         return Ok(());
     }
     saves::check(target, allocation, &program, &usage)?;
-    requests::check(target, function, allocation, &program, solution.walk.needs())
+    requests::check(target, function, allocation, &program, solution.tracer.needs())
 }

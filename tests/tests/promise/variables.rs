@@ -53,7 +53,8 @@ impl Scope {
         rng: &mut Rng,
     ) -> Scope {
         let mut free = Free { target, regs: target.allocatable() };
-        // No edit swaps, or overlaps its source, so values of several widths can be rearranged only through a spare run.
+        // No edit swaps, or overlaps its source, so values of several widths can be rearranged only through a spare
+        // run.
         let span = |ty: Type| target.default_starts(ty).first().map_or(0, |start| target.span(ty, start));
         let mut types = Vec::from_iter(variables.iter().map(|variable| variable.value.ty));
         types.sort_by_key(|&ty| (std::cmp::Reverse(span(ty)), ty));

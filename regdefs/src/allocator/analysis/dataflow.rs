@@ -1,8 +1,8 @@
 //! The backward dataflow of liveness, for one word of 64 globals at a time.
 //!
 //! Needs: every occurrence of a global. Promises: each word's answer is exact, but for the values that it returns as
-//! conservative. A word visits only the blocks in which it is not zero, so the work follows the size of the answer. That
-//! can be quadratic, so there is a budget, and past it the values that reach far become conservative.
+//! conservative. A word visits only the blocks in which it is not zero, so the work follows the size of the answer.
+//! That can be quadratic, so there is a budget, and past it the values that reach far become conservative.
 
 use alloc::vec::Vec;
 

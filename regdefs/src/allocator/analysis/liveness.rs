@@ -1,8 +1,9 @@
 //! Which global values are live into and out of each block, in words of 64 values.
 //!
-//! Needs: the visits of globals. Promises: no value is left out where it is live. The answer is exact too, but for values
-//! that `dataflow` could not afford. Those are *conservative*: they count as live wherever they are not about to be
-//! defined. Values that stay near keep their exact answer, so a budget that runs out hurts only those that used it up.
+//! Needs: the visits of globals. Promises: no value is left out where it is live. The answer is exact too, but for
+//! values that `dataflow` could not afford. Those are *conservative*: they count as live wherever they are not about
+//! to be defined. Values that stay near keep their exact answer, so a budget that runs out hurts only those that used
+//! it up.
 
 use alloc::vec::Vec;
 
@@ -18,8 +19,6 @@ indices! {
     /// live together in the same words.
     GlobalId = "g";
     WordId = "word";
-
-
 }
 
 #[derive(Default)]

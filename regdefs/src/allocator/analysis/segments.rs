@@ -1,8 +1,8 @@
 //! Turns liveness into live ranges, in one backward sweep over the blocks and the visits of globals.
 //!
-//! Needs: the summary of uses, and liveness. Promises: for each global, segments that cover every point at which it is live
-//! and every def, even a dead one; for the last op of each visit, whether it is needed afterwards; and an error for a value that
-//! is read but defined nowhere.
+//! Needs: the summary of uses, and liveness. Promises: for each global, segments that cover every point at which it
+//! is live and every def, even a dead one; for the last op of each visit, whether it is needed afterwards; and an
+//! error for a value that is read but defined nowhere.
 
 use alloc::vec::Vec;
 use core::hint::select_unpredictable as select;
@@ -48,7 +48,6 @@ struct Sweep<'a> {
     liveness: &'a Liveness,
     /// Those that the sweep has yet to pass.
     visits: &'a [Visit],
-
     found: &'a mut Segments,
 }
 

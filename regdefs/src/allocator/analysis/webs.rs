@@ -23,7 +23,7 @@ const SHORT_RANGE: usize = 8;
 indices! {
     /// A web has the number of one of its globals, so some numbers go unused.
     WebId = "w";
-LooseId = "loose";
+    LooseId = "loose";
 }
 
 impl WebId {

@@ -1,8 +1,8 @@
 //! Walks an instruction whose operands do not compete: each input is in an allowed register or can be loaded into a
 //! free one, and the result finds a free one too. Most are like that.
 //!
-//! Needs: an instruction that is not intricate and has no clobber. Promises: the state is sound whether it succeeds or gives
-//! up.
+//! Needs: an instruction that is not intricate and has no clobber. Promises: the state is sound whether it succeeds
+//! or gives up.
 //!
 //! This only spares them the solver. The choices are the chooser's and the edits the mover's, and at the first
 //! difficulty the solver takes over from the state that has been reached.

@@ -3,7 +3,7 @@
 //! Needs: webs whose values do not interfere, and registers that hold only live values at the end of a block. Promises:
 //! every value that the target needs and that is not in its own slot is either restored or listed.
 //!
-//! Leaving a block only copies the registers' holders. Naming are worked out on entering the target, and only once for
+//! Leaving a block only copies the registers' holders. Names are worked out on entering the target, and only once for
 //! a register on which all its edges agree. That goes by webs: a web has one live value at a time, so a register that
 //! holds the web of a parameter holds its argument. Only *loose* parameters, which some argument could not join, are
 //! followed one by one.

@@ -122,7 +122,7 @@ impl<'a, const W: usize> Seating<'a, W> {
         Chooser { facts: self.facts, plan: self.plan, state: self.state }
     }
 
-    /// SeatingBuffers a value at this start if it is free and allowed, and returns whether the value has a seat.
+    /// Seats a value at this start if it is free and allowed, and returns whether the value has a seat.
     #[inline(always)]
     fn try_seat(&mut self, value: ValueId, start: Option<Rank>, is_dirty: bool) -> bool {
         if self.state.registers.location(value).is_some() {
@@ -142,7 +142,7 @@ impl<'a, const W: usize> Seating<'a, W> {
         true
     }
 
-    /// SeatingBuffers a value anywhere in `room` that its class allows.
+    /// Seats a value anywhere in `room` that its class allows.
     fn seat_anywhere(&mut self, value: ValueId, room: Mask<W>, is_dirty: bool) -> bool {
         let (facts, chooser) = (self.facts, self.chooser());
         let starts = facts.acceptable(value) | facts.file.set(facts.type_of(value).default);

@@ -14,7 +14,6 @@ use crate::allocator::decisions::Decision;
 use crate::allocator::lir::{ClobberId, InstFlags, Instruction, OpFlags, ValueFlags, ValueId};
 use crate::allocator::moves::{Anchor, Location, Moment, Move, Purpose};
 use crate::allocator::regfile::{Mask, Rank};
-
 use crate::{Error, HomeAccess, Site};
 
 /// With more items than this, a def in memory does not look for others that share its slot.
@@ -279,8 +278,8 @@ impl<const W: usize> Walk<'_, W> {
                     refuge.filter(|&start| super::stretch::allows_optional_move(self, inst, value, start));
             }
             self.journal.record(|| {
-                let takes_it = |item: &&Item<W>| matches!(item.spot, Spot::Reg(start) if facts.run::<W>(item.owner(), start).meets(facts.run(value, from)));
-                let taker = items.all().iter().filter(takes_it).map(Item::owner).find(|&owner| owner != value).map(|it| facts.client(it));
+                let taker = items.owners_of(facts, facts.run(value, from)).find(|&owner| owner != value);
+                let taker = taker.map(|owner| facts.client(owner));
                 let (from, to) = (facts.file.reg(from), refuge.map(|start| facts.file.reg(start)));
                 Decision::Evicted { inst: inst.client, value: facts.client(value), from, to, taker }
             });

@@ -49,7 +49,6 @@ use self::solver::Solver;
 use self::stretch::Stretches;
 use super::analysis::{Facts, WebId};
 use super::decisions::Journal;
-
 use super::lir::{BlockId, OutsideId, Point, ValueId};
 use super::moves::{Edits, Location, Moment, Move, Mover, Router, Staying, Ways};
 use super::plan::{Homes, Plan};
@@ -78,7 +77,7 @@ pub struct Assigner<const W: usize> {
 pub struct Assignment<const W: usize> {
     pub edits: Edits,
     pub backing: Backing,
-
+    /// Where a store could follow the def of a global.
     pub def_sites: Vec<DefSite>,
     /// The indices of the places that name a slot.
     pub places_in_slots: Vec<Point>,

@@ -81,7 +81,6 @@ impl Graph {
             self.fixed_edges.push(self.targets.len());
         }
         self.goes_back |= to <= from;
-
         self.targets.push(to);
         self.nodes[to.0 as usize].pred_count += 1;
     }
@@ -152,7 +151,8 @@ impl Graph {
         self.mark_fixed_edges(lir);
     }
 
-    /// Takes the blocks in `order`. Returns whether each edge that goes back in it leads to a block that dominates its source.
+    /// Takes the blocks in `order`. Returns whether each edge that goes back in it leads to a block that dominates
+    /// its source.
     fn arrange(&mut self, reachable: usize, has_cycles: bool, lir: &mut Lir) -> bool {
         let blank = BasicBlock {
             client: Block(0),
@@ -235,7 +235,6 @@ impl Graph {
             let target = self.follow(edge as usize);
             let search = &mut self.nodes[target.0 as usize].search;
             has_cycles |= *search == Progress::Open;
-
             if *search == Progress::Unseen {
                 *search = Progress::Open;
                 self.stack.push((target, self.edges(target).end as u32));

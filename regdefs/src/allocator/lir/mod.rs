@@ -23,7 +23,6 @@ use alloc::vec::Vec;
 
 pub use self::chains::Visit;
 use self::chains::VisitId;
-
 pub use self::instruction::{Clobber, InstFlags, Instruction, Op, OpFlags, Outside, WishedTie};
 pub use self::loops::MAX_LOOP_HEIGHT;
 pub use self::print::Printed;
@@ -176,7 +175,8 @@ pub struct Pred {
 }
 
 impl Lir {
-    /// Whether no value is a constant or has a client slot, and no operand's value lies outside the allocatable registers.
+    /// Whether no value is a constant or has a client slot, and no operand's value lies outside the allocatable
+    /// registers.
     pub fn is_self_contained(&self) -> bool {
         self.details.len() == 1 && self.outsides.is_empty()
     }

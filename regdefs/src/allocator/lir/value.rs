@@ -44,8 +44,7 @@ bitflags! {
         /// That slot is its [`Function::home`](crate::Function::home), so an instruction's `home_access` concerns it.
         const EXPOSED = 1 << 6;
         const REFERENCE = 1 << 7;
-
-         /// Only while a block's parameters are being read: it is among them.
+        /// Only while a block's parameters are being read: it is among them.
         const LISTED = 1 << 8;
     }
 }

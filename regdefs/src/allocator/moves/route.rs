@@ -239,7 +239,8 @@ impl Detours {
         Ok(())
     }
 
-    /// Pushes the places in between onto `hops`, the first on top. They lie in `room`, and in `free` if that is as short.
+    /// Pushes the places in between onto `hops`, the first on top. They lie in `room`, and in `free` if that is as
+    /// short.
     fn find_route<const W: usize>(
         &mut self,
         ways: Ways<'_>,

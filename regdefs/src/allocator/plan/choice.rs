@@ -34,7 +34,8 @@ pub struct Region<const W: usize> {
     pub saves: f32,
     /// Whether it is a hot loop whose values fit, so that none may go to memory at any price.
     pub is_promised: bool,
-    /// The registers for which each operand that names them is weighed. The claims say nearly as much, in far less time.
+    /// The registers for which each operand that names them is weighed. The claims say nearly as much, in far less
+    /// time.
     pub priced: Mask<W>,
     /// The registers that its operands name.
     pub demanded: Mask<W>,
@@ -73,7 +74,6 @@ pub struct Crossing<const W: usize> {
 pub struct HomeChooser<const W: usize> {
     /// For each point, how many clobbers precede it.
     clobbers_before: Table<Point, ClobberId>,
-
     /// For each clobber, the summed frequency of those before it.
     frequency_before: Table<ClobberId, f64>,
     /// For each 64 points, the registers that some value would like there.

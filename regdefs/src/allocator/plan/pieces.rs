@@ -21,7 +21,6 @@ const DEMANDS_SEARCHED: usize = 8;
 
 indices! {
     PieceId = "piece";
-
     DemandId = "demand";
 }
 
@@ -30,7 +29,6 @@ pub struct Pieces {
     all: Table<PieceId, Piece>,
     of_web: Table<WebId, PackedOption<PieceId>>,
     segments: Vec<Segment>,
-
     demands: Table<DemandId, Demand>,
     /// The classes of several registers that operands ask for, each with how often.
     narrow_classes: Vec<(TypeId, SetId, f32)>,

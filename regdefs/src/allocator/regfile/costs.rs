@@ -69,7 +69,8 @@ pub struct Costs {
 }
 
 impl Costs {
-    /// Also returns the type's spare starts: those outside `default` from which it comes back for less than from memory.
+    /// Also returns the type's spare starts: those outside `default` from which it comes back for less than from
+    /// memory.
     pub fn new<const M: usize>(
         target: &Target<M>,
         ty: Type,

@@ -41,7 +41,8 @@ pub struct RegisterFile {
     type_ids: Vec<PackedOption<TypeId>>,
     costly: SetId,
     needing_save: SetId,
-    /// By register number: how many bits a function must save if it destroys the register, and the set of those that have any.
+    /// By register number: how many bits a function must save if it destroys the register, and the set of those that
+    /// have any.
     saved_bits: Vec<u32>,
     saved_numbers: Vec<u64>,
     calls: Table<CallId, CallInfo>,

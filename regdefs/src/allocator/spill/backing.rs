@@ -1,4 +1,5 @@
-//! Where a value waits while it is in no register: in the slot of its web, in its client slot, or nowhere if it is a constant.
+//! Where a value waits while it is in no register: in the slot of its web, in its client slot, or nowhere if it is a
+//! constant.
 
 use crate::allocator::analysis::Facts;
 use crate::allocator::lir::{Point, ValueId};

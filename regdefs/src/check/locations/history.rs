@@ -1,6 +1,6 @@
 //! For each need, the spans of instructions at whose starts it holds.
 //!
-//! One walk goes from the last instruction to the first. From one block to the next it looks only at the
+//! One pass goes from the last instruction to the first. From one block to the next it looks only at the
 //! difference of their needs. Needs: the flow has been solved. Promises: a need that is not wanted costs no span.
 
 use alloc::{vec, vec::Vec};
@@ -36,12 +36,12 @@ impl History {
 /// `places` has, by need, a place for each that is wanted.
 pub fn record(
     program: &Program,
-    Solution { walk, at_end }: Solution<'_>,
+    Solution { tracer, at_end }: Solution<'_>,
     inst_count: u32,
     places: &[Option<Place>],
 ) -> (Needs, History) {
     let needs_sieve = places.contains(&None);
-    let mut walk = walk.watched_by(Recorder {
+    let mut tracer = tracer.watched_by(Recorder {
         places,
         sieve: needs_sieve.then(Sieve::default),
         cursor: inst_count,
@@ -49,21 +49,21 @@ pub fn record(
         changed: Vec::new(),
         history: History { firsts: vec![None.into(); places.len()], spans: Vec::new() },
     });
-    let mut mark = walk.sets().mark();
+    let mut mark = tracer.sets().mark();
     for &block in program.listing.order().iter().rev() {
         let (actions, at_end) = (program.listing.actions_of(block), at_end[block as usize]);
-        walk.switch_to(at_end);
+        tracer.switch_to(at_end);
         // The flow has numbered every need already, so the last block's sets were only for the recorder.
         if !needs_sieve {
-            walk.sets().release(mark);
+            tracer.sets().release(mark);
         }
-        mark = walk.sets().mark();
-        if walk.run(actions, at_end, actions).is_err() {
+        mark = tracer.sets().mark();
+        if tracer.run(actions, at_end, actions).is_err() {
             unreachable!("the flow has taken the same needs through this block")
         }
     }
-    walk.switch_to(Set::EMPTY);
-    let (needs, recorder) = walk.finish();
+    tracer.switch_to(Set::EMPTY);
+    let (needs, recorder) = tracer.finish();
     (needs, recorder.history)
 }
 

@@ -81,7 +81,7 @@ impl Locations {
         let mut locator = Locator::new(target, &program);
         let wanted_place = |need| locator.locate(need).filter(|&(value, place)| is_wanted(value, place));
         let places =
-            Vec::from_iter(solution.walk.needs().all().map(wanted_place).map(|it| it.map(|it| it.1)));
+            Vec::from_iter(solution.tracer.needs().all().map(wanted_place).map(|it| it.map(|it| it.1)));
         let (needs, history) = history::record(&program, solution, insts.len() as u32, &places);
         let stays = stays::collect(target, &program.values, &needs, &places, &history);
         Ok(Self { insts, positions, stays })

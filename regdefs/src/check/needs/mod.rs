@@ -76,7 +76,7 @@ impl Need {
     }
 }
 
-/// Hears what a [`Walk`] passes.
+/// Hears what a [`Tracer`] passes.
 pub(super) trait Watcher {
     fn need_begins(&mut self, _item: Item) {}
     fn need_ends(&mut self, _item: Item) {}
@@ -89,7 +89,7 @@ pub(super) trait Watcher {
 impl Watcher for () {}
 
 /// Carries a set of needs backwards through actions.
-pub(super) struct Walk<'a, T> {
+pub(super) struct Tracer<'a, T> {
     program: &'a Program,
     needs: Needs,
     sets: Forest,
@@ -104,7 +104,7 @@ pub(super) struct Walk<'a, T> {
     registers: Vec<u32>,
 }
 
-impl<'a> Walk<'a, ()> {
+impl<'a> Tracer<'a, ()> {
     pub fn new(program: &'a Program) -> Self {
         let expected = program.listing.actions().len() / 4;
         let mut needs = Needs::new(program.values.count(), expected);
@@ -115,13 +115,13 @@ impl<'a> Walk<'a, ()> {
     }
 
     /// The same needs and sets, with someone to hear of them.
-    pub fn watched_by<T>(self, watcher: T) -> Walk<'a, T> {
+    pub fn watched_by<T>(self, watcher: T) -> Tracer<'a, T> {
         let Self { program, needs, sets, kinds, taken, arriving, registers, .. } = self;
-        Walk { program, needs, sets, kinds, watcher, set: Set::EMPTY, taken, arriving, registers }
+        Tracer { program, needs, sets, kinds, watcher, set: Set::EMPTY, taken, arriving, registers }
     }
 }
 
-impl<T: Watcher> Walk<'_, T> {
+impl<T: Watcher> Tracer<'_, T> {
     pub fn finish(self) -> (Needs, T) {
         (self.needs, self.watcher)
     }

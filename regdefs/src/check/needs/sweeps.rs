@@ -8,7 +8,7 @@
 use alloc::vec::Vec;
 use core::mem;
 
-use super::{Need, Needs, Position, Unmet, Walk, Watcher};
+use super::{Need, Needs, Position, Tracer, Unmet, Watcher};
 use crate::check::program::{ANYWHERE, LOST, Piece, Program};
 use crate::check::sets::{Forest, Item, Set};
 
@@ -56,7 +56,7 @@ impl Need {
     }
 }
 
-impl<T: Watcher> Walk<'_, T> {
+impl<T: Watcher> Tracer<'_, T> {
     #[inline(never)]
     pub(super) fn read_homes(&mut self) {
         // Where the two agree the union takes the branches of the first, so later ones can skip them.

@@ -1,3 +1,5 @@
+//! The shared sets, against plain ones.
+
 use alloc::{collections::BTreeSet, vec};
 
 use super::*;

@@ -52,7 +52,8 @@ impl<const W: usize> Target<W> {
         self.rules.partly_kept.difference(self.global)
     }
 
-    /// How many low bits of a register or view survive a call, were every feature on. See [`saved_bits`](Self::saved_bits).
+    /// How many low bits of a register or view survive a call, were every feature on. See
+    /// [`saved_bits`](Self::saved_bits).
     #[inline]
     pub const fn kept_bits<K: Kind>(&self, reg: Reg<K>) -> u32 {
         let mut kept = 0;

@@ -128,6 +128,14 @@ impl<const W: usize> Items<W> {
         self.readers[reg]
     }
 
+    /// The owners of the items that have some of these registers.
+    pub fn owners_of(&self, facts: &Facts, registers: Mask<W>) -> impl Iterator<Item = ValueId> {
+        self.all.iter().filter_map(move |item| {
+            let Spot::Reg(start) = item.spot else { return None };
+            facts.run(item.owner(), start).meets(registers).then(|| item.owner())
+        })
+    }
+
     /// Builds an instruction's items. Fails if operands that must share a place cannot.
     #[inline(always)]
     pub fn gather(
@@ -232,7 +240,10 @@ impl<const W: usize> Items<W> {
     /// An operand in a client slot is in memory whatever is chosen, so it is the one that may be.
     #[cold]
     fn client_slots_are_alone(&mut self, facts: &Facts) -> bool {
-        let is_in_slot = |item: &Item<W>| matches!(item.spot, Spot::Outside(at) if matches!(facts.lir.outsides[at].1, Outside::ClientSlot(_)));
+        let is_in_slot = |item: &Item<W>| match item.spot {
+            Spot::Outside(at) => matches!(facts.lir.outsides[at].1, Outside::ClientSlot(_)),
+            _ => false,
+        };
         let is_claim = |&id: &ItemId| self.all[id].is(OpFlags::ALONE) && is_in_slot(&self.all[id]);
         let mut claims = self.all.keys().iter().filter(is_claim);
         let (first, second) = (claims.next(), claims.next());

@@ -43,8 +43,8 @@ pub struct Placement<'a, const W: usize> {
 }
 
 impl<const W: usize> Solver<W> {
-    /// Needs: the cursor has passed the instruction's uses and its `clobber`, but not its defs. `dying` are the starts of
-    /// the inputs that are not needed afterwards.
+    /// Needs: the cursor has passed the instruction's uses and its `clobber`, but not its defs. `dying` are the
+    /// starts of the inputs that are not needed afterwards.
     #[inline(always)]
     pub fn solve(
         &mut self,

@@ -37,7 +37,6 @@ pub struct Lowering {
     graph: Graph,
     /// By the client's number for a value.
     ids: Vec<PackedOption<ValueId>>,
-
     /// The type of the latest new value, with its number and its default class.
     usual_type: Option<(Type, TypeId, SetId)>,
     endings: Vec<Ending>,
@@ -323,7 +322,6 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             }
             None => {
                 let id = self.unusual_value(value, site())?;
-
                 Ok((id, self.lir.values[id].default))
             }
         }

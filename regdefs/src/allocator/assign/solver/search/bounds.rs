@@ -1,7 +1,8 @@
 //! Counts that prove, without trying, that some requests cannot all fit.
 //!
-//! Each looks at one moment, or at what is held through both. The first forgets that a run is adjacent, and matches requests to registers.
-//! The second remembers only that: a free stretch of five registers takes two pairs, not two and a half.
+//! Each looks at one moment, or at what is held through both. The first forgets that a run is adjacent, and matches
+//! requests to registers. The second remembers only that: a free stretch of five registers takes two pairs, not two
+//! and a half.
 
 use alloc::vec::Vec;
 

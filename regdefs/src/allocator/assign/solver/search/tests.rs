@@ -1,3 +1,5 @@
+//! The search and its parts, on problems that are stated by register number.
+
 use alloc::{vec, vec::Vec};
 
 use super::{Budget, Failure, Mask, Problem, Rank, Read, RegisterFile, Request, Search, Write};
