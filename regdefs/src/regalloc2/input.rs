@@ -44,28 +44,33 @@ pub fn reg(preg: PReg) -> Reg {
     Reg::from_index(preg.index())
 }
 
+/// `VReg::class` compiles to a jump, which is hard to predict. Comparing with the bits of known registers does
+/// not, and assumes nothing about where regalloc2 keeps the class.
 #[inline(always)]
-pub fn value(vreg: VReg) -> Value {
-    Value::new(vreg.vreg() as u32, TYPES[vreg.class() as usize])
+fn value(vreg: VReg) -> Value {
+    Value::new(vreg.vreg() as u32, type_of(vreg.bits() as u64, |class| VReg::new(0, class).bits() as u64))
 }
 
-/// `Operand::vreg` compiles to a jump on the class, which is hard to predict. Comparing with the bits of
-/// known operands does not, and assumes nothing about where regalloc2 keeps them.
+/// As above, for `Operand::vreg`.
 #[inline(always)]
 fn value_of(operand: peer::Operand) -> Value {
     let bits = |index, class| peer::Operand::any_def(VReg::new(index, class)).bits();
-    let field = |index, class| bits(index, class) ^ bits(0, RegClass::Int);
-    let [float, vector] = [RegClass::Float, RegClass::Vector].map(|class| field(0, class));
-    let (index, class) =
-        (field(VReg::MAX, RegClass::Int), (operand.bits() ^ bits(0, RegClass::Int)) & (float | vector));
-    let ty = match vector == 2 * float && float.is_power_of_two() {
+    let index = bits(VReg::MAX, RegClass::Int) ^ bits(0, RegClass::Int);
+    let ty = type_of(operand.bits(), |class| bits(0, class));
+    Value::new(((operand.bits() & index) >> index.trailing_zeros()) as u32, ty)
+}
+
+/// The type for the class among these bits. `sample` gives bits that differ in nothing but their class.
+#[inline(always)]
+fn type_of(bits: u64, sample: impl Fn(RegClass) -> u64) -> Type {
+    let [float, vector] =
+        [RegClass::Float, RegClass::Vector].map(|class| sample(class) ^ sample(RegClass::Int));
+    let class = (bits ^ sample(RegClass::Int)) & (float | vector);
+    let index = match vector == 2 * float && float.is_power_of_two() {
         true => (class / float) as u16,
         false => u16::from(class == float) + 2 * u16::from(class == vector),
     };
-    Value::new(
-        ((operand.bits() & index) >> index.trailing_zeros()) as u32,
-        Type::in_machine(types::INT.fingerprint(), ty),
-    )
+    Type::in_machine(types::INT.fingerprint(), index)
 }
 
 /// As above, this compares bits where `Operand::constraint` would decode them.
