@@ -8,6 +8,7 @@ mod tracks;
 
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::{format, string::String, string::ToString, vec, vec::Vec};
+use core::cell::LazyCell;
 use core::ops::Range;
 
 use self::sheet::Sheet;
@@ -39,19 +40,12 @@ fn draw<const W: usize>(
     allocation: &Allocation,
     max_bytes: usize,
 ) -> Result<String, CheckError> {
-    let operands = insts(function).flat_map(|inst| function.operands(inst).zip(allocation.places(inst)));
-    let ends = allocation.edits().iter().flat_map(|edit| [edit.ends().1, edit.ends().2]);
-    let slots =
-        ends.chain(allocation.roots.iter().map(|root| root.place)).filter(|it| matches!(it, Place::Slot(_)));
-    let places = operands
-        .filter_map(|(operand, &place)| operand.value.and(Some(place)))
-        .chain(slots)
-        .chain(allocation.used().iter().map(|&reg| Place::Reg(reg)))
-        .chain((0..allocation.slots().len() as u32).map(|slot| Place::Slot(Slot::Spill(slot))));
-    let (columns, has_others) = choose_columns(places);
-    let registers = columns.partition_point(|place| matches!(place, Place::Reg(_)));
-    let has_column = |_, place| matches!(place, Place::Reg(_)) || columns.binary_search(&place).is_ok();
+    // Only once the checker has found the numbers sound may the function be asked about them.
+    let chosen = LazyCell::new(|| choose_columns(occupied_places(function, allocation)));
+    let has_column = |_, place| matches!(place, Place::Reg(_)) || chosen.0.binary_search(&place).is_ok();
     let mut tracks = Tracks::new(Locations::find(target, function, allocation, None, has_column)?);
+    let (columns, has_others) = chosen.clone();
+    let registers = columns.partition_point(|place| matches!(place, Place::Reg(_)));
 
     let (printer, bars) = (&Printer::new(target, function, None), vec![None; columns.len()]);
     let headings = columns.iter().map(|&place| printer.place(place, None).to_string());
@@ -89,6 +83,19 @@ fn draw<const W: usize>(
 
 fn too_large(max_bytes: usize) -> CheckError {
     CheckError::new(Site::Function, format_args!("its picture would take more than {max_bytes} bytes"))
+}
+
+/// Every place that holds a value somewhere, some of them many times.
+fn occupied_places(function: &impl Function, allocation: &Allocation) -> impl Iterator<Item = Place> {
+    let operands = insts(function).flat_map(|inst| function.operands(inst).zip(allocation.places(inst)));
+    let ends = allocation.edits().iter().flat_map(|edit| [edit.ends().1, edit.ends().2]);
+    let slots =
+        ends.chain(allocation.roots.iter().map(|root| root.place)).filter(|it| matches!(it, Place::Slot(_)));
+    operands
+        .filter_map(|(operand, &place)| operand.value.and(Some(place)))
+        .chain(slots)
+        .chain(allocation.used().iter().map(|&reg| Place::Reg(reg)))
+        .chain((0..allocation.slots().len() as u32).map(|slot| Place::Slot(Slot::Spill(slot))))
 }
 
 /// The registers among these places and the first slots, in order, and whether there are further slots.

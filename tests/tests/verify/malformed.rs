@@ -1,8 +1,9 @@
 //! Malformed input gets an error that names the place, and the allocator still works afterwards.
 
 use regdefs::{
-    Access, Allocator, Block, Class, Constraint, Convention, Error, Function, HomeAccess, Inst, Locations,
-    Operand, Reg, Safepoint, Site, Strategy, Target, Type, Value, check, text,
+    Access, Allocation, Allocator, Block, Class, Constraint, Convention, Error, FrameOptions, Function,
+    HomeAccess, Inst, Locations, Operand, Reg, Safepoint, Site, Strategy, Target, Type, Value, check,
+    picture, text,
 };
 
 use crate::adorn::{Adornment, adorned};
@@ -156,6 +157,17 @@ fn a_number_that_is_out_of_range() {
 }
 
 #[test]
+fn the_checker_reads_the_constraints_of_a_deleted_copy() {
+    let mut program =
+        Program::of(&text::parse(&TOY, "%a:i32 = op\n%b:i32 = copy %a\nret %b").unwrap().function);
+    let allocation = Allocator::default().run(&TOY, &program).unwrap().clone();
+    assert!(allocation.is_deleted(Inst(1)));
+    program.insts[1].operands[0].constraint = Constraint::Reg(Reg::from_index(2000));
+    let fault = check(&TOY, &program, &allocation).unwrap_err().to_string();
+    assert!(fault.contains("inst1, operand 0") && fault.contains("no such register"), "{fault}");
+}
+
+#[test]
 fn a_size_past_a_limit() {
     let mut program = smallest();
     program.insts[1].operands = program.insts[1].operands.repeat(100_000);
@@ -189,6 +201,7 @@ fn a_size_past_a_limit() {
     for boast in [[usize::MAX, 1, 1], [1, usize::MAX, 1], [1, 1, usize::MAX]].map(Boast) {
         assert!(matches!(refusal(&boast), Error::TooLarge { site: Site::Function, .. }));
         assert!(check(&TOY, &boast, &Default::default()).is_err());
+        assert!(picture(&TOY, &boast, &Default::default()).is_err());
     }
 }
 
@@ -199,9 +212,7 @@ fn mutated_functions_never_panic() {
         let mut program = generator.function();
         let stale = allocators.0[0].1.run(target, &program).cloned().unwrap_or_default();
         mutate(target, &mut program, seed);
-        if check(target, &program, &stale).is_ok() {
-            Locations::new(target, &program, &stale).map_err(|fault| fault.to_string())?;
-        }
+        offer_to_tools(target, &program, &stale)?;
         allocators.judge(target, &program, seed, |_| Ok(()))
     });
 }
@@ -227,11 +238,33 @@ fn mutated_functions_of_emulators_never_panic() {
             (6, Some(it)) => *it = it.or_memory_alone(),
             _ => block.unsplittable.extend(0..block.edges.len()),
         }
-        if check(target, &program, &stale).is_ok() {
-            Locations::new(target, &program, &stale).map_err(|fault| fault.to_string())?;
-        }
+        offer_to_tools(target, &program, &stale)?;
         allocators.judge(target, &program, seed, |_| Ok(()))
     });
+}
+
+/// `stale` was made before the function was mutated, so it is nearly right, and takes the tools far.
+fn offer_to_tools<const W: usize>(
+    target: &Target<W>,
+    program: &Program,
+    stale: &Allocation,
+) -> Result<(), String> {
+    let (locations, drawn) = (Locations::new(target, program, stale), picture(target, program, stale));
+    if check(target, program, stale).is_ok() {
+        locations.and(drawn).map_err(|fault| fault.to_string())?;
+    }
+    _ = text::print(target, program, Some(stale)).to_string();
+    let mut allocator = Allocator::default();
+    if allocator.run(target, program).is_ok() {
+        return Ok(());
+    }
+    let value = Value::new(0, Type::from_index(0));
+    let refusals = [
+        allocator.explain(target, program, value).is_err(),
+        allocator.schedule(target, program, []).is_err(),
+        allocator.run_with_frame(target, program, &FrameOptions::default()).is_err(),
+    ];
+    if refusals == [true; 3] { Ok(()) } else { Err(format!("not all tools refuse it: {refusals:?}")) }
 }
 
 pub fn mutate<const W: usize>(target: &Target<W>, program: &mut Program, seed: u64) {

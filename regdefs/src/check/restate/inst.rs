@@ -104,6 +104,13 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
             if let Some(reason) = validate::operand_fault(target.machine(), operand) {
                 return Err(CheckError::new(site, format_args!("{reason}")));
             }
+            if let Constraint::Reg(reg) = operand.constraint {
+                require!(
+                    reg.index() < target.machine().register_count(),
+                    site,
+                    "the machine has no such register"
+                );
+            }
             let Some(value) = operand.value else { continue };
             self.mention(value, site)?;
             let rule = operands.deciding(position);
@@ -114,9 +121,7 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
                 )
             };
             match rule.constraint {
-                Constraint::Reg(reg)
-                    if reg.index() < target.machine().register_count() && !is_elsewhere() =>
-                {
+                Constraint::Reg(reg) if !is_elsewhere() => {
                     let start = Reg::from_index(reg.index().saturating_sub(operand.part.unwrap_or(0).into()));
                     let run = self.places.run(value.ty, start);
                     if !run.is_allocatable && constant_read(target, operand, reg).is_none() {
