@@ -1,8 +1,11 @@
-//! Reads parsed TOML into the schema, reporting each mistake and reading on. serde stops at the first.
+//! Reads parsed TOML into the schema, reporting each mistake and reading on. serde stops at the first, so it is
+//! given one scalar at a time.
 //!
 //! This file knows TOML's own shapes. The wrappers in `field` and the tables in `mod` build on them.
 
-use toml::{Spanned, de::DeValue};
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+use toml::de::{DeValue, ValueDeserializer};
 
 use crate::diagnostics::{Mistakes, Span, quoted};
 use crate::limits;
@@ -99,6 +102,11 @@ impl<'a> Reader<'a> {
         modes.filter_map(|mode| Some(table.get_key_value(mode)?.0.span().into())).min()
     }
 
+    /// `None` if the value is not written, or is no `T`.
+    fn scalar<T: DeserializeOwned>(self) -> Option<T> {
+        T::deserialize(ValueDeserializer::from(Spanned::new(0..0, self.value?.clone()))).ok()
+    }
+
     fn subject(self) -> String {
         if self.key.is_empty() { "the description".into() } else { format!("`{}`", self.key) }
     }
@@ -130,28 +138,22 @@ impl<'a> Reader<'a> {
 
 impl FromToml for String {
     fn read(reader: Reader<'_>) -> Option<Self> {
-        match reader.value {
-            Some(DeValue::String(text)) => Some(text.to_string()),
-            _ => reader.expected("a string", "write it in double quotes"),
-        }
+        reader.scalar().or_else(|| reader.expected("a string", "write it in double quotes"))
     }
 }
 
 impl FromToml for bool {
     fn read(reader: Reader<'_>) -> Option<Self> {
-        match reader.value {
-            Some(&DeValue::Boolean(flag)) => Some(flag),
-            _ => reader.expected("a boolean", "write `true` or `false`, unquoted"),
-        }
+        reader.scalar().or_else(|| reader.expected("a boolean", "write `true` or `false`, unquoted"))
     }
 }
 
 impl FromToml for i64 {
     fn read(reader: Reader<'_>) -> Option<Self> {
-        let Some(DeValue::Integer(number)) = reader.value else {
+        if !reader.value.is_some_and(DeValue::is_integer) {
             return reader.expected("a whole number", "write one without quotes or brackets, like `8`");
-        };
-        i64::from_str_radix(number.as_str(), number.radix()).ok().or_else(|| {
+        }
+        reader.scalar().or_else(|| {
             let help = "write a number that fits in 64 bits, with its sign";
             reader.mistakes.report(reader.span, format!("`{}` is out of range", reader.key), help)
         })
