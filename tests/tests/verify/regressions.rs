@@ -136,3 +136,10 @@ fn an_operand_in_a_client_slot_is_the_one_that_may_be_in_memory() {
         "%a:i32 in memory = op\n%b:i32 in client0 or memory alone = op %a or memory alone\nret %b",
     );
 }
+
+#[test]
+fn an_undefined_value_may_be_loaded_for_a_write_that_keeps_its_rest() {
+    for write in ["%a:i32 part 0 = op", "%a:i64 part 1 = op", "%b:i32 = op\n%a:i32 part 0 = copy %b"] {
+        allocates(&ODD, &format!("{write}\nret"));
+    }
+}

@@ -30,7 +30,7 @@ pub enum Action {
         value: u32,
         from: Pieces,
     },
-    /// A value is copied or passed, which needs it only if the result is needed.
+    /// A value is copied, passed or written in part, which needs it only if the result is needed.
     Mention(u32),
     Write {
         value: u32,

@@ -66,6 +66,10 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
         self.declare(operands)?;
         self.edits(before, site, "before it")?;
         self.listing.push(Action::Start { inst, edits: before.len() as u32 });
+        // A write that keeps the rest of its value may be given that value, even if no bit of it is ever needed.
+        for operand in operands.all().iter().filter(|it| it.part.is_some() && it.writes() && it.reads()) {
+            operand.value.into_iter().for_each(|value| self.listing.push(Action::Mention(value.index)));
+        }
 
         let copy = function.is_copy(inst).then(|| CopyEnds::of(operands.all())).flatten();
         let home_access = function.home_access(inst);
@@ -104,7 +108,8 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
             if let Some(reason) = validate::operand_fault(target.machine(), operand) {
                 return Err(CheckError::new(site, format_args!("{reason}")));
             }
-            if let Constraint::Reg(reg) = operand.constraint {
+            let rule = operands.deciding(position);
+            if let Constraint::Reg(reg) = rule.constraint {
                 require!(
                     reg.index() < target.machine().register_count(),
                     site,
@@ -113,7 +118,6 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
             }
             let Some(value) = operand.value else { continue };
             self.mention(value, site)?;
-            let rule = operands.deciding(position);
             let is_elsewhere = || {
                 matches!(
                     operands.places().get(position),
