@@ -143,3 +143,14 @@ fn an_undefined_value_may_be_loaded_for_a_write_that_keeps_its_rest() {
         allocates(&ODD, &format!("{write}\nret"));
     }
 }
+
+#[test]
+fn a_def_that_must_be_alone_in_memory_binds_its_tied_use() {
+    for place in ["in client0", "in memory", "or memory"] {
+        let defs = "%a:i32 in memory, %b:i32 in memory = op";
+        allocates(
+            &ODD,
+            &format!("{defs}\n%c:i32 tied 2 or memory alone = op %a or memory alone, %b {place}\nret"),
+        );
+    }
+}

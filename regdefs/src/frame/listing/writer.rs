@@ -5,6 +5,8 @@ use crate::frame::copies;
 use crate::frame::step::{FrameAction, FrameStep, Unwind};
 use crate::{Block, Edit, Error, Function, Inst, LiveRegisters, Place, Site, Target, Transfer};
 
+const OUT_OF_REACH: &str = "a slot is out of reach, and every address register is reserved or in use; give the frame an `address_register`";
+
 pub struct ListingWriter<'a, 't, F, const W: usize> {
     listing: Listing<'a, F>,
     target: &'t Target<W>,
@@ -226,9 +228,14 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
     fn edit(&mut self, edit: Edit, site: Site) -> Result<(), Error> {
         let access = |slot, ty, start| {
             let is_in_use = |reg| self.target.run(ty, start).touches(reg);
-            let missing =
-                || fault(site, "an edit names a slot that does not exist here, or that nothing reaches");
-            self.listing.frame.access_sparing(slot, self.framed, is_in_use).ok_or_else(missing)
+            let frame = self.listing.frame;
+            frame.access_sparing(slot, self.framed, is_in_use).ok_or_else(|| {
+                let exists = self.framed && frame.slot(slot).is_some();
+                fault(
+                    site,
+                    if exists { OUT_OF_REACH } else { "an edit names a slot that does not exist here" },
+                )
+            })
         };
         self.push(match edit {
             Edit::Move { ty, from, to } => Code::Move { ty, from, to },

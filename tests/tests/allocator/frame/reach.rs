@@ -75,6 +75,16 @@ fn the_address_register_is_one_that_the_function_can_do_without() {
 }
 
 #[test]
+fn a_far_slot_with_every_address_register_reserved_is_an_error_that_names_the_repair() {
+    let target = AVR.reserve(avr::registers::X).reserve(avr::registers::Z);
+    let slots = [local(200, 1), ClientSlot::Incoming(0)];
+    let options = options(FramePointer::IfNeeded, &slots);
+    let (case, frame) = lay_out(&target, "%p:i16 in client1 = args\ntake %p\nret", &options).unwrap();
+    let error = frame.code(&target, &case.parsed.function, &case.allocation, [Block(0)]).err().unwrap();
+    assert!(error.to_string().contains("give the frame an `address_register`"), "{error}");
+}
+
+#[test]
 fn the_busiest_slot_is_nearest() {
     fn distance<const W: usize>(target: &Target<W>, ty: &str, cold: usize, dynamic: bool) -> i64 {
         let [make, take] = [format!("%cold#:{ty} in memory = make"), "take %cold# in memory".into()];

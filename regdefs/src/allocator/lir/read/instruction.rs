@@ -224,6 +224,8 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         within(site, "uses and defs from a use to its tied def", distance, MAX_OPERANDS)?;
         (input.flags, input.tie_distance) =
             ((input.flags - OpFlags::OR_CONSTANT - OpFlags::IMMEDIATE) | OpFlags::TIED, distance as u16);
+        // The two make one access to memory, which must be alone if either must.
+        input.flags |= def.flags & OpFlags::ALONE;
         let rule = OpFlags::FIXED | OpFlags::OUTSIDE | OpFlags::OR_MEMORY | OpFlags::NARROW | OpFlags::ALONE;
         def.flags = (def.flags - rule) | (input.flags & rule) | OpFlags::TIED;
         (def.starts, def.tie_distance) = (input.starts, input.tie_distance);
