@@ -4,12 +4,13 @@
 use crate::generate::{Generated, Generator};
 use regdefs::{Allocation, Allocator, Block, Edit, Function, Machine, Place, Strategy, Target, text};
 use regdefs_machines::{aarch64, arm, avr, i386, riscv, x86, z80};
+use std::ops::Range;
 
 const QUICK_SEEDS: u64 = 8;
 
 #[test]
 fn hot_paths_are_clean_where_each_bank_has_one_width() {
-    let mut trials = Trials::default();
+    let mut trials = Trials::new(regdefs_tests::seeds(QUICK_SEEDS));
     trials.run("x86", x86::MACHINE, &["i32", "f64"]);
     trials.run("i386", i386::MACHINE, &["i32", "v128"]);
     trials.run("aarch64", aarch64::MACHINE, &["i64", "f64"]);
@@ -24,7 +25,7 @@ fn hot_paths_are_clean_where_each_bank_has_one_width() {
 
 #[test]
 fn hot_paths_are_clean_where_runs_and_single_registers_mix() {
-    let mut trials = Trials::default();
+    let mut trials = Trials::new(regdefs_tests::seeds(QUICK_SEEDS));
     trials.run("x86", x86::MACHINE, &["i32", "i64", "i128", "v128"]);
     trials.run("i386", i386::MACHINE, &["i8", "i32", "i64"]);
     trials.run("aarch64", aarch64::MACHINE, &["i64", "i128", "f64", "v128", "v128x2"]);
@@ -35,14 +36,25 @@ fn hot_paths_are_clean_where_runs_and_single_registers_mix() {
     trials.finish();
 }
 
-#[derive(Default)]
+#[test]
+fn an_inner_loop_is_clean_although_a_call_around_it_finds_no_pair_free() {
+    let mut trials = Trials::new(4406..4407);
+    trials.run("arm", arm::MACHINE, &["i32", "i64", "f32", "f64"]);
+    trials.finish();
+}
+
 struct Trials {
+    seeds: Range<u64>,
     count: usize,
     broken: usize,
     report: String,
 }
 
 impl Trials {
+    fn new(seeds: Range<u64>) -> Self {
+        Self { seeds, count: 0, broken: 0, report: String::new() }
+    }
+
     /// Tries every mode and convention of a machine, with those of the types that it has.
     fn run<const W: usize>(&mut self, name: &str, machine: Machine<W>, type_names: &[&str]) {
         for mode in machine.modes() {
@@ -58,7 +70,7 @@ impl Trials {
         let types =
             type_names.iter().map(|name| target.machine().value_type(name).expect("a type of the machine"));
         let types: Vec<_> = types.filter(|&ty| !target.default_starts(ty).is_empty()).collect();
-        let seeds = regdefs_tests::seeds(QUICK_SEEDS);
+        let seeds = self.seeds.clone();
         for strategy in [Strategy::Priority, Strategy::Coloring] {
             let mut allocator = Allocator::new(strategy);
             let mut failures = Vec::new();
@@ -90,7 +102,7 @@ impl Trials {
     }
 
     fn finish(self) {
-        let Trials { count, broken, report } = self;
+        let Trials { count, broken, report, .. } = self;
         assert!(count > 0, "no function was tried");
         assert!(broken == 0, "{report}{broken} of {count} allocations break the promise");
     }

@@ -138,8 +138,9 @@ fn try_frame<const W: usize>(
     let order =
         [function.entry()].into_iter().chain(blocks.clone().filter(|&block| block != function.entry()));
     // An edit cannot borrow the register that it loads or stores, so it may take two.
-let is_usable = |&&reg: &&Reg| frame.target(target).allocatable().contains(reg);
-    let has_address_register = frame.address_register.is_some() || target.address_registers().iter().filter(is_usable).count() >= 2;
+    let is_usable = |&&reg: &&Reg| frame.target(target).allocatable().contains(reg);
+    let has_address_register =
+        frame.address_register.is_some() || target.address_registers().iter().filter(is_usable).count() >= 2;
     let listing = match frame.code(target, function, allocation, order) {
         Err(error) if !has_address_register && error.to_string().contains("out of reach") => return Ok(()),
         listing => listing?,

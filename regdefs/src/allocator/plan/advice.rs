@@ -28,6 +28,8 @@ pub struct Plan<const W: usize> {
 #[derive(Clone, Copy, Default)]
 pub struct LoopPlan<const W: usize> {
     pub treatment: Treatment,
+    /// Whether its values are sure to be in registers when an inner loop is entered, so that those need no plans.
+    pub(super) covers_inner_loops: bool,
     pub(super) tenants: Span<TenantId>,
     /// The registers that are no use to a value that only passes through.
     pub taken: Mask<W>,

@@ -103,12 +103,12 @@ impl<const W: usize> Planner<W> {
         self.outer_homes.reset(&plan.homes);
         for (id, own) in lir.loops.entries() {
             self.outer_homes.advance_to(lir, own.blocks.start);
-            let around =
-                own.parent.expand().map_or(Treatment::Unplanned, |parent| plan.loops[parent].treatment);
-            let planned = match around {
-                Treatment::Fits | Treatment::Enclosed => {
-                    LoopPlan { treatment: Treatment::Enclosed, ..LoopPlan::default() }
-                }
+            let planned = match own.parent.expand() {
+                Some(parent) if plan.loops[parent].covers_inner_loops => LoopPlan {
+                    treatment: Treatment::Enclosed,
+                    covers_inner_loops: true,
+                    ..LoopPlan::default()
+                },
                 _ if own.height > MAX_LOOP_HEIGHT || lir.blocks[own.blocks.start].has_fixed_entry => {
                     LoopPlan::default()
                 }
@@ -234,10 +234,15 @@ impl<const W: usize> Planner<W> {
             taken |= piece.home.expand().map_or(Mask::EMPTY, |home| facts.run(piece.value, home));
         }
         let treatment = if is_crowded { Treatment::Crowded } else { Treatment::Fits };
+        // The registers that a call keeps may be enough and yet too scattered for the runs.
+        let may_spill = lir.has_runs
+            && !lir.clobbers_in(blocks).is_empty()
+            && self.pieces.all().iter().any(|piece| piece.home.is_none());
         // A cycle of moves needs a free run, and values of several widths need room to be packed.
         let widest = lir.types.iter().map(|&ty| facts.file.ty(ty).default_span as i16).fold(1, i16::max);
         LoopPlan {
             treatment,
+            covers_inner_loops: !is_crowded && !may_spill,
             tenants: Span::new(first, plan.tenants.next_key()),
             taken,
             headroom: headroom.map(|left| left - (2 * widest - 1)),
