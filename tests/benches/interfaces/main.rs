@@ -11,8 +11,8 @@ use cpu_time::ThreadTime;
 use regalloc2::serialize::SerializableFunction;
 use regalloc2::{Function as _, PReg, RegClass};
 use regdefs::{
-    Allocation, Allocator, Block, Builder, FrameOptions, Function, Inst, Locations, Place, Reg, RegSet,
-    Target, Transfer, text,
+    Allocation, Allocator, Block, Builder, ClientSlot, Constraint, FrameOptions, Function, Inst, Locations,
+    Place, Reg, RegSet, Target, Transfer, text,
 };
 use regdefs_machines::{aarch64, arm, avr, x86};
 use regdefs_tests::corpus::{self, File};
@@ -160,6 +160,16 @@ fn traps<const W: usize>(
     traps.map(|inst| (inst, Transfer::Trap)).collect()
 }
 
+/// Makes a stack argument of each client slot that the function names.
+fn outgoing_slots(f: &Builder) -> Vec<ClientSlot> {
+    let operands = blocks(f).flat_map(|block| f.insts(block)).flat_map(|inst| f.operands(inst));
+    let counts = operands.map(|operand| match operand.constraint {
+        Constraint::ClientSlot(slot) => slot + 1,
+        _ => 0,
+    });
+    (0..counts.max().unwrap_or(0)).map(|slot| ClientSlot::Outgoing(8 * slot)).collect()
+}
+
 /// Reserves the registers that the bridge is not given either.
 fn like_the_corpus<const W: usize>(file: &File, mapping: Mapping<W>) -> Mapping<W> {
     let env = file.functions[0].machine_env();
@@ -221,16 +231,20 @@ fn tools<'a, const W: usize>(target: &'a Target<W>, functions: &'a [Builder]) ->
     let traps = Vec::from_iter(
         functions.iter().zip(&allocations).map(|(f, allocation)| traps(target, f, allocation)),
     );
+    let client_slots = Vec::from_iter(functions.iter().map(outgoing_slots));
+    let same_slots = client_slots.clone();
     let first_value =
         |f: &Builder| f.insts(Block(0)).flat_map(|inst| f.operands(inst)).find_map(|operand| operand.value);
     vec![
         allocating("allocate", *target, functions),
         row("with a frame", move |at| {
-            framer.run_with_frame(target, &functions[at], &FrameOptions::default()).unwrap().1
+            let options = FrameOptions { client_slots: &same_slots[at], ..FrameOptions::default() };
+            framer.run_with_frame(target, &functions[at], &options).unwrap().1
         }),
         row("and code in order", move |at| {
             let (function, transfers) = (&functions[at], &traps[at][..]);
-            let options = FrameOptions { transfers, ..FrameOptions::default() };
+            let options =
+                FrameOptions { transfers, client_slots: &client_slots[at], ..FrameOptions::default() };
             let (allocation, frame) = lister.run_with_frame(target, function, &options).unwrap();
             black_box(&frame.code(target, function, allocation, blocks(function)).unwrap());
         }),
