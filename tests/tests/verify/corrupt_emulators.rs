@@ -280,3 +280,15 @@ fn a_root_that_needs_the_frame_before_there_is_one() {
         ],
     );
 }
+
+#[test]
+fn a_root_that_an_early_def_has_overwritten() {
+    let right = "
+        .ref %p:i32
+        + used r0, r1
+        %p [r0] = op
+        %q:i32 early [r1] = poll !safepoint(registers)
+        + roots %p [r0]
+        ret";
+    breaks(right, &[("early [r1]", "early [r0]", "does not reach its place in the stack map")]);
+}

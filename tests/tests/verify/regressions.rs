@@ -154,3 +154,10 @@ fn a_def_that_must_be_alone_in_memory_binds_its_tied_use() {
         );
     }
 }
+
+#[test]
+fn two_uses_that_must_be_alone_do_not_share_a_slot_through_their_ties() {
+    let inst = "%b:i32 tied 2, %b tied 3 = op %a or memory alone, %a or memory alone";
+    allocates(&ODD, &format!("%a:i32 in memory = op\n{inst}\nret %b in memory"));
+    allocates(&ODD, &format!("%b:i32 in memory = op\n{}\nret %b in memory", inst.replace("%a", "%b")));
+}

@@ -90,7 +90,7 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
         let table = self.places.table();
         overlaps.check(table, operands, placed, table.list(&clobbers), copy.is_some())?;
         if has_effects {
-            self.effects(inst, home_access, &clobbers)?;
+            self.effects(operands, placed, home_access, &clobbers)?;
         }
         if !clobbers.is_empty() {
             self.listing.push(Action::Clobber(clobbers));
@@ -197,12 +197,25 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
     }
 
     #[inline(never)]
-    fn effects(&mut self, inst: Inst, home_access: HomeAccess, clobbers: &Span) -> Result<(), CheckError> {
+    fn effects(
+        &mut self,
+        operands: Operands<'_>,
+        placed: &[Placed],
+        home_access: HomeAccess,
+        clobbers: &Span,
+    ) -> Result<(), CheckError> {
         let Subject { function, allocation, .. } = self.subject;
+        let inst = operands.inst();
         if home_access != HomeAccess::None {
             self.listing.push(Action::ReadHomes);
         }
         if let Some(safepoint) = function.safepoint(inst) {
+            // An early def is written before the collector runs, so no root can lie there.
+            for def in placed.iter().filter(|it| operands.of(it).writes() && operands.of(it).throughout) {
+                self.places[def.touched]
+                    .iter()
+                    .for_each(|piece| self.listing.push(Action::Discard(piece.cell)));
+            }
             let mut map = StackMap::new(inst, safepoint, clobbers.clone());
             for (index, &root) in allocation.stack_map(inst).iter().enumerate() {
                 let from = self

@@ -95,6 +95,11 @@ impl<const W: usize> Item<W> {
         self.output.or(self.input).expect("an item reads or writes").value
     }
 
+    fn is_in_client_slot(&self, facts: &Facts) -> bool {
+        let Spot::Outside(at) = self.spot else { return false };
+        matches!(facts.lir.outsides[at].1, Outside::ClientSlot(_))
+    }
+
     #[inline(always)]
     pub fn reads_late(&self) -> bool {
         self.input.is_some_and(|input| input.is_throughout)
@@ -240,11 +245,8 @@ impl<const W: usize> Items<W> {
     /// An operand in a client slot is in memory whatever is chosen, so it is the one that may be.
     #[cold]
     fn client_slots_are_alone(&mut self, facts: &Facts) -> bool {
-        let is_in_slot = |item: &Item<W>| match item.spot {
-            Spot::Outside(at) => matches!(facts.lir.outsides[at].1, Outside::ClientSlot(_)),
-            _ => false,
-        };
-        let is_claim = |&id: &ItemId| self.all[id].is(OpFlags::ALONE) && is_in_slot(&self.all[id]);
+        let is_claim =
+            |&id: &ItemId| self.all[id].is(OpFlags::ALONE) && self.all[id].is_in_client_slot(facts);
         let mut claims = self.all.keys().iter().filter(is_claim);
         let (first, second) = (claims.next(), claims.next());
         drop(claims);
@@ -368,11 +370,16 @@ fn merge<const W: usize>(facts: &Facts, item: &mut Item<W>, other: Item<W>) -> b
             (Spot::Outside(a), Spot::Outside(b)) => facts.lir.outsides[a].1 == facts.lir.outsides[b].1,
             (a, b) => a == b,
         };
+    // Two uses in one slot are still two operands in memory.
+    let are_rivals = [&*item, &other].iter().all(|it| it.input.is_some() && it.is(OpFlags::ALONE));
     let is_throughout = item.writes_early() || other.writes_early();
     item.input = other.input.or(item.input);
     item.output = other.output.map(|output| End { is_throughout, ..output });
     item.starts &= other.starts;
     item.flags = (item.flags - (OpFlags::OR_MEMORY - other.flags))
         | (other.flags & (OpFlags::FIXED | OpFlags::NARROW | OpFlags::ALONE));
-    is_sound
+    if are_rivals {
+        item.flags -= OpFlags::OR_MEMORY;
+    }
+    is_sound && !(are_rivals && item.is_in_client_slot(facts))
 }
