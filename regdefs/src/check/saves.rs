@@ -25,7 +25,7 @@ pub(super) fn check<const W: usize>(
     let read = LazyCell::new(|| registers_read::<W>(program));
     for reg in machine.registers() {
         let (is_filled, is_used) = (usage.is_filled(reg), used.contains(reg));
-        if !(usage.is_destroyed(reg) || usage.is_held(reg) || saved.contains(reg) || is_used) {
+        if !(is_filled || is_used || usage.is_destroyed(reg) || usage.is_held(reg) || saved.contains(reg)) {
             continue;
         }
         check_save(target, usage, reg, saves.iter().find(|save| save.reg == reg))?;

@@ -292,3 +292,16 @@ fn a_root_that_an_early_def_has_overwritten() {
         ret";
     breaks(right, &[("early [r1]", "early [r0]", "does not reach its place in the stack map")]);
 }
+
+#[test]
+fn a_root_in_a_register_that_the_function_does_not_use() {
+    // The reference is undefined at the safepoint, but the collector would still write the caller's register.
+    let right = "
+        .ref %p:i32
+        + used r0
+        poll !safepoint(registers)
+        + roots %p [r0]
+        %p [r0] = op
+        ret";
+    rejects(right, &[("roots %p [r0]", "roots %p [r4]", "r4")]);
+}

@@ -222,6 +222,9 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
                     .mention(root.value, Site::Inst(inst))
                     .and_then(|()| map.add(function, &mut self.places, &mut self.loans, root))
                     .map_err(|fault| fault.within(format_args!("root {index}")))?;
+                if let Place::Reg(_) = root.place {
+                    self.usage.receive(&self.places[from]);
+                }
                 self.listing.push(Action::ReadRoot { value: root.value.index, from });
                 self.root_count += 1;
             }
