@@ -150,8 +150,8 @@ impl Program {
         for inst in self.blocks.iter().flat_map(|block| &block.insts) {
             let inst = &mut smaller.insts[inst.0 as usize];
             let refers = |it: &Operand| {
-                it.commutes_with.is_some()
-                    || it.wished_tie.is_some()
+                it.commuting_partner().is_some()
+                    || it.wished_tie().is_some()
                     || matches!(it.constraint, regdefs::Constraint::Tied(_))
             };
             let removable = if inst.is_copy { 0 } else { inst.operands.len() };

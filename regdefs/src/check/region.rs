@@ -107,9 +107,9 @@ impl<const W: usize> Outside<'_, W> {
             let is_fixed = matches!(operand.constraint, Constraint::Reg(_));
             let only_arrives = function.is_entry(inst) && is_fixed && !operand.reads();
             let (Place::Reg(first), true) = (place, operand.writes() && !only_arrives) else { continue };
-            let count = match (operand.value, operand.part) {
+            let count = match (operand.value, operand.part_offset()) {
                 (Some(value), None) => self.target.span(value.ty, first),
-                (Some(_), Some(_)) => operand.part_span.into(),
+                (Some(_), Some(_)) => operand.part_span().into(),
                 (None, _) => first.count(),
             };
             self.writes((first.index()..first.index() + count).map(Reg::from_index).collect(), site)?;

@@ -88,7 +88,7 @@ fn note_operands<const W: usize>(
         if is_asked {
             families.request(value.index);
         }
-        let partners = [tie, operand.wished_tie.map(|wish| wish.0), operand.commutes_with];
+        let partners = [tie, operand.wished_tie().map(|wish| wish.0), operand.commuting_partner()];
         for partner in partners.into_iter().filter_map(|at| operands.get(usize::from(at?))?.value) {
             families.join(value.index, partner.index);
         }

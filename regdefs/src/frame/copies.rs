@@ -21,7 +21,7 @@ pub fn as_edits<const W: usize>(
     mut emit: impl FnMut(Edit),
 ) -> bool {
     let (Some(read), Some(written)) = (source.value, destination.value) else { return false };
-    let is_whole = source.part.is_none() && destination.part.is_none();
+    let is_whole = source.part_offset().is_none() && destination.part_offset().is_none();
     let is_alike = is_whole && read.ty == written.ty;
     let edit = match (from, to) {
         (Place::Reg(from), Place::Reg(to)) => {
@@ -105,8 +105,8 @@ fn common_type<const W: usize>(target: &Target<W>, ends: [CopyEnd; 2]) -> Option
 
 impl CopyEnd {
     fn new<const W: usize>(target: &Target<W>, operand: Operand, ty: Type, start: Reg) -> Self {
-        match operand.part {
-            Some(_) => Self::part(target, start, operand.part_span),
+        match operand.part_offset() {
+            Some(_) => Self::part(target, start, operand.part_span()),
             None => Self { start, span: target.span(ty, start), bits: target.type_bits(ty), ty: Some(ty) },
         }
     }

@@ -178,6 +178,7 @@ impl<const W: usize> FrameNeeds<W> {
     }
 
     fn read_call(&mut self, target: &Target<W>, inst: Inst, convention: Convention) {
+        let convention = target.resolve(convention);
         let is_tail_call = || {
             let found = self.transfers.binary_search_by_key(&inst, |transfer| transfer.0);
             found.is_ok_and(|at| matches!(self.transfers[at].1, Transfer::TailCall { .. }))

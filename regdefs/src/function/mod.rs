@@ -4,6 +4,7 @@ mod abi_op;
 mod builder;
 mod doubt;
 mod effects;
+mod names;
 mod operand;
 mod stack;
 pub(crate) mod validate;
@@ -11,6 +12,7 @@ pub(crate) mod validate;
 pub use abi_op::AbiOp;
 pub use builder::{Builder, InstBuilder};
 pub use effects::{HomeAccess, Safepoint};
+pub(crate) use names::{Implied, implies_entry};
 pub use operand::{Access, Constraint, Operand};
 pub use stack::{ClientSlot, Transfer};
 
@@ -83,6 +85,13 @@ pub trait Function {
         None
     }
 
+    /// Whether control may come back to just after the instruction from any later call, as it does after `setjmp`.
+    /// A value that is live there and has not been written since then has what it had. One that has been written
+    /// has that or any later contents, as in C.
+    fn returns_twice(&self, _inst: Inst) -> bool {
+        false
+    }
+
     /// Further registers that the instruction destroys: a [`RegSet`](crate::RegSet), such as
     /// `x86::RegSet::from([r::RAX, r::RDX])` or `MACHINE.members(class)`, or its words.
     /// Only early uses, and defs that name their register, may lie in what an instruction destroys.
@@ -104,6 +113,12 @@ pub trait Function {
     /// For a [constant](Self::constant), its bits if they are known. Where a register of the description's
     /// `[constants]` holds them, a whole, untied use whose class has that register, or that names it, reads it.
     fn constant_bits(&self, _value: Value) -> Option<i64> {
+        None
+    }
+
+    /// The client slot whose address the value is. Such a value is a [constant](Self::constant), of its type's
+    /// default class unless that method gives another, and is made only where the slot exists.
+    fn address(&self, _value: Value) -> Option<u32> {
         None
     }
 
@@ -160,17 +175,6 @@ pub(crate) fn insts(function: &impl Function) -> impl Iterator<Item = Inst> {
 /// The arguments on all of a block's edges.
 pub(crate) fn all_args(function: &impl Function, block: Block) -> impl Iterator<Item = Value> {
     function.successors(block).enumerate().flat_map(move |(edge, _)| function.args(block, edge))
-}
-
-/// Whether an instruction's name makes it the [entry](Function::is_entry): it is called `args`, reads nothing,
-/// is no call, and runs just once, before any other.
-pub(crate) fn implies_entry(function: &impl Function, inst: Inst) -> bool {
-    let first = blocks(function).next().and_then(|block| function.insts(block).next());
-    first == Some(inst)
-        && function.inst_name(inst).eq_ignore_ascii_case("args")
-        && function.call(inst).is_none()
-        && !function.operands(inst).any(|operand| operand.reads())
-        && !blocks(function).any(|block| function.successors(block).any(|to| to == function.entry()))
 }
 
 /// An instruction's [clobbers](Function::clobbers) as a set.

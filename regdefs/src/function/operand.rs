@@ -4,6 +4,8 @@
 //! outputs and destroys its clobbers. Operands that hold registers at the same moment never overlap,
 //! except that plain reads of one value may have the very same place.
 
+use bitflags::bitflags;
+
 use super::doubt::{Doubt, Misuse};
 use crate::{Class, Kind, Reg, RegSet, Target, Value};
 
@@ -48,45 +50,45 @@ pub struct Operand {
     pub access: Access,
     /// Where it may be.
     pub constraint: Constraint,
-    /// Whether it holds its place at both moments: a late use, or an early write.
-    pub throughout: bool,
-    /// Whether a slot will do as well.
-    pub or_memory: bool,
-    /// Whether a slot will do only if no other operand so marked is in one.
-    pub alone: bool,
-    /// Whether a constant value may be left to the instruction as an immediate.
-    pub or_constant: bool,
-    /// The offset in the value's run of the first register that is meant, if not the whole.
-    pub part: Option<u8>,
-    /// How many registers the part has.
-    pub part_span: u8,
-    /// Whether writing the part gives up the rest of the value.
-    pub fresh: bool,
-    /// The position of another use with which this one may trade values.
-    pub commutes_with: Option<u16>,
-    /// The position of the only successor along which a terminator's def gives its value.
-    pub successor: Option<u16>,
-    /// The position of a use whose place this def would like, and the price of any other.
-    pub wished_tie: Option<(u16, u16)>,
+    refinements: Refinements,
+    part_offset: u8,
+    part_span: u8,
+    /// The position of the operand that it commutes with, or whose place it would like.
+    partner: u16,
+    price: u16,
+    successor: u16,
     pub(crate) doubt: Doubt,
 }
 
+bitflags! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+    struct Refinements: u16 {
+        const LATE = 1;
+        const EARLY = 1 << 1;
+        const OR_MEMORY = 1 << 2;
+        const ALONE = 1 << 3;
+        const OR_CONSTANT = 1 << 4;
+        const PART = 1 << 5;
+        const FRESH = 1 << 6;
+        const COMMUTES = 1 << 7;
+        const PREFERS_TIE = 1 << 8;
+        const ON_SUCCESSOR = 1 << 9;
+    }
+}
+
 impl Operand {
+    #[inline]
     pub(crate) const fn new(value: Option<Value>, access: Access) -> Self {
         Self {
             value,
             access,
             constraint: Constraint::Default,
-            throughout: false,
-            or_memory: false,
-            alone: false,
-            or_constant: false,
-            part: None,
+            refinements: Refinements::empty(),
+            part_offset: 0,
             part_span: 1,
-            fresh: false,
-            commutes_with: None,
-            successor: None,
-            wished_tie: None,
+            partner: 0,
+            price: 0,
+            successor: 0,
             doubt: Doubt::None,
         }
     }
@@ -127,6 +129,18 @@ impl Operand {
     #[inline]
     const fn requiring(self, holds: bool, misuse: Misuse) -> Self {
         if holds { self } else { self.doubting(Doubt::Misuse(misuse)) }
+    }
+
+    #[inline]
+    const fn refined(mut self, refinement: Refinements) -> Self {
+        self.refinements = self.refinements.union(refinement);
+        self
+    }
+
+    /// For a refinement with a number, which a second one would overwrite.
+    #[inline]
+    const fn refined_once(self, refinement: Refinements, misuse: Misuse) -> Self {
+        self.requiring(!self.has(refinement), misuse).refined(refinement)
     }
 
     #[inline]
@@ -177,39 +191,33 @@ impl Operand {
 
     /// For a use: still read while outputs are written, so it shares with no def and survives the clobbers.
     #[inline]
-    pub const fn late(mut self) -> Self {
-        self.throughout |= !self.writes();
-        self.requiring(!self.writes(), Misuse::LateWrite)
+    pub const fn late(self) -> Self {
+        self.refined(Refinements::LATE)
     }
 
     /// For a def or modify: written while inputs are still read, so it shares with no other operand.
     #[inline]
-    pub const fn early(mut self) -> Self {
-        self.throughout |= self.writes();
-        self.requiring(self.writes(), Misuse::EarlyUse)
+    pub const fn early(self) -> Self {
+        self.refined(Refinements::EARLY)
     }
 
     /// Or in a slot, if that is cheaper. A tied def follows its use.
     #[inline]
-    pub const fn or_memory(mut self) -> Self {
-        self.or_memory = true;
-        self.requiring(self.value.is_some(), Misuse::NoValue)
+    pub const fn or_memory(self) -> Self {
+        self.refined(Refinements::OR_MEMORY)
     }
 
     /// [Or in a slot](Self::or_memory), but at most one of the instruction's operands so marked is. A tied
     /// def and its use count as one.
     #[inline]
-    pub const fn or_memory_alone(mut self) -> Self {
-        self.alone = true;
-        self.or_memory()
+    pub const fn or_memory_alone(self) -> Self {
+        self.or_memory().refined(Refinements::ALONE)
     }
 
     /// For a use: or nowhere, if the value is a [constant](crate::Function::constant).
     #[inline]
-    pub const fn or_constant(mut self) -> Self {
-        self.or_constant = true;
-        self.requiring(self.value.is_some(), Misuse::NoValue)
-            .requiring(!self.writes(), Misuse::WrittenImmediate)
+    pub const fn or_constant(self) -> Self {
+        self.refined(Refinements::OR_CONSTANT)
     }
 
     /// Only the register at this offset in the value's run: the constraint and the place are that
@@ -224,16 +232,15 @@ impl Operand {
     /// the first of them, as is a register that the constraint names. A class must have them all.
     #[inline]
     pub const fn parts(mut self, offset: u8, count: u8) -> Self {
-        let is_first = self.part.replace(offset).is_none();
+        self.part_offset = offset;
         self.part_span = count;
-        self.requiring(self.value.is_some(), Misuse::NoValue).requiring(is_first, Misuse::TwoParts)
+        self.refined_once(Refinements::PART, Misuse::TwoParts)
     }
 
     /// For a def of a part: the rest of the value is not needed.
     #[inline]
-    pub const fn fresh(mut self) -> Self {
-        self.fresh = true;
-        self.requiring(matches!(self.access, Access::Def), Misuse::FreshRead)
+    pub const fn fresh(self) -> Self {
+        self.refined(Refinements::FRESH)
     }
 
     /// For a use: it may trade values with the use at this position, which has the same type. One pair
@@ -241,8 +248,8 @@ impl Operand {
     /// operand's constraint, so the client emits the instruction as usual.
     #[inline]
     pub const fn commutes_with(mut self, operand: u16) -> Self {
-        let is_first = self.commutes_with.replace(operand).is_none();
-        self.requiring(is_first, Misuse::TwoPartners)
+        self.partner = operand;
+        self.refined_once(Refinements::COMMUTES, Misuse::TwoPartners)
     }
 
     /// For a whole, late def with a constraint of its own: it would like the place of the early use at this
@@ -250,8 +257,9 @@ impl Operand {
     /// `[[moves]]`. [`Allocation::is_tied`](crate::Allocation::is_tied) says which form to emit.
     #[inline]
     pub const fn prefers_tie(mut self, operand: u16, price: u16) -> Self {
-        let is_first = self.wished_tie.replace((operand, price)).is_none();
-        self.requiring(self.defines_value(), Misuse::WishOfRead).requiring(is_first, Misuse::TwoWishes)
+        self.partner = operand;
+        self.price = price;
+        self.refined_once(Refinements::PREFERS_TIE, Misuse::TwoWishes)
     }
 
     /// For a terminator's whole, late def that names an allocatable register: the value is defined only along
@@ -260,28 +268,114 @@ impl Operand {
     /// name the same one.
     #[inline]
     pub const fn on_successor(mut self, successor: u16) -> Self {
-        let is_first = self.successor.replace(successor).is_none();
-        self.requiring(self.defines_value(), Misuse::SuccessorOfRead)
-            .requiring(is_first, Misuse::TwoSuccessors)
+        self.successor = successor;
+        self.refined_once(Refinements::ON_SUCCESSOR, Misuse::TwoSuccessors)
+    }
+}
+
+/// What the refinements have said.
+impl Operand {
+    #[inline]
+    const fn has(&self, any: Refinements) -> bool {
+        self.refinements.intersects(any)
     }
 
+    /// Whether it has no refinement but its constraint.
     #[inline]
-    const fn defines_value(&self) -> bool {
-        matches!(self.access, Access::Def) && self.value.is_some()
+    pub const fn is_plain(&self) -> bool {
+        self.refinements.is_empty()
+    }
+
+    /// Whether it holds its place at both moments: a [`late`](Self::late) use, or an [`early`](Self::early) write.
+    #[inline]
+    pub const fn is_throughout(&self) -> bool {
+        self.has(Refinements::LATE.union(Refinements::EARLY))
+    }
+
+    /// Whether it is [`or_memory`](Self::or_memory).
+    #[inline]
+    pub const fn allows_memory(&self) -> bool {
+        self.has(Refinements::OR_MEMORY)
+    }
+
+    /// Whether it is [`or_memory_alone`](Self::or_memory_alone).
+    #[inline]
+    pub const fn is_alone(&self) -> bool {
+        self.has(Refinements::ALONE)
+    }
+
+    /// Whether it is [`or_constant`](Self::or_constant).
+    #[inline]
+    pub const fn allows_constant(&self) -> bool {
+        self.has(Refinements::OR_CONSTANT)
+    }
+
+    /// For a [part](Self::parts), the offset of its first register in the value's run.
+    #[inline]
+    pub const fn part_offset(&self) -> Option<u8> {
+        if self.has(Refinements::PART) { Some(self.part_offset) } else { None }
+    }
+
+    /// For a [part](Self::parts), how many registers it has.
+    #[inline]
+    pub const fn part_span(&self) -> u8 {
+        self.part_span
+    }
+
+    /// Whether it is [`fresh`](Self::fresh).
+    #[inline]
+    pub const fn is_fresh(&self) -> bool {
+        self.has(Refinements::FRESH)
+    }
+
+    /// The position that it [`commutes_with`](Self::commutes_with).
+    #[inline]
+    pub const fn commuting_partner(&self) -> Option<u16> {
+        if self.has(Refinements::COMMUTES) { Some(self.partner) } else { None }
+    }
+
+    /// The position and the price that it was given by [`prefers_tie`](Self::prefers_tie).
+    #[inline]
+    pub const fn wished_tie(&self) -> Option<(u16, u16)> {
+        if self.has(Refinements::PREFERS_TIE) { Some((self.partner, self.price)) } else { None }
+    }
+
+    /// The position that it was given by [`on_successor`](Self::on_successor).
+    #[inline]
+    pub const fn successor(&self) -> Option<u16> {
+        if self.has(Refinements::ON_SUCCESSOR) { Some(self.successor) } else { None }
+    }
+
+    /// The first refinement that does not suit the value or the access. Those two are public fields, so this is
+    /// asked when the operand is read, and not when it is refined.
+    pub(crate) fn unsuitable_refinement(&self) -> Option<Misuse> {
+        let is_def = self.access == Access::Def;
+        let defines_value = is_def && self.value.is_some();
+        let of_values = Refinements::OR_MEMORY | Refinements::OR_CONSTANT | Refinements::PART;
+        let rules = [
+            (Refinements::LATE, !self.writes(), Misuse::LateWrite),
+            (Refinements::EARLY, self.writes(), Misuse::EarlyUse),
+            (of_values, self.value.is_some(), Misuse::NoValue),
+            (Refinements::OR_CONSTANT, !self.writes(), Misuse::WrittenImmediate),
+            (Refinements::FRESH, is_def, Misuse::FreshRead),
+            (Refinements::PREFERS_TIE, defines_value, Misuse::WishOfRead),
+            (Refinements::ON_SUCCESSOR, defines_value, Misuse::SuccessorOfRead),
+        ];
+        rules.into_iter().find(|&(refinement, suits, _)| self.has(refinement) && !suits).map(|rule| rule.2)
     }
 
     /// The registers that its constraint names: for a part, the whole run. Needs: it has been allocated.
     #[inline]
     pub(crate) fn named_registers<const W: usize>(&self, target: &Target<W>) -> RegSet<W> {
         let Constraint::Reg(reg) = self.constraint else { return RegSet::EMPTY };
-        let start = Reg::from_index(reg.index().saturating_sub(self.part.unwrap_or(0).into()));
+        let start = Reg::from_index(reg.index().saturating_sub(self.part_offset.into()));
         self.value.map_or(RegSet::of(&[reg]), |value| target.run(value.ty, start))
     }
 
     /// Whether the value from before the instruction is needed.
     #[inline]
     pub const fn reads(&self) -> bool {
-        !matches!(self.access, Access::Def) || (self.part.is_some() && !self.fresh)
+        !matches!(self.access, Access::Def) || (self.has(Refinements::PART) && !self.is_fresh())
     }
 
     /// Whether the instruction changes the value. Several writes of one value get the same place.

@@ -22,18 +22,29 @@ pub(crate) fn operand<const W: usize>(
 /// Why [`operand`] refuses an operand, if it does.
 #[inline(always)]
 pub(crate) fn operand_fault<const W: usize>(machine: Machine<W>, operand: &Operand) -> Option<&'static str> {
-    match operand.doubt {
-        Doubt::None => None,
-        Doubt::Machine(fingerprint) if fingerprint == machine.fingerprint() => None,
-        doubt => fault(machine, doubt, operand.constraint),
-    }
+    let is_sure = match operand.doubt {
+        Doubt::None => true,
+        Doubt::Machine(fingerprint) => fingerprint == machine.fingerprint(),
+        _ => false,
+    };
+    // `at` takes a view apart, but the field is public.
+    let names_view = matches!(operand.constraint, Constraint::Reg(reg) if reg.is_view());
+    if is_sure && !names_view && operand.is_plain() { None } else { fault(machine, *operand) }
 }
 
-#[cold]
 #[inline(never)]
-fn fault<const W: usize>(machine: Machine<W>, doubt: Doubt, constraint: Constraint) -> Option<&'static str> {
+fn fault<const W: usize>(machine: Machine<W>, operand: Operand) -> Option<&'static str> {
     const FOREIGN_REGISTER: &str = "the register belongs to another machine";
-    match (doubt, constraint) {
+    if let Some(misuse) = operand.unsuitable_refinement() {
+        return Some(misuse.reason());
+    }
+    let doubt = match operand.constraint {
+        Constraint::Reg(reg) if reg.is_view() => Doubt::View(reg.view() as u16),
+        _ => operand.doubt,
+    };
+    match (doubt, operand.constraint) {
+        (Doubt::None, _) => None,
+        (Doubt::Machine(fingerprint), _) if fingerprint == machine.fingerprint() => None,
         (Doubt::Misuse(misuse), _) => Some(misuse.reason()),
         (_, Constraint::Class(class)) => class.is_foreign_to(machine.fingerprint()).then_some(FOREIGN_CLASS),
         (Doubt::Machine(_), Constraint::Reg(_)) => Some(FOREIGN_REGISTER),
@@ -67,17 +78,17 @@ pub(crate) fn class<const W: usize>(machine: Machine<W>, class: Class, site: Sit
     machine.class_at(index).ok_or(Error::OutOfRange { site, what: "class", index, count })
 }
 
-/// The convention of a call, which must exist in the target's mode.
+/// The convention of a call, which must exist in the target's mode. Returns the one that is meant.
 #[inline]
 pub(crate) fn call<const W: usize>(
     target: &Target<W>,
     convention: Convention,
     site: Site,
-) -> Result<(), Error> {
+) -> Result<Convention, Error> {
     let machine = target.machine();
     let (index, count) = (convention.index(), machine.convention_count());
     if target.supports(convention) {
-        Ok(())
+        Ok(target.resolve(convention))
     } else if convention.is_foreign_to(machine.fingerprint()) {
         Err(Error::Malformed { site, reason: "the convention belongs to another machine" })
     } else if index >= count {

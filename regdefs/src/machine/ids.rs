@@ -74,3 +74,14 @@ ids! {
     /// An optional part of the machine, such as AVX-512. Any set of them may be on.
     Feature
 }
+
+impl Convention {
+    /// For a [call](crate::Function::call): the convention of whichever target the function is allocated for.
+    /// [`Target::resolve`](crate::Target::resolve) says which that is.
+    pub const OWN: Self = Self::in_machine(ANY_MACHINE, u16::MAX - 1);
+
+    #[inline]
+    pub(crate) const fn is_own(self) -> bool {
+        self.packed.get() == Self::OWN.packed.get()
+    }
+}

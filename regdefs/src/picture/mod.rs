@@ -189,7 +189,7 @@ impl<const W: usize, F: Function> Canvas<'_, W, F> {
         for writes in [false, true] {
             let operands = self.function.operands(inst).zip(self.allocation.places(inst));
             for (operand, &place) in operands.filter(|(operand, _)| operand.writes() == writes) {
-                let ty = operand.value.filter(|_| operand.part.is_none()).map(|value| value.ty);
+                let ty = operand.value.filter(|_| operand.part_offset().is_none()).map(|value| value.ty);
                 for column in self.columns_of(place, ty) {
                     if !operand.reads() {
                         self.start_bar(column, operand.value);

@@ -268,7 +268,9 @@ impl Iterator for Operands<'_> {
         self.position += 1;
         let is_def = operand.kind() == OperandKind::Def;
         let mut ours = Operand::new(Some(value_of(operand)), if is_def { Access::Def } else { Access::Use });
-        ours.throughout = is_def == (operand.pos() == OperandPos::Early);
+        if is_def == (operand.pos() == OperandPos::Early) {
+            ours = if is_def { ours.early() } else { ours.late() };
+        }
         if wants_any_register(operand) {
             return Some(ours);
         }
@@ -287,8 +289,9 @@ impl Iterator for Operands<'_> {
                 .map_or(Constraint::Default, |&class| Constraint::Class(class)),
             OperandConstraint::Any | OperandConstraint::Reg => {
                 // What is reused must be a register.
-                ours.or_memory =
-                    self.all.iter().all(|other| other.constraint() != OperandConstraint::Reuse(position));
+                if self.all.iter().all(|other| other.constraint() != OperandConstraint::Reuse(position)) {
+                    ours = ours.or_memory();
+                }
                 Constraint::Default
             }
         };

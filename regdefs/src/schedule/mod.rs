@@ -145,10 +145,12 @@ impl<F: Function> Function for Scheduled<'_, F> {
         is_copy(inst: Inst) -> bool;
         is_entry(inst: Inst) -> bool;
         call(inst: Inst) -> Option<Convention>;
+        returns_twice(inst: Inst) -> bool;
         clobbers(inst: Inst) -> impl AsRef<[u64]>;
         frequency(block: Block) -> Option<f32>;
         constant(value: Value) -> Option<Class>;
         constant_bits(value: Value) -> Option<i64>;
+        address(value: Value) -> Option<u32>;
         home(value: Value) -> Option<u32>;
         home_access(inst: Inst) -> HomeAccess;
         is_reference(value: Value) -> bool;

@@ -216,24 +216,6 @@ const ASCII_IN_WORD: [bool; 256] = {
     table
 };
 
-/// What an instruction's name says of it, in any case, unless it is quoted.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Implied {
-    Call,
-    Copy,
-    Return,
-    Entry,
-}
-
-impl Implied {
-    #[inline]
-    pub fn by(name: &str) -> Option<Self> {
-        let names =
-            [("call", Self::Call), ("copy", Self::Copy), ("ret", Self::Return), ("args", Self::Entry)];
-        names.into_iter().find(|known| name.eq_ignore_ascii_case(known.0)).map(|known| known.1)
-    }
-}
-
 fn is_in_word(c: char) -> bool {
     if c.is_ascii() { ASCII_IN_WORD[c as usize] } else { c.is_alphanumeric() }
 }

@@ -5,9 +5,9 @@ use core::fmt::{Display, Formatter, Result};
 
 use hashbrown::HashSet;
 
-use super::lex::{Implied, spell};
+use super::lex::spell;
 use super::mentions::Mentions;
-use crate::function::{all_args, blocks, implies_entry, insts};
+use crate::function::{Implied, all_args, blocks, implies_entry, insts};
 use crate::{Access, Allocation, Block, Class, Constraint, Edit, Function, Inst, Operand, Place, Reg, Slot};
 use crate::{HomeAccess, Root, Safepoint, Target, Type, Value};
 
@@ -37,7 +37,12 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
         }
         // The header mentions these first.
         values.sort_by_key(|&it| {
-            (function.constant(it).is_none(), function.home(it).is_none(), !function.is_reference(it))
+            (
+                function.constant(it).is_none(),
+                function.address(it).is_none(),
+                function.home(it).is_none(),
+                !function.is_reference(it),
+            )
         });
 
         let mut names = HashSet::new();
@@ -98,6 +103,9 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
             list(out, " = ", function.constant_bits(value), "")?;
             out.write_str("\n")?;
         }
+        for (value, slot) in self.values.iter().filter_map(|&it| Some((it, function.address(it)?))) {
+            writeln!(out, ".address {} client{slot}", self.typed_value(value))?;
+        }
         for (value, slot) in self.values.iter().filter_map(|&it| Some((it, function.home(it)?))) {
             writeln!(out, ".home {} client{slot}", self.typed_value(value))?;
         }
@@ -148,7 +156,8 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
         };
         list(out, "", operands(Access::Def).take(defs), " = ")?;
 
-        let (name, call) = (function.inst_name(inst), function.call(inst));
+        let name = function.inst_name(inst);
+        let call = function.call(inst).map(|callee| self.target.resolve(callee));
         let has_edges = ends.is_some_and(|block| function.successors(block).next().is_some());
         let is_own_call = call == Some(self.target.convention());
         let flags = [
@@ -182,6 +191,7 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
         let words = words.as_ref();
         let clobbers = (0..64 * words.len()).filter(|index| words[index / 64] >> (index % 64) & 1 != 0);
         list(out, " !clobbers(", clobbers.map(|index| self.reg(Reg::from_index(index), None)), ")")?;
+        out.write_str(if function.returns_twice(inst) { " !returns_twice" } else { "" })?;
         out.write_str(match function.home_access(inst) {
             HomeAccess::None => "",
             HomeAccess::Reads => " !reads_homes",
@@ -217,7 +227,7 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
         if operand.access != usual {
             out.write_str(if operand.access == Access::Def { "def " } else { "mod " })?;
         }
-        let ty = operand.value.filter(|_| operand.part.is_none()).map(|value| value.ty);
+        let ty = operand.value.filter(|_| operand.part_offset().is_none()).map(|value| value.ty);
         match (operand.value, operand.constraint) {
             (Some(value), _) => self.typed_value(value).fmt(out)?,
             (None, Constraint::Reg(_)) => {}
@@ -232,19 +242,24 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
             Constraint::ClientSlot(slot) => write!(out, " in client{slot}")?,
             Constraint::Tied(other) => write!(out, " tied {other}")?,
         }
-        list(out, " part ", operand.part, "")?;
-        list(out, " span ", operand.part.and(Some(operand.part_span)).filter(|&span| span != 1), "")?;
-        list(out, " commutes ", operand.commutes_with, "")?;
-        list(out, " on ", operand.successor, "")?;
-        if let Some((other, price)) = operand.wished_tie {
+        list(out, " part ", operand.part_offset(), "")?;
+        list(
+            out,
+            " span ",
+            operand.part_offset().and(Some(operand.part_span())).filter(|&span| span != 1),
+            "",
+        )?;
+        list(out, " commutes ", operand.commuting_partner(), "")?;
+        list(out, " on ", operand.successor(), "")?;
+        if let Some((other, price)) = operand.wished_tie() {
             write!(out, " prefers {other} else {price}")?;
         }
         let flags = [
-            (operand.fresh, " fresh"),
-            (operand.throughout, if operand.writes() { " early" } else { " late" }),
-            (operand.or_memory, " or memory"),
-            (operand.or_memory && operand.alone, " alone"),
-            (operand.or_constant, " or const"),
+            (operand.is_fresh(), " fresh"),
+            (operand.is_throughout(), if operand.writes() { " early" } else { " late" }),
+            (operand.allows_memory(), " or memory"),
+            (operand.allows_memory() && operand.is_alone(), " alone"),
+            (operand.allows_constant(), " or const"),
         ];
         flags.iter().filter(|flag| flag.0).try_for_each(|flag| out.write_str(flag.1))?;
         list(out, " [", place.map(|place| self.place(place, ty)), "]")

@@ -118,7 +118,7 @@ impl<const W: usize> Adorner<'_, W> {
         for block in self.program.blocks.iter().filter(|block| !block.edges.is_empty()) {
             let terminator = &mut self.program.insts[block.insts.last().unwrap().0 as usize];
             let is_named = |it: &Operand| matches!(it.constraint, Constraint::Reg(_));
-            let is_in_the_way = |it: &Operand| it.writes() || it.throughout || is_named(it);
+            let is_in_the_way = |it: &Operand| it.writes() || it.is_throughout() || is_named(it);
             if terminator.operands.iter().any(is_in_the_way) || self.rng.one_in(4) {
                 continue;
             }
@@ -150,11 +150,11 @@ impl<const W: usize> Adorner<'_, W> {
         for block in &mut self.program.blocks {
             let terminator = &self.program.insts[block.insts.last().unwrap().0 as usize];
             let defs = || terminator.operands.iter().filter(|it| it.writes() && it.value.is_some());
-            if defs().any(|def| def.successor.is_none()) {
+            if defs().any(|def| def.successor().is_none()) {
                 continue;
             }
             for (edge, (to, args)) in block.edges.iter().enumerate() {
-                let (to, gives) = (to.0 as usize, defs().any(|def| def.successor == Some(edge as u16)));
+                let (to, gives) = (to.0 as usize, defs().any(|def| def.successor() == Some(edge as u16)));
                 let is_repeated =
                     block.edges[..edge].iter().any(|it| it.0.0 as usize == to && *it != block.edges[edge]);
                 let passes_homed = args.iter().any(|arg| homes.contains_key(&arg.index));
@@ -182,7 +182,7 @@ impl<const W: usize> Adorner<'_, W> {
         }
         for index in 0..self.program.insts.len() {
             let mut inst = self.program.insts[index].clone();
-            if inst.is_copy || inst.is_entry || inst.operands.iter().any(|it| it.successor.is_some()) {
+            if inst.is_copy || inst.is_entry || inst.operands.iter().any(|it| it.successor().is_some()) {
                 continue;
             }
             if let Some((reg, _)) = fixed_bits {
@@ -192,10 +192,17 @@ impl<const W: usize> Adorner<'_, W> {
             // The operands must fit if only one of those that become `alone` may be in memory.
             let (mut strict, mut is_first) = (inst.clone(), true);
             for (operand, strict) in inst.operands.iter_mut().zip(&mut strict.operands) {
-                let is_free = matches!(operand.constraint, Constraint::Default | Constraint::Class(_));
-                if is_free && operand.value.is_some() && operand.part.is_none() && !self.rng.one_in(3) {
+                let is_free = matches!(operand.constraint, Constraint::Default | Constraint::Class(_))
+                    && !operand.allows_memory();
+                if is_free
+                    && operand.value.is_some()
+                    && operand.part_offset().is_none()
+                    && !self.rng.one_in(3)
+                {
                     *operand = operand.or_memory_alone();
-                    strict.or_memory = std::mem::take(&mut is_first);
+                    if std::mem::take(&mut is_first) {
+                        *strict = strict.or_memory();
+                    }
                 }
             }
             if placeable(self.target, &self.program, &strict) == Some(true) {
@@ -222,7 +229,11 @@ impl<const W: usize> Adorner<'_, W> {
     fn wish_ties(&mut self, inst: &mut InstData) {
         let is_plain = |it: &Operand, access| {
             let is_tied = matches!(it.constraint, Constraint::Tied(_));
-            it.access == access && it.value.is_some() && it.part.is_none() && !it.throughout && !is_tied
+            it.access == access
+                && it.value.is_some()
+                && it.part_offset().is_none()
+                && !it.is_throughout()
+                && !is_tied
         };
         let all = inst.operands.clone();
         let is_taken = |at: usize| all.iter().any(|def| def.constraint == Constraint::Tied(at as u16));
@@ -239,5 +250,7 @@ impl<const W: usize> Adorner<'_, W> {
 
 /// A copy cannot, and what the rest of a value would be once a part is written is not defined.
 fn can_have_effects(inst: &InstData) -> bool {
-    !inst.is_copy && !inst.is_entry && !inst.operands.iter().any(|it| it.writes() && it.part.is_some())
+    !inst.is_copy
+        && !inst.is_entry
+        && !inst.operands.iter().any(|it| it.writes() && it.part_offset().is_some())
 }

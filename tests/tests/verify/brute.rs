@@ -16,7 +16,8 @@ type Run = Range<usize>;
 /// Gives `None` if the instruction is too large to try everything.
 pub fn placeable<const W: usize>(target: &Target<W>, program: &Program, inst: &InstData) -> Option<bool> {
     let mut orders = vec![inst.operands.clone()];
-    if let Some((a, b)) = (0..).zip(&inst.operands).find_map(|(a, it)| Some((a, it.commutes_with? as usize)))
+    if let Some((a, b)) =
+        (0..).zip(&inst.operands).find_map(|(a, it)| Some((a, it.commuting_partner()? as usize)))
     {
         let mut swapped = inst.operands.clone();
         (swapped[a].value, swapped[b].value) = (swapped[b].value, swapped[a].value);
@@ -70,7 +71,7 @@ fn agree(operands: &[Operand], (a, a_run): (usize, &Run), (b, b_run): (usize, &R
     let written_early = |at| {
         operands
             .iter()
-            .any(|def| def.writes() && def.throughout && def.value == written(at) && def.value.is_some())
+            .any(|def| def.writes() && def.is_throughout() && def.value == written(at) && def.value.is_some())
     };
     if written(a).is_some() && written(a) == written(b) {
         return same_start && (x.value == y.value || !x.reads() || !y.reads());
@@ -79,7 +80,7 @@ fn agree(operands: &[Operand], (a, a_run): (usize, &Run), (b, b_run): (usize, &R
         return true;
     }
     let first = |at: usize| operands[at].reads() || written_early(at);
-    let second = |it: &Operand| it.writes() || it.throughout;
+    let second = |it: &Operand| it.writes() || it.is_throughout();
 
     let may_share = x.value == y.value && same_start;
     let clash_first = first(a) && first(b) && !(may_share && !written_early(a) && !written_early(b));
@@ -100,28 +101,30 @@ fn options<const W: usize>(
         Constraint::Tied(to) => (operands[to as usize], true),
         _ => (operand, false),
     };
-    let (machine, part) = (target.machine(), operand.part.unwrap_or(0) as usize);
+    let (machine, part) = (target.machine(), operand.part_offset().unwrap_or(0) as usize);
     let anywhere = target.starts_within(target.allocatable(), ty);
     let by_part = |set: RegSet<W>, wanted: RegSet<W>| {
         set.iter().filter(|start| wanted.contains(Reg::from_index(start.index() + part))).collect()
     };
     let starts: RegSet<W> = match rule.constraint {
         // Registers that are not allocatable take only the whole of a value, and never if memory will do.
-        Constraint::Reg(reg) if target.fixed().contains(reg) && operand.part.is_none() && !rule.or_memory => {
+        Constraint::Reg(reg)
+            if target.fixed().contains(reg) && operand.part_offset().is_none() && !rule.allows_memory() =>
+        {
             RegSet::EMPTY.with(reg)
         }
         Constraint::Reg(reg) => by_part(anywhere, RegSet::EMPTY.with(reg)),
         Constraint::Default | Constraint::Class(_) if is_tied => anywhere,
 
         Constraint::Default => target.default_starts(ty),
-        Constraint::Class(class) if operand.part.is_some() => {
-            by_part(anywhere, machine.members(class).runs(operand.part_span.into()))
+        Constraint::Class(class) if operand.part_offset().is_some() => {
+            by_part(anywhere, machine.members(class).runs(operand.part_span().into()))
         }
         Constraint::Class(class) => target.starts(class, ty),
         _ => RegSet::EMPTY,
     };
     let has_part = |&start: &Reg| {
-        operand.part.is_none() || part + usize::from(operand.part_span) <= target.span(ty, start)
+        operand.part_offset().is_none() || part + usize::from(operand.part_span()) <= target.span(ty, start)
     };
     let starts: RegSet<W> = starts.iter().filter(has_part).collect();
     let names_register = |it: &Operand| {
@@ -129,15 +132,16 @@ fn options<const W: usize>(
         it.writes() && it.value == operand.value && matches!(rule.constraint, Constraint::Reg(_))
     };
     let is_fixed_def = operand.writes() && operands.iter().any(names_register);
-    let must_survive = (operand.writes() || operand.throughout) && !is_fixed_def;
+    let must_survive = (operand.writes() || operand.is_throughout()) && !is_fixed_def;
     let lost =
         inst.call.filter(|_| must_survive).map_or(RegSet::EMPTY, |call| target.under(call).clobbered(ty));
     let is_listed = |reg: usize| inst.clobbers.get(reg / 64).is_some_and(|word| word >> (reg % 64) & 1 != 0);
 
     let mut runs = Vec::new();
     let is_tied_to = operands.iter().any(|def| def.constraint == Constraint::Tied(at as u16));
-    let is_immediate = operand.or_constant && program.constants[index as usize].is_some() && !is_tied_to;
-    if rule.constraint == Constraint::Memory || rule.or_memory || is_immediate {
+    let is_immediate =
+        operand.allows_constant() && program.constants[index as usize].is_some() && !is_tied_to;
+    if rule.constraint == Constraint::Memory || rule.allows_memory() || is_immediate {
         runs.push(CLIENT - 1..CLIENT - 1);
     }
     if let Constraint::ClientSlot(slot) = rule.constraint {

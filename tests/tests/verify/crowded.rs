@@ -180,7 +180,7 @@ impl<'a, const W: usize> Planter<'a, W> {
         if matches!(role, Write | EarlyWrite) {
             let def = Operand::write(self.fresh(ty));
             let def = self.constrain(if role == Write { def } else { def.early() }, start, true);
-            return self.items.push(vec![if def.part.is_some() { def.fresh() } else { def }]);
+            return self.items.push(vec![if def.part_offset().is_some() { def.fresh() } else { def }]);
         }
         let input = self.input(ty, role != Modify);
         let item = match role {

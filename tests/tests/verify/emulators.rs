@@ -65,7 +65,7 @@ fn alternatives_are_chosen_within_their_rules() {
         judge(trial, &[Adornment::Alternatives], |program, allocation| {
             program.blocks.iter().flat_map(|block| &block.insts).any(|&inst| {
                 let mut placed = program.insts[inst.0 as usize].operands.iter().zip(allocation.places(inst));
-                placed.any(|(operand, place)| operand.alone && matches!(place, Place::Slot(_)))
+                placed.any(|(operand, place)| operand.is_alone() && matches!(place, Place::Slot(_)))
             })
         })
     });

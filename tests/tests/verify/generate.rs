@@ -241,7 +241,9 @@ impl<'a, const W: usize> Generator<'a, W> {
         for offset in offsets {
             let operands = if builds {
                 let mut part = Operand::write(wide).parts(offset as u8, count as u8);
-                part.fresh = !self.available.contains(&wide);
+                if !self.available.contains(&wide) {
+                    part = part.fresh();
+                }
                 [part, Operand::read(self.used(narrow_type))]
             } else {
                 [
@@ -298,7 +300,7 @@ impl<'a, const W: usize> Generator<'a, W> {
                     self.odds.reassign > 0 || (!operand.writes() && self.available.contains(&value));
                 operand.value = if keeps_form { Some(value) } else { operand.value };
             }
-            operand.throughout = self.rng.one_in(self.odds.moment);
+            operand = throughout_if(self.rng.one_in(self.odds.moment), operand);
             operands.push(self.constrain(operand));
         }
         if self.rng.one_in(self.odds.borrowed) {
@@ -313,24 +315,24 @@ impl<'a, const W: usize> Generator<'a, W> {
         }
         self.rng.shuffle(&mut operands);
 
-        let is_whole = |it: &Operand, access| it.access == access && it.value.is_some() && it.part.is_none();
+        let is_whole =
+            |it: &Operand, access| it.access == access && it.value.is_some() && it.part_offset().is_none();
         let uses = Vec::from_iter((0..operands.len()).filter(|&at| is_whole(&operands[at], Access::Use)));
-        let mut untied = Vec::from_iter(uses.iter().copied().filter(|&at| !operands[at].throughout));
+        let mut untied = Vec::from_iter(uses.iter().copied().filter(|&at| !operands[at].is_throughout()));
         for at in 0..operands.len() {
             if is_whole(&operands[at], Access::Def) && !untied.is_empty() && self.rng.one_in(self.odds.tie) {
                 let to = untied.swap_remove(self.rng.below(untied.len()));
                 let is_lent =
                     matches!(operands[to].constraint, Constraint::Reg(reg) if target.fixed().contains(reg));
                 let ty = operands[to].value.map(|value| value.ty).filter(|_| is_lent || !self.rng.one_in(4));
-                let throughout = operands[at].throughout;
-                operands[at] = Operand::write(self.defined(ty)).tied(to as u16);
-                operands[at].throughout = throughout;
+                let throughout = operands[at].is_throughout();
+                operands[at] = throughout_if(throughout, Operand::write(self.defined(ty)).tied(to as u16));
             }
         }
         if uses.len() >= 2 && self.rng.one_in(self.odds.commute) {
             let (a, b) = (self.rng.pick(&uses), self.rng.pick(&uses));
             if a != b && operands[a].value.map(|value| value.ty) == operands[b].value.map(|value| value.ty) {
-                operands[a].commutes_with = Some(b as u16);
+                operands[a] = operands[a].commutes_with(b as u16);
             }
         }
 
@@ -357,8 +359,9 @@ impl<'a, const W: usize> Generator<'a, W> {
             let part = self.rng.below(span);
             let count = if self.rng.one_in(2) { 1 } else { 1 + self.rng.below(span - part) };
             (operand, reg) = (operand.parts(part as u8, count as u8), Reg::from_index(reg.index() + part));
-            operand.fresh =
-                operand.access == Access::Def && (!self.available.contains(&value) || self.rng.one_in(4));
+            if operand.access == Access::Def && (!self.available.contains(&value) || self.rng.one_in(4)) {
+                operand = operand.fresh();
+            }
         }
         if self.rng.one_in(self.odds.fixed) {
             operand = operand.at(reg);
@@ -367,14 +370,14 @@ impl<'a, const W: usize> Generator<'a, W> {
                 target.machine().classes().filter(|&class| target.machine().members(class).contains(reg));
             operand = self.rng.choose(classes).map_or(operand, |class| operand.within(class));
         }
-        if operand.part.is_some() {
+        if operand.part_offset().is_some() {
             return operand;
         }
         if self.rng.one_in(self.odds.memory) {
             if self.rng.one_in(3) {
                 operand.constraint = Constraint::Memory;
             } else {
-                operand.or_memory = true;
+                operand = operand.or_memory();
             }
         } else if self.rng.one_in(self.odds.borrowed) {
             operand.constraint = Constraint::Default;
@@ -393,8 +396,11 @@ impl<'a, const W: usize> Generator<'a, W> {
             let Some(reg) = fixed.filter(|_| !self.rng.one_in(3)) else { return in_slot };
             operand = if self.rng.one_in(8) { operand.at(reg).or_memory() } else { operand.at(reg) };
         }
-        operand.or_constant = operand.access == Access::Use && self.rng.one_in(self.odds.constant.min(3));
-        operand
+        if operand.access == Access::Use && self.rng.one_in(self.odds.constant.min(3)) {
+            operand.or_constant()
+        } else {
+            operand
+        }
     }
 
     /// A value to read, which now and then may be undefined here.
@@ -475,5 +481,13 @@ impl<'a, const W: usize> Generator<'a, W> {
             block.insts.iter_mut().for_each(|inst| *inst = Inst(insts[inst.0 as usize]));
             block.edges.iter_mut().for_each(|edge| edge.0 = Block(blocks[edge.0.0 as usize]));
         }
+    }
+}
+
+fn throughout_if(condition: bool, operand: Operand) -> Operand {
+    match (condition, operand.writes()) {
+        (false, _) => operand,
+        (true, false) => operand.late(),
+        (true, true) => operand.early(),
     }
 }

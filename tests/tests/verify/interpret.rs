@@ -113,9 +113,9 @@ pub fn interpret<const W: usize>(
 }
 
 fn part_of(operand: &Operand) -> Option<Part> {
-    operand
-        .part
-        .map(|first| (first.into(), (usize::from(first) + usize::from(operand.part_span)).saturating_sub(1)))
+    operand.part_offset().map(|first| {
+        (first.into(), (usize::from(first) + usize::from(operand.part_span())).saturating_sub(1))
+    })
 }
 
 /// Whether every path from the entry to `block` passes `dominator`.
@@ -197,16 +197,20 @@ impl<const W: usize> Run<'_, W> {
     fn inst(&mut self, inst: Inst) -> Outcome {
         let data = &self.program.insts[inst.0 as usize];
         let mut operands = data.operands.clone();
-        let commuting = (0..).zip(&data.operands).find_map(|(a, it)| Some((a, it.commutes_with? as usize)));
+        let commuting =
+            (0..).zip(&data.operands).find_map(|(a, it)| Some((a, it.commuting_partner()? as usize)));
         if let Some((a, b)) = commuting.filter(|_| self.allocation.is_swapped(inst)) {
             (operands[a].value, operands[b].value) = (operands[b].value, operands[a].value);
         }
         let places = self.allocation.places(inst).iter().chain(std::iter::repeat(&Place::Nowhere));
         // Each operand that has a value, with the place of the whole of it.
         let placed = Vec::from_iter(operands.iter().zip(places).filter_map(|(it, &place)| {
-            let start = |reg: Reg| Reg::from_index(reg.index().wrapping_sub(it.part.unwrap_or(0).into()));
+            let start =
+                |reg: Reg| Reg::from_index(reg.index().wrapping_sub(it.part_offset().unwrap_or(0).into()));
             let whole = match place {
-                Place::Reg(reg) if !it.writes() && it.part.is_none() => self.in_use(it.value?.ty, reg),
+                Place::Reg(reg) if !it.writes() && it.part_offset().is_none() => {
+                    self.in_use(it.value?.ty, reg)
+                }
                 Place::Reg(reg) => Place::Reg(start(reg)),
                 _ => place,
             };
@@ -237,7 +241,7 @@ impl<const W: usize> Run<'_, W> {
         let is_plain_def = |it: &Operand| !it.reads() && !matches!(it.constraint, Constraint::Tied(_));
         let is_only_write = |value| placed.iter().filter(|it| it.0.writes() && it.1 == value).count() == 1;
         for &(operand, value, place) in
-            placed.iter().filter(|it| it.0.throughout && is_plain_def(&it.0) && is_only_write(it.1))
+            placed.iter().filter(|it| it.0.is_throughout() && is_plain_def(&it.0) && is_only_write(it.1))
         {
             self.write(value.ty, place, &[], part_of(&operand));
         }
@@ -249,12 +253,13 @@ impl<const W: usize> Run<'_, W> {
         if data.home_access == HomeAccess::Writes {
             self.fill_homes();
         }
-        let late = placed.iter().filter(|it| it.0.throughout && !it.0.writes());
+        let late = placed.iter().filter(|it| it.0.is_throughout() && !it.0.writes());
         let late =
             Vec::from_iter(late.map(|&(it, value, place)| (it, value, place, self.read(value.ty, place))));
         let destroys = data.call.is_some() || data.clobbers.iter().any(|&word| word != 0);
-        let parts =
-            placed.iter().filter(|it| destroys && it.0.writes() && it.0.part.is_some() && it.0.reads());
+        let parts = placed
+            .iter()
+            .filter(|it| destroys && it.0.writes() && it.0.part_offset().is_some() && it.0.reads());
         let rests =
             Vec::from_iter(parts.map(|&(_, value, place)| (value.ty, place, self.read(value.ty, place))));
 
@@ -276,7 +281,7 @@ impl<const W: usize> Run<'_, W> {
         }
         placed.iter().for_each(|&(operand, value, _)| self.give_up_rest(operand, value));
         for &(operand, value, place) in placed.iter().filter(|it| it.0.writes()) {
-            if operand.successor.is_some() {
+            if operand.successor().is_some() {
                 self.write(value.ty, place, &[], None);
                 continue;
             }
@@ -308,7 +313,7 @@ impl<const W: usize> Run<'_, W> {
     }
 
     fn give_up_rest(&mut self, operand: Operand, value: Value) {
-        if operand.writes() && operand.part.is_some() && operand.fresh {
+        if operand.writes() && operand.part_offset().is_some() && operand.is_fresh() {
             self.values[value.index as usize].clear();
         }
     }

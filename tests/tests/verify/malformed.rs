@@ -143,7 +143,7 @@ fn a_number_that_is_out_of_range() {
         (|it| read(it).value = Some(Value::new(0, Type::from_index(99))), "inst1, operand 0"),
         (|it| read(it).constraint = Constraint::Class(Class::from_index(99)), "inst1, operand 0"),
         (|it| read(it).constraint = Constraint::Reg(Reg::from_index(99)), "inst1, operand 0"),
-        (|it| read(it).commutes_with = Some(9), "inst1, operand 0"),
+        (|it| *read(it) = read(it).commutes_with(9), "inst1, operand 0"),
         (|it| it.insts[0].operands[0].constraint = Constraint::Tied(9), "inst0, operand 0"),
         (|it| it.insts[0].call = Some(Convention::from_index(99)), "inst0"),
         (|it| it.constants[0] = Some(Class::from_index(99)), "inst0, operand 0"),
@@ -227,7 +227,8 @@ fn mutated_functions_of_emulators_never_panic() {
         let block = rng.choose(&mut program.blocks).expect("there is a block");
         let inst = if rng.one_in(2) { block.insts.last().copied() } else { rng.choose(block.insts.clone()) };
         let inst = &mut program.insts[inst.expect("a block has a terminator").0 as usize];
-        let (position, has_part) = (rng.below(4) as u16, inst.operands.iter().any(|it| it.part.is_some()));
+        let (position, has_part) =
+            (rng.below(4) as u16, inst.operands.iter().any(|it| it.part_offset().is_some()));
         match (rng.below(10), rng.choose(&mut inst.operands)) {
             (0, _) => _ = program.homes.insert(value, rng.below(6) as u32),
             (1, _) => _ = program.references.insert(value),
@@ -309,12 +310,12 @@ pub fn mutate<const W: usize>(target: &Target<W>, program: &mut Program, seed: u
             (23, Some(it)) => it.constraint = Constraint::Tied(position),
             (24, Some(it)) => it.constraint = Constraint::ClientSlot(number(rng, 2) as u32),
             (25, Some(it)) => it.constraint = Constraint::Memory,
-            (26, Some(it)) => it.throughout ^= true,
-            (27, Some(it)) => it.or_memory ^= true,
-            (28, Some(it)) => it.or_constant ^= true,
+            (26, Some(it)) => *it = if it.writes() { it.early() } else { it.late() },
+            (27, Some(it)) => *it = it.or_memory(),
+            (28, Some(it)) => *it = it.or_constant(),
             (29, Some(it)) => *it = it.parts(number(rng, 2) as u8, number(rng, 3) as u8),
-            (30, Some(it)) => it.fresh ^= true,
-            (_, Some(it)) => it.commutes_with = Some(position),
+            (30, Some(it)) => *it = it.fresh(),
+            (_, Some(it)) => *it = it.commutes_with(position),
         }
     }
 }

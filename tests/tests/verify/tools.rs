@@ -174,9 +174,10 @@ fn try_frame<const W: usize>(
 fn is_deserved<const W: usize>(error: &Error, target: &Target<W>, function: &impl Function) -> bool {
     let named = |inst| {
         let run = |operand: Operand| match (operand.constraint, operand.value) {
-            (Constraint::Reg(reg), Some(value)) => {
-                target.run(value.ty, Reg::from_index(reg.index() - usize::from(operand.part.unwrap_or(0))))
-            }
+            (Constraint::Reg(reg), Some(value)) => target.run(
+                value.ty,
+                Reg::from_index(reg.index() - usize::from(operand.part_offset().unwrap_or(0))),
+            ),
             (Constraint::Reg(reg), None) => RegSet::of(&[reg]),
             _ => RegSet::EMPTY,
         };

@@ -76,7 +76,8 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
         successor: u16,
     ) -> Result<(), CheckError> {
         let deferred = EdgeDef { inst, successor: successor.into(), def: *def };
-        let is_plain = operand.access == Access::Def && operand.part.is_none() && !operand.throughout;
+        let is_plain =
+            operand.access == Access::Def && operand.part_offset().is_none() && !operand.is_throughout();
         let is_named = matches!(operand.constraint, Constraint::Reg(_))
             && self.places.lies_in(def.touched, self.subject.target.allocatable());
         require!(

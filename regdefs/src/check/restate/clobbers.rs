@@ -28,7 +28,8 @@ impl<const W: usize> Clobbers<W> {
         places: &mut Places<'_, W>,
         usage: &mut Usage<W>,
     ) -> Result<Span, CheckError> {
-        let (call, listed) = (function.call(inst), clobbers(function, inst));
+        let call = function.call(inst).map(|callee| target.resolve(callee));
+        let listed = clobbers(function, inst);
         if call.is_none() && listed.is_empty() {
             return Ok(0..0);
         }

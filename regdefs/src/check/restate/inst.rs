@@ -67,7 +67,9 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
         self.edits(before, site, "before it")?;
         self.listing.push(Action::Start { inst, edits: before.len() as u32 });
         // A write that keeps the rest of its value may be given that value, even if no bit of it is ever needed.
-        for operand in operands.all().iter().filter(|it| it.part.is_some() && it.writes() && it.reads()) {
+        for operand in
+            operands.all().iter().filter(|it| it.part_offset().is_some() && it.writes() && it.reads())
+        {
             operand.value.into_iter().for_each(|value| self.listing.push(Action::Mention(value.index)));
         }
 
@@ -126,7 +128,9 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
             };
             match rule.constraint {
                 Constraint::Reg(reg) if !is_elsewhere() => {
-                    let start = Reg::from_index(reg.index().saturating_sub(operand.part.unwrap_or(0).into()));
+                    let start = Reg::from_index(
+                        reg.index().saturating_sub(operand.part_offset().unwrap_or(0).into()),
+                    );
                     let run = self.places.run(value.ty, start);
                     if !run.is_allocatable && constant_read(target, operand, reg).is_none() {
                         self.loans.lend_run(&self.places[run.pieces], rule.reads(), &mut self.usage, site)?;
@@ -167,7 +171,7 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
                 require!(places.get(to as usize) == Some(&place), site, "it is not where operand {to} is");
             }
             let mut it = operands.place(&self.subject, &mut self.places, &self.values, position, value)?;
-            any_alone |= operand.alone;
+            any_alone |= operand.is_alone();
             if let Place::Slot(Slot::Client(slot)) = place
                 && operands.deciding(position).constraint != Constraint::ClientSlot(slot)
             {
@@ -175,7 +179,7 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
                 self.loans.visit_client_slot(self.places[it.held][0].cell, value.ty, visitor, site);
             }
             let mut is_read = operand.access != Access::Def;
-            if operand.part.is_some() {
+            if operand.part_offset().is_some() {
                 self.usage.hold(self.places[it.held].iter().copied());
                 // Writing a part keeps the rest even among the clobbers, as if the whole were read and written.
                 if destroys && operand.writes() && operand.reads() {
@@ -211,7 +215,8 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
         }
         if let Some(safepoint) = function.safepoint(inst) {
             // An early def is written before the collector runs, so no root can lie there.
-            for def in placed.iter().filter(|it| operands.of(it).writes() && operands.of(it).throughout) {
+            for def in placed.iter().filter(|it| operands.of(it).writes() && operands.of(it).is_throughout())
+            {
                 self.places[def.touched]
                     .iter()
                     .for_each(|piece| self.listing.push(Action::Discard(piece.cell)));
@@ -239,7 +244,7 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
     fn deleted_copy(&mut self, operands: Operands<'_>, copy: CopyEnds) -> Result<(), CheckError> {
         let site = Site::Inst(operands.inst());
         self.listing.push(Action::Mention(copy.from.1.index));
-        if operands.all().iter().any(|operand| operand.part.is_some()) {
+        if operands.all().iter().any(|operand| operand.part_offset().is_some()) {
             let is_in_place = is_in_place(operands);
             require!(
                 is_in_place,
@@ -273,12 +278,14 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
     ) -> Result<(), CheckError> {
         let inst = operands.inst();
         let defs = placed.iter().map(|it| (operands.of(it), it)).filter(|(operand, _)| operand.writes());
-        for (_, def) in defs.clone().filter(|(it, _)| it.fresh && it.part.is_some() && source.is_none()) {
+        for (_, def) in
+            defs.clone().filter(|(it, _)| it.is_fresh() && it.part_offset().is_some() && source.is_none())
+        {
             let (to, from) = (def.value.index, def.value.index);
             self.listing.push_renames([Rename { to, from, written: ALL_BITS, copied: 0..0, shift: 0 }]);
         }
         for (operand, def) in defs {
-            if let Some(successor) = operand.successor {
+            if let Some(successor) = operand.successor() {
                 self.defer_to_edge(inst, operand, def, successor)?;
                 continue;
             }
@@ -315,7 +322,7 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
     /// Says which bits of its source a copy's def now stands for.
     fn copy_bits(&mut self, operand: &Operand, def: &Placed, source: &Placed) {
         let [to, from] = [def, source].map(|it| self.places.table().bits(it.touched));
-        let keeps_rest = operand.part.is_some() && !operand.fresh;
+        let keeps_rest = operand.part_offset().is_some() && !operand.is_fresh();
         self.listing.push_renames([Rename {
             to: def.value.index,
             from: source.value.index,

@@ -102,16 +102,20 @@ impl<'a> Operands<'a> {
         let (operand, rule, place) = (&self.all[position], self.deciding(position), self.places[position]);
         let (held, touched, is_allowed);
         if let Place::Reg(reg) = place {
-            let offset = usize::from(operand.part.unwrap_or(0));
+            let offset = usize::from(operand.part_offset().unwrap_or(0));
             let is_start = offset == 0 || reg.is_view();
             let start = if is_start { reg } else { Reg::from_index(reg.index().wrapping_sub(offset)) };
             let run = places.checked_run(value.ty, start, site)?;
             let has_part =
-                || operand.part_span > 0 && offset + usize::from(operand.part_span) <= run.pieces.len();
-            require!(operand.part.is_none() || has_part(), site, "{value} has no such part in this place");
+                || operand.part_span() > 0 && offset + usize::from(operand.part_span()) <= run.pieces.len();
+            require!(
+                operand.part_offset().is_none() || has_part(),
+                site,
+                "{value} has no such part in this place"
+            );
             let bits = if run.is_allocatable { None } else { constant_read(subject.target, operand, reg) };
             held = bits.map_or(run.pieces, |bits| places.literal(run, bits));
-            touched = operand.part.map_or(held, |offset| held.part(offset, operand.part_span));
+            touched = operand.part_offset().map_or(held, |offset| held.part(offset, operand.part_span()));
             let is_tied = matches!(operand.constraint, Constraint::Tied(_));
             is_allowed = match rule.constraint {
                 Constraint::Reg(named) => reg.index() == named.index(),
@@ -128,14 +132,14 @@ impl<'a> Operands<'a> {
         } else {
             held = places.find(value.ty, place, site)?;
             touched = held;
-            require!(operand.part.is_none(), site, "{value} has no such part in this place");
+            require!(operand.part_offset().is_none(), site, "{value} has no such part in this place");
             is_allowed = match (place, rule.constraint) {
                 (Place::Slot(Slot::Client(slot)), Constraint::ClientSlot(named)) if slot == named => true,
-                (Place::Slot(_), constraint) => constraint == Constraint::Memory || rule.or_memory,
-                _ => operand.or_constant && !operand.writes(),
+                (Place::Slot(_), constraint) => constraint == Constraint::Memory || rule.allows_memory(),
+                _ => operand.allows_constant() && !operand.writes(),
             };
         }
-        let changes = operand.writes() && (operand.reads() || operand.part.is_some());
+        let changes = operand.writes() && (operand.reads() || operand.part_offset().is_some());
         require!(!changes || !values.is_constant(value.index), site, "it changes a constant");
         let name = || if let Place::Reg(reg) = place { machine.name(reg) } else { "its place" };
         require!(is_allowed, site, "{} is not allowed for {value} by its constraint", name());
@@ -146,7 +150,7 @@ impl<'a> Operands<'a> {
     /// Checks that those which may be in memory only alone make one access to it between them.
     #[inline(never)]
     pub fn check_alone_in_memory(self) -> Result<(), CheckError> {
-        let is_lone = |&at: &usize| self.all[at].alone && matches!(self.places[at], Place::Slot(_));
+        let is_lone = |&at: &usize| self.all[at].is_alone() && matches!(self.places[at], Place::Slot(_));
         let mut in_memory = (0..self.all.len()).filter(is_lone);
         let Some(first) = in_memory.next() else { return Ok(()) };
         let access = self.memory_access(first);
@@ -166,7 +170,7 @@ impl<'a> Operands<'a> {
         let writes = self.all.iter().filter(|it| own.writes() && it.writes() && it.value == own.value);
         let mut ties = writes.filter_map(|def| match def.constraint {
             Constraint::Tied(to) => Some(usize::from(to)),
-            _ => def.wished_tie.map(|wish| wish.0.into()),
+            _ => def.wished_tie().map(|wish| wish.0.into()),
         });
         ties.find(|&to| self.places.get(to) == Some(&self.places[position])).unwrap_or(position)
     }
@@ -175,13 +179,15 @@ impl<'a> Operands<'a> {
 /// The bits that an operand finds in a register, if it is a whole use and that is a constant register.
 pub fn constant_read<const W: usize>(target: &Target<W>, operand: &Operand, reg: Reg) -> Option<i64> {
     let is_single = |value: Value| target.span(value.ty, reg) == 1;
-    let is_whole_use = !operand.writes() && operand.part.is_none() && operand.value.is_some_and(is_single);
+    let is_whole_use =
+        !operand.writes() && operand.part_offset().is_none() && operand.value.is_some_and(is_single);
     target.constant(reg).filter(|_| is_whole_use)
 }
 
 /// Trades the values of an instruction's commuting uses.
 pub fn swap_commuting(operands: &mut [Operand], site: Site) -> Result<(), CheckError> {
-    let pair = (0..).zip(&*operands).find_map(|(a, operand)| Some((a, operand.commutes_with? as usize)));
+    let pair =
+        (0..).zip(&*operands).find_map(|(a, operand)| Some((a, operand.commuting_partner()? as usize)));
     let (a, b) = pair.unwrap_or_default();
     let is_use = |at: usize| operands.get(at).is_some_and(|it| !it.writes() && it.value.is_some());
     require!(a != b && is_use(a) && is_use(b), site, "it is swapped, but has no commuting uses");

@@ -66,13 +66,13 @@ impl Overlaps {
             if !Cells::is_storage(pieces[0].cell) {
                 continue;
             }
-            if operand.successor.is_some() && operand.writes() {
+            if operand.successor().is_some() && operand.writes() {
                 let claim = Claim { holder: Holder::OnSuccessor, first_cell: 0, operand: it.position };
                 self.claims[1].claim(operands, pieces, claim)?;
                 continue;
             }
             let write = operand.writes().then(|| write_of(&self.writes, it));
-            let must_survive = write.map_or(operand.throughout, |write| !write.is_fixed);
+            let must_survive = write.map_or(operand.is_throughout(), |write| !write.is_fixed);
             let is_lost = must_survive && !clobbers.is_empty() && clobbers::destroy(clobbers, pieces);
             require!(!is_lost, site, "it lies in what the instruction destroys");
 
@@ -87,7 +87,7 @@ impl Overlaps {
             if let Some(holder) = at_first {
                 self.claims[0].claim(operands, pieces, claim(holder))?;
             }
-            if operand.writes() || operand.throughout {
+            if operand.writes() || operand.is_throughout() {
                 self.claims[1].claim(operands, pieces, claim(own))?;
             }
         }
@@ -101,14 +101,15 @@ impl Overlaps {
         operands: Operands<'_>,
         placed: &[Placed],
     ) -> Result<(), CheckError> {
-        let defs = placed.iter().filter(|it| operands.of(it).writes() && operands.of(it).successor.is_none());
+        let defs =
+            placed.iter().filter(|it| operands.of(it).writes() && operands.of(it).successor().is_none());
         self.writes.clear();
         for def in defs.clone() {
             self.writes.push(Write {
                 value: def.value.index,
                 first_cell: table[def.held][0].cell,
                 operand: def.position,
-                is_early: operands.of(def).throughout,
+                is_early: operands.of(def).is_throughout(),
                 is_fixed: def.is_fixed,
             });
         }

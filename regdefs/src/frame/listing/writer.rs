@@ -150,8 +150,8 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
                 (Some(_), Place::Slot(slot)) => frame.access(slot, false).is_none(),
                 (Some(value), Place::Reg(start)) if !frame.saves.is_empty() => {
                     let span = operand
-                        .part
-                        .map_or_else(|| self.target.span(value.ty, start), |_| operand.part_span.into());
+                        .part_offset()
+                        .map_or_else(|| self.target.span(value.ty, start), |_| operand.part_span().into());
                     let run = start.index()..start.index() + span;
                     frame.saves.iter().any(|(save, _)| run.contains(&save.reg.index()))
                 }

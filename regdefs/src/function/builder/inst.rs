@@ -23,19 +23,20 @@ impl InstBuilder<'_> {
     }
 
     /// It only [receives the function's arguments](crate::Function::is_entry).
-    pub fn entry(self) -> Self {
-        self.entry_if(true)
-    }
-
-    /// Whatever its name.
-    pub(crate) fn entry_if(mut self, is_entry: bool) -> Self {
-        self.data().is_entry = Some(is_entry);
+    pub fn entry(mut self) -> Self {
+        self.data().is_entry = Some(true);
         self
     }
 
     /// It is a call under this convention.
     pub fn call(mut self, convention: Convention) -> Self {
         self.data().call = Some(convention);
+        self
+    }
+
+    /// It [returns twice](crate::Function::returns_twice), as `setjmp` does.
+    pub fn returns_twice(mut self) -> Self {
+        self.data().returns_twice = true;
         self
     }
 

@@ -6,6 +6,7 @@ use alloc::{collections::BTreeMap, string::String, vec::Vec};
 use core::ops::Range;
 
 pub use self::inst::InstBuilder;
+use super::Implied;
 use crate::{
     AbiOp, Block, Class, ClientSlot, Convention, Function, HomeAccess, Inst, Operand, Safepoint, Transfer,
     Type, Value,
@@ -42,6 +43,7 @@ pub struct Builder {
 #[derive(Clone, Debug, Default)]
 struct Marks {
     bits: Option<i64>,
+    address: Option<u32>,
     home: Option<u32>,
     is_reference: bool,
 }
@@ -74,6 +76,7 @@ struct InstData {
     is_terminator: bool,
     /// `None` leaves it to the instruction's name.
     is_entry: Option<bool>,
+    returns_twice: bool,
     home_access: HomeAccess,
     safepoint: Option<Safepoint>,
 }
@@ -106,6 +109,45 @@ impl Builder {
         }
     }
 
+    /// Starts again as [`new`](Self::new) does, but keeps the memory, so that the next function needs no heap
+    /// unless it is larger or names its values.
+    pub fn clear(&mut self) {
+        // Naming every field makes the compiler point here when one is added.
+        let Self {
+            entry,
+            current,
+            blocks,
+            insts,
+            constants,
+            marks,
+            operands,
+            clobbers,
+            edges,
+            lists,
+            value_names,
+            inst_names,
+            client_slots,
+            abi_ops,
+            transfers,
+        } = self;
+        *entry = Block(0);
+        *current = Block(0);
+        blocks.clear();
+        blocks.push(BlockData::default());
+        insts.clear();
+        constants.clear();
+        marks.clear();
+        operands.clear();
+        clobbers.clear();
+        edges.clear();
+        lists.clear();
+        value_names.clear();
+        inst_names.clear();
+        client_slots.clear();
+        abi_ops.clear();
+        transfers.clear();
+    }
+
     /// A new value.
     pub fn value(&mut self, ty: Type) -> Value {
         self.constants.push(None);
@@ -122,6 +164,11 @@ impl Builder {
     /// Gives a constant's [bits](Function::constant_bits).
     pub fn set_constant_bits(&mut self, value: Value, bits: i64) {
         self.mark(value, |marks| marks.bits = Some(bits));
+    }
+
+    /// Marks a value as the [address](Function::address) of the client slot of this number.
+    pub fn set_address(&mut self, value: Value, slot: u32) {
+        self.mark(value, |marks| marks.address = Some(slot));
     }
 
     /// Gives a value a [home](Function::home) in the client slot of this number.
@@ -187,17 +234,36 @@ impl Builder {
         self.current().frequency = Some(frequency);
     }
 
-    /// Adds an instruction. One named `args` is the [entry](Function::is_entry) if it reads nothing and starts
-    /// an entry block that has no predecessors.
+    /// Adds an instruction. As in the text form, four names mean something, in any case:
+    ///
+    /// | name | the instruction |
+    /// |---|---|
+    /// | `call` | Is a [call](InstBuilder::call), under the target's convention unless you give another. |
+    /// | `copy` | Is a [copy](InstBuilder::copy). |
+    /// | `ret` | [Ends its block](InstBuilder::terminator). |
+    /// | `args` | Is the [entry](Function::is_entry), if it reads nothing and starts an entry block that has no predecessors. |
+    #[inline]
     pub fn inst(&mut self, name: &str, operands: impl IntoIterator<Item = Operand>) -> InstBuilder<'_> {
-        self.numbered_inst(self.insts.len() as u32, name, operands)
+        self.numbered_inst(self.insts.len() as u32, name, Implied::by(name), operands)
+    }
+
+    /// Adds an instruction whose name means nothing, like a quoted one in the text form.
+    #[inline]
+    pub fn quoted_inst(
+        &mut self,
+        name: &str,
+        operands: impl IntoIterator<Item = Operand>,
+    ) -> InstBuilder<'_> {
+        self.numbered_inst(self.insts.len() as u32, name, None, operands)
     }
 
     /// Adds an instruction under a number that is not yet taken.
+    #[inline]
     pub(crate) fn numbered_inst(
         &mut self,
         number: u32,
         name: &str,
+        implied: Option<Implied>,
         operands: impl IntoIterator<Item = Operand>,
     ) -> InstBuilder<'_> {
         let inst = Inst(number);
@@ -206,7 +272,15 @@ impl Builder {
         let name = name_start..self.inst_names.len() as u32;
         let operands = append(&mut self.operands, operands);
         self.reserve_insts(number as usize + 1);
-        self.insts[number as usize] = InstData { name, operands, ..InstData::default() };
+        self.insts[number as usize] = InstData {
+            name,
+            operands,
+            call: (implied == Some(Implied::Call)).then_some(Convention::OWN),
+            is_copy: implied == Some(Implied::Copy),
+            is_terminator: implied == Some(Implied::Return),
+            is_entry: (implied != Some(Implied::Entry)).then_some(false),
+            ..InstData::default()
+        };
         match self.current().last.replace(inst) {
             Some(previous) => self.insts[previous.0 as usize].next = Some(inst),
             None => self.current().first = Some(inst),
@@ -216,7 +290,7 @@ impl Builder {
 
     /// Adds a copy.
     pub fn copy(&mut self, to: Value, from: Value) -> Inst {
-        self.inst("copy", [Operand::write(to), Operand::read(from)]).copy().id()
+        self.inst("copy", [Operand::write(to), Operand::read(from)]).id()
     }
 
     /// Ends the current block with a jump.
@@ -226,7 +300,7 @@ impl Builder {
 
     /// Ends the current block with a return.
     pub fn ret(&mut self, operands: impl IntoIterator<Item = Operand>) -> Inst {
-        self.inst("ret", operands).terminator().id()
+        self.inst("ret", operands).id()
     }
 
     /// What an instruction does, if [`Calls`](crate::Calls) made it.
@@ -389,6 +463,11 @@ impl Function for Builder {
     }
 
     #[inline]
+    fn returns_twice(&self, inst: Inst) -> bool {
+        self.insts[inst.0 as usize].returns_twice
+    }
+
+    #[inline]
     fn clobbers(&self, inst: Inst) -> impl AsRef<[u64]> {
         part(&self.clobbers, &self.insts[inst.0 as usize].clobbers)
     }
@@ -406,6 +485,11 @@ impl Function for Builder {
     #[inline]
     fn constant_bits(&self, value: Value) -> Option<i64> {
         self.marks.get(value.index as usize)?.bits
+    }
+
+    #[inline]
+    fn address(&self, value: Value) -> Option<u32> {
+        self.marks.get(value.index as usize)?.address
     }
 
     #[inline]

@@ -12,8 +12,15 @@ impl<const W: usize> Target<W> {
         self.rules.convention
     }
 
+    /// The convention in force for [`Convention::OWN`], and any other as it is.
+    #[inline]
+    pub const fn resolve(&self, convention: Convention) -> Convention {
+        if convention.is_own() { self.convention() } else { convention }
+    }
+
     /// Whether the machine has this convention in this mode.
     pub const fn supports(&self, convention: Convention) -> bool {
+        let convention = self.resolve(convention);
         let all = self.machine().0.conventions;
         self.machine().owns_convention(convention)
             && all[convention.index()].modes >> self.mode().index() & 1 != 0
@@ -28,7 +35,7 @@ impl<const W: usize> Target<W> {
     #[track_caller]
     pub const fn under(&self, convention: Convention) -> Self {
         assert!(self.supports(convention), "this convention does not exist in this mode");
-        if convention.index() == self.convention().index() {
+        if convention.is_own() || convention.index() == self.convention().index() {
             return *self;
         }
         Self { rules: Rules::new(self.machine(), self.mode(), convention), ..*self }

@@ -4,7 +4,7 @@ use alloc::{format, vec::Vec};
 use core::mem;
 
 use super::{Parser, Result, grown, mistake};
-use crate::text::lex::Implied;
+use crate::function::Implied;
 use crate::{Access, Constraint, InstParts, Machine, Operand, Place, RegSet, Safepoint};
 
 impl<const W: usize> Parser<'_, W> {
@@ -22,8 +22,7 @@ impl<const W: usize> Parser<'_, W> {
         }
 
         let implied = Implied::by(word);
-        let (mut is_copy, mut is_terminator) =
-            (implied == Some(Implied::Copy), implied == Some(Implied::Return));
+        let (mut is_copy, mut is_terminator, mut returns_twice) = (false, false, false);
         let (mut is_entry, mut reads_homes, mut writes_homes, mut safepoint) = (false, false, false, None);
         let (mut call, mut clobbers) = (None, RegSet::EMPTY);
         while self.line.eat("!") {
@@ -42,6 +41,7 @@ impl<const W: usize> Parser<'_, W> {
                 ("copy", _) => is_copy = true,
                 ("entry", _) => is_entry = true,
                 ("end", _) => is_terminator = true,
+                ("returns_twice", _) => returns_twice = true,
                 ("reads_homes", _) => reads_homes = true,
                 ("writes_homes", _) => writes_homes = true,
                 ("safepoint", at) if safepoint.is_some() => {
@@ -58,8 +58,8 @@ impl<const W: usize> Parser<'_, W> {
                 (_, at) => {
                     return mistake(
                         at,
-                        "expected `call`, `clobbers`, `copy`, `entry`, `end`, `reads_homes`, `writes_homes`, \
-                         `safepoint`, `deleted` or `swapped`",
+                        "expected `call`, `clobbers`, `copy`, `entry`, `end`, `returns_twice`, `reads_homes`, \
+                         `writes_homes`, `safepoint`, `deleted` or `swapped`",
                     );
                 }
             }
@@ -67,9 +67,10 @@ impl<const W: usize> Parser<'_, W> {
         let edge = |this: &mut Self| Ok((this.block()?, this.values_in_parentheses()?, !this.line.eat("!")));
         let edges = if self.line.eat("->") { self.list(edge)? } else { Vec::new() };
 
-        let mut inst = self.function.numbered_inst(number, &name, self.operands.iter().copied());
+        let mut inst = self.function.numbered_inst(number, &name, implied, self.operands.iter().copied());
         inst = if is_copy { inst.copy() } else { inst };
-        inst = if is_entry || implied != Some(Implied::Entry) { inst.entry_if(is_entry) } else { inst };
+        inst = if is_entry { inst.entry() } else { inst };
+        inst = if returns_twice { inst.returns_twice() } else { inst };
         inst = if is_terminator { inst.terminator() } else { inst };
         inst = if clobbers.is_empty() { inst } else { inst.clobbers(clobbers.words()) };
         inst = if reads_homes { inst.reads_homes() } else { inst };
@@ -147,10 +148,10 @@ impl<const W: usize> Parser<'_, W> {
                 None => operand.within(self.named("class", Machine::class)?),
             },
             "tied" => operand.tied(self.line.number("an operand's position")?),
-            "commutes" if operand.commutes_with.is_none() => {
+            "commutes" if operand.commuting_partner().is_none() => {
                 operand.commutes_with(self.line.number("an operand's position")?)
             }
-            "part" if operand.part.is_none() => {
+            "part" if operand.part_offset().is_none() => {
                 let offset = self.line.number("a register's offset, below 256")?;
                 let has_span = self.line.eat("span");
                 operand.parts(
@@ -158,10 +159,10 @@ impl<const W: usize> Parser<'_, W> {
                     if has_span { self.line.number("a count of registers, below 256")? } else { 1 },
                 )
             }
-            "on" if operand.successor.is_none() => {
+            "on" if operand.successor().is_none() => {
                 operand.on_successor(self.line.number("a successor's position")?)
             }
-            "prefers" if operand.wished_tie.is_none() => {
+            "prefers" if operand.wished_tie().is_none() => {
                 let other = self.line.number("an operand's position")?;
                 self.line.expect("else")?;
                 operand.prefers_tie(other, self.line.number("a price, below 65536")?)

@@ -110,11 +110,14 @@ impl<'a, const W: usize> Parser<'a, W> {
             if self.line.eat("=") {
                 self.function.set_constant_bits(value, self.line.number("a signed number of 64 bits")?);
             }
+        } else if self.line.eat(".address") {
+            let (at, value, slot) = self.value_and_slot()?;
+            if self.function.address(value).is_some() {
+                return mistake(at, "this value is already an address");
+            }
+            self.function.set_address(value, slot);
         } else if self.line.eat(".home") {
-            let (at, value) = (self.line.at(), self.value()?);
-            let Some(slot) = self.line.numbered("client")? else {
-                return self.line.expected("a client slot, such as `client0`");
-            };
+            let (at, value, slot) = self.value_and_slot()?;
             if self.function.home(value).is_some() {
                 return mistake(at, "this value already has a home");
             }
@@ -128,9 +131,19 @@ impl<'a, const W: usize> Parser<'a, W> {
             let count = self.count()?;
             grown(&mut self.inst_lines, count as usize);
         } else {
-            return self.line.expected("`.const`, `.home`, `.ref`, `.values` or `.insts`");
+            return self.line.expected("`.const`, `.address`, `.home`, `.ref`, `.values` or `.insts`");
         }
         Ok(())
+    }
+
+    /// Also returns where the value starts.
+    fn value_and_slot(&mut self) -> Result<(usize, Value, u32)> {
+        let at = self.line.at();
+        let value = self.value()?;
+        match self.line.numbered("client")? {
+            Some(slot) => Ok((at, value, slot)),
+            None => self.line.expected("a client slot, such as `client0`"),
+        }
     }
 
     fn label(&mut self) -> Result<()> {

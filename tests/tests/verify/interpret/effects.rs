@@ -42,7 +42,7 @@ impl<const W: usize> Run<'_, W> {
     /// Makes the defs of a terminator that are on this successor.
     pub fn define_on_edge(&mut self, terminator: Inst, edge: usize) {
         for (operand, &place) in self.program.operands(terminator).zip(self.allocation.places(terminator)) {
-            match operand.value.filter(|_| operand.successor.map(usize::from) == Some(edge)) {
+            match operand.value.filter(|_| operand.successor().map(usize::from) == Some(edge)) {
                 Some(value) if self.program.constant(value).is_some() => {
                     self.write(value.ty, place, &self.value(value), None);
                 }

@@ -97,8 +97,8 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             "only a terminator's def can be on a successor, and only on one that its block has",
         )?;
         let is_plain = op.flags.is_empty()
-            && operand.part.is_none()
-            && operand.wished_tie.is_none()
+            && operand.part_offset().is_none()
+            && operand.wished_tie().is_none()
             && !self.lir.is_constant(op.value);
         let (Constraint::Reg(start), true) = (operand.constraint, is_plain) else {
             let reason = "a def on one successor names its register, and is whole, late and no constant";

@@ -63,7 +63,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             let site = || Site::Operand(client, count.into());
             within(Site::Inst(client), "operands", usize::from(count) + 1, MAX_OPERANDS)?;
             validate::operand(self.target.machine(), &operand, site)?;
-            if let Some(other) = operand.commutes_with {
+            if let Some(other) = operand.commuting_partner() {
                 let pair = [other.min(count), other.max(count)];
                 require(
                     *commuting.get_or_insert(pair) == pair,
@@ -106,7 +106,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         destroy(words);
         let mut prepared = None;
         if let Some(convention) = call {
-            validate::call(self.target, convention, Site::Inst(inst))?;
+            let convention = validate::call(self.target, convention, Site::Inst(inst))?;
             let id = *prepared.insert(self.file.prepare_call(self.target, convention));
             destroy(&self.file.call(id).unkept);
         }
@@ -262,7 +262,8 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             self.lir.ties.push([inst.first_op, inst.first_op.plus(1)]);
         }
         self.lir.has_copies = true;
-        let is_free = pair.iter().flatten().all(|it| it.constraint == Constraint::Default && !it.throughout);
+        let is_free =
+            pair.iter().flatten().all(|it| it.constraint == Constraint::Default && !it.is_throughout());
         if has_part || !is_free || from.ty != to.ty {
             // Where the high bits come first, the low bits of two ends meet only if the ends are as long.
             let is_single =

@@ -301,6 +301,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let function = self.function;
         let is_plain = || {
             function.constant(value).is_none()
+                && function.address(value).is_none()
                 && function.home(value).is_none()
                 && !function.is_reference(value)
         };
@@ -348,7 +349,8 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             ValueFlags::IN_CLIENT_SLOT | ValueFlags::EXPOSED | ValueFlags::DEFINED | ValueFlags::GLOBAL,
             home.is_some(),
         );
-        if let Some(class) = self.function.constant(given) {
+        let address = self.function.address(given);
+        if let Some(class) = self.function.constant(given).or(address.map(|_| of_type.default_class)) {
             require(flags.is_empty(), site, "a constant cannot have a home or be a reference")?;
             constraint = Constraint::Class(validate::class(machine, class, site)?);
             starts = of_type.by_class[class.index()];

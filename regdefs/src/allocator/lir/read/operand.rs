@@ -26,8 +26,10 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
     ) -> Result<InstFlags, Error> {
         let (id, starts) = self.value(value, || Site::Operand(inst, position.into()))?;
         let mut op = Op { value: id, starts, operand: position, block: self.block, ..Op::GAP };
-        let is_plain = !(operand.throughout || operand.or_memory || operand.or_constant)
-            && (operand.part.is_none() && operand.successor.is_none() && operand.wished_tie.is_none());
+        let is_plain = !(operand.is_throughout() || operand.allows_memory() || operand.allows_constant())
+            && (operand.part_offset().is_none()
+                && operand.successor().is_none()
+                && operand.wished_tie().is_none());
         let (mut flags, mut tied_to) = (InstFlags::empty(), None);
         let alone_in_default =
             |reg: Reg| self.file.ty(self.lir.values[id].ty).in_default.get(reg.index()).copied();
@@ -78,12 +80,12 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let (site, info) = (Site::Operand(inst, op.operand.into()), &self.lir.values[op.value]);
         let (is_constant, mut flags, mut tied_to) = (info.is(ValueFlags::CONSTANT), InstFlags::NARROW, None);
 
-        op.flags = flag_if(operand.throughout, OpFlags::THROUGHOUT)
-            | flag_if(operand.or_memory, OpFlags::OR_MEMORY)
-            | flag_if(operand.alone, OpFlags::ALONE)
-            | flag_if(operand.or_constant, OpFlags::OR_CONSTANT)
-            | flag_if(operand.or_constant && is_constant, OpFlags::IMMEDIATE);
-        match (operand.constraint, operand.part, operand.successor) {
+        op.flags = flag_if(operand.is_throughout(), OpFlags::THROUGHOUT)
+            | flag_if(operand.allows_memory(), OpFlags::OR_MEMORY)
+            | flag_if(operand.is_alone(), OpFlags::ALONE)
+            | flag_if(operand.allows_constant(), OpFlags::OR_CONSTANT)
+            | flag_if(operand.allows_constant() && is_constant, OpFlags::IMMEDIATE);
+        match (operand.constraint, operand.part_offset(), operand.successor()) {
             (.., Some(successor)) => {
                 op = self.def_on_edge(op, &operand, successor, inst, place)?;
                 flags |= InstFlags::DEFINES_ON_EDGE;
@@ -92,12 +94,12 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             (Constraint::Tied(input), None, _) if operand.access == Access::Def => tied_to = Some(input),
             _ => op = self.constrain(op, &operand, inst, place)?,
         }
-        if let Some((input, price)) = operand.wished_tie {
+        if let Some((input, price)) = operand.wished_tie() {
             self.extras.wishes.push((op.operand, input, price));
             flags |= InstFlags::WISHES_TIE | InstFlags::INTRICATE;
         }
         if operand.writes() {
-            let keeps_some = operand.reads() || operand.part.is_some();
+            let keeps_some = operand.reads() || operand.part_offset().is_some();
             require(!(is_constant && keeps_some), site, "a constant cannot be modified, or written in part")?;
             let tied_to = if operand.reads() { Some(op.operand) } else { tied_to };
             self.set_def_aside(op, tied_to);
@@ -116,8 +118,10 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
     /// A register that always holds this constant, if the operand's constraint allows one.
     fn constant_register(&self, value: ValueId, operand: &Operand) -> Option<Reg> {
         let (target, value) = (self.target, self.lir.client_value(value));
-        let bits =
-            self.function.constant_bits(value).filter(|_| !operand.writes() && operand.part.is_none())?;
+        let bits = self
+            .function
+            .constant_bits(value)
+            .filter(|_| !operand.writes() && operand.part_offset().is_none())?;
         let allowed = match operand.constraint {
             Constraint::Class(class) => target.machine().members(class) & target.fixed(),
             Constraint::Reg(reg) => RegSet::of(&[reg]),
@@ -147,12 +151,12 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             Constraint::Class(class) => Bound::Class(class),
             Constraint::Reg(reg) => {
                 // With `or_memory` it goes there, since memory is open whatever the other operands take.
-                if operand.part.is_none()
-                    && !operand.or_memory
+                if operand.part_offset().is_none()
+                    && !operand.allows_memory()
                     && let Some(outside) = self.outside_register(reg, op.value, operand.reads())
                 {
                     let is_lost =
-                        operand.throughout && !operand.writes() && self.destroys(inst, op.value, reg);
+                        operand.is_throughout() && !operand.writes() && self.destroys(inst, op.value, reg);
                     op.flags |= flag_if(!is_lost, OpFlags::FIXED);
                     return Ok(if is_lost {
                         Op { starts: SetId::EMPTY, ..op }
@@ -163,22 +167,22 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
                 op.flags |= OpFlags::FIXED;
                 Bound::Reg(reg)
             }
-            _ if operand.part.is_some() => return Err(Error::Malformed { site, reason: PART_RULE }),
+            _ if operand.part_offset().is_some() => return Err(Error::Malformed { site, reason: PART_RULE }),
             Constraint::Memory => {
                 return Ok(Op { starts: SetId::EMPTY, flags: op.flags | OpFlags::OR_MEMORY, ..op });
             }
             Constraint::ClientSlot(slot) => return Ok(self.outside(op, place, Outside::ClientSlot(slot))),
             Constraint::Tied(_) => return Err(Error::Malformed { site, reason: "only a def can be tied" }),
         };
-        if let Some(offset) = operand.part {
-            require(operand.part_span > 0, site, "a part has at least one register")?;
-            require(!operand.or_memory, site, PART_RULE)?;
+        if let Some(offset) = operand.part_offset() {
+            require(operand.part_span() > 0, site, "a part has at least one register")?;
+            require(!operand.allows_memory(), site, PART_RULE)?;
             (op.flags, op.offset) =
                 ((op.flags - OpFlags::OR_CONSTANT - OpFlags::IMMEDIATE) | OpFlags::PART, offset);
-            op.part_span = operand.part_span;
+            op.part_span = operand.part_span();
         }
         let default = self.file.ty(ty).default;
-        op.starts = match (bound, operand.part) {
+        op.starts = match (bound, operand.part_offset()) {
             (Bound::Default, None) => default,
             (Bound::Class(class), None) => self.file.ty(ty).by_class[class.index()],
             _ => self.file.part_starts(
@@ -187,14 +191,14 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             ),
         };
         let may_be_immediate = op.is(OpFlags::OR_CONSTANT);
-        if op.starts == SetId::EMPTY && !operand.or_memory && !may_be_immediate {
+        if op.starts == SetId::EMPTY && !operand.allows_memory() && !may_be_immediate {
             let value = self.lir.client_value(op.value);
             return Err(validate::does_not_fit(
                 self.target,
                 site,
                 value,
                 operand.constraint,
-                operand.part.map(|offset| (offset, operand.part_span)),
+                operand.part_offset().map(|offset| (offset, operand.part_span())),
             ));
         }
         if op.starts != default && op.starts != SetId::EMPTY {
