@@ -282,6 +282,8 @@ pub struct MoveRule {
     pub destroys: Set,
     /// The cost of another form, which destroys nothing.
     pub sparing_cost: Option<u32>,
+    /// How many registers of a run one instruction takes.
+    pub at_once: u8,
 }
 
 impl MoveRule {

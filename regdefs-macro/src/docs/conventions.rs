@@ -119,9 +119,13 @@ fn places(linker: &Linker<'_>, ty: usize, mode: usize) -> String {
 
 fn cost(linker: &Linker<'_>, rule: &MoveRule) -> String {
     let Some(cost) = rule.cost else { return "no direct move".into() };
+    let cost = match rule.at_once {
+        1 => cost.to_string(),
+        count => format!("{cost}, up to {count} registers at once"),
+    };
     let destroyed = linker.items(rule.destroys.iter());
     match rule.sparing_cost {
-        _ if rule.destroys.is_empty() => cost.to_string(),
+        _ if rule.destroys.is_empty() => cost,
         None => format!("{cost}, destroying {destroyed}"),
         Some(dearer) => format!("{cost}, destroying {destroyed}; else {dearer}"),
     }

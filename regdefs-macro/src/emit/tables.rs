@@ -266,9 +266,10 @@ impl<'m> Encoder<'m> {
         });
         let (features, types, cost) = (rule.features, words(&rule.types, 4), option(rule.cost));
         let (destroys, sparing_cost) = (self.set(&rule.destroys), option(rule.sparing_cost));
+        let at_once = rule.at_once;
         quote!(MoveRule {
             features: #features, types: #types, from: #from, to: #to, cost: #cost,
-            destroys: #destroys, sparing_cost: #sparing_cost,
+            destroys: #destroys, sparing_cost: #sparing_cost, at_once: #at_once,
         })
     }
 

@@ -3,7 +3,7 @@
 use super::modes::Modes;
 use super::scope::{Scope, ViewAs};
 use super::types::Types;
-use super::values::amount;
+use super::values::{amount, number};
 use crate::diagnostics::{Mistakes, Span};
 use crate::limits;
 use crate::model::{Convention, End, MoveRule, PerMode, Requires, positions};
@@ -71,6 +71,7 @@ impl MoveReader<'_> {
         });
         let destroys = modes.in_each(&keys.destroys, exists_in, |list| scope.set(list, ViewAs::Whole));
         let sparing_costs = modes.in_each(&keys.sparing_cost, exists_in, |cost| amount(cost, mistakes));
+        let at_once = if keys.at_once.given { number(&keys.at_once, 1..=64, mistakes) } else { Some(1) };
         let types = self.types.set(&keys.types)?;
 
         for mode in positions(exists_in) {
@@ -82,6 +83,7 @@ impl MoveReader<'_> {
                 cost: costs[mode]?,
                 destroys: if keys.destroys.given { destroys[mode]? } else { Set::default() },
                 sparing_cost: if keys.sparing_cost.given { Some(sparing_costs[mode]?) } else { None },
+                at_once: at_once?,
             };
             check_ends(&rule, keys, mistakes)?;
             check_forms(&rule, keys, mistakes)?;
@@ -151,6 +153,9 @@ fn check_forms(rule: &MoveRule, keys: &Move, mistakes: &Mistakes) -> Option<()> 
             "a move that is barred destroys nothing",
             "remove `destroys`, or give a `cost`",
         ),
+        _ if keys.at_once.given && (rule.cost.is_none() || rule.from == End::Constant) => {
+            (keys.at_once.span, "this rule is for no instruction that copies a run", "remove `at_once`")
+        }
         (_, Some(_)) if !keys.destroys.given => {
             (keys.sparing_cost.span, "there is nothing to spare", "list what the usual form `destroys`")
         }

@@ -187,6 +187,7 @@ table! {
         pub cost: Required<ByMode<NumberOrFalse>>,
         pub destroys: Keyed<Names>,
         pub sparing_cost: Keyed<i64>,
+        pub at_once: Field<i64>,
         pub both_ways: Field<bool>,
         pub types: Field<Names>,
         pub requires: Field<Names>,

@@ -42,3 +42,15 @@ fn a_constant_is_only_a_source() {
     );
     check_rule("from = 'constant'; to = ['gpr']; cost = false", &["a rule cannot bar a constant"]);
 }
+
+#[test]
+fn only_an_instruction_that_copies_takes_registers_at_once() {
+    let rule = "from = ['gpr']; to = 'memory'";
+    check_rule(&format!("{rule}; cost = 6; at_once = 2"), &[]);
+    check_rule(&format!("{rule}; cost = 6; at_once = 0"), &["`at_once` is out of range"]);
+    check_rule(&format!("{rule}; cost = false; at_once = 2"), &["this rule is for no instruction"]);
+    check_rule(
+        "from = 'constant'; to = ['gpr']; cost = 2; at_once = 2",
+        &["this rule is for no instruction"],
+    );
+}

@@ -22,6 +22,8 @@ pub struct EditRule<const W: usize> {
     pub destroys: RegSet<W>,
     /// The cost of the sparing form, if there is one.
     pub sparing_cost: Option<u32>,
+    /// The most registers of a run that one instruction takes.
+    pub at_once: u8,
 }
 
 impl<const W: usize> EditRule<W> {
@@ -38,7 +40,7 @@ impl<const W: usize> EditRule<W> {
     }
 
     const fn harmless(cost: u32) -> Self {
-        Self { cost, destroys: RegSet::EMPTY, sparing_cost: None }
+        Self { cost, destroys: RegSet::EMPTY, sparing_cost: None, at_once: 1 }
     }
 }
 
@@ -137,7 +139,12 @@ impl<'a, const W: usize> MoveRules<'a, W> {
             if self.applies(rule, ty) && covers(&rule.from, from) && covers(&rule.to, to) {
                 let Some(cost) = rule.cost else { return None };
                 let destroys = rule.destroys.intersection(self.hardware.present());
-                return Some(EditRule { cost, destroys, sparing_cost: rule.sparing_cost });
+                return Some(EditRule {
+                    cost,
+                    destroys,
+                    sparing_cost: rule.sparing_cost,
+                    at_once: rule.at_once,
+                });
             }
             rules = earlier;
         }

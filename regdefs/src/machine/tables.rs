@@ -225,6 +225,7 @@ pub struct MoveRule<const W: usize> {
     pub cost: Option<u32>,
     pub destroys: RegSet<W>,
     pub sparing_cost: Option<u32>,
+    pub at_once: u8,
 }
 
 pub enum End<const W: usize> {
