@@ -7,7 +7,7 @@ use core::hint::select_unpredictable as select;
 use core::mem::take;
 
 use super::analysis::Facts;
-use super::assign::Assignment;
+use super::assign::Output;
 use super::lir::{BlockId, Outside};
 use super::moves::{Anchor, Purpose, SlotId, held};
 use super::regfile::{MAX_WORDS, Mask, bits};
@@ -16,13 +16,13 @@ use super::table::{EntityRef, Table, sort_into_buckets};
 use crate::allocation::Side;
 use crate::{Allocation, Block, Edit, Inst, Place, Reg, Root, Slot, Type, Value};
 
-pub fn edits<const W: usize>(assignment: &Assignment<W>, sharing: &SlotSharing, allocation: &mut Allocation) {
-    for index in assignment.places_in_slots.iter().map(|place| place.index()) {
+pub fn edits<const W: usize>(output: &Output<W>, sharing: &SlotSharing, allocation: &mut Allocation) {
+    for index in output.places_in_slots.iter().map(|place| place.index()) {
         if let Place::Slot(slot) = &mut allocation.places[index] {
             sharing.renumber(slot);
         }
     }
-    let entries = assignment.edits.log.entries();
+    let entries = output.edits.log.entries();
     let (mut starts, mut edits, mut lists) =
         (take(&mut allocation.edit_starts), take(&mut allocation.edits), take(&mut allocation.edit_lists));
     edits.resize(
@@ -44,14 +44,14 @@ pub fn edits<const W: usize>(assignment: &Assignment<W>, sharing: &SlotSharing, 
 }
 
 pub fn stack_maps<const W: usize>(
-    assignment: &mut Assignment<W>,
+    output: &mut Output<W>,
     sharing: &SlotSharing,
     allocation: &mut Allocation,
 ) {
     allocation.roots.clear();
     allocation.safepoints.clear();
-    assignment.roots.sort_by_key(|root| root.0);
-    for map in assignment.roots.chunk_by(|a, b| a.0 == b.0) {
+    output.roots.sort_by_key(|root| root.0);
+    for map in output.roots.chunk_by(|a, b| a.0 == b.0) {
         let first = allocation.roots.len() as u32;
         for &(.., mut root) in map {
             if let Place::Slot(slot) = &mut root.place {
@@ -75,14 +75,14 @@ fn list(allocation: &Allocation, anchor: Anchor) -> usize {
 }
 
 /// Lists the registers that hold a value, and those that must be saved.
-pub fn registers<const W: usize>(facts: &Facts, assignment: &Assignment<W>, allocation: &mut Allocation) {
-    let (file, edits) = (&facts.file, assignment.edits.log.entries().iter());
-    let written = edits.fold(assignment.written, |all, entry| all | entry.written(facts));
+pub fn registers<const W: usize>(facts: &Facts, output: &Output<W>, allocation: &mut Allocation) {
+    let (file, edits) = (&facts.file, output.edits.log.entries().iter());
+    let written = edits.fold(output.written, |all, entry| all | entry.written(facts));
     let (mut used, mut destroyed) = ([0; MAX_WORDS], facts.lir.destroyed);
     let mark = |set: &mut [u64; MAX_WORDS], index: usize| set[index / 64] |= 1 << (index % 64);
-    (written | assignment.received).into_iter().for_each(|rank| mark(&mut used, file.reg(rank).index()));
+    (written | output.received).into_iter().for_each(|rank| mark(&mut used, file.reg(rank).index()));
     written.into_iter().for_each(|rank| mark(&mut destroyed, file.reg(rank).index()));
-    for &outside in &assignment.borrowed {
+    for &outside in &output.borrowed {
         if let Outside::Reg(run) = facts.lir.outsides[outside].1 {
             (run.start.index()..).take(run.span.into()).for_each(|index| mark(&mut destroyed, index));
         }
@@ -102,7 +102,7 @@ pub fn registers<const W: usize>(facts: &Facts, assignment: &Assignment<W>, allo
 /// count for its source.
 pub fn mark_frame_users<const W: usize>(
     facts: &Facts,
-    assignment: &Assignment<W>,
+    output: &Output<W>,
     allocation: &Allocation,
     is_incoming: &dyn Fn(u32) -> bool,
     users: &mut Table<BlockId, bool>,
@@ -113,18 +113,18 @@ pub fn mark_frame_users<const W: usize>(
     let saved = saved.fold(Mask::<W>::EMPTY, |all, rank| all | Mask::of(rank));
     let needs_frame = |ty, place| match place {
         Place::Slot(Slot::Spill(slot)) => {
-            !assignment.edits.slots.all()[SlotId::from_u32(slot)].client_slot.is_some_and(is_incoming)
+            !output.edits.slots.all()[SlotId::from_u32(slot)].client_slot.is_some_and(is_incoming)
         }
         _ => held(file, ty, place).meets(saved),
     };
-    for entry in assignment.edits.log.entries() {
+    for entry in output.edits.log.entries() {
         let (ty, from, to) = entry.edit.ends();
         users[facts.lir.ops[entry.point].block] |= needs_frame(ty, from) || needs_frame(ty, to);
     }
-    for &(_, block, Root { value, place }) in &assignment.roots {
+    for &(_, block, Root { value, place }) in &output.roots {
         users[block] |= needs_frame(value.ty, place);
     }
-    if saved.is_empty() && assignment.places_in_slots.is_empty() {
+    if saved.is_empty() && output.places_in_slots.is_empty() {
         return;
     }
     for block in lir.all_blocks().iter() {

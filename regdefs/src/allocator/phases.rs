@@ -3,7 +3,7 @@
 use alloc::{collections::BTreeSet, vec::Vec};
 
 use super::analysis::Facts;
-use super::assign::{Assigner, Assignment};
+use super::assign::{Assigner, Output};
 use super::decisions::{Decision, Journal, Work};
 use super::lir::{BlockId, Outside, Point, ValueFlags};
 use super::plan::{Plan, Planner, Turns};
@@ -20,7 +20,7 @@ pub struct Phases<const W: usize> {
     planner: Planner<W>,
     plan: Plan<W>,
     assigner: Assigner<W>,
-    assignment: Assignment<W>,
+    output: Output<W>,
     stores: StorePlacer,
     framing: Framing,
     frame_users: Table<BlockId, bool>,
@@ -42,7 +42,6 @@ impl<const W: usize> Phases<W> {
         journal: &mut Journal,
     ) -> Result<(), Error> {
         facts.analyse::<W>()?;
-        facts.find_pins::<W>(job.strategy != Strategy::Fast);
         let facts = &*facts;
         let lir = &facts.lir;
         if journal.is_on() {
@@ -55,24 +54,21 @@ impl<const W: usize> Phases<W> {
             self.framing.find(lir, |block| self.frame_users[block] || lir.blocks[block].within.is_some());
         }
         let saves = self.framing.frequency(lir);
-        match job.strategy {
-            Strategy::Fast => self.plan.hurry(),
-            Strategy::Priority => self.planner.plan(facts, Turns::Priority, saves, &mut self.plan, journal),
-            Strategy::Coloring => self.planner.plan(facts, Turns::Coloring, saves, &mut self.plan, journal),
-        }
-        self.assigner.walk((facts, &self.plan, &self.framing), &mut self.assignment, allocation, journal)?;
+        let turns = if job.strategy == Strategy::Coloring { Turns::Coloring } else { Turns::Priority };
+        self.planner.plan(facts, turns, saves, &mut self.plan, journal);
+        self.assigner.walk((facts, &self.plan, &self.framing), &mut self.output, allocation, journal)?;
 
-        let Assignment { edits, backing, def_sites, .. } = &mut self.assignment;
+        let Output { edits, backing, def_sites, .. } = &mut self.output;
         let allows_store = &|block| self.framing.is_framed(block) && !self.plan.keeps_clean(lir, block);
         self.stores.place::<W>(facts, &Walked { backing, sites: def_sites, allows_store }, edits, journal);
         if job.options.lists_registers {
-            emit::registers(facts, &self.assignment, allocation);
+            emit::registers(facts, &self.output, allocation);
         }
         allocation.late_save_block = None;
         if can_wait {
             emit::mark_frame_users(
                 facts,
-                &self.assignment,
+                &self.output,
                 allocation,
                 job.options.is_incoming,
                 &mut self.frame_users,
@@ -82,14 +78,9 @@ impl<const W: usize> Phases<W> {
             allocation.late_save_block = late.map(|block| lir.blocks[block].client);
         }
         journal.record(|| Decision::SaveBlock { block: allocation.save_block() });
-        sharing.share(
-            &facts.file,
-            &self.assignment.edits.slots,
-            job.options.mixes_slots,
-            &mut allocation.slots,
-        );
-        emit::edits(&self.assignment, sharing, allocation);
-        emit::stack_maps(&mut self.assignment, sharing, allocation);
+        sharing.share(&facts.file, &self.output.edits.slots, job.options.mixes_slots, &mut allocation.slots);
+        emit::edits(&self.output, sharing, allocation);
+        emit::stack_maps(&mut self.output, sharing, allocation);
         Ok(())
     }
 

@@ -33,6 +33,7 @@ pub(crate) enum Misuse {
     TwoSuccessors,
     WishOfRead,
     TwoWishes,
+    AnywhereAndMore,
 }
 
 impl Misuse {
@@ -52,6 +53,9 @@ impl Misuse {
             Self::TwoSuccessors => "`on_successor` is given twice",
             Self::WishOfRead => "only a def of a value can prefer a tie",
             Self::TwoWishes => "`prefers_tie` is given twice",
+            Self::AnywhereAndMore => {
+                "only a use of a value can be `anywhere`, with no constraint and no refinement but `late`"
+            }
             Self::UpperView => {
                 "a value cannot start at a view of an upper part of a register; name the register, and shift \
                  the value or move it within the instruction"

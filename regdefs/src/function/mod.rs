@@ -47,9 +47,17 @@ pub trait Function {
 
     /// Whether code may stand on the edge to the block's `successor`th successor. None can on a computed goto,
     /// a jump table that branches share, or the way to a landing pad. Such an edge gets no edit and no epilogue.
-    /// It may have arguments. A def of the terminator that is needed along it must name its register.
+    /// It may have arguments. If its target has another way in, a def of the terminator that is needed along it
+    /// must name its register.
     fn can_split(&self, _block: Block, _successor: usize) -> bool {
         true
+    }
+
+    /// Registers that are destroyed on the way to the block's `successor`th successor, and on no other edge, as for
+    /// a handler that gets no register. It takes the forms of [`clobbers`](Self::clobbers). They are destroyed before
+    /// the edge's edits run, and only a def [on that successor](Operand::on_successor) may arrive in one.
+    fn edge_clobbers(&self, _block: Block, _successor: usize) -> impl AsRef<[u64]> {
+        [0; 0]
     }
 
     /// The values that the block defines on entry.
@@ -142,8 +150,15 @@ pub trait Function {
         false
     }
 
-    /// Whether a collector may run during the instruction: after it has read all its uses, and before it
-    /// writes its defs. The collector must update each place in the instruction's
+    /// For a pointer into an object, the [reference](Self::is_reference) that names the object wherever the pointer
+    /// is live. The pointer keeps that base alive, and a [stack map](crate::Allocation::stack_map) lists it right
+    /// after a root of the base. It is no constant, no reference and no base itself.
+    fn derived_from(&self, _value: Value) -> Option<Value> {
+        None
+    }
+
+    /// Whether a collector may run during the instruction: after it has read its early uses, and before it
+    /// reads its late ones or writes its defs. The collector must update each place in the instruction's
     /// [stack map](crate::Allocation::stack_map). No other copy of a reference is read afterwards.
     fn safepoint(&self, _inst: Inst) -> Option<Safepoint> {
         None

@@ -73,6 +73,7 @@ bitflags! {
         const COMMUTES = 1 << 7;
         const PREFERS_TIE = 1 << 8;
         const ON_SUCCESSOR = 1 << 9;
+        const ANYWHERE = 1 << 10;
     }
 }
 
@@ -220,6 +221,14 @@ impl Operand {
         self.refined(Refinements::OR_CONSTANT)
     }
 
+    /// For a use with no constraint: it only records where the value is, as a guard does for deoptimisation. A
+    /// register, a slot, a home or a constant will do, so it causes no load and attracts no register. It may be
+    /// [`late`](Self::late), and takes no other refinement.
+    #[inline]
+    pub const fn anywhere(self) -> Self {
+        self.refined(Refinements::ANYWHERE)
+    }
+
     /// Only the register at this offset in the value's run: the constraint and the place are that
     /// register's. The whole run is held, and writing the part keeps the rest. A part is never in
     /// memory, tied or commuted.
@@ -262,10 +271,9 @@ impl Operand {
         self.refined_once(Refinements::PREFERS_TIE, Misuse::TwoWishes)
     }
 
-    /// For a terminator's whole, late def that names an allocatable register: the value is defined only along
-    /// the edge to the successor at this position, as a call's result is when the call can throw. Along the
-    /// others it stays as it was. The register is destroyed on every edge, and defs on different successors may
-    /// name the same one.
+    /// For a terminator's whole, late def in a register: the value is defined only along the edge to the successor
+    /// at this position, as a call's result is when the call can throw. Along the others it stays as it was. The
+    /// register is destroyed on every edge. Defs on different successors may name the same allocatable register.
     #[inline]
     pub const fn on_successor(mut self, successor: u16) -> Self {
         self.successor = successor;
@@ -310,6 +318,12 @@ impl Operand {
         self.has(Refinements::OR_CONSTANT)
     }
 
+    /// Whether it is [`anywhere`](Self::anywhere).
+    #[inline]
+    pub const fn is_anywhere(&self) -> bool {
+        self.has(Refinements::ANYWHERE)
+    }
+
     /// For a [part](Self::parts), the offset of its first register in the value's run.
     #[inline]
     pub const fn part_offset(&self) -> Option<u8> {
@@ -352,6 +366,10 @@ impl Operand {
         let is_def = self.access == Access::Def;
         let defines_value = is_def && self.value.is_some();
         let of_values = Refinements::OR_MEMORY | Refinements::OR_CONSTANT | Refinements::PART;
+        let only_records = (self.refinements - Refinements::LATE == Refinements::ANYWHERE)
+            && self.access == Access::Use
+            && self.value.is_some()
+            && self.constraint == Constraint::Default;
         let rules = [
             (Refinements::LATE, !self.writes(), Misuse::LateWrite),
             (Refinements::EARLY, self.writes(), Misuse::EarlyUse),
@@ -360,6 +378,7 @@ impl Operand {
             (Refinements::FRESH, is_def, Misuse::FreshRead),
             (Refinements::PREFERS_TIE, defines_value, Misuse::WishOfRead),
             (Refinements::ON_SUCCESSOR, defines_value, Misuse::SuccessorOfRead),
+            (Refinements::ANYWHERE, only_records, Misuse::AnywhereAndMore),
         ];
         rules.into_iter().find(|&(refinement, suits, _)| self.has(refinement) && !suits).map(|rule| rule.2)
     }

@@ -138,6 +138,7 @@ impl<F: Function> Function for Scheduled<'_, F> {
         entry() -> Block;
         successors(block: Block) -> impl Iterator<Item = Block>;
         can_split(block: Block, successor: usize) -> bool;
+        edge_clobbers(block: Block, successor: usize) -> impl AsRef<[u64]>;
         params(block: Block) -> impl Iterator<Item = Value>;
         args(block: Block, successor: usize) -> impl Iterator<Item = Value>;
         operands(inst: Inst) -> impl Iterator<Item = Operand>;
@@ -154,6 +155,7 @@ impl<F: Function> Function for Scheduled<'_, F> {
         home(value: Value) -> Option<u32>;
         home_access(inst: Inst) -> HomeAccess;
         is_reference(value: Value) -> bool;
+        derived_from(value: Value) -> Option<Value>;
         safepoint(inst: Inst) -> Option<Safepoint>;
         inst_name(inst: Inst) -> &str;
         value_name(value: Value) -> Option<&str>;

@@ -63,12 +63,11 @@ impl Facts {
         self.find_live_ranges()?;
         self.references.find(&self.lir, &self.liveness, &self.segments);
         self.webs.coalesce(&self.lir, &self.liveness, &self.segments);
+        self.uses.list_pins::<W>(&self.file, &self.lir);
+        if self.lir.has_anywhere_ops {
+            self.lir.skip_anywhere_ops();
+        }
         Ok(())
-    }
-
-    /// Without them, choices only take no heed of the registers that later operands name.
-    pub fn find_pins<const W: usize>(&mut self, are_wanted: bool) {
-        self.uses.list_pins::<W>(&self.file, &self.lir, if are_wanted { &self.lir.narrow_ops } else { &[] });
     }
 }
 

@@ -101,11 +101,11 @@ impl Uses {
         }
     }
 
-    /// Lists those of these ops that allow just one register.
-    pub fn list_pins<const W: usize>(&mut self, file: &RegisterFile, lir: &Lir, narrow_ops: &[Point]) {
+    /// Lists the ops that allow just one register.
+    pub fn list_pins<const W: usize>(&mut self, file: &RegisterFile, lir: &Lir) {
         let (mut inst_start, mut seen) = (Point::FIRST, Point::FIRST);
         self.pins.clear();
-        for &point in narrow_ops {
+        for &point in &lir.narrow_ops {
             let (op, starts) = (&lir.ops[point], file.set::<W>(lir.ops[point].starts));
             let unseen = Span::new(core::mem::replace(&mut seen, point.plus(1)), point.plus(1));
             inst_start = unseen.iter().rfind(|&at| lir.ops[at].is(OpFlags::FIRST)).unwrap_or(inst_start);

@@ -10,11 +10,11 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::Walk;
-use super::ballots::Ballots;
 use super::bundles::Bundles;
 use super::edges::{Arrival, Edges};
 use super::entry::{Seating, SeatingBuffers};
 use super::hoisting::{hoist, hoistable};
+use super::votes::Votes;
 use crate::allocator::lir::{BlockId, Edge, EdgeId, InstFlags, Pred, ValueId};
 use crate::allocator::moves::{Anchor, Location, Moment, Move};
 use crate::allocator::regfile::{Mask, Rank};
@@ -25,7 +25,7 @@ use crate::{Error, Site};
 #[derive(Default)]
 pub struct Borders<const W: usize> {
     edges: Edges<W>,
-    ballots: Ballots,
+    votes: Votes,
     seating: SeatingBuffers<W>,
     pub bundles: Bundles<W>,
     /// The blocks that have edges still to be walked, each with its entry state in `seats`.
@@ -81,11 +81,8 @@ impl<const W: usize> Borders<W> {
         walked.iter().for_each(|pred| self.edges.list(facts, pred.edge, agreed));
         let is_settled = is_last_walked && !self.edges.has_arrivals();
         if !is_settled {
-            self.ballots.count(facts, &self.edges, block);
-            Seating::run((facts, walk.plan, walk.framing), &mut walk.state, &self.ballots, &mut self.seating);
-            if lir.has_exposed_values && walk.plan.is_empty() {
-                super::runtime::seat_exposed_values(walk, block);
-            }
+            self.votes.count(facts, &self.edges, block);
+            Seating::run((facts, walk.plan, walk.framing), &mut walk.state, &self.votes, &mut self.seating);
         }
         note_dirty_params(walk, block);
         if !is_last_walked {

@@ -391,7 +391,7 @@ impl<const W: usize> Bundles<W> {
     }
 }
 
-/// A channel takes its home, or else the register that it has now, or else any if it would otherwise be stored.
+/// A channel takes its assigned register, or else the register that it has now, or else any if it would otherwise be stored.
 fn seat_channels<const W: usize>(
     walk: &Walk<'_, W>,
     channels: &BTreeMap<Channel, Receivers>,
@@ -406,11 +406,12 @@ fn seat_channels<const W: usize>(
         for ((channel, receivers), seat) in channels.iter().zip(&mut seats).filter(|(_, seat)| seat.is_none())
         {
             let (_, value, param) = receivers[0];
-            let home = chooser.home(value).reg.expand();
+            let assigned = chooser.assignment(value).reg.expand();
             let current = channel.sources().find_map(|source| walk.state.registers.location(source).expand());
-            let is_wanted = param.is_some() || home.is_some() || (current.is_some() && !has_call);
+            let is_wanted = param.is_some() || assigned.is_some() || (current.is_some() && !has_call);
             let any = if is_wanted { facts.acceptable(value) } else { Mask::EMPTY };
-            let starts = [home, current].get(round).map_or(any, |start| start.map_or(Mask::EMPTY, Mask::of));
+            let starts =
+                [assigned, current].get(round).map_or(any, |start| start.map_or(Mask::EMPTY, Mask::of));
             let mut starts = facts.fitting(value, starts & facts.unasked(value), room);
             if starts.is_empty() {
                 continue;

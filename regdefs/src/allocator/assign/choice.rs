@@ -1,13 +1,11 @@
 //! The walk's policies: which free register a value gets, which value gives way when none is free, and where that
 //! one goes. They read the state and change nothing, and no answer of theirs can make the code wrong.
-//!
-//! Where the plan [is hasty](Plan::is_hasty), each policy stops at its first and cheapest considerations.
 
 use super::State;
 use crate::allocator::analysis::Facts;
 use crate::allocator::decisions::{Candidate, Decision, Reason, Verdict};
 use crate::allocator::lir::{ClobberId, Op, OpFlags, Point, ValueId};
-use crate::allocator::plan::{Home, Plan};
+use crate::allocator::plan::{Assignment, Plan};
 use crate::allocator::regfile::{Mask, Rank};
 use crate::allocator::table::{PackedOption, Position, Span};
 use crate::{Inst, Value};
@@ -43,8 +41,8 @@ pub struct Displaced {
 impl<const W: usize> Chooser<'_, W> {
     /// What the plan says of the web that the value belongs to or flows into.
     #[inline(always)]
-    pub fn home(&self, value: ValueId) -> Home {
-        self.facts.webs.bound_for(value).map_or(Home::default(), |web| self.state.homes.of(web))
+    pub fn assignment(&self, value: ValueId) -> Assignment {
+        self.facts.webs.bound_for(value).map_or(Assignment::default(), |web| self.state.assignments.of(web))
     }
 
     /// The registers that must be left alone until the prologue has run.
@@ -62,7 +60,7 @@ impl<const W: usize> Chooser<'_, W> {
     /// Where the result of a copy, which could be anywhere, had better be.
     #[inline(always)]
     pub fn resting_starts(&self, value: ValueId) -> Mask<W> {
-        self.facts.acceptable(value) | self.home(value).reg.expand().map_or(Mask::EMPTY, Mask::of)
+        self.facts.acceptable(value) | self.assignment(value).reg.expand().map_or(Mask::EMPTY, Mask::of)
     }
 
     /// The op that next asks for particular registers for a value, unless a clobber comes first.
@@ -79,10 +77,10 @@ impl<const W: usize> Chooser<'_, W> {
         if is_use { self.facts.goal::<W>(next) } else { None.into() }
     }
 
-    /// The one start at which a value would best be, if there is one: its home, or a fixed register that it heads for.
+    /// The one start at which a value would best be, if there is one: its assigned register, or a fixed register that it heads for.
     #[inline(always)]
     pub fn wish(&self, value: ValueId, goal: PackedOption<Point>) -> Option<Rank> {
-        (!self.barred()).member(self.home(value).reg).or_else(|| {
+        (!self.barred()).member(self.assignment(value).reg).or_else(|| {
             let starts = self.facts.file.set::<W>(self.facts.lir.ops[self.near_goal(goal)?].starts);
             starts.first().filter(|_| starts.is_single())
         })
@@ -110,8 +108,10 @@ impl<const W: usize> Chooser<'_, W> {
         now: Point,
     ) -> Option<(Rank, Reason)> {
         let (facts, cursor, web) = (self.facts, &self.state.cursor, self.facts.webs.bound_for(value));
-        if let Some(home) = web.and_then(|web| (free - self.barred()).member(self.state.homes.of(web).reg)) {
-            return Some((home, Reason::Home));
+        if let Some(assigned) =
+            web.and_then(|web| (free - self.barred()).member(self.state.assignments.of(web).reg))
+        {
+            return Some((assigned, Reason::Home));
         }
         let (goal, life_end) = (self.near_goal(goal), facts.uses.of(value).end);
         let ahead = Span::new(now, life_end.max(goal.unwrap_or(now).plus(1)).min(now.plus(LOOKAHEAD)));
@@ -144,11 +144,7 @@ impl<const W: usize> Chooser<'_, W> {
             {
                 let lasting =
                     facts.lir.surviving(&facts.file, cursor.next_clobber(), facts.lir.values[value].ty, free);
-                let room = if self.plan.is_hasty() {
-                    !self.barred()
-                } else {
-                    self.plan.occupancy().free(!self.overpriced(value, true), ahead)
-                };
+                let room = self.plan.occupancy().free(!self.overpriced(value, true), ahead);
                 let lasting = facts.fitting(value, lasting, room);
                 narrow(&mut free, lasting, Reason::Survives);
             }
@@ -157,9 +153,6 @@ impl<const W: usize> Chooser<'_, W> {
             {
                 return Some((recent, Reason::Copy));
             }
-        }
-        if self.plan.is_hasty() && !facts.lir.has_mixed {
-            return Some((free.prefer(!unpaid).first()?, reason));
         }
         // In a hot block, a move out of the way costs more than a save.
         if cursor.block().frequency > HOT_RATIO * self.state.save_frequency {
@@ -201,7 +194,7 @@ impl<const W: usize> Chooser<'_, W> {
         let mut rest = lir.ops[Span::new(last.plus(1), lir.ops.next_key())]
             .iter()
             .take_while(|op| !op.is(OpFlags::FIRST));
-        let gap = rest.position(|op| op.is(OpFlags::CLOBBER)).map(|offset| last.plus(1 + offset));
+        let gap = rest.position(|op| op.is_clobber()).map(|offset| last.plus(1 + offset));
         let needs_register = !op.is(OpFlags::DEF | OpFlags::OR_MEMORY | OpFlags::OUTSIDE);
         if op.value != value || !needs_register || gap != Some(cursor.clobber_point()) {
             return starts;
@@ -228,27 +221,15 @@ impl<const W: usize> Chooser<'_, W> {
     #[inline(always)]
     pub fn overpriced(&self, value: ValueId, is_dirty: bool) -> Mask<W> {
         let (block, prices) = (self.state.cursor.block(), self.facts.prices(value));
-        // A plan has paid for the registers of the webs that are worth one. Without it, a long life must tell.
-        let is_long_lived = || {
-            self.plan.is_empty()
-                && self.facts.uses.of(value).end > self.state.cursor.clobber_point().max(block.end)
-        };
         let trip = block.frequency * (prices.load + if is_dirty { prices.store } else { 0.0 });
-        let is_worth_it =
-            block.is_kept_clean || trip > self.state.save_frequency * prices.save() || is_long_lived();
+        let is_worth_it = block.is_kept_clean || trip > self.state.save_frequency * prices.save();
         if is_worth_it { self.barred() } else { self.unpaid() }
     }
 
-    /// Whether taking this start would cost a save that is worth less than an eviction in this rare block.
-    #[inline(always)]
-    pub fn is_wasteful(&self, value: ValueId, start: Rank) -> bool {
-        self.state.cursor.block().is_rare && self.facts.run(value, start).meets(self.unpaid())
-    }
-
-    /// A free start that the value is bound to move to before it dies, if there is one: a home that it needs, or the
+    /// A free start that the value is bound to move to before it dies, if there is one: an assigned register that it needs, or the
     /// fixed register of its last use.
     pub fn destination(&self, value: ValueId, room: Mask<W>) -> Option<Rank> {
-        let (facts, home, next) = (self.facts, self.home(value), self.state.cursor.next(value));
+        let (facts, assigned, next) = (self.facts, self.assignment(value), self.state.cursor.next(value));
         let is_last = |op: &&_| {
             facts.lir.ops[next].dies()
                 && next < self.state.cursor.block().end.min(self.state.cursor.clobber_point())
@@ -256,8 +237,8 @@ impl<const W: usize> Chooser<'_, W> {
         };
         let starts = match facts.lir.ops.get(next).filter(is_last) {
             Some(op) => self.unpinned(value, Some(next), facts.file.set(op.starts), Span::new(next, next)),
-            None if home.crossings > 0.0 || home.next_trip.is_some() => {
-                home.reg.expand().map_or(Mask::EMPTY, Mask::of)
+            None if assigned.crossings > 0.0 || assigned.next_trip.is_some() => {
+                assigned.reg.expand().map_or(Mask::EMPTY, Mask::of)
             }
             None => Mask::EMPTY,
         };
@@ -281,10 +262,10 @@ impl<const W: usize> Chooser<'_, W> {
         if next < block.end {
             return (until(next), 1.0);
         }
-        let (home, life_end) = (self.home(value), facts.uses.of(value).end);
+        let (assigned, life_end) = (self.assignment(value), facts.uses.of(value).end);
         let chance = || (facts.frequency_at(next) / block.frequency).min(1.0);
-        match (block.around, home.next_trip.expand()) {
-            (Some((id, trip)), Some(first)) if home.region == id.into() => (
+        match (block.around, assigned.next_trip.expand()) {
+            (Some((id, trip)), Some(first)) if assigned.region == id.into() => (
                 if next < trip.end {
                     until(next)
                 } else {
@@ -312,30 +293,16 @@ impl<const W: usize> Chooser<'_, W> {
         occupant: impl Fn(Rank) -> ValueId,
     ) -> Option<(Rank, f32)> {
         let (facts, registers, mut best) = (self.facts, &self.state.registers, None);
-        if self.plan.is_hasty() {
-            let next_use = |reg| self.state.cursor.next(occupant(reg));
-            let soonest = |&start: &Rank| {
-                (facts.run(value, start) & kept).into_iter().map(next_use).min().unwrap_or(Point::NEVER)
-            };
-            return open
-                .prefer(facts.acceptable(value))
-                .into_iter()
-                .max_by_key(soonest)
-                .map(|start| (start, 0.0));
-        }
-        let clobber = Some(self.state.cursor.next_clobber())
-            .filter(|_| self.state.cursor.clobber_point() < self.state.cursor.block().end);
         for start in open.prefer(facts.acceptable(value)) {
             let (mut cost, mut latest) = (0.0, None);
             for other in (facts.run(value, start) & kept).into_iter().map(&occupant) {
                 if latest.replace(other) != Some(other) {
-                    let is_doomed = clobber.is_some_and(|clobber| self.is_doomed(other, clobber));
                     let is_dirty = if Mask::<W>::HAS_RUNS {
                         registers.holds_dirty(other)
                     } else {
                         registers.dirty().has(start)
                     };
-                    cost += self.urgency(other, is_dirty, now) * if is_doomed { 0.25 } else { 1.0 };
+                    cost += self.urgency(other, is_dirty, now);
                 }
             }
             if best.is_none_or(|(_, lowest)| cost < lowest) {
@@ -343,17 +310,6 @@ impl<const W: usize> Chooser<'_, W> {
             }
         }
         best
-    }
-
-    /// Whether a clobber will take the value's register before its next use anyway.
-    #[inline(always)]
-    fn is_doomed(&self, value: ValueId, clobber: ClobberId) -> bool {
-        let (lir, here) = (
-            &self.facts.lir,
-            self.state.registers.location(value).expand().map_or(Mask::<W>::EMPTY, Mask::of),
-        );
-        self.state.cursor.next(value) > lir.clobbers[clobber].point
-            && lir.surviving(&self.facts.file, clobber, lir.values[value].ty, here).is_empty()
     }
 
     /// The log's entry for a value that gets `start` among the `allowed`, while the `kept` registers stay as they are.
@@ -392,7 +348,7 @@ impl<const W: usize> Chooser<'_, W> {
     }
 
     /// Another register for a displaced value, within `room`, unless it would do better in memory.
-    pub fn refuge(
+    pub fn other_register(
         &self,
         displaced: Displaced,
         room: Mask<W>,
@@ -401,9 +357,6 @@ impl<const W: usize> Chooser<'_, W> {
     ) -> Option<Rank> {
         let (facts, cursor, Displaced { value, from, is_dirty }) =
             (self.facts, &self.state.cursor, displaced);
-        if self.plan.is_hasty() && !is_dirty {
-            return None;
-        }
         let (ty, block) = (facts.lir.values[value].ty, cursor.block());
         let mut free = facts.fitting(value, facts.unasked(value), room);
         if let Some(clobber) = clobber {
@@ -418,17 +371,14 @@ impl<const W: usize> Chooser<'_, W> {
         let direct = free & facts.file.moves_from(ty, from);
         let working = direct & (facts.acceptable(value) | facts.file.set(facts.file.ty(ty).default));
         let choose = |starts| self.choose(value, self.next_goal(value), starts, now).map(|(start, _)| start);
-        if self.plan.is_hasty() {
-            return facts.fitting(value, working, !self.barred()).first();
-        }
         if block.is_kept_clean {
             return choose(working);
         }
         if facts.lir.is_constant(value) {
             return None;
         }
-        if let Some(home) = (direct - self.barred()).member(self.home(value).reg) {
-            return Some(home);
+        if let Some(assigned) = (direct - self.barred()).member(self.assignment(value).reg) {
+            return Some(assigned);
         }
         let next = cursor.next(value);
         // A value that memory has, and that meets a call before its next use, loses nothing by waiting there.

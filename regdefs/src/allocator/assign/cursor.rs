@@ -29,8 +29,6 @@ pub struct BlockInHand {
     pub is_kept_clean: bool,
     /// Whether the prologue is expected to have run.
     pub is_framed: bool,
-    /// Whether it runs so much less often than the prologue that an eviction costs less than a save.
-    pub is_rare: bool,
 }
 
 impl Cursor {

@@ -75,8 +75,7 @@ impl<const W: usize> Walk<'_, W> {
         now: Point,
     ) -> Option<Rank> {
         let (chooser, registers) = (self.chooser(), &self.state.registers);
-        if !self.plan.is_hasty()
-            && (self.facts.webs.bound_for(value).is_some() || goal.is_some())
+        if (self.facts.webs.bound_for(value).is_some() || goal.is_some())
             && let Some(wish) = (starts & kept).member(chooser.wish(value, goal).into())
             && chooser.destination(registers.holder(wish), !registers.occupied()).is_some()
         {
@@ -89,9 +88,6 @@ impl<const W: usize> Walk<'_, W> {
             chooser.choose(value, goal, free, now)
         }?
         .0;
-        if chooser.is_wasteful(value, start) {
-            return None;
-        }
         if self.journal.is_on() {
             self.log_free_choice(inst, (value, goal), [starts, kept], now);
         }

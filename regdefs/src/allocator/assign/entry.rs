@@ -4,15 +4,15 @@
 //! keeps what its edges bring, weighed by their frequencies. A loop's header takes the plan's state: every value that
 //! its hot path keeps in a register, and then as many of those that only pass through as there is room for.
 //!
-//! Needs: the ballots of those edges. Promises: nothing but that each value has a run of its own in registers that may
+//! Needs: the votes of those edges. Promises: nothing but that each value has a run of its own in registers that may
 //! be used. Any such state is correct, since the edges are made to meet it.
 
 use alloc::vec::Vec;
 
 use super::State;
-use super::ballots::{Ballot, Ballots};
 use super::choice::Chooser;
 use super::solver::{Read, Request, Search};
+use super::votes::{Vote, Votes};
 use crate::allocator::analysis::Facts;
 use crate::allocator::lir::{BlockId, InstFlags, LoopId, OpFlags, Point, ValueFlags, ValueId};
 use crate::allocator::plan::{Plan, Treatment};
@@ -25,8 +25,8 @@ const SMALL_LOOP: usize = 48;
 /// The buffers of seating.
 #[derive(Default)]
 pub struct SeatingBuffers<const W: usize> {
-    /// The ballots that are still to be seated.
-    queue: Vec<Ballot>,
+    /// The votes that are still to be seated.
+    queue: Vec<Vote>,
     /// For an entry state that must be packed anew: each value with whether it is dirty, and its request.
     packed: Vec<(ValueId, bool)>,
     requests: Vec<Request<W>>,
@@ -39,7 +39,7 @@ pub struct Seating<'a, const W: usize> {
     plan: &'a Plan<W>,
     framing: &'a Framing,
     state: &'a mut State<W>,
-    ballots: &'a Ballots,
+    votes: &'a Votes,
     block: BlockId,
     now: Point,
     /// Whether some edge into the block has yet to be walked.
@@ -51,7 +51,7 @@ impl<'a, const W: usize> Seating<'a, W> {
     pub fn run(
         (facts, plan, framing): (&'a Facts, &'a Plan<W>, &'a Framing),
         state: &'a mut State<W>,
-        ballots: &'a Ballots,
+        votes: &'a Votes,
         buffers: &mut SeatingBuffers<W>,
     ) {
         let block = state.cursor.block().id;
@@ -63,7 +63,7 @@ impl<'a, const W: usize> Seating<'a, W> {
             plan,
             framing,
             state,
-            ballots,
+            votes,
             block,
             now: facts.lir.blocks[block].start,
             has_later_edges,
@@ -73,7 +73,7 @@ impl<'a, const W: usize> Seating<'a, W> {
             None => seating.join(buffers),
             Some(id) => match plan.of_loop(id).treatment {
                 Treatment::Fits | Treatment::Crowded => {
-                    seating.tenants(id, buffers);
+                    seating.loop_webs(id, buffers);
                     seating.passers_by(id, buffers);
                 }
                 Treatment::Enclosed => seating.enclosed_header(buffers),
@@ -153,12 +153,12 @@ impl<'a, const W: usize> Seating<'a, W> {
 
     #[inline(always)]
     fn join(&mut self, buffers: &mut SeatingBuffers<W>) {
-        let ballots = self.ballots;
+        let votes = self.votes;
         let (facts, barred) = (self.facts, self.chooser().barred());
-        for &ballot in ballots.all().iter() {
-            let Ballot { value, reg, lead, dirty, .. } = ballot;
+        for &vote in votes.all().iter() {
+            let Vote { value, reg, lead, dirty, .. } = vote;
             let is_conservative = facts.is_conservative(value);
-            if let Some(start) = reg.expand().filter(|_| lead >= ballots.total())
+            if let Some(start) = reg.expand().filter(|_| lead >= votes.total())
                 && !facts.run(value, start).meets(self.state.registers.occupied() | barred)
                 && (!self.has_later_edges || (!is_conservative && facts.unasked::<W>(value).has(start)))
             {
@@ -168,32 +168,29 @@ impl<'a, const W: usize> Seating<'a, W> {
                     facts.run(value, start),
                     dirty > 0.0 && !facts.lir.is_constant(value),
                 );
-            } else if !is_conservative && self.is_worth_seating(&ballot, ballots.total()) {
+            } else if !is_conservative && self.is_worth_seating(&vote, votes.total()) {
                 // A conservative value may be dead, and so have been stored on no path.
-                buffers.queue.push(ballot);
+                buffers.queue.push(vote);
             }
         }
         if buffers.queue.is_empty() {
             return;
         }
-        if self.plan.is_hasty() {
-            return self.seat_where_voted(&buffers.queue);
-        }
         buffers.queue.sort_unstable_by(|a, b| b.present.total_cmp(&a.present).then(a.value.cmp(&b.value)));
-        // A value that must go home sooner or later moves least if it goes there now.
-        for &Ballot { value, reg, dirty, lead, .. } in &buffers.queue {
-            let home = self.chooser().home(value);
-            let needs_home = home.next_trip.is_some()
+        // A value that must go assigned register sooner or later moves least if it goes there now.
+        for &Vote { value, reg, dirty, lead, .. } in &buffers.queue {
+            let assigned = self.chooser().assignment(value);
+            let needs_assigned = assigned.next_trip.is_some()
                 || lead == 0.0
-                || (home.crossings > 0.0 && facts.uses.of(value).end > self.state.cursor.clobber_point());
+                || (assigned.crossings > 0.0 && facts.uses.of(value).end > self.state.cursor.clobber_point());
             self.try_seat(
                 value,
-                home.reg.expand().filter(|&start| needs_home || reg == start.into()),
+                assigned.reg.expand().filter(|&start| needs_assigned || reg == start.into()),
                 dirty > 0.0,
             );
         }
         self.seat_where_voted(&buffers.queue);
-        for &Ballot { value, dirty, .. } in &buffers.queue {
+        for &Vote { value, dirty, .. } in &buffers.queue {
             let room = !self.chooser().overpriced(value, dirty > 0.0);
             if self.state.registers.location(value).is_none() && !self.seat_anywhere(value, room, dirty > 0.0)
             {
@@ -203,52 +200,46 @@ impl<'a, const W: usize> Seating<'a, W> {
     }
 
     #[inline(always)]
-    fn seat_where_voted(&mut self, ballots: &[Ballot]) {
-        for &Ballot { value, reg, dirty, .. } in ballots {
+    fn seat_where_voted(&mut self, votes: &[Vote]) {
+        for &Vote { value, reg, dirty, .. } in votes {
             self.try_seat(value, reg.expand(), dirty > 0.0);
         }
     }
 
     /// Weighs the loads on the edges that lack a value against the load that its next use would need, and the stores.
     #[inline(always)]
-    fn is_worth_seating(&self, ballot: &Ballot, total: f32) -> bool {
-        let (cursor, chooser, missing) = (&self.state.cursor, self.chooser(), total - ballot.present);
-        if missing <= 0.0 || (!cursor.block().is_framed && !self.facts.lir.is_constant(ballot.value)) {
+    fn is_worth_seating(&self, vote: &Vote, total: f32) -> bool {
+        let (cursor, chooser, missing) = (&self.state.cursor, self.chooser(), total - vote.present);
+        if missing <= 0.0 || (!cursor.block().is_framed && !self.facts.lir.is_constant(vote.value)) {
             return true;
         }
-        if self.plan.is_hasty() {
-            return false;
-        }
-        let (home, (_, mut chance)) = (chooser.home(ballot.value), chooser.next_use(ballot.value, self.now));
+        let (assigned, (_, mut chance)) =
+            (chooser.assignment(vote.value), chooser.next_use(vote.value, self.now));
         let next =
-            cursor.next(ballot.value).min(cursor.block().around.map_or(Point::NEVER, |(_, trip)| trip.end));
-        if cursor.clobber_point() < next && home.crossings == 0.0 {
+            cursor.next(vote.value).min(cursor.block().around.map_or(Point::NEVER, |(_, trip)| trip.end));
+        if cursor.clobber_point() < next && assigned.crossings == 0.0 {
             let clobber = self.facts.lir.clobbers[cursor.next_clobber()];
             chance *= 1.0 - (clobber.frequency / cursor.block().frequency).min(1.0);
         }
-        if home.reg.is_none()
-            && next >= cursor.block().end
-            && !self.plan.is_empty()
-            && !self.facts.lir.is_constant(ballot.value)
-        {
+        if assigned.reg.is_none() && next >= cursor.block().end && !self.facts.lir.is_constant(vote.value) {
             chance *= 0.5;
         }
-        missing < chance * (cursor.block().frequency.min(total) + ballot.dirty * 0.5) * 0.75
+        missing < chance * (cursor.block().frequency.min(total) + vote.dirty * 0.5) * 0.75
     }
 
-    fn tenants(&mut self, id: LoopId, buffers: &mut SeatingBuffers<W>) {
-        let ballots = self.ballots;
+    fn loop_webs(&mut self, id: LoopId, buffers: &mut SeatingBuffers<W>) {
+        let votes = self.votes;
         let (facts, plan, framing) = (self.facts, self.plan, self.framing);
         let mut all_seated = true;
-        for (value, home, is_dirty) in residents((facts, plan, framing), id, ballots) {
-            all_seated &= self.try_seat(value, home, is_dirty);
+        for (value, assigned, is_dirty) in residents((facts, plan, framing), id, votes) {
+            all_seated &= self.try_seat(value, assigned, is_dirty);
         }
         if all_seated {
             return;
         }
         let (lir, clobbers) = (&facts.lir, facts.lir.clobbers_in(facts.lir.loops[id].blocks));
         let mut unseated = core::mem::take(&mut buffers.packed);
-        for (value, _, is_dirty) in residents((facts, plan, framing), id, ballots) {
+        for (value, _, is_dirty) in residents((facts, plan, framing), id, votes) {
             let ty = lir.values[value].ty;
             let lasting = clobbers.iter().take(1).fold(facts.unasked(value), |starts, clobber| {
                 lir.surviving(&facts.file, clobber, ty, starts)
@@ -270,21 +261,21 @@ impl<'a, const W: usize> Seating<'a, W> {
 
     /// Keeps values that the loop does not use, the soonest needed first, while they are in nothing's way.
     fn passers_by(&mut self, id: LoopId, buffers: &mut SeatingBuffers<W>) {
-        let ballots = self.ballots;
+        let votes = self.votes;
         let (facts, lir, mut planned) = (self.facts, &self.facts.lir, self.plan.of_loop(id));
-        let is_passing = |ballot: &&Ballot| {
-            self.chooser().home(ballot.value).region != id.into()
-                && ballot.present >= ballots.total()
-                && !facts.is_conservative(ballot.value)
+        let is_passing = |vote: &&Vote| {
+            self.chooser().assignment(vote.value).region != id.into()
+                && vote.present >= votes.total()
+                && !facts.is_conservative(vote.value)
         };
-        buffers.queue.extend(ballots.all().iter().filter(is_passing));
+        buffers.queue.extend(votes.all().iter().filter(is_passing));
         buffers.queue.sort_unstable_by_key(|it| {
             (lir.is_constant(it.value), self.state.cursor.next(it.value), it.value)
         });
         let clobbers = lir.clobbers_in(lir.loops[id].blocks);
         let mut lasting = None;
         for stays_put in [true, false] {
-            for &Ballot { value, reg, dirty, .. } in &buffers.queue {
+            for &Vote { value, reg, dirty, .. } in &buffers.queue {
                 let (ty, (pool, span)) = (lir.values[value].ty, self.plan.pools().need(facts, value));
                 if planned.headroom[pool] < span
                     || self.state.registers.location(value).is_some()
@@ -302,12 +293,12 @@ impl<'a, const W: usize> Seating<'a, W> {
                             .fold(starts, |starts, clobber| lir.surviving(&facts.file, clobber, ty, starts)),
                     ));
                 }
-                let (starts, home) =
-                    (lasting.map_or(Mask::EMPTY, |(_, starts)| starts), self.chooser().home(value));
+                let (starts, assigned) =
+                    (lasting.map_or(Mask::EMPTY, |(_, starts)| starts), self.chooser().assignment(value));
                 let is_seated = if stays_put {
                     let start = starts
-                        .member(home.reg)
-                        .filter(|_| home.crossings > 0.0 || home.next_trip.is_some())
+                        .member(assigned.reg)
+                        .filter(|_| assigned.crossings > 0.0 || assigned.next_trip.is_some())
                         .or(starts.member(reg));
                     self.try_seat(
                         value,
@@ -328,19 +319,23 @@ impl<'a, const W: usize> Seating<'a, W> {
 
     /// The loop around this one has made room for everything that arrives.
     fn enclosed_header(&mut self, buffers: &mut SeatingBuffers<W>) {
-        let ballots = self.ballots;
+        let votes = self.votes;
         let (facts, lir) = (self.facts, &self.facts.lir);
-        let arriving = || ballots.all().iter().filter(|ballot| !facts.is_conservative(ballot.value));
+        let arriving = || votes.all().iter().filter(|vote| !facts.is_conservative(vote.value));
         let mut around = core::iter::successors(lir.blocks[self.block].within.expand(), |&inner| {
             lir.loops[inner].parent.expand()
         });
         let planned = around.find(|&outer| self.plan.of_loop(outer).treatment == Treatment::Fits).into();
-        // Those that only pass through keep out of the way of the homes where they are.
-        for &Ballot { value, reg, dirty, .. } in arriving() {
-            let home = self.chooser().home(value);
-            self.try_seat(value, if home.region == planned { home.reg } else { reg }.expand(), dirty > 0.0);
+        // Those that only pass through keep out of the way of the assigned registers where they are.
+        for &Vote { value, reg, dirty, .. } in arriving() {
+            let assigned = self.chooser().assignment(value);
+            self.try_seat(
+                value,
+                if assigned.region == planned { assigned.reg } else { reg }.expand(),
+                dirty > 0.0,
+            );
         }
-        for &Ballot { value, reg, dirty, .. } in arriving() {
+        for &Vote { value, reg, dirty, .. } in arriving() {
             if !self.try_seat(value, reg.expand(), dirty > 0.0)
                 && !self.seat_anywhere(value, !Mask::EMPTY, dirty > 0.0)
             {
@@ -349,13 +344,13 @@ impl<'a, const W: usize> Seating<'a, W> {
         }
     }
 
-    /// Without a plan of its own, a header seats what has a home there, and then keeps what arrives and will be used.
+    /// Without a plan of its own, a header seats what has an assigned register there, and then keeps what arrives and will be used.
     fn unplanned_header(&mut self, id: LoopId) {
-        let ballots = self.ballots;
+        let votes = self.votes;
         let (facts, lir, plan) = (self.facts, &self.facts.lir, (self.facts, self.plan, self.framing));
         let points = lir.points_in(lir.loops[id].blocks);
         let is_small = points.len() <= SMALL_LOOP && self.state.cursor.clobber_point() >= points.end;
-        let (now, entries) = (self.now, ballots.total());
+        let (now, entries) = (self.now, votes.total());
         let is_dirty = |value, arrives_dirty| {
             // A value that no op has yet had is a parameter, unless it was in its client slot all along.
             let is_param =
@@ -370,26 +365,26 @@ impl<'a, const W: usize> Seating<'a, W> {
                 .chain(facts.segments.params(lir, self.block))
                 .filter(|&value| !facts.is_conservative(value))
             {
-                let (home, ballot) = (self.chooser().home(value), ballots.of(value));
-                if home.reg.is_some()
+                let (assigned, vote) = (self.chooser().assignment(value), votes.of(value));
+                if assigned.reg.is_some()
                     && (facts.uses.of(value).first >= now || self.state.cursor.next(value) < points.end)
                 {
                     self.try_seat(
                         value,
-                        home.reg.expand(),
-                        is_dirty(value, ballot.is_some_and(|ballot| ballot.dirty > 0.0)),
+                        assigned.reg.expand(),
+                        is_dirty(value, vote.is_some_and(|vote| vote.dirty > 0.0)),
                     );
                 }
             }
         }
-        // What the plan has left without a home would not last for a whole trip.
+        // What the plan has left without an assigned register would not last for a whole trip.
         let horizon = if self.plan.is_empty() {
             points.end
         } else {
             self.state.cursor.block().end.min(self.state.cursor.clobber_point())
         };
-        for &Ballot { value, reg, dirty, .. } in
-            ballots.all().iter().filter(|ballot| !facts.is_conservative(ballot.value))
+        for &Vote { value, reg, dirty, .. } in
+            votes.all().iter().filter(|vote| !facts.is_conservative(vote.value))
         {
             if self.state.cursor.next(value) < horizon || is_small {
                 let (start, is_dirty) =
@@ -422,17 +417,18 @@ fn is_stored_cheaply<const W: usize>(
     }
 }
 
-/// The values that a loop's plan keeps in registers at its header, each with its home and whether it is dirty.
+/// The values that a loop's plan keeps in registers at its header, each with its assigned register and whether it is dirty.
 fn residents<'a, const W: usize>(
     (facts, plan, framing): (&'a Facts, &'a Plan<W>, &'a Framing),
     id: LoopId,
-    ballots: &'a Ballots,
+    votes: &'a Votes,
 ) -> impl Iterator<Item = (ValueId, Option<Rank>, bool)> {
-    let listed = plan.tenants(id).iter().filter_map(|tenant| Some((tenant, tenant.at_header.expand()?)));
-    listed.filter(|&(_, value)| !facts.is_conservative(value)).map(move |(tenant, value)| {
-        let arrives_dirty = ballots.of(value).is_some_and(|ballot| ballot.dirty > 0.0);
+    let listed =
+        plan.loop_webs(id).iter().filter_map(|loop_web| Some((loop_web, loop_web.at_header.expand()?)));
+    listed.filter(|&(_, value)| !facts.is_conservative(value)).map(move |(loop_web, value)| {
+        let arrives_dirty = votes.of(value).is_some_and(|vote| vote.dirty > 0.0);
         let stays_dirty = arrives_dirty
-            && (!tenant.is_crowded || is_stored_cheaply((facts, plan, framing), value, ballots.total()));
-        (value, tenant.home.reg.expand(), tenant.changes || stays_dirty)
+            && (!loop_web.is_crowded || is_stored_cheaply((facts, plan, framing), value, votes.total()));
+        (value, loop_web.assigned.reg.expand(), loop_web.changes || stays_dirty)
     })
 }

@@ -13,7 +13,7 @@ use crate::allocator::table::{EntityRef, Position};
 /// may instead stand before the branch. Returns that edge and the other.
 pub(super) fn hoistable<const W: usize>(walk: &Walk<'_, W>, block: BlockId) -> Option<[EdgeId; 2]> {
     let (lir, ids) = (&walk.facts.lir, walk.facts.lir.edges_of(block));
-    if ids.len() != 2 || walk.plan.is_empty() {
+    if ids.len() != 2 {
         return None;
     }
     let [first, second] = [ids.start, ids.start.plus(1)];

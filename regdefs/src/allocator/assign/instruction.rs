@@ -79,7 +79,7 @@ impl<const W: usize> Walk<'_, W> {
         self.displace(&footprint, clobber);
         self.keep_copies(items, &footprint, clobber);
         let staying = (self.state.registers.starts() - footprint.filled) | footprint.in_place;
-        let staying = staying | self.rehouse(inst, items, clobber);
+        let staying = staying | self.relocate(inst, items, clobber);
         let no_route = |value| Error::NoRoute { site: Site::Inst(inst.client), value: facts.client(value) };
         self.flush(moment, staying).map_err(no_route)?;
 
@@ -236,9 +236,9 @@ impl<const W: usize> Walk<'_, W> {
                 self.state.registers.occupy(value, start, run, is_dirty);
                 continue;
             };
-            let home = self.chooser().home(value).reg;
-            let is_better =
-                home == start.into() || (home != old.into() && !self.facts.acceptable::<W>(value).has(old));
+            let assigned = self.chooser().assignment(value).reg;
+            let is_better = assigned == start.into()
+                || (assigned != old.into() && !self.facts.acceptable::<W>(value).has(old));
             if old != start && is_better {
                 self.shift(value, start);
             } else if old != start {
@@ -250,15 +250,15 @@ impl<const W: usize> Walk<'_, W> {
     /// Finds the displaced values another register, the most urgent first, or else spills them. Returns the
     /// starts of those that went back to a copy, and so need no move.
     #[inline(always)]
-    fn rehouse(&mut self, inst: &Instruction, items: &Items<W>, clobber: Option<ClobberId>) -> Mask<W> {
+    fn relocate(&mut self, inst: &Instruction, items: &Items<W>, clobber: Option<ClobberId>) -> Mask<W> {
         let mut revived = Mask::EMPTY;
         let (facts, now, taken) = (self.facts, inst.first_op, items.taken().early | items.taken().late);
-        if self.displaced.len() > 1 && !self.plan.is_hasty() {
+        if self.displaced.len() > 1 {
             let chooser = super::Chooser { facts, plan: self.plan, state: &self.state };
-            // Those with a home go first, so that no other takes it.
+            // Those with an assigned register go first, so that no other takes it.
             let key = |it: &Displaced| {
                 (
-                    chooser.home(it.value).crossings == 0.0,
+                    chooser.assignment(it.value).crossings == 0.0,
                     !chooser.urgency(it.value, it.is_dirty, now).to_bits(),
                     it.from,
                 )
@@ -271,19 +271,18 @@ impl<const W: usize> Walk<'_, W> {
             if self.state.registers.location(value).is_some() {
                 continue;
             }
-            let mut refuge =
-                self.chooser().refuge(lost, !(self.state.registers.occupied() | taken), clobber, now);
+            let mut other =
+                self.chooser().other_register(lost, !(self.state.registers.occupied() | taken), clobber, now);
             if facts.flags.is_some() && !is_dirty {
-                refuge =
-                    refuge.filter(|&start| super::stretch::allows_optional_move(self, inst, value, start));
+                other = other.filter(|&start| super::stretch::allows_optional_move(self, inst, value, start));
             }
             self.journal.record(|| {
                 let taker = items.owners_of(facts, facts.run(value, from)).find(|&owner| owner != value);
                 let taker = taker.map(|owner| facts.client(owner));
-                let (from, to) = (facts.file.reg(from), refuge.map(|start| facts.file.reg(start)));
+                let (from, to) = (facts.file.reg(from), other.map(|start| facts.file.reg(start)));
                 Decision::Evicted { inst: inst.client, value: facts.client(value), from, to, taker }
             });
-            if let Some(start) = refuge {
+            if let Some(start) = other {
                 if self.state.registers.copy_among(value, Mask::of(start)).is_none() {
                     self.mover.request(Move::new(value, Location::Reg(from), Location::Reg(start)));
                 } else {

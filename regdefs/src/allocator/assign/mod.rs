@@ -2,7 +2,7 @@
 //!
 //! Needs: the analyses, which must be right, and a plan, which need not be. Promises: every operand finds its value
 //! in an allowed place on every path, provided that the moves it asks for are made in parallel and that no two slots
-//! that are needed together are merged. It leans towards the plan's homes, evicts by next-use distance, and never
+//! that are needed together are merged. It leans towards the plan's assigned registers, evicts by next-use distance, and never
 //! goes back beyond one instruction. Nothing here asks whether the input is in SSA form.
 //!
 //! | part | alone knows |
@@ -12,7 +12,7 @@
 //! | `choice` | Which register is best, and which value gives way. |
 //! | `direct` | Which instructions are too simple to need the solver. |
 //! | `solver` | Where one instruction's operands go. |
-//! | `ballots` | Where a join's edges bring each value. |
+//! | `votes` | Where a join's edges bring each value. |
 //! | `entry` | What the registers hold where a block starts. |
 //! | `stretch` | What must be ready before the flags are set. |
 //! | `edges` | What each edge carries. |
@@ -21,7 +21,6 @@
 //! [`Walk`] has no knowledge of its own. It asks those, and carries out their answers for one instruction at a time.
 //! `borders`, `hoisting`, `bundles`, `runtime` and `stretch` drive it between blocks and at special instructions.
 
-mod ballots;
 mod borders;
 mod bundles;
 mod choice;
@@ -36,6 +35,7 @@ mod results;
 mod runtime;
 mod solver;
 mod stretch;
+mod votes;
 
 use alloc::vec::Vec;
 use core::mem::take;
@@ -51,7 +51,7 @@ use super::analysis::{Facts, WebId};
 use super::decisions::Journal;
 use super::lir::{BlockId, OutsideId, Point, ValueId};
 use super::moves::{Edits, Location, Moment, Move, Mover, Router, Staying, Ways};
-use super::plan::{Homes, Plan};
+use super::plan::{Assignments, Plan};
 use super::prologue::Framing;
 use super::regfile::{Mask, Rank};
 use super::spill::{Backing, DefSite};
@@ -74,7 +74,7 @@ pub struct Assigner<const W: usize> {
 
 /// What the walk makes, beside the places in the allocation.
 #[derive(Default)]
-pub struct Assignment<const W: usize> {
+pub struct Output<const W: usize> {
     pub edits: Edits,
     pub backing: Backing,
     /// Where a store could follow the def of a global.
@@ -95,7 +95,7 @@ pub struct Assignment<const W: usize> {
 struct State<const W: usize> {
     registers: Registers<W>,
     cursor: Cursor,
-    homes: Homes,
+    assignments: Assignments,
     /// Where each web was last defined or seated, so that its next value can go there too.
     recent: Table<WebId, PackedOption<Rank>>,
     /// How often the prologue is expected to run.
@@ -139,11 +139,11 @@ impl<const W: usize> Assigner<W> {
     pub fn walk(
         &mut self,
         (facts, plan, framing): (&Facts, &Plan<W>, &Framing),
-        assignment: &mut Assignment<W>,
+        output: &mut Output<W>,
         allocation: &mut Allocation,
         journal: &mut Journal,
     ) -> Result<(), Error> {
-        let Assignment { edits, backing, def_sites, places_in_slots, borrowed, roots, .. } = assignment;
+        let Output { edits, backing, def_sites, places_in_slots, borrowed, roots, .. } = output;
         edits.log.clear();
         edits.slots.clear();
         backing.reset(facts);
@@ -155,7 +155,7 @@ impl<const W: usize> Assigner<W> {
         self.fetches.clear();
         self.state.registers.reset(facts.lir.values.len());
         self.state.cursor.reset(facts);
-        self.state.homes.reset(plan.homes());
+        self.state.assignments.reset(plan.assignments());
         self.state.recent.refill(facts.webs.count(), None.into());
         self.state.save_frequency = framing.frequency(&facts.lir);
         self.state.unplanned = facts.file.costly() - plan.paid();
@@ -182,7 +182,7 @@ impl<const W: usize> Assigner<W> {
             received: Mask::EMPTY,
         };
         let result = walk.function(&mut self.solver, &mut self.borders);
-        (self.state, assignment.written, assignment.received) = (walk.state, walk.written, walk.received);
+        (self.state, output.written, output.received) = (walk.state, walk.written, walk.received);
         for &(index, reg) in &facts.lir.constant_places {
             if let place @ Place::Constant(_) = &mut allocation.places[index.index()] {
                 *place = Place::Reg(reg);
@@ -230,9 +230,9 @@ impl<const W: usize> Walk<'_, W> {
     #[inline(always)]
     fn advance_to(&mut self, id: BlockId) {
         let (lir, block) = (&self.facts.lir, &self.facts.lir.blocks[id]);
-        self.state.homes.advance_to(lir, id);
+        self.state.assignments.advance_to(lir, id);
         if let Some(entered) = lir.headed_by(id) {
-            self.state.homes.enter(entered, self.plan.tenants(entered));
+            self.state.assignments.enter(entered, self.plan.loop_webs(entered));
         }
         let (is_framed, is_kept_clean) = (self.framing.is_framed(id), self.plan.keeps_clean(lir, id));
         self.state.barred = if is_framed { Mask::EMPTY } else { self.facts.file.needing_save() };
@@ -242,7 +242,6 @@ impl<const W: usize> Walk<'_, W> {
             frequency: block.frequency,
             around: block.within.expand().map(|within| (within, lir.points_in(lir.loops[within].blocks))),
             is_kept_clean,
-            is_rare: block.frequency * 4.0 < self.state.save_frequency && !is_kept_clean,
             is_framed,
         });
     }

@@ -10,10 +10,6 @@ use crate::allocator::spill::DefSite;
 use crate::allocator::table::{EntityRef, PackedOption};
 use crate::{Place, Reg, Slot};
 
-/// A result goes home at once if the calls that it crosses run this many times as often as its def. Otherwise it
-/// waits for the first call on each path, since some paths may have none.
-const EAGER_RATIO: f32 = 3.0;
-
 impl<const W: usize> Walk<'_, W> {
     #[inline(always)]
     pub(super) fn report(&mut self, inst: &Instruction, items: &Items<W>, is_swapped: bool) {
@@ -66,17 +62,9 @@ impl<const W: usize> Walk<'_, W> {
             *(if is_received { &mut self.received } else { &mut self.written }) |= facts.run(value, start);
             self.define(inst, value, start, dies);
         }
-        for (id, item, End { value, .. }) in results().filter(|(.., output)| !output.dies) {
-            match self.locations[id] {
-                Location::Reg(start)
-                    if item.is(OpFlags::FIXED)
-                        && !inst.is(InstFlags::TERMINATOR | InstFlags::REGROUPS)
-                        && !facts.are_flags_live(Anchor::After(inst.client)) =>
-                {
-                    self.send_home(value, start)
-                }
-                Location::Reg(_) => {}
-                from => self.collect(value, from, inst),
+        for (id, _, End { value, .. }) in results().filter(|(.., output)| !output.dies) {
+            if !matches!(self.locations[id], Location::Reg(_)) {
+                self.collect(value, self.locations[id], inst);
             }
         }
     }
@@ -112,19 +100,6 @@ impl<const W: usize> Walk<'_, W> {
         registers.release(value);
         registers.occupy(value, to, self.facts.run(value, to), is_dirty);
         registers.note_copy(value, from, old_run);
-    }
-
-    #[inline(always)]
-    fn send_home(&mut self, value: ValueId, start: Rank) {
-        let (home, cursor) = (self.chooser().home(value), &self.state.cursor);
-        let is_early = home.crossings >= EAGER_RATIO * cursor.block().frequency
-            && cursor.clobber_point() >= cursor.block().end;
-        if let Some(to) = home.reg.expand().filter(|_| is_early && self.facts.webs.of(value).is_some())
-            && !self.facts.run(value, to).meets(self.state.registers.occupied() | self.chooser().barred())
-        {
-            self.shift(value, to);
-            self.fetches.push(Move::new(value, Location::Reg(start), Location::Reg(to)));
-        }
     }
 
     /// Takes a result from a place outside the file, or from a slot that was lent to the instruction.

@@ -2,7 +2,7 @@
 //! the client slots of exposed values, and safepoints.
 
 use super::Walk;
-use crate::allocator::lir::{BlockId, ClobberId, OpFlags, Point, ValueFlags, ValueId};
+use crate::allocator::lir::{ClobberId, OpFlags, ValueFlags, ValueId};
 use crate::allocator::moves::Location;
 use crate::allocator::regfile::Mask;
 use crate::{HomeAccess, Inst, Place, Root, Slot};
@@ -11,34 +11,6 @@ use crate::{HomeAccess, Inst, Place, Root, Slot};
 fn starts_of<const W: usize>(walk: &Walk<'_, W>, flags: ValueFlags) -> Mask<W> {
     let registers = &walk.state.registers;
     registers.starts().keep(|start| walk.facts.lir.values[registers.holder(start)].is(flags))
-}
-
-/// Without a plan, a loop's header keeps only what arrives in a register, which a value in its client slot does not.
-/// So this seats those that the loop comes to before a call, while there is room. The entry has no edge
-/// on which to load them.
-#[inline(never)]
-pub(super) fn seat_exposed_values<const W: usize>(walk: &mut Walk<'_, W>, header: BlockId) {
-    let (facts, lir) = (walk.facts, &walk.facts.lir);
-    let Some(own) = lir.headed_by(header).filter(|_| header != BlockId::ENTRY) else { return };
-    let trip = lir.points_in(lir.loops[own].blocks);
-    let mut clobbers = lir.clobbers[lir.clobbers_in(lir.loops[own].blocks)].iter();
-    let first_call =
-        clobbers.find(|it| it.call.is_some() || it.home_access == HomeAccess::Writes).map(|it| it.point);
-    let live = facts.liveness.live_into(header);
-    for value in live.filter(|&value| lir.values[value].is(ValueFlags::EXPOSED)) {
-        let (chooser, first) = (walk.chooser(), walk.state.cursor.next(value));
-        if first >= first_call.unwrap_or(trip.end) || walk.state.registers.location(value).is_some() {
-            continue;
-        }
-        let room = !(walk.state.registers.occupied() | chooser.barred());
-        let free = facts.fitting(value, facts.acceptable(value) & facts.unasked(value), room);
-        let Some((start, _)) = chooser.choose(value, chooser.next_goal(value), free, trip.start) else {
-            continue;
-        };
-        let later = |&point: &Point| Some(facts.lir.ops[point].next()).filter(|&next| next < trip.end);
-        let changes = core::iter::successors(Some(first), later).any(|point| lir.ops[point].is(OpFlags::DEF));
-        walk.state.registers.occupy(value, start, facts.run(value, start), changes);
-    }
 }
 
 /// Requests that a value's own slot be brought up to date, if it is not.

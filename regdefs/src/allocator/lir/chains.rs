@@ -110,10 +110,27 @@ impl Lir {
         for point in self.ops.keys().iter() {
             self.ops[point].link = NextOp::END;
             match self.ops[point] {
-                op if op.opens_block() || op.is(OpFlags::CLOBBER) => gap = point,
+                op if op.opens_block() || op.is_clobber() => gap = point,
                 op if op.is_gap() => {}
                 op if op.is(OpFlags::DEF) => self.chain_def(&op, point, gap),
                 op => self.chain_use(&op, point, gap),
+            }
+        }
+    }
+
+    /// Makes each op lead past the [`ANYWHERE`](OpFlags::ANYWHERE) ops of later instructions, since a value needs no
+    /// register for those. Needs: liveness has no more use for the chains.
+    pub fn skip_anywhere_ops(&mut self) {
+        for inst in self.insts.iter().rev() {
+            for point in inst.points().iter() {
+                let op = self.ops[point];
+                let mut next = op.next();
+                while next >= inst.points().end
+                    && self.ops.get(next).is_some_and(|it| it.is(OpFlags::ANYWHERE))
+                {
+                    next = self.ops[next].next();
+                }
+                self.ops[point].link = NextOp(next.0 | op.link.0 & NextOp::KILL);
             }
         }
     }

@@ -44,6 +44,8 @@ bitflags! {
         const DEFINES_ON_EDGE = 1 << 10;
         /// Some op may be [`OpFlags::NARROW`].
         const NARROW = 1 << 11;
+        /// Some op is [`OpFlags::ANYWHERE`].
+        const RECORDS = 1 << 12;
     }
 }
 
@@ -124,8 +126,8 @@ bitflags! {
         const PIECE = 1 << 9;
         /// It belongs to an [`InstFlags::TIED_COPY`].
         const COPIES = 1 << 10;
-        /// On a gap: its instruction destroys registers here.
-        const CLOBBER = 1 << 11;
+        /// A use that only records where its value is. It has no starts, and may be in memory.
+        const ANYWHERE = 1 << 11;
         /// It is `OR_CONSTANT`, and its value is a constant.
         const IMMEDIATE = 1 << 12;
         /// It is the first of its instruction's points.
@@ -152,6 +154,8 @@ impl Op {
     };
     /// The gap at the start of a block.
     pub(super) const OPENING: Self = Self { value: ValueId(u32::MAX - 2), ..Self::GAP };
+    /// The gap at which an instruction destroys registers.
+    pub(super) const CLOBBER: Self = Self { value: ValueId(u32::MAX - 3), ..Self::GAP };
 
     #[inline(always)]
     pub fn is(&self, flags: OpFlags) -> bool {
@@ -160,12 +164,16 @@ impl Op {
 
     #[inline(always)]
     pub fn is_gap(&self) -> bool {
-        self.value >= Self::OPENING.value
+        self.value >= Self::CLOBBER.value
     }
 
     #[inline(always)]
     pub fn opens_block(&self) -> bool {
         self.value == Self::OPENING.value
+    }
+
+    pub fn is_clobber(&self) -> bool {
+        self.value == Self::CLOBBER.value
     }
 
     /// Whether it asks for particular registers of its own accord. A tied def only repeats what its use asks.

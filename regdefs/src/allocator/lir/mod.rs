@@ -115,6 +115,7 @@ pub struct Lir {
     /// Whether some value may take several registers.
     pub has_runs: bool,
     pub has_late_uses: bool,
+    pub has_anywhere_ops: bool,
     pub has_copies: bool,
     /// Whether some value is [`ValueFlags::MIXED`].
     pub has_mixed: bool,
@@ -364,6 +365,22 @@ impl Lir {
     #[inline(always)]
     pub fn clobbered<const W: usize>(&self, file: &RegisterFile, clobber: ClobberId) -> Mask<W> {
         Mask::from_words(&self.clobber_masks[clobber.index() * file.words()..][..W])
+    }
+
+    /// Those of `starts` in which a value may be read after a clobber.
+    pub fn lasting<const W: usize>(
+        &self,
+        file: &RegisterFile,
+        clobber: ClobberId,
+        value: ValueId,
+        starts: Mask<W>,
+    ) -> Mask<W> {
+        let info = &self.values[value];
+        if self.clobbers[clobber].changes_in_memory(info.flags) {
+            Mask::EMPTY
+        } else {
+            self.surviving(file, clobber, info.ty, starts)
+        }
     }
 
     /// Those of `starts` from which a value of this type survives a clobber.

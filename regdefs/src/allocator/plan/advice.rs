@@ -1,6 +1,6 @@
 //! The plan, as the walk reads it.
 
-use super::homes::{Home, Tenant};
+use super::assignments::{Assignment, LoopWeb};
 use super::occupancy::Occupancy;
 use super::pressure::{Load, Pools};
 use crate::allocator::analysis::WebId;
@@ -8,21 +8,19 @@ use crate::allocator::lir::{BlockId, Lir, LoopId};
 use crate::allocator::regfile::Mask;
 use crate::allocator::table::{Span, Table, indices};
 
-indices! { TenantId = "tenant"; }
+indices! { LoopWebId = "loop_web"; }
 
 #[derive(Default)]
 pub struct Plan<const W: usize> {
-    /// The homes outside all loops.
-    pub(super) homes: Table<WebId, Home>,
+    /// The assigned registers outside all loops.
+    pub(super) assignments: Table<WebId, Assignment>,
     pub(super) loops: Table<LoopId, LoopPlan<W>>,
-    pub(super) tenants: Table<TenantId, Tenant>,
+    pub(super) loop_webs: Table<LoopWebId, LoopWeb>,
     /// At each point, by the plan of the innermost region.
     pub(super) occupancy: Occupancy<W>,
     /// The registers that some web has.
     pub(super) paid: Mask<W>,
     pub(super) pools: Pools<W>,
-    /// Whether the walk should take the first choice that will do, rather than look ahead.
-    pub(super) is_hasty: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -30,7 +28,7 @@ pub struct LoopPlan<const W: usize> {
     pub treatment: Treatment,
     /// Whether its values are sure to be in registers when an inner loop is entered, so that those need no plans.
     pub(super) covers_inner_loops: bool,
-    pub(super) tenants: Span<TenantId>,
+    pub(super) loop_webs: Span<LoopWebId>,
     /// The registers that are no use to a value that only passes through.
     pub taken: Mask<W>,
     /// How many registers of each pool such values may have.
@@ -49,23 +47,16 @@ pub enum Treatment {
 }
 
 impl<const W: usize> Plan<W> {
-    /// Makes it the plan that says nothing but to be quick.
-    pub fn hurry(&mut self) {
-        self.clear();
-        self.is_hasty = true;
-    }
-
     pub(super) fn clear(&mut self) {
-        self.is_hasty = false;
-        self.homes.clear();
+        self.assignments.clear();
         self.loops.clear();
-        self.tenants.clear();
+        self.loop_webs.clear();
         self.occupancy.reset(0, 0);
         self.paid = Mask::EMPTY;
     }
 
-    pub fn homes(&self) -> &[Home] {
-        &self.homes
+    pub fn assignments(&self) -> &[Assignment] {
+        &self.assignments
     }
 
     #[inline(always)]
@@ -73,8 +64,8 @@ impl<const W: usize> Plan<W> {
         self.loops.get(id).copied().unwrap_or_default()
     }
 
-    pub fn tenants(&self, id: LoopId) -> &[Tenant] {
-        &self.tenants[self.of_loop(id).tenants]
+    pub fn loop_webs(&self, id: LoopId) -> &[LoopWeb] {
+        &self.loop_webs[self.of_loop(id).loop_webs]
     }
 
     /// Whether a block lies on a hot path that must stay free of loads and stores.
@@ -99,12 +90,7 @@ impl<const W: usize> Plan<W> {
         &self.pools
     }
 
-    #[inline(always)]
-    pub fn is_hasty(&self) -> bool {
-        self.is_hasty
-    }
-
     pub fn is_empty(&self) -> bool {
-        self.homes.is_empty()
+        self.assignments.is_empty()
     }
 }

@@ -1,6 +1,6 @@
-//! Chooses the home of one piece among the registers that are free throughout it.
+//! Chooses the assigned register of one piece among the registers that are free throughout it.
 //!
-//! Needs: the occupancy has the homes of the pieces that chose earlier. Promises: the home is free at every point of
+//! Needs: the occupancy has the assigned registers of the pieces that chose earlier. Promises: the assigned register is free at every point of
 //! the piece.
 //!
 //! Everything that speaks for a register is a *wish*: a set of starts, and the cost of having any other. The wishes
@@ -8,7 +8,7 @@
 
 use alloc::vec::Vec;
 
-use super::homes::Homes;
+use super::assignments::Assignments;
 use super::occupancy::{Occupancy, words};
 use super::pieces::{Piece, PieceId, Pieces, Wanted};
 use crate::allocator::analysis::Facts;
@@ -49,7 +49,7 @@ pub struct Scene<'a, const W: usize> {
     pub facts: &'a Facts,
     pub region: &'a Region<W>,
     pub pieces: &'a Pieces,
-    pub outer_homes: &'a Homes,
+    pub outer: &'a Assignments,
     pub occupancy: &'a Occupancy<W>,
     /// The registers that cost a save and that no web has yet.
     pub unpaid: Mask<W>,
@@ -71,7 +71,7 @@ pub struct Crossing<const W: usize> {
 }
 
 #[derive(Default)]
-pub struct HomeChooser<const W: usize> {
+pub struct RegisterChooser<const W: usize> {
     /// For each point, how many clobbers precede it.
     clobbers_before: Table<Point, ClobberId>,
     /// For each clobber, the summed frequency of those before it.
@@ -83,7 +83,7 @@ pub struct HomeChooser<const W: usize> {
     wishes: Vec<Preference<W>>,
 }
 
-impl<const W: usize> HomeChooser<W> {
+impl<const W: usize> RegisterChooser<W> {
     pub fn prepare(&mut self, facts: &Facts) {
         let (lir, pins) = (&facts.lir, facts.uses.pins());
         self.clobbers_before.clear();
@@ -116,12 +116,12 @@ impl<const W: usize> HomeChooser<W> {
         crossing
     }
 
-    /// The best free start, unless the piece would do better without a home.
+    /// The best free start, unless the piece would do better without an assigned register.
     pub fn choose(&mut self, scene: &Scene<'_, W>, id: PieceId, crossing: Crossing<W>) -> Option<Rank> {
         let (facts, piece) = (scene.facts, &scene.pieces.all()[id]);
         let (ty, prices, reload) =
             (facts.lir.values[piece.value].ty, facts.prices(piece.value), facts.reload_price(piece.value));
-        // A home that calls destroy is worth having only if the value is used more often than they come.
+        // A register that calls destroy is worth having only if the value is used more often than they come.
         let is_call_bound = crossing.frequency * reload > piece.use_benefit || scene.region.is_promised;
         let starts = facts.acceptable::<W>(piece.value)
             & if is_call_bound { crossing.surviving } else { !Mask::EMPTY };
@@ -146,7 +146,7 @@ impl<const W: usize> HomeChooser<W> {
         if crossing.frequency == 0.0 || !is_call_bound || scene.region.demanded.meets(self.free) {
             self.wish_to_avoid_others(scene, id, ty);
         }
-        if let Some(outer) = scene.outer_homes.of(piece.web).reg.expand() {
+        if let Some(outer) = scene.outer.of(piece.web).reg.expand() {
             self.wish(Mask::of(outer), 2.0 * scene.region.entries * prices.copy, Reason::Home);
         }
         let unheld = facts.file.fitting(ty, self.free, !scene.region.held_outside);
@@ -159,7 +159,7 @@ impl<const W: usize> HomeChooser<W> {
         self.wishes.iter().fold(self.free, |best, wish| best.prefer(wish.starts)).first()
     }
 
-    /// A spare register in which a piece that has no home can wait, if that saves anything. It is the last in the
+    /// A spare register in which a piece that has no assigned register can wait, if that saves anything. It is the last in the
     /// order, since the locals of its bank take the first.
     pub fn choose_spare(
         &self,
@@ -178,7 +178,7 @@ impl<const W: usize> HomeChooser<W> {
             return None;
         }
         let free = facts.file.fitting(ty, starts, free_throughout(scene, id, facts.file.cover(ty, starts)));
-        let outer = free.member(scene.outer_homes.of(piece.web).reg);
+        let outer = free.member(scene.outer.of(piece.web).reg);
         outer.or(free
             .prefer(!scene.unpaid)
             .prefer(!facts.file.needing_save())
@@ -222,11 +222,12 @@ impl<const W: usize> HomeChooser<W> {
             .fold(Mask::EMPTY, |all, pin| all | facts.run(facts.lir.ops[pin.op].value, pin.start))
     }
 
-    /// What a piece pays for the home that it has, or for having none, while the others stay where they are.
+    /// What a piece pays for the assigned register that it has, or for having none, while the others stay where they are.
     pub fn cost(&self, facts: &Facts, pieces: &Pieces, id: PieceId) -> f32 {
         let (piece, crossing) = (&pieces.all()[id], self.crossing(facts, pieces, id));
-        let Some(home) = piece.home.expand() else { return piece.benefit() };
-        let is_met = |wanted: Wanted| wanted.starts::<W>(facts, |other| pieces.all()[other].home).has(home);
+        let Some(assigned) = piece.assigned.expand() else { return piece.benefit() };
+        let is_met =
+            |wanted: Wanted| wanted.starts::<W>(facts, |other| pieces.all()[other].assigned).has(assigned);
         let unmet: f32 = pieces
             .demands(id)
             .take(MAX_DEMANDS)
@@ -234,10 +235,10 @@ impl<const W: usize> HomeChooser<W> {
             .map(|demand| demand.cost)
             .sum();
         let in_the_way = Self::rival_pins(facts, pieces, id)
-            .filter(|(pinned, _)| pinned.meets(facts.run(piece.value, home)));
+            .filter(|(pinned, _)| pinned.meets(facts.run(piece.value, assigned)));
         unmet
             + in_the_way.map(|(_, cost)| cost).sum::<f32>()
-            + if crossing.surviving.has(home) { 0.0 } else { around_calls(facts, piece, crossing) }
+            + if crossing.surviving.has(assigned) { 0.0 } else { around_calls(facts, piece, crossing) }
     }
 
     /// The latest choice, for the log.
@@ -245,7 +246,7 @@ impl<const W: usize> HomeChooser<W> {
         &self,
         scene: &Scene<'_, W>,
         id: PieceId,
-        home: Option<Rank>,
+        assigned: Option<Rank>,
         is_subject: bool,
     ) -> Decision {
         let (facts, piece) = (scene.facts, &scene.pieces.all()[id]);
@@ -260,7 +261,7 @@ impl<const W: usize> HomeChooser<W> {
             benefit: piece.benefit(),
             candidates: considered.into_iter().filter_map(candidate).collect(),
             wishes: self.wishes.iter().map(logged).collect(),
-            home: home.map(|home| facts.file.reg(home)),
+            home: assigned.map(|assigned| facts.file.reg(assigned)),
         }
     }
 
@@ -271,7 +272,7 @@ impl<const W: usize> HomeChooser<W> {
             (pieces.segments(id), facts.run::<W>(value, start), self.crossing(facts, pieces, id));
 
         let is_rival = |&(other, piece): &(PieceId, &Piece)| {
-            piece.home.expand().is_some_and(|home| facts.run(piece.value, home).meets(run))
+            piece.assigned.expand().is_some_and(|assigned| facts.run(piece.value, assigned).meets(run))
                 && pieces.meet(id, other)
         };
         if let Some((_, rival)) = pieces.all().entries().find(is_rival) {
@@ -324,14 +325,14 @@ impl<const W: usize> HomeChooser<W> {
                     // A piece that has yet to choose passes on where it would like to be.
                     let expected = || {
                         scene
-                            .outer_homes
+                            .outer
                             .of(pieces.all()[other].web)
                             .reg
                             .expand()
                             .or_else(|| favourite::<W>(facts, pieces, other))
                     };
-                    match pieces.all()[other].home.expand() {
-                        Some(home) => self.wish(Mask::of(home), demand.cost, Reason::Copy),
+                    match pieces.all()[other].assigned.expand() {
+                        Some(assigned) => self.wish(Mask::of(assigned), demand.cost, Reason::Copy),
                         None => expected()
                             .into_iter()
                             .for_each(|start| self.wish(Mask::of(start), demand.cost / 2.0, Reason::Copy)),

@@ -10,7 +10,7 @@
 use alloc::{collections::BinaryHeap, vec::Vec};
 use core::cmp::Reverse;
 
-use super::choice::HomeChooser;
+use super::choice::RegisterChooser;
 use super::pieces::{PieceId, Pieces};
 use crate::allocator::analysis::Facts;
 use crate::allocator::decisions::{Decision, Journal};
@@ -85,7 +85,7 @@ impl<const W: usize> Coloring<W> {
         &mut self,
         facts: &Facts,
         (pieces, points): (&Pieces, usize),
-        chooser: &HomeChooser<W>,
+        chooser: &RegisterChooser<W>,
         order: &mut Vec<PieceId>,
         journal: &mut Journal,
     ) {

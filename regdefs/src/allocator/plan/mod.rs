@@ -1,19 +1,19 @@
-//! Gives each web a *home* register in each region, or none.
+//! Gives each web a register in each region, or none.
 //!
-//! Needs: webs and their live ranges. Promises: within a region, no two webs that interfere have overlapping homes.
+//! Needs: webs and their live ranges. Promises: within a region, no two webs that interfere have overlapping assigned registers.
 //!
 //! The regions are the whole function and the hot path of each loop, planned from the outside in, as in GCC's IRA.
-//! Within a region the webs that it uses compete by what they would cost *there*, and prefer the home that they have
+//! Within a region the webs that it uses compete by what they would cost *there*, and prefer the assigned register that they have
 //! outside. A web that a loop does not use gets only what is left. A loop whose values fit, and are content with
-//! their homes, keeps the plan that it inherits. So does a plainly crowded loop with calls or inner loops.
+//! their assigned registers, keeps the plan that it inherits. So does a plainly crowded loop with calls or inner loops.
 //!
-//! The plan is advice: the walk leans towards homes, but answers for correctness whatever they are. So a budget
-//! that runs out only leaves the longest webs without a home.
+//! The plan is advice: the walk leans towards assigned registers, but answers for correctness whatever they are. So a budget
+//! that runs out only leaves the longest webs without an assigned register.
 
 mod advice;
+mod assignments;
 mod choice;
 mod coloring;
-mod homes;
 mod occupancy;
 mod pieces;
 mod pressure;
@@ -23,9 +23,9 @@ mod relief;
 use alloc::vec::Vec;
 
 pub use self::advice::{LoopPlan, Plan, Treatment};
-use self::choice::{Crossing, HomeChooser, Region, Scene};
+pub use self::assignments::{Assignment, Assignments, LoopWeb};
+use self::choice::{Crossing, Region, RegisterChooser, Scene};
 use self::coloring::Coloring;
-pub use self::homes::{Home, Homes, Tenant};
 use self::pieces::{PieceId, Pieces, Wanted};
 use self::pressure::{POOLS, Pressure};
 use self::relief::Relief;
@@ -56,12 +56,12 @@ pub struct Planner<const W: usize> {
     pieces: Pieces,
     pressure: Pressure,
     relief: Relief,
-    /// By register, the pieces that have had it as their home while the region in hand is recoloured.
+    /// By register, the pieces that have had it as their assigned register while the region in hand is recoloured.
     holders: Vec<Vec<PieceId>>,
-    chooser: HomeChooser<W>,
+    chooser: RegisterChooser<W>,
     coloring: Coloring<W>,
-    /// The homes in the code around the region in hand.
-    outer_homes: Homes,
+    /// The assigned registers in the code around the region in hand.
+    outer: Assignments,
     keys: Vec<u64>,
     queue: Vec<PieceId>,
     work_left: usize,
@@ -100,9 +100,9 @@ impl<const W: usize> Planner<W> {
         if lir.loops.is_empty() {
             return;
         }
-        self.outer_homes.reset(&plan.homes);
+        self.outer.reset(&plan.assignments);
         for (id, own) in lir.loops.entries() {
-            self.outer_homes.advance_to(lir, own.blocks.start);
+            self.outer.advance_to(lir, own.blocks.start);
             let planned = match own.parent.expand() {
                 Some(parent) if plan.loops[parent].covers_inner_loops => LoopPlan {
                     treatment: Treatment::Enclosed,
@@ -115,14 +115,14 @@ impl<const W: usize> Planner<W> {
                 _ => self.plan_loop(&task, id, plan, journal),
             };
             plan.loops.push(planned);
-            self.outer_homes.enter(id, &plan.tenants[planned.tenants]);
+            self.outer.enter(id, &plan.loop_webs[planned.loop_webs]);
         }
     }
 
     fn plan_function(&mut self, task: &Task<'_>, plan: &mut Plan<W>, journal: &mut Journal) {
         let (lir, blocks) = (&task.facts.lir, task.facts.lir.all_blocks());
         journal.record(|| Decision::Region { header: None, is_crowded: false });
-        self.outer_homes.reset(&[]);
+        self.outer.reset(&[]);
         self.pieces.collect::<W>(task.facts, blocks, false);
         let entries = lir.blocks[BlockId::ENTRY].frequency;
         let region = Region {
@@ -134,13 +134,14 @@ impl<const W: usize> Planner<W> {
             demanded: Mask::EMPTY,
             held_outside: Mask::EMPTY,
         };
-        self.give_homes(task, &region, plan, journal);
+        self.assign_registers(task, &region, plan, journal);
         // Without a count of pressure, a register that some type needs for its work is no place to wait.
         let working = plan.pools.registers().iter().fold(Mask::EMPTY, |all, &pool| all | pool);
-        self.give_spare_homes(task, &region, plan, &mut |_| !working);
-        plan.homes.refill(task.facts.webs.count(), Home::default());
+        self.assign_spares(task, &region, plan, &mut |_| !working);
+        plan.assignments.refill(task.facts.webs.count(), Assignment::default());
         for piece in self.pieces.all().iter() {
-            plan.homes[piece.web] = Home { reg: piece.home, crossings: piece.crossings, ..Home::default() };
+            plan.assignments[piece.web] =
+                Assignment { reg: piece.assigned, crossings: piece.crossings, ..Assignment::default() };
         }
     }
 
@@ -176,7 +177,7 @@ impl<const W: usize> Planner<W> {
             self.relief.relieve(facts, (&plan.pools, &self.pressure), (id, pool), &mut self.pieces, journal);
         }
         let points = lir.points_in(blocks);
-        let demanded = HomeChooser::demanded(facts, points);
+        let demanded = RegisterChooser::demanded(facts, points);
         if is_crowded || !self.inherit(facts, demanded) {
             let all = !Mask::EMPTY;
             let held_outside = all - plan.occupancy.free(all, Span::new(points.start, points.start.plus(1)));
@@ -191,10 +192,10 @@ impl<const W: usize> Planner<W> {
                 held_outside,
             };
             plan.occupancy.release(all, points);
-            self.give_homes(task, &region, plan, journal);
+            self.assign_registers(task, &region, plan, journal);
             let pools: [Mask<W>; POOLS] =
                 core::array::from_fn(|pool| plan.pools.registers().get(pool).copied().unwrap_or_default());
-            self.give_spare_homes(task, &region, plan, &mut |taken| {
+            self.assign_spares(task, &region, plan, &mut |taken| {
                 let mut open = !Mask::EMPTY;
                 for (left, &pool) in headroom.iter_mut().zip(&pools) {
                     *left -= (taken & pool).len() as i16;
@@ -205,68 +206,71 @@ impl<const W: usize> Planner<W> {
         }
 
         self.pieces.name_values_at(facts, blocks.start);
-        let (first, mut taken) = (plan.tenants.next_key(), demanded);
+        let (first, mut taken) = (plan.loop_webs.next_key(), demanded);
         for (piece_id, piece) in self.pieces.all().entries() {
             let is_there =
                 self.pieces.segments(piece_id).first().is_some_and(|segment| segment.start == points.start);
             let is_resident = piece.is_resident
-                && (piece.home.is_some()
+                && (piece.assigned.is_some()
                     || is_simple
                     || !crowded_pools[plan.pools.need(facts, piece.value).0]);
             let at_header = piece.at_header.expand().filter(|_| is_resident && is_there);
             let next_trip = at_header.map(|_| piece.first.min(points.end)).into();
-            let home = Home {
-                reg: piece.home,
+            let assigned = Assignment {
+                reg: piece.assigned,
                 region: id.into(),
                 next_trip,
                 crossings: piece.crossings,
                 is_cut: piece.is_cut,
             };
-            let is_spare = facts.file.set::<W>(facts.type_of(piece.value).spare).member(piece.home).is_some();
+            let is_spare =
+                facts.file.set::<W>(facts.type_of(piece.value).spare).member(piece.assigned).is_some();
             let is_crowded = crowded_pools[plan.pools.need(facts, piece.value).0] && !is_spare;
-            plan.tenants.push(Tenant {
+            plan.loop_webs.push(LoopWeb {
                 web: piece.web,
-                home,
+                assigned,
                 at_header: at_header.into(),
                 changes: piece.changes,
                 is_crowded,
             });
-            taken |= piece.home.expand().map_or(Mask::EMPTY, |home| facts.run(piece.value, home));
+            taken |= piece.assigned.expand().map_or(Mask::EMPTY, |assigned| facts.run(piece.value, assigned));
         }
         let treatment = if is_crowded { Treatment::Crowded } else { Treatment::Fits };
         // The registers that a call keeps may be enough and yet too scattered for the runs.
         let may_spill = lir.has_runs
             && !lir.clobbers_in(blocks).is_empty()
-            && self.pieces.all().iter().any(|piece| piece.home.is_none());
+            && self.pieces.all().iter().any(|piece| piece.assigned.is_none());
         // A cycle of moves needs a free run, and values of several widths need room to be packed.
         let widest = lir.types.iter().map(|&ty| facts.file.ty(ty).default_span as i16).fold(1, i16::max);
         LoopPlan {
             treatment,
             covers_inner_loops: !is_crowded && !may_spill,
-            tenants: Span::new(first, plan.tenants.next_key()),
+            loop_webs: Span::new(first, plan.loop_webs.next_key()),
             taken,
             headroom: headroom.map(|left| left - (2 * widest - 1)),
         }
     }
 
-    /// Gives the pieces the homes that they have outside the loop, if each has one that it is content with.
+    /// Gives the pieces the assigned registers that they have outside the loop, if each has one that it is content with.
     fn inherit(&mut self, facts: &Facts, demanded: Mask<W>) -> bool {
-        let (pieces, outer) = (&self.pieces, |id: PieceId| self.outer_homes.of(self.pieces.all()[id].web));
+        let (pieces, outer) = (&self.pieces, |id: PieceId| self.outer.of(self.pieces.all()[id].web));
         let is_content = |id: PieceId| {
-            let Some(home) = facts.acceptable::<W>(pieces.all()[id].value).member(outer(id).reg) else {
+            let Some(assigned) = facts.acceptable::<W>(pieces.all()[id].value).member(outer(id).reg) else {
                 return false;
             };
             let (crossing, run) =
-                (self.chooser.crossing(facts, pieces, id), facts.run(pieces.all()[id].value, home));
+                (self.chooser.crossing(facts, pieces, id), facts.run(pieces.all()[id].value, assigned));
             let is_met = |wanted: Wanted| {
                 let starts = wanted.starts(facts, |other| outer(other).reg);
                 // An argument of a call need not be where it waits during the call.
-                starts.has(home) || (matches!(wanted, Wanted::Starts(_)) && !starts.meets(crossing.surviving))
+                starts.has(assigned)
+                    || (matches!(wanted, Wanted::Starts(_)) && !starts.meets(crossing.surviving))
             };
             !outer(id).is_cut
-                && crossing.surviving.has(home)
+                && crossing.surviving.has(assigned)
                 && !(run.meets(demanded)
-                    && HomeChooser::<W>::rival_pins(facts, pieces, id).any(|(pinned, _)| pinned.meets(run)))
+                    && RegisterChooser::<W>::rival_pins(facts, pieces, id)
+                        .any(|(pinned, _)| pinned.meets(run)))
                 && pieces.demands(id).all(|demand| is_met(demand.wanted))
         };
         if !pieces.all().keys().iter().all(is_content) {
@@ -274,13 +278,19 @@ impl<const W: usize> Planner<W> {
         }
         for id in self.pieces.all().keys().iter() {
             let piece = self.pieces.get_mut(id);
-            (piece.home, piece.crossings) =
-                (self.outer_homes.of(piece.web).reg, self.outer_homes.of(piece.web).crossings);
+            (piece.assigned, piece.crossings) =
+                (self.outer.of(piece.web).reg, self.outer.of(piece.web).crossings);
         }
         true
     }
 
-    fn give_homes(&mut self, task: &Task<'_>, region: &Region<W>, plan: &mut Plan<W>, journal: &mut Journal) {
+    fn assign_registers(
+        &mut self,
+        task: &Task<'_>,
+        region: &Region<W>,
+        plan: &mut Plan<W>,
+        journal: &mut Journal,
+    ) {
         let facts = task.facts;
         self.list_by_priority(facts);
         if task.order == Turns::Coloring {
@@ -334,18 +344,18 @@ impl<const W: usize> Planner<W> {
             return;
         }
         let crossing = self.chooser.crossing(facts, &self.pieces, id);
-        let scene = scene(facts, region, &self.pieces, &self.outer_homes, plan);
-        let home = self.chooser.choose(&scene, id, crossing);
+        let scene = scene(facts, region, &self.pieces, &self.outer, plan);
+        let assigned = self.chooser.choose(&scene, id, crossing);
         let is_subject = self.subject == Some(self.pieces.all()[id].web);
-        journal.record(|| self.chooser.decision(&scene, id, home, is_subject));
-        if let Some(home) = home {
-            self.settle(facts, id, home, crossing, plan);
+        journal.record(|| self.chooser.decision(&scene, id, assigned, is_subject));
+        if let Some(assigned) = assigned {
+            self.settle(facts, id, assigned, crossing, plan);
         }
     }
 
-    /// Lets the pieces that have no home wait in spare registers. `open` is told which registers the latest one has
+    /// Lets the pieces that have no assigned register wait in spare registers. `open` is told which registers the latest one has
     /// taken, and says which may be taken still.
-    fn give_spare_homes(
+    fn assign_spares(
         &mut self,
         task: &Task<'_>,
         region: &Region<W>,
@@ -354,7 +364,7 @@ impl<const W: usize> Planner<W> {
     ) {
         let (facts, mut still_open) = (task.facts, open(Mask::EMPTY));
         self.keys.clear();
-        for (id, piece) in self.pieces.all().entries().filter(|(_, piece)| piece.home.is_none()) {
+        for (id, piece) in self.pieces.all().entries().filter(|(_, piece)| piece.assigned.is_none()) {
             if facts.file.set(facts.type_of(piece.value).spare).meets(still_open)
                 && !facts.is_conservative(piece.value)
             {
@@ -369,11 +379,11 @@ impl<const W: usize> Planner<W> {
                 continue;
             }
             let crossing = self.chooser.crossing(facts, &self.pieces, id);
-            let scene = scene(facts, region, &self.pieces, &self.outer_homes, plan);
-            if let Some(home) = self.chooser.choose_spare(&scene, id, crossing, still_open) {
-                self.settle(facts, id, home, crossing, plan);
+            let scene = scene(facts, region, &self.pieces, &self.outer, plan);
+            if let Some(assigned) = self.chooser.choose_spare(&scene, id, crossing, still_open) {
+                self.settle(facts, id, assigned, crossing, plan);
                 self.pieces.get_mut(id).is_resident = true;
-                still_open = open(facts.run(self.pieces.all()[id].value, home));
+                still_open = open(facts.run(self.pieces.all()[id].value, assigned));
             }
         }
     }
@@ -391,11 +401,18 @@ impl<const W: usize> Planner<W> {
     }
 
     #[inline(always)]
-    fn settle(&mut self, facts: &Facts, id: PieceId, home: Rank, crossing: Crossing<W>, plan: &mut Plan<W>) {
+    fn settle(
+        &mut self,
+        facts: &Facts,
+        id: PieceId,
+        assigned: Rank,
+        crossing: Crossing<W>,
+        plan: &mut Plan<W>,
+    ) {
         let piece = self.pieces.get_mut(id);
-        (piece.home, piece.crossings) =
-            (home.into(), if crossing.surviving.has(home) { crossing.frequency } else { 0.0 });
-        let run = facts.run(piece.value, home);
+        (piece.assigned, piece.crossings) =
+            (assigned.into(), if crossing.surviving.has(assigned) { crossing.frequency } else { 0.0 });
+        let run = facts.run(piece.value, assigned);
         self.pieces.segments(id).iter().for_each(|segment| plan.occupancy.take(run, *segment));
         plan.paid |= run;
     }
@@ -406,14 +423,14 @@ fn scene<'a, const W: usize>(
     facts: &'a Facts,
     region: &'a Region<W>,
     pieces: &'a Pieces,
-    outer_homes: &'a Homes,
+    outer: &'a Assignments,
     plan: &'a Plan<W>,
 ) -> Scene<'a, W> {
     Scene {
         facts,
         region,
         pieces,
-        outer_homes,
+        outer,
         occupancy: &plan.occupancy,
         unpaid: facts.file.costly() - plan.paid,
     }

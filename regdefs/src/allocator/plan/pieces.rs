@@ -13,7 +13,7 @@ use crate::allocator::lir::{BasicBlock, BlockId, Op, OpFlags, Point, ValueId, Vi
 use crate::allocator::regfile::{Mask, Rank, SetId, TypeId};
 use crate::allocator::table::{PackedOption, Position, Span, Table, indices, push_if};
 
-/// What a use counts for if the block has used the value since its last call. Without a home, the value is then
+/// What a use counts for if the block has used the value since its last call. Without an assigned register, the value is then
 /// likely to be in a register still.
 const REPEAT_SHARE: f32 = 0.125;
 /// How many of a piece's demands are searched for an equal one.
@@ -52,8 +52,8 @@ pub struct Piece {
     pub is_resident: bool,
     /// Whether it gives that register up in some blocks.
     pub is_cut: bool,
-    pub home: PackedOption<Rank>,
-    /// The frequency of the calls that it survives in its home.
+    pub assigned: PackedOption<Rank>,
+    /// The frequency of the calls that it survives in its assigned register.
     pub crossings: f32,
     segments: Range<u32>,
     /// Its first op in the region, or [`Point::NEVER`].
@@ -76,7 +76,7 @@ pub struct Demand {
 pub enum Wanted {
     /// The starts that an operand allows.
     Starts(SetId),
-    /// The home of a piece that it is copied to or from.
+    /// The assigned register of a piece that it is copied to or from.
     Beside(PieceId),
 }
 
@@ -86,11 +86,11 @@ impl Wanted {
     pub fn starts<const W: usize>(
         self,
         facts: &Facts,
-        home_of: impl Fn(PieceId) -> PackedOption<Rank>,
+        assigned_to: impl Fn(PieceId) -> PackedOption<Rank>,
     ) -> Mask<W> {
         match self {
             Self::Starts(starts) => facts.file.set(starts),
-            Self::Beside(other) => home_of(other).expand().map_or(Mask::EMPTY, Mask::of),
+            Self::Beside(other) => assigned_to(other).expand().map_or(Mask::EMPTY, Mask::of),
         }
     }
 }
@@ -272,7 +272,7 @@ impl Pieces {
             changes: false,
             is_resident: true,
             is_cut: false,
-            home: None.into(),
+            assigned: None.into(),
             crossings: 0.0,
             segments: 0..0,
             first: Point::NEVER,

@@ -1,6 +1,6 @@
-//! Improves a region's homes once every piece has had its turn.
+//! Improves a region's assigned registers once every piece has had its turn.
 //!
-//! Needs: the occupancy has every home of the region. Promises: it still does, and no piece of a hot loop that fits
+//! Needs: the occupancy has every assigned register of the region. Promises: it still does, and no piece of a hot loop that fits
 //! loses its register.
 //!
 //! A piece that is not where its copies, its operands or its calls would have it takes that register, and the few
@@ -59,7 +59,7 @@ impl<const W: usize> Planner<W> {
 
     fn home_run(&self, facts: &Facts, id: PieceId) -> Mask<W> {
         let piece = &self.pieces.all()[id];
-        piece.home.expand().map_or(Mask::EMPTY, |home| facts.run(piece.value, home))
+        piece.assigned.expand().map_or(Mask::EMPTY, |assigned| facts.run(piece.value, assigned))
     }
 
     fn list_as_holder(&mut self, facts: &Facts, id: PieceId) {
@@ -69,12 +69,18 @@ impl<const W: usize> Planner<W> {
     /// Where a piece would cost less than it does. No further save is taken on for that.
     fn wanted_starts(&self, facts: &Facts, plan: &Plan<W>, id: PieceId) -> Mask<W> {
         let (piece, crossing) = (&self.pieces.all()[id], self.chooser.crossing(facts, &self.pieces, id));
-        let mut wanted =
-            if crossing.surviving.member(piece.home).is_some() { Mask::EMPTY } else { crossing.surviving };
+        let mut wanted = if crossing.surviving.member(piece.assigned).is_some() {
+            Mask::EMPTY
+        } else {
+            crossing.surviving
+        };
         for demand in self.pieces.demands(id) {
-            let starts = demand.wanted.starts(facts, |other| self.pieces.all()[other].home);
-            wanted |=
-                if starts.member(piece.home).is_some() { Mask::EMPTY } else { starts & crossing.surviving };
+            let starts = demand.wanted.starts(facts, |other| self.pieces.all()[other].assigned);
+            wanted |= if starts.member(piece.assigned).is_some() {
+                Mask::EMPTY
+            } else {
+                starts & crossing.surviving
+            };
         }
         facts.fitting(piece.value, wanted & facts.acceptable(piece.value), !(facts.file.costly() - plan.paid))
     }
@@ -120,8 +126,8 @@ impl<const W: usize> Planner<W> {
                 .sum::<f32>()
         };
         let (before, paid) = (cost(self), plan.paid);
-        let mut homes = [None.into(); MAX_RIVALS + 1];
-        all().zip(&mut homes).for_each(|(id, home)| *home = self.pieces.all()[id].home);
+        let mut assignments = [None.into(); MAX_RIVALS + 1];
+        all().zip(&mut assignments).for_each(|(id, assigned)| *assigned = self.pieces.all()[id].assigned);
         all().for_each(|id| self.rehome(facts, id, None.into(), plan));
         self.rehome(facts, id, start.into(), plan);
         rivals.iter().for_each(|&rival| self.take_turn(facts, region, rival, plan, &mut Journal::default()));
@@ -130,35 +136,35 @@ impl<const W: usize> Planner<W> {
             * facts.prices(self.pieces.all()[id].value).save();
         let gain = before - cost(self) - saves;
         if gain > before * LEAST_GAIN
-            && !(region.is_promised && all().any(|id| self.pieces.all()[id].home.is_none()))
+            && !(region.is_promised && all().any(|id| self.pieces.all()[id].assigned.is_none()))
         {
             all().for_each(|id| self.list_as_holder(facts, id));
             return Some(gain);
         }
         all().for_each(|id| self.rehome(facts, id, None.into(), plan));
-        all().zip(homes).for_each(|(id, home)| self.rehome(facts, id, home, plan));
+        all().zip(assignments).for_each(|(id, assigned)| self.rehome(facts, id, assigned, plan));
         plan.paid = paid;
         None
     }
 
-    /// A piece whose home is not the one that it has outside moves on the way in and on the way out.
+    /// A piece whose assigned register is not the one that it has outside moves on the way in and on the way out.
     fn border_cost(&self, facts: &Facts, region: &Region<W>, id: PieceId) -> f32 {
         let piece = &self.pieces.all()[id];
-        let outer = self.outer_homes.of(piece.web).reg;
-        if outer.is_none() || outer == piece.home {
+        let outer = self.outer.of(piece.web).reg;
+        if outer.is_none() || outer == piece.assigned {
             0.0
         } else {
             2.0 * region.entries * facts.prices(piece.value).copy
         }
     }
 
-    fn rehome(&mut self, facts: &Facts, id: PieceId, home: PackedOption<Rank>, plan: &mut Plan<W>) {
+    fn rehome(&mut self, facts: &Facts, id: PieceId, assigned: PackedOption<Rank>, plan: &mut Plan<W>) {
         let run = self.home_run(facts, id);
         self.pieces.segments(id).iter().for_each(|segment| plan.occupancy.release(run, *segment));
         let piece = self.pieces.get_mut(id);
-        (piece.home, piece.crossings) = (None.into(), 0.0);
-        if let Some(home) = home.expand() {
-            self.settle(facts, id, home, self.chooser.crossing(facts, &self.pieces, id), plan);
+        (piece.assigned, piece.crossings) = (None.into(), 0.0);
+        if let Some(assigned) = assigned.expand() {
+            self.settle(facts, id, assigned, self.chooser.crossing(facts, &self.pieces, id), plan);
         }
     }
 }

@@ -1,5 +1,8 @@
 //! The refinements of an instruction that a [`Builder`] has just added.
 
+use alloc::vec::Vec;
+use core::ops::Range;
+
 use super::{Builder, EdgeData, InstData, append};
 use crate::{Block, Convention, HomeAccess, Inst, Reg, Safepoint, Transfer, Value};
 
@@ -56,14 +59,9 @@ impl InstBuilder<'_> {
         self
     }
 
-    /// The instruction is the builder's latest, so its words are the last of the pool and can grow.
     fn add_clobbers(&mut self, word: usize, bits: u64) {
-        let known = self.data().clobbers.len();
-        let pool = &mut self.builder.clobbers;
-        let start = pool.len() - known;
-        pool.resize(start + known.max(word + 1), 0);
-        pool[start + word] |= bits;
-        self.data().clobbers = start as u32..pool.len() as u32;
+        let words = &mut self.builder.insts[self.inst.0 as usize].clobbers;
+        add_bits(&mut self.builder.clobbers, words, word, bits);
     }
 
     /// It [reads](HomeAccess::Reads) the homes.
@@ -108,10 +106,25 @@ impl InstBuilder<'_> {
         self.edge(block, args, false)
     }
 
+    /// The edge that was given last [destroys](crate::Function::edge_clobbers) this [`RegSet`](crate::RegSet),
+    /// beside any given for it so far.
+    ///
+    /// # Panics
+    /// If the instruction has no successor yet.
+    pub fn edge_clobbers(self, set: impl AsRef<[u64]>) -> Self {
+        let is_branch = self.builder.insts[self.inst.0 as usize].is_terminator;
+        let latest = self.builder.current().edges.clone().last().filter(|_| is_branch);
+        let edge = &mut self.builder.edges[latest.expect("`edge_clobbers` follows the edge's `to`") as usize];
+        for (word, &bits) in set.as_ref().iter().enumerate() {
+            add_bits(&mut self.builder.clobbers, &mut edge.clobbers, word, bits);
+        }
+        self
+    }
+
     pub(crate) fn edge(mut self, to: Block, args: impl IntoIterator<Item = Value>, can_split: bool) -> Self {
         let is_first = !self.data().is_terminator || self.builder.current().edges.is_empty();
         let args = append(&mut self.builder.lists, args);
-        let added = append(&mut self.builder.edges, [EdgeData { to, args, can_split }]);
+        let added = append(&mut self.builder.edges, [EdgeData { to, args, clobbers: 0..0, can_split }]);
         let edges = &mut self.builder.current().edges;
         *edges = if is_first { added } else { edges.start..added.end };
         self.terminator()
@@ -120,4 +133,16 @@ impl InstBuilder<'_> {
     fn data(&mut self) -> &mut InstData {
         &mut self.builder.insts[self.inst.0 as usize]
     }
+}
+
+/// Adds to one word of a set that lies in a pool. The set moves to the pool's end, where it can grow.
+fn add_bits(pool: &mut Vec<u64>, set: &mut Range<u32>, word: usize, bits: u64) {
+    let known = set.len();
+    if set.end as usize != pool.len() {
+        pool.extend_from_within(set.start as usize..set.end as usize);
+    }
+    let start = pool.len() - known;
+    pool.resize(start + known.max(word + 1), 0);
+    pool[start + word] |= bits;
+    *set = start as u32..pool.len() as u32;
 }

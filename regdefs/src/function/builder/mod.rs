@@ -46,6 +46,7 @@ struct Marks {
     address: Option<u32>,
     home: Option<u32>,
     is_reference: bool,
+    base: Option<Value>,
 }
 
 #[derive(Clone, Debug)]
@@ -53,6 +54,7 @@ struct EdgeData {
     to: Block,
     /// In `lists`.
     args: Range<u32>,
+    clobbers: Range<u32>,
     can_split: bool,
 }
 
@@ -179,6 +181,11 @@ impl Builder {
     /// Marks a value as a [reference](Function::is_reference).
     pub fn set_reference(&mut self, value: Value) {
         self.mark(value, |marks| marks.is_reference = true);
+    }
+
+    /// Marks a value as a pointer that is [derived from](Function::derived_from) this reference.
+    pub fn set_derived(&mut self, value: Value, base: Value) {
+        self.mark(value, |marks| marks.base = Some(base));
     }
 
     fn mark(&mut self, value: Value, change: impl FnOnce(&mut Marks)) {
@@ -340,7 +347,11 @@ impl Builder {
     /// Replaces each value and block, by number, before any value is named. There are at least so many values.
     pub(crate) fn renumber(&mut self, values: &[Value], blocks: &[u32], value_count: usize) {
         let in_operands = self.operands.iter_mut().filter_map(|operand| operand.value.as_mut());
-        in_operands.chain(&mut self.lists).for_each(|value| *value = values[value.index as usize]);
+        let bases = self.marks.iter_mut().filter_map(|marks| marks.base.as_mut());
+        in_operands
+            .chain(&mut self.lists)
+            .chain(bases)
+            .for_each(|value| *value = values[value.index as usize]);
         let value_count = values.iter().fold(value_count, |count, value| count.max(value.index as usize + 1));
         self.constants = scattered(&self.constants, values.iter().map(|value| value.index), value_count);
         if !self.marks.is_empty() {
@@ -427,6 +438,11 @@ impl Function for Builder {
     }
 
     #[inline]
+    fn edge_clobbers(&self, block: Block, successor: usize) -> impl AsRef<[u64]> {
+        part(&self.clobbers, &self.edges(block)[successor].clobbers)
+    }
+
+    #[inline]
     fn params(&self, block: Block) -> impl Iterator<Item = Value> {
         part(&self.lists, &self.blocks[block.0 as usize].params).iter().copied()
     }
@@ -505,6 +521,11 @@ impl Function for Builder {
     #[inline]
     fn is_reference(&self, value: Value) -> bool {
         self.marks.get(value.index as usize).is_some_and(|marks| marks.is_reference)
+    }
+
+    #[inline]
+    fn derived_from(&self, value: Value) -> Option<Value> {
+        self.marks.get(value.index as usize)?.base
     }
 
     #[inline]

@@ -160,15 +160,14 @@ impl<'a, const W: usize> Greedy<'a, W> {
             return Some((start, Reason::Eviction));
         }
         let now = if item.input.is_none() { self.inst.defs().start } else { self.inst.first_op };
-        let chosen = chooser.choose(value, goal, free, now);
-        if chosen.is_some_and(|(start, _)| !chooser.is_wasteful(value, start)) {
-            return chosen;
+        if let Some(chosen) = chooser.choose(value, goal, free, now) {
+            return Some(chosen);
         }
-        let Some((start, cost)) = self.victim(value, open - free, now) else { return chosen };
+        let (start, cost) = self.victim(value, open - free, now)?;
         let is_loaded_anyway = item.is(OpFlags::COPIES)
             && item.input.is_some_and(|it| chooser.state.registers.location(it.value).is_none());
         let is_worth_it = !item.is(OpFlags::OR_MEMORY) || is_loaded_anyway || self.outweighs(item, cost);
-        if is_worth_it { Some((start, Reason::Eviction)) } else { chosen }
+        is_worth_it.then_some((start, Reason::Eviction))
     }
 
     fn victim(&self, value: ValueId, open: Mask<W>, now: Point) -> Option<(Rank, f32)> {
@@ -195,7 +194,7 @@ impl<'a, const W: usize> Greedy<'a, W> {
             return false;
         }
         let horizon = state.cursor.block().end.min(state.cursor.clobber_point());
-        let is_resident = self.chooser.home(item.owner()).next_trip.is_some()
+        let is_resident = self.chooser.assignment(item.owner()).next_trip.is_some()
             && state.cursor.clobber_point() >= state.cursor.block().end;
         match item.output {
             Some(output) => {

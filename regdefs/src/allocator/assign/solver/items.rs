@@ -238,6 +238,9 @@ impl<const W: usize> Items<W> {
         item.input = Some(End { value: op.value, dies, is_throughout: op.is(OpFlags::THROUGHOUT) });
         if op.is(OpFlags::OR_CONSTANT) && facts.lir.is_constant(op.value) {
             item.spot = Spot::Immediate;
+        } else if op.is(OpFlags::ANYWHERE) {
+            // It asks for nothing, so it is looked at once the others are placed.
+            item.spot = Spot::Memory;
         }
         item
     }
@@ -321,6 +324,11 @@ impl<const W: usize> Items<W> {
             taken.late |= run;
             taken.early |= if is_throughout { run } else { Mask::EMPTY };
         }
+    }
+
+    /// Allows an item these starts.
+    pub fn allow(&mut self, id: ItemId, starts: Mask<W>) {
+        self.all[id].starts = starts;
     }
 
     /// Adds an item for a value that is no operand, but must be at one of these starts throughout.

@@ -15,7 +15,7 @@ use self::greedy::{Greedy, is_worth_tying};
 pub use self::items::{End, Item, ItemId, Items, Spot};
 use self::search::{Failure, Write};
 pub use self::search::{Read, Request, Search};
-use super::choice::Chooser;
+use super::choice::{Chooser, Displaced};
 use crate::Error;
 use crate::allocator::decisions::Journal;
 use crate::allocator::lir::{ClobberId, InstFlags, Instruction, OpFlags, Point, ValueId};
@@ -50,13 +50,20 @@ impl<const W: usize> Solver<W> {
         &mut self,
         chooser: &Chooser<'_, W>,
         (inst, clobber): (&Instruction, Option<ClobberId>),
-        dying: Mask<W>,
+        mut dying: Mask<W>,
         journal: &mut Journal,
     ) -> Result<Placement<'_, W>, Error> {
         if chooser.facts.flags.is_some()
             && let Some(is_swapped) = self.follow_script(chooser, inst, clobber, journal)
         {
             return Ok(Placement { items: &self.items, is_swapped });
+        }
+        if inst.is(InstFlags::RECORDS) {
+            // A value that is only recorded has to be somewhere too, so its register is not yet free.
+            let recorded = chooser.facts.lir.ops[inst.uses()].iter().filter(|op| op.is(OpFlags::ANYWHERE));
+            for start in recorded.filter_map(|op| chooser.state.registers.location(op.value).expand()) {
+                dying -= Mask::of(start);
+            }
         }
         let mut is_swapped = inst.is(InstFlags::COMMUTES) && prefers_swap(chooser, inst);
         if inst.is(InstFlags::WISHES_TIE) {
@@ -85,7 +92,47 @@ impl<const W: usize> Solver<W> {
         {
             self.repack(chooser, (inst, clobber), dying, is_swapped);
         }
+        if inst.is(InstFlags::RECORDS) {
+            self.place_recorded(chooser, inst, clobber);
+        }
         Ok(Placement { items: &self.items, is_swapped })
+    }
+
+    /// Finds each [`ANYWHERE`](OpFlags::ANYWHERE) item where its value is, or where another item reads it. If that
+    /// register is wanted, the value moves to a free one only to avoid a store.
+    #[inline(never)]
+    fn place_recorded(&mut self, chooser: &Chooser<'_, W>, inst: &Instruction, clobber: Option<ClobberId>) {
+        let facts = chooser.facts;
+        let registers = &chooser.state.registers;
+        for id in self.items.all().keys().iter() {
+            let item = self.items.all()[id];
+            if !item.is(OpFlags::ANYWHERE) || item.spot != Spot::Memory {
+                continue;
+            }
+            let value = item.owner();
+            let Some(from) = registers.location(value).expand() else { continue };
+            let mut starts = facts.file.set(facts.type_of(value).starts);
+            if let Some(clobber) = clobber.filter(|_| item.reads_late()) {
+                starts = facts.lir.lasting(&facts.file, clobber, value, starts);
+            }
+            self.items.allow(id, starts);
+            let open = self.items.open(facts, &self.items.all()[id]);
+            let taken = self.items.taken();
+            let another = || {
+                let room = !(registers.occupied() | taken.early | taken.late);
+                let lost = Displaced { value, from, is_dirty: registers.is_dirty(from) };
+                chooser.other_register(
+                    lost,
+                    facts.file.cover(facts.lir.values[value].ty, open) & room,
+                    None,
+                    inst.first_op,
+                )
+            };
+            let start = open.member(from.into()).or((open & taken.early_reads).first());
+            if let Some(start) = start.or_else(another).filter(|&start| open.has(start)) {
+                self.items.take(facts, id, start);
+            }
+        }
     }
 
     /// From now on, these values must be in these registers throughout each instruction.

@@ -86,14 +86,15 @@ fn make_way<const W: usize>(
     stays: &Stays<W>,
 ) {
     let (facts, Displaced { value, from, is_dirty }) = (walk.facts, lost);
-    let refuge = walk.chooser().refuge(lost, !(walk.state.registers.occupied() | reserved), None, stays.now);
+    let other =
+        walk.chooser().other_register(lost, !(walk.state.registers.occupied() | reserved), None, stays.now);
     walk.journal.record(|| Decision::MadeWay {
         inst: setter,
         value: facts.client(value),
         from: facts.file.reg(from),
-        to: refuge.map(|start| facts.file.reg(start)),
+        to: other.map(|start| facts.file.reg(start)),
     });
-    if let Some(start) = refuge {
+    if let Some(start) = other {
         walk.mover.request(Move::new(value, Location::Reg(from), Location::Reg(start)));
         walk.state.registers.occupy(value, start, facts.run(value, start), is_dirty);
     } else if is_dirty {

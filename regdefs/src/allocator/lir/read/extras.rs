@@ -124,7 +124,8 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             let pair = self.use_at(&inst, input).zip(def).filter(|&(input, def)| {
                 let [a, b] = [input, def].map(|point| self.lir.ops[point]);
                 self.lir.values[a.value].ty == self.lir.values[b.value].ty
-                    && !(a.flags | b.flags).intersects(OpFlags::PART | OpFlags::THROUGHOUT)
+                    && !(a.flags | b.flags)
+                        .intersects(OpFlags::PART | OpFlags::THROUGHOUT | OpFlags::ANYWHERE)
                     && !b.is(OpFlags::TIED)
             });
             let reason = "only a whole, late def that is not tied can prefer a place, that of a whole, early use of its type";

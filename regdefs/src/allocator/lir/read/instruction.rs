@@ -116,7 +116,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         if call.is_none() && !has_effects && by_rank.iter().all(|&word| word == 0) {
             return Ok(InstFlags::empty());
         }
-        self.gap = self.lir.ops.push(Op { flags: OpFlags::CLOBBER, block: self.block, ..Op::GAP });
+        self.gap = self.lir.ops.push(Op { block: self.block, ..Op::CLOBBER });
 
         let (home_access, safepoint) = (self.function.home_access(inst), self.function.safepoint(inst));
         // A reference crosses an edge that cannot be split in its slot, so the collector must update that.
@@ -147,8 +147,8 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let plain_use = |position| {
             let point = self.use_at(&inst, position)?;
             let op = &self.lir.ops[point];
-            let is_plain =
-                !op.is(OpFlags::PART) && self.buffers.defs.iter().all(|def| def.operand != position);
+            let is_plain = !op.is(OpFlags::PART | OpFlags::ANYWHERE)
+                && self.buffers.defs.iter().all(|def| def.operand != position);
             is_plain.then(|| (point.index() - inst.first_op.index(), self.lir.values[op.value].ty))
         };
         let reads_constant_register = |position: u16| {
@@ -219,7 +219,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             return fail(Error::Malformed { site, reason: TIE_RULE });
         };
         let (input, distance) = (&mut self.lir.ops[use_point], def_point.index() - use_point.index());
-        let is_open = !input.is(OpFlags::TIED | OpFlags::THROUGHOUT);
+        let is_open = !input.is(OpFlags::TIED | OpFlags::THROUGHOUT | OpFlags::ANYWHERE);
         require(is_open && (!input.is(OpFlags::PART) || position == def.operand), site, TIE_RULE)?;
         within(site, "uses and defs from a use to its tied def", distance, MAX_OPERANDS)?;
         (input.flags, input.tie_distance) =
@@ -244,7 +244,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let mut operands = self.function.operands(inst.client);
         let pair = [operands.next(), operands.next()];
         let has = |access| pair.iter().flatten().any(|operand| operand.access == access);
-        let is_alone = !inst.is(InstFlags::TERMINATOR | InstFlags::CLOBBERS)
+        let is_alone = !inst.is(InstFlags::TERMINATOR | InstFlags::CLOBBERS | InstFlags::RECORDS)
             && self.function.clobbers(inst.client).as_ref().iter().all(|&word| word == 0);
         let reason = "a copy has one use and one def, and neither destroys registers nor ends its block";
         let is_sound = operand_count == 2 && has(Access::Use) && has(Access::Def) && is_alone;

@@ -163,6 +163,7 @@ impl Lir {
         self.constant_places.clear();
         self.wished_ties.clear();
         self.watched_values.clear();
+        self.has_anywhere_ops = false;
         (self.has_exposed_values, self.has_edge_defs, self.has_runs, self.has_late_uses) = Default::default();
         self.details.refill(1, Detail::default());
         (self.destroyed, self.has_copies, self.has_mixed, self.has_safepoints, self.has_roots_in_registers) =

@@ -26,10 +26,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
     ) -> Result<InstFlags, Error> {
         let (id, starts) = self.value(value, || Site::Operand(inst, position.into()))?;
         let mut op = Op { value: id, starts, operand: position, block: self.block, ..Op::GAP };
-        let is_plain = !(operand.is_throughout() || operand.allows_memory() || operand.allows_constant())
-            && (operand.part_offset().is_none()
-                && operand.successor().is_none()
-                && operand.wished_tie().is_none());
+        let is_plain = operand.is_plain();
         let (mut flags, mut tied_to) = (InstFlags::empty(), None);
         let alone_in_default =
             |reg: Reg| self.file.ty(self.lir.values[id].ty).in_default.get(reg.index()).copied();
@@ -86,6 +83,13 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             | flag_if(operand.allows_constant(), OpFlags::OR_CONSTANT)
             | flag_if(operand.allows_constant() && is_constant, OpFlags::IMMEDIATE);
         match (operand.constraint, operand.part_offset(), operand.successor()) {
+            _ if operand.is_anywhere() => {
+                op.starts = SetId::EMPTY;
+                op.flags |= OpFlags::ANYWHERE | OpFlags::OR_MEMORY;
+                op.flags |= flag_if(is_constant, OpFlags::OR_CONSTANT | OpFlags::IMMEDIATE);
+                flags |= InstFlags::RECORDS | InstFlags::INTRICATE;
+                self.lir.has_anywhere_ops = true;
+            }
             (.., Some(successor)) => {
                 op = self.def_on_edge(op, &operand, successor, inst, place)?;
                 flags |= InstFlags::DEFINES_ON_EDGE;

@@ -1,4 +1,4 @@
-//! The home of each web in the region in hand. The planner and the walk each keep one as they enter and leave loops.
+//! The assigned register of each web in the region in hand. The planner and the walk each keep one as they enter and leave loops.
 
 use alloc::vec::Vec;
 
@@ -9,23 +9,23 @@ use crate::allocator::table::{PackedOption, Table};
 
 /// What one region's plan says of a web.
 #[derive(Clone, Copy, Default)]
-pub struct Home {
+pub struct Assignment {
     pub reg: PackedOption<Rank>,
     /// The loop whose plan this is. That loop's hot path uses the web.
     pub region: PackedOption<LoopId>,
     /// If the web is in a register at that loop's header, its first occurrence on each trip.
     pub next_trip: PackedOption<Point>,
-    /// The frequency of the calls that it survives in its home.
+    /// The frequency of the calls that it survives in its assigned register.
     pub crossings: f32,
-    /// Whether it gives its home up in parts of the region.
+    /// Whether it gives its assigned register up in parts of the region.
     pub is_cut: bool,
 }
 
 /// A web that a loop's hot path uses.
 #[derive(Clone, Copy)]
-pub struct Tenant {
+pub struct LoopWeb {
     pub web: WebId,
-    pub home: Home,
+    pub assigned: Assignment,
     /// The value that should be in a register at the header, if any.
     pub at_header: PackedOption<ValueId>,
     /// Whether the hot path defines it.
@@ -35,32 +35,33 @@ pub struct Tenant {
 }
 
 #[derive(Default)]
-pub struct Homes {
-    current: Table<WebId, Home>,
-    /// The homes that the open loops have replaced.
-    replaced: Vec<(WebId, Home)>,
+pub struct Assignments {
+    current: Table<WebId, Assignment>,
+    /// The assigned registers that the open loops have replaced.
+    replaced: Vec<(WebId, Assignment)>,
     /// The open loops, each with where its part of `replaced` starts.
     open: Vec<(LoopId, usize)>,
 }
 
-impl Homes {
-    /// Starts from the homes of the whole function.
-    pub fn reset(&mut self, homes: &[Home]) {
+impl Assignments {
+    /// Starts from the assigned registers of the whole function.
+    pub fn reset(&mut self, assignments: &[Assignment]) {
         self.current.clear();
-        self.current.extend(homes.iter().copied());
+        self.current.extend(assignments.iter().copied());
         self.replaced.clear();
         self.open.clear();
     }
 
     #[inline(always)]
-    pub fn of(&self, web: WebId) -> Home {
+    pub fn of(&self, web: WebId) -> Assignment {
         self.current.get(web).copied().unwrap_or_default()
     }
 
-    pub fn enter(&mut self, id: LoopId, tenants: &[Tenant]) {
+    pub fn enter(&mut self, id: LoopId, loop_webs: &[LoopWeb]) {
         self.open.push((id, self.replaced.len()));
-        for tenant in tenants {
-            self.replaced.push((tenant.web, core::mem::replace(&mut self.current[tenant.web], tenant.home)));
+        for loop_web in loop_webs {
+            self.replaced
+                .push((loop_web.web, core::mem::replace(&mut self.current[loop_web.web], loop_web.assigned)));
         }
     }
 
@@ -68,7 +69,7 @@ impl Homes {
     #[inline(always)]
     pub fn advance_to(&mut self, lir: &Lir, block: BlockId) {
         while let Some((_, first)) = self.open.pop_if(|(open, _)| lir.loops[*open].blocks.end <= block) {
-            self.replaced.drain(first..).for_each(|(web, home)| self.current[web] = home);
+            self.replaced.drain(first..).for_each(|(web, assigned)| self.current[web] = assigned);
         }
     }
 }

@@ -6,19 +6,19 @@ use crate::allocator::lir::{BlockId, ValueId};
 use crate::allocator::regfile::Rank;
 use crate::allocator::table::{PackedOption, Table, indices};
 
-indices! { BallotId = "ballot"; }
+indices! { VoteId = "vote"; }
 
 /// What the edges that have been walked bring of each value.
 #[derive(Default)]
-pub struct Ballots {
-    all: Table<BallotId, Ballot>,
-    /// A value's ballot, if that ballot names it too.
-    of_value: Table<ValueId, BallotId>,
+pub struct Votes {
+    all: Table<VoteId, Vote>,
+    /// A value's vote, if that vote names it too.
+    of_value: Table<ValueId, VoteId>,
     total: f32,
 }
 
 #[derive(Clone, Copy)]
-pub struct Ballot {
+pub struct Vote {
     pub value: ValueId,
     /// The register of the majority, if there is one, and by how much it leads.
     pub reg: PackedOption<Rank>,
@@ -29,9 +29,9 @@ pub struct Ballot {
     pub dirty: f32,
 }
 
-impl Ballots {
+impl Votes {
     #[inline(always)]
-    pub fn all(&self) -> &[Ballot] {
+    pub fn all(&self) -> &[Vote] {
         &self.all
     }
 
@@ -46,30 +46,30 @@ impl Ballots {
     pub fn count<const W: usize>(&mut self, facts: &Facts, edges: &Edges<W>, block: BlockId) {
         self.all.clear();
         self.total = 0.0;
-        self.of_value.grow(facts.lir.values.len(), BallotId::default());
+        self.of_value.grow(facts.lir.values.len(), VoteId::default());
         for pred in facts.lir.preds_of(block).iter().take_while(|pred| pred.block < block) {
             let frequency = facts.lir.edges[pred.edge].frequency;
             self.total += frequency;
             for &Arrival { value, reg, is_dirty, .. } in edges.arrivals(pred.edge) {
                 let (dirty, id) = (if is_dirty { frequency } else { 0.0 }, &mut self.of_value[value]);
-                let Some(ballot) = self.all.get_mut(*id).filter(|ballot| ballot.value == value) else {
+                let Some(vote) = self.all.get_mut(*id).filter(|vote| vote.value == value) else {
                     let lead = if reg.is_some() { frequency } else { 0.0 };
-                    *id = self.all.push(Ballot { value, reg, lead, present: frequency, dirty });
+                    *id = self.all.push(Vote { value, reg, lead, present: frequency, dirty });
                     continue;
                 };
-                (ballot.present, ballot.dirty) = (ballot.present + frequency, ballot.dirty + dirty);
+                (vote.present, vote.dirty) = (vote.present + frequency, vote.dirty + dirty);
                 // Boyer and Moore's vote, with weights.
                 if reg.is_some() {
-                    ballot.lead += if reg == ballot.reg { frequency } else { -frequency };
-                    if ballot.lead < 0.0 {
-                        (ballot.reg, ballot.lead) = (reg, -ballot.lead);
+                    vote.lead += if reg == vote.reg { frequency } else { -frequency };
+                    if vote.lead < 0.0 {
+                        (vote.reg, vote.lead) = (reg, -vote.lead);
                     }
                 }
             }
         }
     }
 
-    pub fn of(&self, value: ValueId) -> Option<&Ballot> {
-        self.all.get(self.of_value[value]).filter(|ballot| ballot.value == value)
+    pub fn of(&self, value: ValueId) -> Option<&Vote> {
+        self.all.get(self.of_value[value]).filter(|vote| vote.value == value)
     }
 }
