@@ -69,6 +69,8 @@ mod growth;
 #[cfg(feature = "alloc")]
 mod live_registers;
 #[cfg(feature = "alloc")]
+mod lowered;
+#[cfg(feature = "alloc")]
 mod picture;
 #[cfg(feature = "alloc")]
 mod schedule;
@@ -88,6 +90,7 @@ pub use {
     function::{AbiOp, Access, Builder, ClientSlot, Constraint, Function, InstBuilder},
     function::{HomeAccess, Operand, Safepoint, Transfer},
     live_registers::LiveRegisters,
+    lowered::{Lowered, Piece},
     picture::picture,
     schedule::Scheduled,
 };

@@ -37,6 +37,25 @@ impl<'a, const W: usize> Placements<'a, W> {
     /// 0 if the type does not fit there.
     #[inline]
     pub const fn span<K: Kind>(self, start: Reg<K>) -> usize {
+        match self.at(start) {
+            Some(placement) => placement.span,
+            None => 0,
+        }
+    }
+
+    /// How many of a value's bits lie before register `first` of its run, and how many in `count` registers from there.
+    #[inline]
+    pub const fn part_bits<K: Kind>(self, start: Reg<K>, first: usize, count: usize) -> (u32, u32) {
+        let Some(placement) = self.at(start) else { return (0, self.data.bits) };
+        let before = first as u32 * placement.part_bits;
+        match first + count < placement.span {
+            true => (before, count as u32 * placement.part_bits),
+            false => (before, self.data.bits.saturating_sub(before)),
+        }
+    }
+
+    #[inline]
+    const fn at<K: Kind>(self, start: Reg<K>) -> Option<&'static Placement<W>> {
         self.hardware.machine().0.catalog.expect_own::<K>();
         let (placements, start) = (self.data.placements, start.index());
         each!(at in 0..placements.len() => {
@@ -45,10 +64,10 @@ impl<'a, const W: usize> Placements<'a, W> {
                 && self.hardware.has_features(placement.features)
                 && self.hardware.present().contains(Reg::<()>::pack(start, placement.span, 0))
             {
-                return placement.span;
+                return Some(placement);
             }
         });
-        0
+        None
     }
 
     /// The starts whose whole run exists and is in `regs`.

@@ -2,7 +2,17 @@
 
 use super::hardware::Hardware;
 use super::placements::Placements;
-use crate::{Kind, Reg, Type};
+use crate::{Kind, Machine, Reg, Type};
+
+impl<const W: usize> Machine<W> {
+    /// As [`Reg::to`], for a bank or kind of view that is given by its name in the description.
+    pub fn view_of_kind<K: Kind>(self, kind: &str, reg: Reg<K>) -> Option<Reg> {
+        let catalog = self.0.catalog;
+        let kind = catalog.kinds.iter().find(|each| each.name == kind)?;
+        let item = self.registers().contains(reg).then(|| kind.starting_at.get(reg.index()))??;
+        Some(catalog.reg(item as usize))
+    }
+}
 
 /// The narrowest view, or else the register, that holds all of a value of this type from this start.
 pub const fn holding<const W: usize, K: Kind>(
@@ -10,18 +20,26 @@ pub const fn holding<const W: usize, K: Kind>(
     ty: Type,
     start: Reg<K>,
 ) -> Option<Reg> {
-    let (catalog, placements) = (hardware.machine().0.catalog, Placements::of(ty, hardware));
-    let (span, ty) = (placements.span(start), placements.data());
-    if span == 0 {
-        return None;
-    }
+    let placements = Placements::of(ty, hardware);
+    let ty = placements.data();
+    narrowest(hardware, start.any(), placements.span(start), ty.bits, ty.slot.scalable)
+}
+
+/// The narrowest view, or else the register, that is a run of this length and holds so many bits.
+pub const fn narrowest<const W: usize>(
+    hardware: &Hardware<W>,
+    start: Reg,
+    span: usize,
+    bits: u32,
+    scalable: bool,
+) -> Option<Reg> {
+    let catalog = hardware.machine().0.catalog;
     let mut best = if span == 1 { Some(Reg::from_index(start.index())) } else { None };
     let mut next = catalog.next.get(start.index());
     while let Some(item) = next {
         let view: Reg = catalog.reg(item as usize);
-        let holds_value = view.count() == span
-            && hardware.bits(view) >= ty.bits
-            && (hardware.is_scalable(view) || !ty.slot.scalable);
+        let holds_value =
+            view.count() == span && hardware.bits(view) >= bits && (hardware.is_scalable(view) || !scalable);
         // A register has the name of its widest form, so a view of equal width suits the value better.
         let is_better = match best {
             Some(best) if best.is_view() => hardware.bits(view) < hardware.bits(best),

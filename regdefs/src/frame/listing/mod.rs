@@ -122,6 +122,21 @@ impl Frame {
 }
 
 impl<'a, F: Function> Listing<'a, F> {
+    /// The function that it lists.
+    pub fn function(&self) -> &'a F {
+        self.function
+    }
+
+    /// The function's allocation.
+    pub fn allocation(&self) -> &'a Allocation {
+        self.allocation
+    }
+
+    /// Its frame.
+    pub fn frame(&self) -> &'a Frame {
+        self.frame
+    }
+
     /// Each thing to emit.
     pub fn iter(&self) -> iter::Copied<slice::Iter<'_, Code<'a>>> {
         self.code.iter().copied()

@@ -101,6 +101,30 @@ impl<const W: usize> Target<W> {
         views::holding(&self.hardware, ty, start)
     }
 
+    /// As [`view`](Self::view), for `count` registers of a value's run, from the one at offset `first`. Where
+    /// they have no name together, it is the first of them.
+    #[inline]
+    pub const fn part_view<K: Kind>(&self, ty: Type, start: Reg<K>, first: usize, count: usize) -> Reg {
+        let reg = Reg::from_index(start.index() + first);
+        let (_, bits) = self.part_bits(ty, start, first, count);
+        match views::narrowest(&self.hardware, reg, count, bits, self.slot_shape(ty).scalable) {
+            Some(view) => view,
+            None => reg,
+        }
+    }
+
+    /// How many of a value's bits lie before those registers, and how many in them.
+    #[inline]
+    pub const fn part_bits<K: Kind>(
+        &self,
+        ty: Type,
+        start: Reg<K>,
+        first: usize,
+        count: usize,
+    ) -> (u32, u32) {
+        self.placements(ty).part_bits(start, first, count)
+    }
+
     /// As [`Reg::to`], but only what [exists](Self::exists) in this target: no `sil` in 32-bit mode.
     pub const fn view_as<To: Kind>(&self, reg: Reg<impl Kind>) -> Option<Reg<To>> {
         match reg.to::<To>() {
