@@ -181,6 +181,8 @@ pub struct Layout {
     pub bits: u32,
     pub slot_bytes: u32,
     pub slot_align: u32,
+    /// The alignment in a C struct, if the description gives it.
+    pub member_align: Option<u32>,
     /// Default classes, each with the features that it needs. The first whose features are on wins.
     pub classes: Vec<(u64, usize)>,
     /// At each start, the first whose features are on and whose run exists wins.
@@ -313,6 +315,18 @@ pub struct Passing {
     pub pops_pointer: bool,
     /// The most bits of results with which a callee pops its arguments.
     pub callee_pops: Option<u64>,
+    pub pops_aligned: bool,
+    pub extra_home_bytes: u32,
+    pub variadic_saves: Vec<SavedArgs>,
+}
+
+/// Argument registers that a variadic function stores one after another.
+#[derive(Debug, PartialEq)]
+pub struct SavedArgs {
+    pub regs: Vec<usize>,
+    pub ty: usize,
+    /// The offset of the first in a local. `None` if they end where the arguments on the stack start.
+    pub at: Option<u32>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -331,13 +345,15 @@ impl Default for Places {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PassRule {
     pub types: Vec<Carried>,
-    pub only: Only,
+    /// All of these must hold.
+    pub only: Vec<Only>,
     /// Types.
     pub after: Option<Vec<usize>>,
     pub regs: Vec<usize>,
     pub reg_bits: u16,
     pub fill: Fill,
     pub align: usize,
+    pub power_of_two: bool,
     pub overflow: Overflow,
     pub by_reference: bool,
     pub stack_slot: Option<u32>,
@@ -346,6 +362,14 @@ pub struct PassRule {
     pub copies: Vec<usize>,
     /// A register and a type.
     pub count_in: Option<(usize, usize)>,
+}
+
+impl PassRule {
+    /// How many bytes its registers hold, if it fills them by offset.
+    pub fn offset_bytes(&self) -> Option<u32> {
+        let bytes = self.regs.len() as u32 * u32::from(self.reg_bits.div_ceil(8));
+        (self.fill == Fill::Offset && bytes > 0).then_some(bytes)
+    }
 }
 
 /// A type, how many of a rule's registers it takes, and the type of its parts if it may need any.
@@ -358,14 +382,14 @@ pub struct Carried {
 
 // The variants of these four are named as in `regdefs::tables`.
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Only {
-    #[default]
-    Any,
     Named,
     Unnamed,
     Variadic,
     NotVariadic,
+    Leading,
+    Alone,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -375,6 +399,7 @@ pub enum Fill {
     Down,
     Gaps,
     Position,
+    Offset,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

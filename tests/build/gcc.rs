@@ -41,7 +41,10 @@ impl Inputs {
         let mut text = "features = ['absent']\n".to_string();
         self.write_registers(&mut text)?;
         writeln!(text, "[aliases]")?;
-        for (name, reg) in self.aliases.iter().filter(|(name, _)| !self.registers.contains(name)) {
+        // MIPS's `sp` beside `$sp` would give the same constant.
+        let is_new =
+            |name: &String| self.registers.iter().all(|it| it != name && it.strip_prefix('$') != Some(name));
+        for (name, reg) in self.aliases.iter().filter(|(name, _)| is_new(name)) {
             writeln!(text, "{name:?} = {:?}", self.name(*reg))?;
         }
         if self.class_names[self.general_class] != "GENERAL_REGS" {
@@ -72,7 +75,9 @@ impl Inputs {
         writeln!(text, "frame_pointer = {:?}", self.name(self.hard_frame_pointer))?;
         writeln!(text, "virtual_frame_pointer = {:?}", self.name(self.frame_pointer))?;
         writeln!(text, "arg_pointer = {:?}", self.name(self.arg_pointer))?;
-        let pairs: Vec<_> = self.eliminable.iter().map(|pair| self.list(pair)).collect();
+        // GCC replaces a register by itself to keep it from being allocated in some functions.
+        let pairs: Vec<_> =
+            self.eliminable.iter().filter(|[from, to]| from != to).map(|pair| self.list(pair)).collect();
         writeln!(text, "eliminations = [{}]", pairs.join(", "))?;
         writeln!(text, "[conventions.c]\ncall_used = {}", self.list(&self.call_used))?;
         for reg in

@@ -4,7 +4,7 @@ use crate::llvm::Cost;
 use anyhow::{Context, Result, bail};
 use regdefs::text::{self, ParseError, Parsed};
 use regdefs::{Allocation, Allocator, Builder, CheckError, Error, Machine, Target};
-use regdefs_machines::{aarch64, arm, avr, i386, riscv, x86, z80};
+use regdefs_machines::{aarch64, arm, avr, i386, loongarch, m68k, mips, powerpc, riscv, s390x, x86, z80};
 
 /// A [`Target`] of any size.
 pub trait AnyTarget: Sync {
@@ -57,7 +57,12 @@ pub fn named(list: &str) -> Result<Box<dyn AnyTarget>> {
         "arm" => choose(arm::MACHINE, &names),
         "avr" => choose(avr::MACHINE, &names),
         "i386" => choose(i386::MACHINE, &names),
+        "loongarch" => choose(loongarch::MACHINE, &names),
+        "m68k" => choose(m68k::MACHINE, &names),
+        "mips" => choose(mips::MACHINE, &names),
+        "powerpc" => choose(powerpc::MACHINE, &names),
         "riscv" => choose(riscv::MACHINE, &names),
+        "s390x" => choose(s390x::MACHINE, &names),
         "x86" => choose(x86::MACHINE, &names),
         "z80" => choose(z80::MACHINE, &names),
         other => bail!("no bundled machine is called `{other}`"),

@@ -3,10 +3,10 @@
 use super::html::{bytes, table};
 use super::links::Linker;
 use super::page::Page;
-use crate::model::{Fill, Only, Overflow, PassRule, Passing, Places, ResultPointer};
+use crate::model::{Fill, Only, Overflow, PassRule, Passing, Places, ResultPointer, SavedArgs};
 
 /// Rows for the convention's table of facts.
-pub fn passing_facts(linker: &Linker<'_>, passing: &Passing) -> [(String, String); 3] {
+pub fn passing_facts(linker: &Linker<'_>, passing: &Passing) -> [(String, String); 5] {
     let mut pointer = match passing.result_pointer {
         ResultPointer::First => "passed as the first argument".into(),
         ResultPointer::Stack => "passed first on the stack".into(),
@@ -18,12 +18,27 @@ pub fn passing_facts(linker: &Linker<'_>, passing: &Passing) -> [(String, String
     if passing.pops_pointer {
         pointer += "; popped by the callee if on the stack";
     }
-    let pops = match passing.callee_pops {
+    let mut pops = match passing.callee_pops {
         None => String::new(),
         Some(u64::MAX) => "its arguments, unless it is variadic".into(),
         Some(bits) => format!("its arguments, unless it is variadic or returns more than {bits} bits"),
     };
+    if passing.pops_aligned {
+        pops += "; rounded up to the stack's alignment";
+    }
+    let extra_home = match passing.extra_home_bytes {
+        0 => String::new(),
+        extra => format!("{}, if a call is variadic or has an argument on the stack", bytes(extra)),
+    };
+    let saved = passing.variadic_saves.iter().map(|SavedArgs { regs, at, .. }| {
+        let place = at.map_or("just below the arguments on the stack".into(), |at| {
+            format!("from byte {at} of a local")
+        });
+        format!("{} {place}", linker.items(regs.iter().copied()))
+    });
     [
+        ("More home space".into(), extra_home),
+        ("A variadic function saves".into(), Vec::from_iter(saved).join("; ")),
         ("Stack slot".into(), bytes(passing.stack_slot)),
         ("Address of a result".into(), pointer),
         ("Callee pops".into(), pops),
@@ -47,13 +62,14 @@ pub fn passing_tables(linker: &Linker<'_>, passing: &Passing) -> String {
 }
 
 fn rule_row(linker: &Linker<'_>, rule: &PassRule, memory: &str) -> [String; 4] {
-    let only = match rule.only {
-        Only::Any => None,
-        Only::Named => Some("if named"),
-        Only::Unnamed => Some("if unnamed"),
-        Only::Variadic => Some("in a variadic call"),
-        Only::NotVariadic => Some("if the call is not variadic"),
-    };
+    let only = rule.only.iter().map(|only| match only {
+        Only::Named => "if named",
+        Only::Unnamed => "if unnamed",
+        Only::Variadic => "in a variadic call",
+        Only::NotVariadic => "if the call is not variadic",
+        Only::Leading => "until a value goes otherwise",
+        Only::Alone => "if in no struct",
+    });
     let after = rule.after.as_ref().map(|types| match types.is_empty() {
         true => "as the first".into(),
         false => format!("after just {}", linker.links(types.iter().copied().map(Page::Type))),
@@ -65,7 +81,7 @@ fn rule_row(linker: &Linker<'_>, rule: &PassRule, memory: &str) -> [String; 4] {
     };
     [
         linker.links(rule.types.iter().map(|carried| Page::Type(carried.ty))),
-        Vec::from_iter(only.map(String::from).into_iter().chain(after)).join(", "),
+        Vec::from_iter(only.map(String::from).chain(after)).join(", "),
         place,
         rule_details(linker, rule, memory).join("; "),
     ]
@@ -77,6 +93,7 @@ fn rule_details(linker: &Linker<'_>, rule: &PassRule, memory: &str) -> Vec<Strin
         Fill::Down => Some("from the last downwards"),
         Fill::Gaps => Some("later values fill gaps"),
         Fill::Position => Some("the nth value takes the nth register"),
+        Fill::Offset => Some("by its offset, were all the arguments on the stack"),
     };
     let overflow = match rule.overflow {
         _ if rule.regs.is_empty() => None,
@@ -88,6 +105,7 @@ fn rule_details(linker: &Linker<'_>, rule: &PassRule, memory: &str) -> Vec<Strin
     let details = [
         fill.map(String::from),
         (rule.align > 1).then(|| format!("runs are aligned to at most {} registers", rule.align)),
+        rule.power_of_two.then(|| "each takes a power of two of registers".into()),
         overflow,
         (!rule.copies.is_empty()).then(copies),
         rule.count_in.map(|(reg, _)| format!("a variadic call counts them in {}", linker.items([reg]))),

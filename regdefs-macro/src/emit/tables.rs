@@ -6,7 +6,7 @@ use proc_macro2::{Literal, TokenStream};
 use quote::{ToTokens, quote};
 
 use crate::model::{Aliased, End, Item, Label, Layout, Model, MoveRule, Placement, Requires, Rules};
-use crate::model::{Fill, Only, PassRule, Passing, Places, ResultPointer};
+use crate::model::{Fill, Only, PassRule, Passing, Places, ResultPointer, SavedArgs};
 use crate::relations;
 use crate::set::Set;
 
@@ -187,7 +187,8 @@ impl<'m> Encoder<'m> {
             })
         }));
         let slot = quote!(SlotShape { bytes: #slot_bytes, align: #slot_align, scalable: #scalable });
-        quote!(TypeData { bits: #bits, slot: #slot, classes: #classes, placements: #placements })
+        let member_align = option(layout.member_align);
+        quote!(TypeData { bits: #bits, slot: #slot, member_align: #member_align, classes: #classes, placements: #placements })
     }
 
     fn rules(&mut self, rules: &'m Rules) -> TokenStream {
@@ -209,7 +210,15 @@ impl<'m> Encoder<'m> {
     }
 
     fn passing(&self, passing: &Passing) -> TokenStream {
-        let Passing { stack_slot, pointer, returns_pointer, pops_pointer, .. } = passing;
+        let Passing {
+            stack_slot,
+            pointer,
+            returns_pointer,
+            pops_pointer,
+            pops_aligned,
+            extra_home_bytes,
+            ..
+        } = passing;
         let [args, returns] = [&passing.args, &passing.returns].map(|places| match places {
             Places::List(covered) => {
                 let covered = self.set(covered);
@@ -217,8 +226,9 @@ impl<'m> Encoder<'m> {
             }
             Places::Rules(rules) => {
                 let usual = slice((0..self.model.types.len()).map(|ty| column(usual_registers(rules, ty))));
+                let offset_bytes = rules.iter().filter_map(PassRule::offset_bytes).min().unwrap_or(0);
                 let rules = slice(rules.iter().map(|rule| self.pass_rule(rule)));
-                quote!(Places::Rules { rules: #rules, usual: #usual })
+                quote!(Places::Rules { rules: #rules, usual: #usual, offset_bytes: #offset_bytes })
             }
         });
         let result_pointer = match passing.result_pointer {
@@ -226,10 +236,16 @@ impl<'m> Encoder<'m> {
             other => variant(other),
         };
         let callee_pops = option(passing.callee_pops);
+        let variadic_saves = slice(passing.variadic_saves.iter().map(|SavedArgs { regs, ty, at }| {
+            let regs = column(regs.iter().copied());
+            let at = option(*at);
+            quote!(SavedArgs { regs: #regs, ty: #ty, at: #at })
+        }));
         quote!(PassingData {
             args: #args, returns: #returns, stack_slot: #stack_slot, pointer: #pointer,
             result_pointer: ResultPointer::#result_pointer, returns_pointer: #returns_pointer,
-            pops_pointer: #pops_pointer, callee_pops: #callee_pops,
+            pops_pointer: #pops_pointer, callee_pops: #callee_pops, pops_aligned: #pops_aligned,
+            extra_home_bytes: #extra_home_bytes, variadic_saves: #variadic_saves,
         })
     }
 
@@ -241,17 +257,20 @@ impl<'m> Encoder<'m> {
             parts[carried.ty] = carried.part.map(|ty| ty as u16);
         }
         let (lengths, parts) = (sparse_column(lengths), sparse_column(parts));
-        let (only, fill, overflow) = (variant(rule.only), variant(rule.fill), variant(rule.overflow));
+        let only = rule.only.iter().map(variant);
+        let fill = variant(rule.fill);
+        let overflow = variant(rule.overflow);
         let [regs, copies] = [&rule.regs, &rule.copies].map(|regs| column(regs.iter().copied()));
         let after = option(rule.after.clone().map(column));
         let (stack_slot, stack_align) = (option(rule.stack_slot), option(rule.stack_align));
         let count_in = option(rule.count_in.map(|(reg, ty)| quote!((#reg, #ty))));
-        let (reg_bytes, align, by_reference) = (rule.reg_bits.div_ceil(8), rule.align, rule.by_reference);
+        let reg_bytes = rule.reg_bits.div_ceil(8);
+        let PassRule { align, power_of_two, by_reference, .. } = rule;
         quote!(PassRule {
-            lengths: #lengths, parts: #parts, only: Only::#only, after: #after, regs: #regs,
+            lengths: #lengths, parts: #parts, only: 0 #(| Only::#only as u8)*, after: #after, regs: #regs,
             reg_bytes: #reg_bytes, fill: Fill::#fill, align: #align, overflow: Overflow::#overflow,
             by_reference: #by_reference, stack_slot: #stack_slot, stack_align: #stack_align, copies: #copies,
-            count_in: #count_in,
+            count_in: #count_in, power_of_two: #power_of_two,
         })
     }
 
@@ -360,11 +379,16 @@ fn option(value: Option<impl ToTokens>) -> TokenStream {
 
 /// The registers of a type's first rule in a call that is not variadic, if it takes just the first that is free.
 fn usual_registers(rules: &[PassRule], ty: usize) -> Vec<usize> {
-    let mut candidates = rules.iter().filter(|rule| !matches!(rule.only, Only::Unnamed | Only::Variadic));
+    if rules.iter().any(|rule| rule.offset_bytes().is_some()) {
+        return Vec::new();
+    }
+    let is_variadic = |only: &Only| matches!(only, Only::Unnamed | Only::Variadic);
+    let mut candidates = rules.iter().filter(|rule| !rule.only.iter().any(is_variadic));
     let first = candidates.find_map(|rule| Some((rule, rule.types.iter().find(|carried| carried.ty == ty)?)));
     let usual = first.filter(|(rule, carried)| {
         let is_whole = carried.length == 1 && carried.part.is_none();
-        is_whole && rule.after.is_none() && matches!(rule.fill, Fill::Up | Fill::Gaps)
+        let is_for_all = rule.only.iter().all(|only| matches!(only, Only::Named | Only::NotVariadic));
+        is_whole && is_for_all && rule.after.is_none() && matches!(rule.fill, Fill::Up | Fill::Gaps)
     });
     usual.map(|(rule, _)| rule.regs.clone()).unwrap_or_default()
 }

@@ -136,6 +136,7 @@ table! {
         pub class: Keyed<String>,
         pub slot_bytes: Keyed<i64>,
         pub slot_align: Keyed<i64>,
+        pub member_align: Keyed<i64>,
     }
 }
 
@@ -224,6 +225,7 @@ table! {
         pub strict_order: Keyed<bool>,
         pub stack_align: Keyed<i64>,
         pub home_bytes: Keyed<i64>,
+        pub extra_home_bytes: Keyed<i64>,
         pub red_zone_bytes: Keyed<i64>,
         pub probe_bytes: Keyed<i64>,
         pub frame_pointer_within: Keyed<i64>,
@@ -232,6 +234,7 @@ table! {
         pub pointer: Keyed<String>,
         pub result_pointer: Field<ResultPointer>,
         pub callee_pops: Field<TableOr<CalleePops, bool>>,
+        pub variadic_saves: Keyed<Vec<Field<SavedArgs>>>,
     }
 }
 
@@ -248,11 +251,12 @@ pub type Places = Vec<Field<TableOr<PassRule, String>>>;
 table! {
     pub struct PassRule {
         pub types: Field<Names>,
-        pub only: Field<String>,
+        pub only: Field<OneOrMore<String>>,
         pub after: Field<Names>,
         pub regs: Field<Names>,
         pub fill: Field<String>,
         pub align: Field<i64>,
+        pub power_of_two: Field<bool>,
         pub overflow: Field<String>,
         pub by_reference: Field<bool>,
         pub stack_slot: Field<i64>,
@@ -272,6 +276,15 @@ table! {
 
 table! {
     pub struct CalleePops {
-        pub result_bits: Required<i64>,
+        pub result_bits: Field<i64>,
+        pub aligned: Field<bool>,
+    }
+}
+
+table! {
+    pub struct SavedArgs {
+        pub regs: Required<Names>,
+        pub ty as "type": Field<String>,
+        pub at: Field<i64>,
     }
 }

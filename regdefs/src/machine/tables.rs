@@ -107,6 +107,7 @@ pub struct StackRules {
 pub struct TypeData<const W: usize> {
     pub bits: u32,
     pub slot: SlotShape,
+    pub member_align: Option<u32>,
     /// Default classes, each with the features that it needs. The first whose features are on wins.
     pub classes: &'static [(u64, u16)],
     /// The first placement whose features are on and that has a start decides the span there.
@@ -150,6 +151,17 @@ pub struct PassingData<const W: usize> {
     pub pops_pointer: bool,
     /// The most bits of results with which a callee pops its arguments.
     pub callee_pops: Option<u64>,
+    pub pops_aligned: bool,
+    pub extra_home_bytes: u32,
+    pub variadic_saves: &'static [SavedArgs],
+}
+
+/// Argument registers that a variadic function stores one after another, for `va_arg`.
+pub struct SavedArgs {
+    pub regs: Column,
+    pub ty: usize,
+    /// The offset of the first in a local. `None` if they end where the arguments on the stack start.
+    pub at: Option<u32>,
 }
 
 #[derive(Clone, Copy)]
@@ -160,6 +172,8 @@ pub enum Places<const W: usize> {
         rules: &'static [PassRule],
         /// Per type, registers of which it takes just the first that is free, unless the call is variadic.
         usual: &'static [Column],
+        /// What the shortest list with [`Fill::Offset`] holds, or 0 if there is none.
+        offset_bytes: u32,
     },
 }
 
@@ -169,12 +183,14 @@ pub struct PassRule {
     pub lengths: Column,
     /// Per type, the type of its parts, unless it is whole wherever it goes.
     pub parts: Column,
-    pub only: Only,
+    /// The bit of each [`Only`] that must hold.
+    pub only: u8,
     pub after: Option<Column>,
     pub regs: Column,
     pub reg_bytes: u16,
     pub fill: Fill,
     pub align: usize,
+    pub power_of_two: bool,
     pub overflow: Overflow,
     pub by_reference: bool,
     pub stack_slot: Option<u32>,
@@ -187,11 +203,12 @@ pub struct PassRule {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Only {
-    Any,
-    Named,
-    Unnamed,
-    Variadic,
-    NotVariadic,
+    Named = 1,
+    Unnamed = 2,
+    Variadic = 4,
+    NotVariadic = 8,
+    Leading = 16,
+    Alone = 32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -200,6 +217,7 @@ pub enum Fill {
     Down,
     Gaps,
     Position,
+    Offset,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

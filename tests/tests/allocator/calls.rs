@@ -4,7 +4,7 @@ use regdefs::{
     AbiOp, Allocator, ArgPlace, Builder, Calls, ClientSlot, Function, Inst, Machine, Operand, Signature,
 };
 use regdefs::{Strategy, Target, Transfer, Type, Value, text};
-use regdefs_machines::{aarch64, arm, avr, i386, riscv, x86, z80};
+use regdefs_machines::{aarch64, arm, avr, i386, loongarch, m68k, mips, powerpc, riscv, s390x, x86, z80};
 
 const SYSV: x86::Target = x86::target(x86::modes::M64, x86::conventions::SYSV);
 
@@ -233,7 +233,10 @@ fn random_signatures_allocate_under_every_convention() {
         }
     }
     [x86::MACHINE, aarch64::MACHINE, arm::MACHINE, riscv::MACHINE].into_iter().for_each(each_target);
-    [avr::MACHINE, z80::MACHINE, i386::MACHINE].into_iter().for_each(each_target);
+    [avr::MACHINE, z80::MACHINE, i386::MACHINE, m68k::MACHINE, s390x::MACHINE]
+        .into_iter()
+        .for_each(each_target);
+    [powerpc::MACHINE, mips::MACHINE, loongarch::MACHINE].into_iter().for_each(each_target);
 }
 
 fn allocate_random<const W: usize>(target: &Target<W>, seed: u64) {

@@ -1,7 +1,7 @@
 //! Where arguments and results go: a case for each kind of rule, and the rule for a plain list.
 
 use regdefs::{ArgPlace, Argument, Signature, Target};
-use regdefs_machines::{aarch64, arm, avr, riscv, x86, z80};
+use regdefs_machines::{aarch64, arm, avr, loongarch, m68k, mips, powerpc, riscv, s390x, x86, z80};
 
 regdefs::machine!(mod listed = inline r#"
     registers = [
@@ -126,6 +126,67 @@ fn avr_and_z80() {
         z80.passing(Signature::new(&[z80::types::I32; 2], results)).arguments().totals().popped_bytes
     };
     assert_eq!((popped(&[z80::types::I16]), popped(&[z80::types::I32])), (4, 0));
+}
+
+#[test]
+fn powerpc() {
+    use powerpc::types::{F64, I64};
+    let target = powerpc::target(powerpc::modes::PPC64, powerpc::conventions::ELFV2);
+    check(&target, "i32 f64 i64 v128 i128 i8 f32 i8 -> i128", "r3 f1 r5 v2 r9 96 f2 112 -> r3");
+    check(&target, "{ f32 f32 f32 } i64 i128 { i128 i64 }", "f1 f2 f3 r5 r6 r9 96");
+    check(&target, "f64 ... f64 v128", "f1 r4 r5+r6");
+    // Members that would share a register are taken as separate arguments.
+    check(&target, "{ i32 i32 } i64", "r3 r4 r5");
+    let bytes = |arguments: regdefs::Arguments<'_, 2>| arguments.totals().stack_bytes;
+    assert_eq!([[F64; 13], [I64; 13]].map(|types| bytes(target.arguments(&types))), [32, 136]);
+    assert_eq!(bytes(target.variadic_arguments(&[I64], 1)), 96);
+}
+
+#[test]
+fn s390x() {
+    let target = s390x::target(s390x::modes::DEFAULT, s390x::conventions::ELF).with(s390x::features::VECTOR);
+    check(&target, "i64 f32 i128 i8 i8 i8 i64 i16 v128 -> f64", "r2 f0 &r3 r4 r5 r6 160 174 v24 -> f0");
+    check(&target, "f64 ... v128 f64 -> i128", "f0 160 f2 -> &r2");
+}
+
+#[test]
+fn mips() {
+    let o32 = mips::target(mips::modes::MIPS32, mips::conventions::O32);
+    check(&o32, "f32 f64 f32 -> f64", "f12 f14 16 -> f0");
+    check(&o32, "f32 f32 f32 i32", "f12 f14 a2 a3");
+    check(&o32, "f32 i32 f32 f64", "f12 a1 a2 16");
+    check(&o32, "f64 ... f64", "a0 a2");
+    check(&o32, "f64 -> i32 i32 i32", "a2 -> &a0 &a0 &a0");
+    let n64 = mips::target(mips::modes::MIPS64, mips::conventions::N64);
+    check(&n64, "f32 i32 { f64 i64 } i8 f128 f64 -> f128", "f12 a1 f14 a3 a4 f18 0 -> f0+f2");
+    check(&n64, "f64 ... f64", "f12 a1");
+}
+
+#[test]
+fn loongarch() {
+    let target = loongarch::target(loongarch::modes::DEFAULT, loongarch::conventions::LP64D);
+    check(&target, "i8 f128 f32 ... i128 f64 i128 -> f32", "a0 a1 fa0 a4 a6 0 -> fa0");
+}
+
+#[test]
+fn results_in_memory_and_groups_lie_as_c_structs() {
+    fn layout<const W: usize>(target: &Target<W>, types: &[regdefs::Type]) -> (Vec<u32>, u32) {
+        let passing = target.passing(Signature::new(&[], types));
+        let offsets = passing.results().map(|result| result.by_reference().unwrap());
+        (offsets.collect(), passing.result_memory().unwrap().bytes)
+    }
+    use x86::types::{I32, I64, I128};
+    assert_eq!(
+        layout(&x86::target(x86::modes::M64, x86::conventions::SYSV), &[I128, I64]),
+        (vec![0, 16], 32)
+    );
+    let cdecl = x86::target(x86::modes::M32, x86::conventions::CDECL);
+    assert_eq!(layout(&cdecl, &[I32, I64, I32]), (vec![0, 4, 12], 16));
+    let thumb1 = arm::target(arm::modes::THUMB1, arm::conventions::AAPCS);
+    assert_eq!(layout(&thumb1, &[arm::types::I8; 5]), (vec![0, 1, 2, 3, 4], 5));
+    check(&thumb1, "i64 i64 { i8 i8 i16 } i8", "r0 r2 0 1 2 4");
+    check(&m68k::target(m68k::modes::DEFAULT, m68k::conventions::LINUX), "{ i16 i8 } i32", "0 2 4");
+    check(&avr::target(avr::modes::DEFAULT, avr::conventions::GCC), "i8 -> i32 i8", "r24 -> r18 r22");
 }
 
 #[test]

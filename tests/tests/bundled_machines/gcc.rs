@@ -5,8 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use regdefs::{Reg, Target};
-use regdefs_machines::{aarch64, arm, m68k, riscv, x86};
+use regdefs::{Reg, RegSet, Target};
+use regdefs_machines::{aarch64, arm, m68k, mips, powerpc, riscv, s390x, x86};
 use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,7 +70,7 @@ fn aarch64_linux() {
 
 #[test]
 fn riscv64_linux() {
-    let vectors = (0..32).map(|n| format!("v{n} ")).collect::<String>();
+    let vectors = (0..32).map(|n| format!("v{n} ")).collect::<String>() + "vtype";
     let listed = [
         (OnlyHere, &*vectors, "GCC 12 has no vector extension"),
         (CallUsed, "ra", "the psABI says that calls destroy it; GCC models it as callee-saved"),
@@ -131,6 +131,106 @@ fn m68k_linux() {
     }
 }
 
+#[test]
+fn powerpc_elfv2() {
+    use powerpc::types::*;
+    let target = powerpc::target(powerpc::modes::PPC64, powerpc::conventions::ELFV2);
+    let listed = [
+        (OnlyInGcc, "vrsave vscr", "no value lives in them"),
+        (CallUsed, "r13", "the thread pointer, which no procedure changes"),
+        (Dwarf, "ap sfp", "virtual"),
+    ];
+    check("powerpc64le", &target, &listed);
+    let types = [("QI", I8), ("HI", I16), ("SI", I32), ("DI", I64), ("TI", I128), ("SF", F32), ("DF", F64)];
+    check_types("powerpc64le", &target, &types);
+    check_types("powerpc64le", &target, &[("V4SF", V128), ("CC", CC)]);
+}
+
+#[test]
+fn s390x_with_vectors() {
+    use s390x::types::*;
+    let target = s390x::target(s390x::modes::DEFAULT, s390x::conventions::ELF).with(s390x::features::VECTOR);
+    let listed = [
+        (OnlyInGcc, "rp", "a virtual pointer to the return address"),
+        (OnlyInGcc, "a0 a1", "the access registers only hold the thread pointer"),
+        (CallUsed, "r14", "the ABI says that calls destroy it; GCC models it as callee-saved"),
+        (Dwarf, "cc ap sfp", "GCC repeats their indices, which the ABI gives to control registers"),
+    ];
+    check("s390x", &target, &listed);
+    let types = [("QI", I8), ("HI", I16), ("SI", I32), ("DI", I64), ("TI", I128), ("SF", F32), ("DF", F64)];
+    check_types("s390x", &target, &types);
+    check_types("s390x", &target, &[("V4SF", V128)]);
+    // GCC takes any value of 16 bytes in f8 to f15 for a vector, of which calls keep half. This one is two doubles.
+    check_types("s390x", &target.reserve_all(target.partly_kept()), &[("TF", F128)]);
+}
+
+#[test]
+fn mips_o32_and_n64() {
+    use mips::{conventions, modes, types::*};
+    let coprocessors =
+        String::from_iter([0, 2, 3].iter().flat_map(|c| (0..32).map(move |n| format!("c{c}r{n} "))));
+    let dsp = "ac1lo ac1hi ac2lo ac2hi ac3lo ac3hi dsp_po dsp_sc dsp_ca dsp_ou dsp_cc dsp_ef";
+    let listed = [
+        (OnlyInGcc, &*coprocessors, "the other coprocessors are not described"),
+        (OnlyInGcc, dsp, "the DSP extension is not described"),
+        (OnlyInGcc, "unnamed cprestore fakec", "pseudo-registers that hold no value"),
+        (CallUsed, "r31", "calls destroy it; GCC models it as callee-saved"),
+        (CallUsed, "r0", "no procedure changes it"),
+    ];
+    for (file, target) in [
+        ("mips32", mips::target(modes::MIPS32, conventions::O32)),
+        ("mips64", mips::target(modes::MIPS64, conventions::N64)),
+    ] {
+        check(file, &target, &listed);
+        check_types(file, &target, &[("QI", I8), ("HI", I16), ("SF", F32), ("DF", F64)]);
+    }
+    check_types("mips64", &mips::target(modes::MIPS64, conventions::N64), &[("TI", I128), ("TF", F128)]);
+}
+
+/// Wherever we may put a value of our own accord GCC may too, in as many registers, and a call does the same to it.
+fn check_types<const W: usize>(file: &str, target: &Target<W>, types: &[(&str, regdefs::Type)]) {
+    let gcc = oracle(file);
+    for &(mode, ty) in types {
+        let mut compared = RegSet::EMPTY;
+        for (index, name) in names(file, &gcc["inputs"]).iter().enumerate() {
+            let found =
+                target.machine().register(name).filter(|&reg| target.unasked_starts(ty).contains(reg));
+            let Some(start) = found else { continue };
+            let has = |set: &Value| set.as_array().unwrap().contains(&index.into());
+            assert!(has(&gcc["inputs"]["modes"][mode]["ok"]), "{mode} in {name}");
+            assert_eq!(
+                gcc["inputs"]["modes"][mode]["nregs"][index],
+                target.span(ty, start),
+                "{mode} in {name}"
+            );
+            let is_link = target.return_address().is_some_and(|link| target.run(ty, start).contains(link));
+            let is_clobbered = is_link || has(&gcc["derived"]["clobbered_by_call"][mode]);
+            assert_eq!(is_clobbered, target.clobbered(ty).contains(start), "{mode} in {name}");
+            compared.insert(start);
+        }
+        assert!(!compared.is_empty() && compared == target.unasked_starts(ty), "{mode}");
+    }
+}
+
+/// GCC's registers, spelt as we spell them.
+fn names(file: &str, gcc: &Value) -> Vec<String> {
+    let spelt = |(index, name): (usize, &Value)| {
+        let name = name.as_str().unwrap();
+        match (file, index) {
+            ("powerpc64le", 0..96) => format!("{}{name}", ["r", "f", "v"][index / 32]),
+            ("powerpc64le", 100..108) => format!("cr{name}"),
+            ("s390x", 34) => "sfp".into(),
+            ("s390x", _) => name.trim_start_matches('%').into(),
+            ("mips32" | "mips64", 0..32) => format!("r{index}"),
+            ("mips32" | "mips64", _) if name.is_empty() => "unnamed".into(),
+            ("mips32" | "mips64", _) => name.trim_start_matches('$').into(),
+            // GCC calls the upper half of Arm's d16 `?16`.
+            _ => name.replace('?', "d"),
+        }
+    };
+    gcc["registers"].as_array().unwrap().iter().enumerate().map(spelt).collect()
+}
+
 fn oracle(file: &str) -> Value {
     let path = format!("{}/data/oracles/gcc-12/{file}.json", env!("CARGO_MANIFEST_DIR"));
     serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap()
@@ -140,17 +240,16 @@ fn check<const W: usize>(file: &str, target: &Target<W>, listed: &[Listed]) {
     let expected = listed.iter().flat_map(|&(kind, names, _reason)| {
         names.split_whitespace().map(move |name| (kind, name.to_owned()))
     });
-    assert_eq!(differences(&oracle(file)["inputs"], target), expected.collect(), "{file}");
+    assert_eq!(differences(file, target), expected.collect(), "{file}");
 }
 
-fn differences<const W: usize>(gcc: &Value, target: &Target<W>) -> BTreeSet<(Difference, String)> {
+fn differences<const W: usize>(file: &str, target: &Target<W>) -> BTreeSet<(Difference, String)> {
+    let gcc = &oracle(file)["inputs"];
     let machine = target.machine();
     let mut found = BTreeSet::new();
     let mut unmatched = machine.registers();
-    for (index, name) in gcc["registers"].as_array().unwrap().iter().enumerate() {
-        let name = name.as_str().unwrap();
-        // GCC calls the upper half of Arm's d16 `?16`.
-        let Some(reg) = machine.register(&name.replace('?', "d")) else {
+    for (index, name) in names(file, gcc).iter().enumerate() {
+        let Some(reg) = machine.register(name) else {
             found.insert((OnlyInGcc, name.to_owned()));
             continue;
         };

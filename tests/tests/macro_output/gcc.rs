@@ -1,4 +1,4 @@
-//! Descriptions made from what nine GCC 12 targets state, against what GCC derived from it.
+//! Descriptions made from what thirteen GCC 12 targets state, against what GCC derived from it.
 
 use regdefs::{Class, Convention, Machine, Mode, RegSet, Target};
 use serde_json::Value;
@@ -18,7 +18,7 @@ macro_rules! targets {
     )*};
 }
 
-targets!(x86_64 x86_32 x86_64_avx512f x86_64_ms x86_64_fp aarch64 riscv64 arm m68k);
+targets!(x86_64 x86_32 x86_64_avx512f x86_64_ms x86_64_fp aarch64 riscv64 arm m68k powerpc64le s390x mips32 mips64);
 
 fn check<const W: usize>(machine: Machine<W>, gcc: &Value) {
     let (inputs, derived) = (&gcc["inputs"], &gcc["derived"]);

@@ -40,12 +40,29 @@ impl<'a> Fitter<'a> {
             Some(Written::List { starts, covered }) => (Places::List(*covered), starts.clone()),
             Some(Written::Rules(written)) => {
                 let rules = Vec::from_iter(written.iter().filter_map(|rule| self.rule(rule)));
+                self.check_splits(written, &rules);
                 let (mut starts, mut seen) = (Sequence::new(), Set::default());
                 for (reg, span) in rules.iter().flat_map(|(_, starts)| starts.iter().copied()) {
                     starts.extend((!seen.contains(reg)).then_some((reg, span)));
                     seen.put(reg, true);
                 }
                 (Places::Rules(rules.into_iter().map(|(rule, _)| rule).collect()), starts)
+            }
+        }
+    }
+
+    /// Where arguments go by their offsets, the stack starts after the shortest list, so only that adjoins it.
+    fn check_splits(&self, written: &[WrittenRule<'_>], rules: &[(PassRule, Sequence)]) {
+        let shortest = rules.iter().filter_map(|(rule, _)| rule.offset_bytes()).min();
+        if shortest.is_none() || written.len() != rules.len() {
+            return;
+        }
+        for (WrittenRule { keys, .. }, (rule, _)) in written.iter().zip(rules) {
+            if rule.overflow == Overflow::Split && !rule.regs.is_empty() && rule.offset_bytes() != shortest {
+                let message =
+                    format!("the stack does not follow these registers{}", self.modes.in_mode(self.mode));
+                let help = "only the shortest list with `fill = \"offset\"` can split a value";
+                self.mistakes.add(keys.overflow.span, message, help);
             }
         }
     }
@@ -75,6 +92,9 @@ impl<'a> Fitter<'a> {
             }
             rule.types.push(self.carried(&rule, ty, at)?);
             rule.copies.iter().for_each(|&reg| self.check_fits(ty, reg, keys.copy_in.span));
+        }
+        if rule.regs.is_empty() {
+            rule.fill = Fill::Up;
         }
         if let &Some(item) = count_in {
             let item = &items[item];

@@ -4,6 +4,7 @@ mod fitting;
 mod keeps;
 mod lineage;
 mod passing;
+mod variadic_saves;
 mod written;
 
 use self::lineage::Lineage;

@@ -2,13 +2,13 @@
 
 use super::fitting::Fitter;
 use super::lineage::Lineage;
-use super::written;
+use super::{variadic_saves, written};
 use crate::diagnostics::Mistakes;
 use crate::model::{Frame, Passing, PerMode, ResultPointer, Type};
 use crate::resolve::modes::Modes;
 use crate::resolve::scope::{Items, Scope, Sequence};
 use crate::resolve::types::Types;
-use crate::resolve::values::{alignment, number};
+use crate::resolve::values::{alignment, amount, given, number};
 use crate::schema::{Field, TableOr};
 
 /// What one mode makes of the keys, and the starts that the queries `args` and `returns` list.
@@ -34,9 +34,17 @@ pub fn resolve(
     let pointers = modes.in_each(keys.get(|c| &c.pointer), exists_in, |name| types.named(name));
     let result = keys.get(|c| &c.result_pointer).value.as_ref();
     let result_pointer = result.and_then(|keys| result_pointer(&keys.place, scope)).unwrap_or_default();
-    let callee_pops = keys.get(|c| &c.callee_pops).value.as_ref().and_then(|pops| match pops {
+    let pops = keys.get(|c| &c.callee_pops).value.as_ref();
+    let callee_pops = pops.and_then(|pops| match pops {
         TableOr::Other(flag) => flag.is_true().then_some(u64::MAX),
-        TableOr::Table(table) => number(&table.result_bits, 0..=i64::MAX, mistakes),
+        TableOr::Table(table) => {
+            Some(given(&table.result_bits, |bits| number(bits, 0..=i64::MAX, mistakes))?.unwrap_or(u64::MAX))
+        }
+    });
+    let extra_homes =
+        modes.in_each(keys.get(|c| &c.extra_home_bytes), exists_in, |bytes| amount(bytes, mistakes));
+    let variadic_savess = modes.in_each(keys.get(|c| &c.variadic_saves), exists_in, |lists| {
+        variadic_saves::read(lists, scope, types, mistakes)
     });
     let in_mode = |mode: usize| {
         if exists_in >> mode & 1 == 0 {
@@ -59,6 +67,17 @@ pub fn resolve(
             returns_pointer: result.is_some_and(|keys| keys.returned.is_true()),
             pops_pointer: result.is_some_and(|keys| keys.popped.is_true()),
             callee_pops,
+            pops_aligned: matches!(pops, Some(TableOr::Table(table)) if table.aligned.is_true()),
+            extra_home_bytes: extra_homes[mode].unwrap_or(0),
+            variadic_saves: variadic_saves::fit(
+                variadic_savess[mode].as_deref().unwrap_or(&[]),
+                pointer,
+                mode,
+                &fitter,
+                scope.items(),
+                types,
+                mistakes,
+            ),
         };
         Resolved { passing, args, returns }
     };

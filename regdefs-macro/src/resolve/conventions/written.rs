@@ -5,18 +5,27 @@ use crate::limits;
 use crate::model::{Fill, Only, Overflow, PassRule};
 use crate::resolve::scope::{Scope, Sequence, ViewAs};
 use crate::resolve::types::Types;
-use crate::resolve::values::{alignment, given, number};
-use crate::schema::{self, Field, Names, TableOr};
+use crate::resolve::values::{alignment, all, given, number};
+use crate::schema::{self, Field, Names, OneOrMore, TableOr};
 use crate::set::Set;
 
-const ONLY: [(&str, Only); 4] = [
+const ONLY: [(&str, Only); 6] = [
     ("named", Only::Named),
     ("unnamed", Only::Unnamed),
     ("variadic", Only::Variadic),
     ("not_variadic", Only::NotVariadic),
+    ("leading", Only::Leading),
+    ("alone", Only::Alone),
 ];
-const FILL: [(&str, Fill); 4] =
-    [("up", Fill::Up), ("down", Fill::Down), ("gaps", Fill::Gaps), ("position", Fill::Position)];
+const CONTRARIES: [[Only; 2]; 3] =
+    [[Only::Named, Only::Unnamed], [Only::Variadic, Only::NotVariadic], [Only::Unnamed, Only::NotVariadic]];
+const FILL: [(&str, Fill); 5] = [
+    ("up", Fill::Up),
+    ("down", Fill::Down),
+    ("gaps", Fill::Gaps),
+    ("position", Fill::Position),
+    ("offset", Fill::Offset),
+];
 const OVERFLOW: [(&str, Overflow); 3] =
     [("next", Overflow::Next), ("close", Overflow::Close), ("split", Overflow::Split)];
 
@@ -82,7 +91,7 @@ fn rule<'a>(
     let (regs, copies) = (sequence(&keys.regs), sequence(&keys.copy_in));
     let types = given(&keys.types, |list| all_types.sequence(list));
     let after = given(&keys.after, |list| all_types.sequence(list));
-    let only = given(&keys.only, |word| choice(word, &ONLY, mistakes));
+    let only = given(&keys.only, |words| conditions(words, mistakes));
     let fill = given(&keys.fill, |word| choice(word, &FILL, mistakes));
     let overflow = given(&keys.overflow, |word| choice(word, &OVERFLOW, mistakes));
     let align = given(&keys.align, |number| register_alignment(number, mistakes));
@@ -105,6 +114,7 @@ fn rule<'a>(
         fill: fill?.unwrap_or_default(),
         overflow: if regs.is_empty() { Overflow::Close } else { overflow?.unwrap_or_default() },
         align: align?.unwrap_or(1),
+        power_of_two: keys.power_of_two.is_true(),
         by_reference: keys.by_reference.is_true(),
         stack_slot: stack_slot?,
         stack_align: stack_align?,
@@ -125,7 +135,8 @@ fn check_keys(
         field.given.then_some((&field.key, field.span))
     }
     let about_regs = place(&keys.fill).or(place(&keys.overflow)).or(place(&keys.align));
-    let about_regs = about_regs.or(place(&keys.copy_in)).or(place(&keys.count_in));
+    let about_regs =
+        about_regs.or(place(&keys.copy_in)).or(place(&keys.count_in)).or(place(&keys.power_of_two));
     let about_place = place(&keys.regs).or(place(&keys.stack_slot)).or(place(&keys.stack_align));
     if let Some((key, at)) = about_place.filter(|_| keys.by_reference.is_true()) {
         let help = "remove it: the address is passed as any pointer is";
@@ -134,11 +145,27 @@ fn check_keys(
     if let Some((key, at)) = about_regs.filter(|_| !keys.regs.given) {
         return mistakes.report(at, format!("`{key}` needs `regs`"), "add `regs`, or remove it");
     }
-    if overflow == Some(Overflow::Split) && fill.is_some_and(|fill| fill != Fill::Up) {
+    if overflow == Some(Overflow::Split) && fill.is_some_and(|fill| !matches!(fill, Fill::Up | Fill::Offset))
+    {
         let message = "only registers that fill upwards can split a value with the stack";
         return mistakes.report(keys.overflow.span, message, "remove `fill`, or write \"close\"");
     }
+    let about_choice = place(&keys.align).or(place(&keys.power_of_two));
+    if let Some((key, at)) = about_choice.filter(|_| fill == Some(Fill::Offset)) {
+        let help = "remove it: a value's alignment on the stack decides its offset";
+        return mistakes.report(at, format!("`{key}` does not go with `fill = \"offset\"`"), help);
+    }
     Some(())
+}
+
+fn conditions(words: &Field<OneOrMore<String>>, mistakes: &Mistakes) -> Option<Vec<Only>> {
+    words.value.as_ref()?;
+    let only = all(words.each().iter().map(|word| choice(word, &ONLY, mistakes)))?;
+    if CONTRARIES.iter().any(|pair| pair.iter().all(|it| only.contains(it))) {
+        let help = "a value must meet all of them; write a rule for each";
+        return mistakes.report(words.span, "no value meets these conditions", help);
+    }
+    Some(only)
 }
 
 fn choice<T: Copy>(word: &Field<String>, choices: &[(&str, T)], mistakes: &Mistakes) -> Option<T> {

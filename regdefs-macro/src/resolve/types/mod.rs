@@ -107,6 +107,8 @@ impl WrittenType<'_> {
         let no_number = Field::default();
         let bytes = once(entries, |entry| &entry.slot_bytes, mistakes).unwrap_or(&no_number);
         let align = once(entries, |entry| &entry.slot_align, mistakes).unwrap_or(&no_number);
+        let member_align = once(entries, |entry| &entry.member_align, mistakes).unwrap_or(&no_number);
+        let member_aligns = modes.in_each(member_align, exists_in, |align| alignment(align, mistakes));
         let bytes = modes.in_each(bytes, exists_in, |n| Some((number(n, 1..=MAX_BITS, mistakes)?, n.span)));
         let aligns = modes.in_each(align, exists_in, |align| alignment(align, mistakes));
         let greatest = layouts.iter().map(|layout| layout.bits).max().unwrap_or(0);
@@ -117,6 +119,7 @@ impl WrittenType<'_> {
             }
             layout.bits = if layout.bits == 0 { greatest } else { layout.bits };
             set_slot(layout, bytes[mode].map(|(bytes, _)| bytes), aligns[mode]);
+            layout.member_align = member_aligns[mode];
         }
     }
 }

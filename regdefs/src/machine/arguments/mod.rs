@@ -4,15 +4,18 @@
 //! a little state and needs no heap.
 
 mod argument;
+mod layout;
 mod placer;
 mod signature;
+mod stack;
 
 use core::{fmt, ops::Range};
 
 pub use self::argument::{ArgPart, ArgPlace, Argument};
-use self::placer::{Context, GroupPlace, Placer, append, followed_by};
+use self::layout::{append, round_up, struct_of};
+use self::placer::{Context, GroupPlace, Placer};
 pub use self::signature::{BadGroup, Signature};
-use super::tables::ResultPointer;
+use super::tables::{Only, PassRule, Places, ResultPointer};
 use crate::{Reg, RegSet, SlotShape, Target, Type};
 
 impl<const W: usize> Target<W> {
@@ -32,6 +35,26 @@ impl<const W: usize> Target<W> {
     #[inline]
     pub fn results<'a>(&'a self, types: &'a [Type]) -> Results<'a, W> {
         self.passing(Signature::new(&[], types)).results()
+    }
+
+    /// The size and alignment of a type as a member of a C struct. Either may be less than its slot's.
+    pub fn member_shape(&self, ty: Type) -> SlotShape {
+        let slot = self.slot_shape(ty);
+        // C pads a value only if its size is no power of two, as with the x87's 80 bits.
+        let bytes =
+            Some(self.type_bits(ty).div_ceil(8)).filter(|it| it.is_power_of_two()).unwrap_or(slot.bytes);
+        let as_on_stack = || {
+            let rules = match self.passing_data().args {
+                Places::Rules { rules, .. } => rules,
+                Places::List(_) => &[],
+            };
+            let for_members = |rule: &&PassRule| {
+                rule.only & Only::Alone as u8 == 0 && rule.lengths.get(ty.index()).is_some()
+            };
+            let limit = rules.iter().filter(for_members).find_map(|rule| rule.stack_align);
+            slot.align.min(limit.unwrap_or(u32::MAX)).min(1 << bytes.trailing_zeros())
+        };
+        SlotShape { bytes, align: self.stated_member_align(ty).unwrap_or_else(as_on_stack), ..slot }
     }
 
     /// How everything in a signature is passed.
@@ -86,7 +109,8 @@ impl<'a, const W: usize> Passing<'a, W> {
         Results(match self.result_pointer() {
             Some(pointer) => ResultsIn::Memory { target: self.target, types, pointer, end: 0 },
             None => {
-                let (mut placer, context) = (Placer::of_results(self.target), self.result_context());
+                let mut placer = Placer::of_results(self.target);
+                let context = self.result_context();
                 let group = placer.group(types, context);
                 ResultsIn::Registers { placer, types, context, group }
             }
@@ -103,21 +127,22 @@ impl<'a, const W: usize> Passing<'a, W> {
     #[inline]
     pub fn returned_pointer(&self) -> Option<Argument> {
         let is_returned = self.is_in_memory && self.target.passing_data().returns_pointer;
-        let place =
-            || Placer::of_results(self.target).single(self.target.pointer_type(), self.result_context());
+        let context = Context::new(self.signature.named.is_some(), true, &[]);
+        let place = || Placer::of_results(self.target).single(self.target.pointer_type(), context);
         is_returned.then(place).filter(Argument::is_in_registers)
     }
 
-    /// The room that the signature's results take, if they are in memory. They lie as a C struct's members do.
+    /// The room that the signature's results take, if they are in memory: that of a C struct with these members.
     #[inline]
     pub fn result_memory(&self) -> Option<SlotShape> {
-        let shapes = self.signature.results.iter().map(|&ty| self.target.slot_shape(ty));
-        if self.is_in_memory { shapes.reduce(followed_by) } else { None }
+        let shapes = self.signature.results.iter().map(|&ty| self.target.member_shape(ty));
+        if self.is_in_memory { struct_of(shapes) } else { None }
     }
 
     #[inline]
     fn result_context(&self) -> Context<'a> {
-        Context::new(self.signature.named.is_some(), true, &[])
+        let context = Context::new(self.signature.named.is_some(), true, &[]);
+        if self.signature.results.len() > 1 { context.in_group() } else { context }
     }
 }
 
@@ -137,19 +162,27 @@ pub struct Arguments<'a, const W: usize> {
 impl<'a, const W: usize> Arguments<'a, W> {
     #[inline]
     fn new(target: &'a Target<W>, signature: Signature<'a>) -> Self {
-        let (placer, groups) = (Placer::of_arguments(target), signature.groups);
-        Self { placer, signature, next: 0, groups, group: GroupPlace::Apart, pointer_bytes: 0 }
+        let placer = Placer::of_arguments(target);
+        Self {
+            placer,
+            signature,
+            next: 0,
+            groups: signature.groups,
+            group: GroupPlace::Apart,
+            pointer_bytes: 0,
+        }
     }
 
     fn place_result_pointer(&mut self) -> Argument {
         let target = self.placer.target;
-        let (ty, context) = (target.pointer_type(), Context::new(self.signature.named.is_some(), true, &[]));
+        let ty = target.pointer_type();
+        let context = Context::new(self.signature.named.is_some(), true, &[]);
         let pointer = match target.passing_data().result_pointer {
             ResultPointer::First => self.placer.single(ty, context),
             ResultPointer::Stack => self.placer.on_stack(ty, None),
             ResultPointer::Reg(index) => self.placer.at(ty, Reg::from_index(index)),
         };
-        self.pointer_bytes = self.placer.stack_end - target.home_bytes();
+        self.pointer_bytes = self.placer.stack.bytes();
         pointer
     }
 
@@ -161,7 +194,8 @@ impl<'a, const W: usize> Arguments<'a, W> {
 
     #[inline(never)]
     fn place_member(&mut self, index: usize, members: &Range<usize>) -> Argument {
-        let (types, context) = (self.signature.arguments, self.context(members.start));
+        let types = self.signature.arguments;
+        let context = self.context(members.start).in_group();
         if index == members.start {
             self.group = self.placer.group(&types[members.clone()], context);
         }
@@ -176,21 +210,27 @@ impl<'a, const W: usize> Arguments<'a, W> {
     pub fn totals(mut self) -> ArgTotals {
         self.by_ref().for_each(drop);
         let Self { placer, signature, pointer_bytes, .. } = self;
-        let (target, data) = (placer.target, placer.target.passing_data());
+        let Placer { target, stack, .. } = placer;
+        let data = target.passing_data();
+        let is_short = data.extra_home_bytes > 0 && !stack.is_used && signature.named.is_none();
+        let mut bytes = stack.bytes();
         let result_bits = || match signature.fills_memory {
             true => u64::MAX,
             false => signature.results.iter().map(|&ty| u64::from(target.type_bits(ty))).sum(),
         };
         let popped_bytes = match data.callee_pops {
             Some(most) if signature.named.is_none() && result_bits() <= most => {
-                placer.stack_end - target.home_bytes()
+                if data.pops_aligned {
+                    bytes = round_up(bytes, stack.align);
+                }
+                if is_short { 0 } else { bytes }
             }
             _ if data.pops_pointer => pointer_bytes,
             _ => 0,
         };
         ArgTotals {
-            stack_bytes: placer.stack_end,
-            stack_align: placer.stack_align,
+            stack_bytes: if is_short { target.home_bytes() } else { stack.start().saturating_add(bytes) },
+            stack_align: stack.align,
             popped_bytes,
             count: signature.named.and_then(|_| placer.count()),
         }
@@ -265,7 +305,7 @@ impl<const W: usize> Iterator for Results<'_, W> {
             }
             ResultsIn::Memory { target, types, pointer, end } => {
                 let ty = *types.split_off_first()?;
-                let offset = append(end, target.slot_shape(ty));
+                let offset = append(end, target.member_shape(ty));
                 Some(Argument { ty, reference: Some(offset), ..*pointer })
             }
         }

@@ -4,37 +4,41 @@
 //! A position is an index into one rule's list, whose registers need not be adjacent in the machine.
 
 use super::argument::{ArgPart, ArgPlace, Argument, Rest};
+use super::layout::{append, struct_of};
+use super::stack::Stack;
 use crate::machine::tables::{Column, Fill, Only, Overflow, PassRule, Places};
 use crate::{Reg, RegSet, SlotShape, Target, Type};
 
 /// What decides, beside its type, which rules apply to a value.
 #[derive(Clone, Copy)]
 pub(super) struct Context<'a> {
-    is_variadic: bool,
-    is_named: bool,
+    /// The bit of each [`Only`] that holds, but for `Leading`, which the placer knows.
+    facts: u8,
     earlier: &'a [Type],
 }
 
 impl<'a> Context<'a> {
+    /// For a value that is in no group.
     #[inline]
     pub fn new(is_variadic: bool, is_named: bool, earlier: &'a [Type]) -> Self {
-        Self { is_variadic, is_named, earlier }
+        let call = if is_variadic { Only::Variadic } else { Only::NotVariadic };
+        let value = if is_named { Only::Named } else { Only::Unnamed };
+        Self { facts: call as u8 | value as u8 | Only::Alone as u8, earlier }
     }
 
     #[inline]
-    fn admits(&self, rule: &PassRule, ty: Type) -> bool {
-        let follows = |types: Column| {
-            types.len() == self.earlier.len()
-                && self.earlier.iter().enumerate().all(|(at, ty)| types.at(at) == ty.index())
-        };
-        let is_for_call = || match rule.only {
-            Only::Any => true,
-            Only::Named => self.is_named,
-            Only::Unnamed => !self.is_named,
-            Only::Variadic => self.is_variadic,
-            Only::NotVariadic => !self.is_variadic,
-        };
-        rule.lengths.get(ty.index()).is_some() && is_for_call() && rule.after.is_none_or(follows)
+    pub fn in_group(self) -> Self {
+        Self { facts: self.facts & !(Only::Alone as u8), ..self }
+    }
+
+    #[inline]
+    fn is_variadic(&self) -> bool {
+        self.facts & Only::Variadic as u8 != 0
+    }
+
+    #[inline]
+    fn follows(&self, types: Column) -> bool {
+        types.iter().eq(self.earlier.iter().map(|ty| ty.index()))
     }
 }
 
@@ -45,8 +49,10 @@ pub(super) enum GroupPlace {
     Apart,
     /// At the positions from `next` on, which are taken already.
     Positions { rule: &'static PassRule, next: usize },
-    /// On the stack from `next` on, which is taken already.
-    Stack { next: u32 },
+    /// On the stack, in a struct at this offset in the block, whose members so far end at `end`.
+    Stack { start: u32, end: u32 },
+    /// Likewise, but each is passed in a register if a rule finds one.
+    Block { start: u32, end: u32 },
 }
 
 #[derive(Clone)]
@@ -58,17 +64,17 @@ pub(super) struct Placer<'a, const W: usize> {
     starts: &'a [Reg],
     covered: RegSet<W>,
     free: RegSet<W>,
-    /// How many values have been placed.
+    /// How many values have been placed, and how many of them by rules for leading ones.
     placed: usize,
-    stack_start: u32,
-    pub stack_end: u32,
-    pub stack_align: u32,
+    leaders: usize,
+    pub stack: Stack,
 }
 
 impl<'a, const W: usize> Placer<'a, W> {
     #[inline]
     pub fn of_arguments(target: &'a Target<W>) -> Self {
-        Self::new(target, target.argument_places(), target.args(), target.home_bytes())
+        let stack_start = target.home_bytes() + target.passing_data().extra_home_bytes;
+        Self::new(target, target.argument_places(), target.args(), stack_start)
     }
 
     #[inline]
@@ -78,22 +84,12 @@ impl<'a, const W: usize> Placer<'a, W> {
 
     #[inline]
     fn new(target: &'a Target<W>, places: Places<W>, starts: &'a [Reg], stack_start: u32) -> Self {
-        let (rules, usual, covered) = match places {
-            Places::Rules { rules, usual } => (rules, usual, RegSet::EMPTY),
-            Places::List(covered) => (&[][..], &[][..], covered),
+        let (rules, usual, covered, in_registers) = match places {
+            Places::Rules { rules, usual, offset_bytes } => (rules, usual, RegSet::EMPTY, offset_bytes),
+            Places::List(covered) => (&[][..], &[][..], covered, 0),
         };
-        Self {
-            target,
-            rules,
-            usual,
-            starts,
-            covered,
-            free: target.present(),
-            placed: 0,
-            stack_start,
-            stack_end: stack_start,
-            stack_align: target.stack_align(),
-        }
+        let stack = Stack::new(target, stack_start, in_registers);
+        Self { target, rules, usual, starts, covered, free: target.present(), placed: 0, leaders: 0, stack }
     }
 
     /// Places a value that is in no group.
@@ -108,7 +104,7 @@ impl<'a, const W: usize> Placer<'a, W> {
     /// A short cut for the usual value, which its first rule puts whole in the next free register.
     #[inline]
     fn take_next_register(&mut self, ty: Type, context: Context<'_>) -> Option<Reg> {
-        let regs = self.usual.get(ty.index()).filter(|_| !context.is_variadic)?;
+        let regs = self.usual.get(ty.index()).filter(|_| !context.is_variadic())?;
         let index = regs.iter().find(|&index| self.free.has(index))?;
         self.free.remove(Reg::from_index(index));
         self.placed += 1;
@@ -117,14 +113,20 @@ impl<'a, const W: usize> Placer<'a, W> {
 
     /// Tries each rule for the type in turn. What none of them takes goes on the stack.
     fn by_each_rule(&mut self, ty: Type, context: Context<'_>) -> Argument {
+        if self.stack.holds_all() {
+            return self.in_block(ty, context);
+        }
         let mut last = None;
-        for rule in self.rules.iter().filter(|rule| context.admits(rule, ty)) {
+        for rule in self.rules {
+            if !self.admits(rule, ty, context) {
+                continue;
+            }
             if rule.by_reference {
                 return self.by_reference(ty, context);
             }
             let length = rule.lengths.at(ty.index());
             if let Some(position) = self.take(rule, length, alignment(rule, length)) {
-                self.placed += 1;
+                self.count_placed(rule, 1);
                 return self.at_positions(rule, ty, position, context);
             }
             last = Some(rule);
@@ -144,6 +146,50 @@ impl<'a, const W: usize> Placer<'a, W> {
         self.on_stack(ty, last)
     }
 
+    /// Gives a value room in the block, and then tries each rule for it.
+    fn in_block(&mut self, ty: Type, context: Context<'_>) -> Argument {
+        let rule = self.first_rule(ty, context);
+        if self.goes_by_reference(ty, rule) {
+            return self.by_reference(ty, context);
+        }
+        let before = self.stack;
+        let offset = self.reserve(self.stack_shape(ty, rule), rule);
+        self.at_offset(ty, offset, context).unwrap_or_else(|| {
+            self.stack = before;
+            self.placed += 1;
+            self.on_stack(ty, rule)
+        })
+    }
+
+    /// Places a value that has its room in the block. `None` if that is among the registers' bytes, and no rule
+    /// takes the value.
+    fn at_offset(&mut self, ty: Type, offset: u32, context: Context<'_>) -> Option<Argument> {
+        for rule in self.rules {
+            if !self.admits(rule, ty, context) {
+                continue;
+            }
+            let length = rule.lengths.at(ty.index());
+            let found = match rule.fill {
+                Fill::Offset => self.take_at(rule, (offset / u32::from(rule.reg_bytes)) as usize, length),
+                _ => self.take(rule, length, alignment(rule, length)),
+            };
+            if let Some(position) = found {
+                self.count_placed(rule, 1);
+                return Some(self.at_positions(rule, ty, position, context));
+            }
+            if rule.overflow != Overflow::Next {
+                break;
+            }
+        }
+        let place = ArgPlace::Stack(self.stack.pass_at(offset)?);
+        self.placed += 1;
+        Some(Argument::whole(ty, place))
+    }
+
+    fn goes_by_reference(&self, ty: Type, rule: Option<&PassRule>) -> bool {
+        rule.is_some_and(|rule| rule.by_reference) || self.target.slot_shape(ty).scalable
+    }
+
     fn by_reference(&mut self, ty: Type, context: Context<'_>) -> Argument {
         let pointer = self.target.pointer_type();
         if ty == pointer {
@@ -160,7 +206,13 @@ impl<'a, const W: usize> Placer<'a, W> {
     }
 
     pub fn on_stack(&mut self, ty: Type, rule: Option<&PassRule>) -> Argument {
-        Argument::whole(ty, ArgPlace::Stack(self.push(self.stack_shape(ty, rule), rule)))
+        self.stack.skip_registers();
+        let offset = self.reserve(self.stack_shape(ty, rule), rule);
+        self.past_registers(ty, offset)
+    }
+
+    fn past_registers(&mut self, ty: Type, offset: u32) -> Argument {
+        Argument::whole(ty, ArgPlace::Stack(self.stack.pass_at(offset).expect("the registers were skipped")))
     }
 
     /// Decides where a group goes. Each member is judged by the first rule for its type.
@@ -171,6 +223,9 @@ impl<'a, const W: usize> Placer<'a, W> {
 
     fn several(&mut self, types: &[Type], context: Context<'_>) -> GroupPlace {
         let first = self.first_rule(types[0], context);
+        if self.stack.holds_all() {
+            return self.group_in_block(types, first, context);
+        }
         let shares = |rule| {
             types.iter().all(|&ty| self.first_rule(ty, context).is_some_and(|it| core::ptr::eq(it, rule)))
         };
@@ -183,16 +238,32 @@ impl<'a, const W: usize> Placer<'a, W> {
             // A struct ends in padding up to its alignment.
             let length = if rule.fill == Fill::Down { length } else { length.next_multiple_of(align) };
             if let Some(next) = self.take(rule, length, align) {
-                self.placed += types.len();
+                self.count_placed(rule, types.len());
                 return GroupPlace::Positions { rule, next };
             }
         } else if self.fit_apart(types, context) {
             return GroupPlace::Apart;
         }
-        let shapes = types.iter().map(|&ty| self.member_shape(ty, context).1);
-        let shape = shapes.reduce(followed_by).expect("a group has members");
         self.placed += types.len();
-        GroupPlace::Stack { next: self.push(shape, first) }
+        GroupPlace::Stack { start: self.reserve(self.group_shape(types, context), first), end: 0 }
+    }
+
+    /// A register passes one value. So members that would share one are each placed as an argument of their own.
+    fn group_in_block(
+        &mut self,
+        types: &[Type],
+        rule: Option<&PassRule>,
+        context: Context<'_>,
+    ) -> GroupPlace {
+        let before = self.stack;
+        let start = self.stack.reserve(self.group_shape(types, context), self.slot(rule));
+        let mut trial = self.clone();
+        let mut end = 0;
+        if types.iter().all(|&ty| trial.member_in_block(ty, start, &mut end, context).is_some()) {
+            return GroupPlace::Block { start, end: 0 };
+        }
+        self.stack = before;
+        GroupPlace::Apart
     }
 
     /// Whether each member finds registers under its first rule.
@@ -218,33 +289,84 @@ impl<'a, const W: usize> Placer<'a, W> {
                 *next = position + length;
                 self.at_positions(rule, ty, position, context)
             }
-            GroupPlace::Stack { next } => {
-                let (passed, shape) = self.member_shape(ty, context);
-                let whole = Argument::whole(passed, ArgPlace::Stack(append(next, shape)));
-                Argument { ty, reference: (passed != ty).then_some(0), ..whole }
+            GroupPlace::Stack { start, end } => {
+                let passed = self.passed_as(ty, context);
+                let offset = start.saturating_add(append(end, self.target.member_shape(passed)));
+                standing_for(ty, self.past_registers(passed, offset))
+            }
+            GroupPlace::Block { start, end } => {
+                self.member_in_block(ty, *start, end, context).expect("the group has been tried")
             }
         }
     }
 
-    /// What stands for a member of a group on the stack, itself or its address, and the room that it takes.
-    fn member_shape(&self, ty: Type, context: Context<'_>) -> (Type, SlotShape) {
-        let by_rule = self.first_rule(ty, context).is_some_and(|rule| rule.by_reference);
-        let passed =
-            if by_rule || self.target.slot_shape(ty).scalable { self.target.pointer_type() } else { ty };
-        (passed, self.stack_shape(passed, self.first_rule(passed, context)))
+    fn member_in_block(
+        &mut self,
+        ty: Type,
+        start: u32,
+        end: &mut u32,
+        context: Context<'_>,
+    ) -> Option<Argument> {
+        let passed = self.passed_as(ty, context);
+        let offset = start.saturating_add(append(end, self.target.member_shape(passed)));
+        Some(standing_for(ty, self.at_offset(passed, offset, context)?))
+    }
+
+    /// The type of what stands for a member in its struct: itself, or its address.
+    fn passed_as(&self, ty: Type, context: Context<'_>) -> Type {
+        if self.goes_by_reference(ty, self.first_rule(ty, context)) { self.target.pointer_type() } else { ty }
+    }
+
+    /// A rule's `stack_align` limits the alignment of the whole struct, and moves no member within it.
+    fn group_shape(&self, types: &[Type], context: Context<'_>) -> SlotShape {
+        let passed = types.iter().map(|&ty| self.passed_as(ty, context));
+        let align_on_stack = |ty| limited(self.target.member_shape(ty), self.first_rule(ty, context)).align;
+        let align = passed.clone().map(align_on_stack).fold(1, u32::max);
+        let shape = struct_of(passed.map(|ty| self.target.member_shape(ty))).expect("a group has members");
+        SlotShape { align, ..shape }
     }
 
     #[inline]
     fn first_rule(&self, ty: Type, context: Context<'_>) -> Option<&'static PassRule> {
-        self.rules.iter().find(|rule| context.admits(rule, ty))
+        self.rules.iter().find(|rule| self.admits(rule, ty, context))
+    }
+
+    #[inline]
+    fn admits(&self, rule: &PassRule, ty: Type, context: Context<'_>) -> bool {
+        let facts = || context.facts | if self.leaders == self.placed { Only::Leading as u8 } else { 0 };
+        rule.lengths.get(ty.index()).is_some()
+            && rule.only & !facts() == 0
+            && rule.after.is_none_or(|types| context.follows(types))
+    }
+
+    #[inline]
+    fn count_placed(&mut self, rule: &PassRule, values: usize) {
+        self.placed += values;
+        if rule.only & Only::Leading as u8 != 0 {
+            self.leaders += values;
+        }
+    }
+
+    /// Takes `length` positions from `first` on. If the rule splits, they may run on to the stack.
+    fn take_at(&mut self, rule: &PassRule, first: usize, length: usize) -> Option<usize> {
+        let end = rule.regs.len().min(first + length);
+        let is_split = end < first + length;
+        let is_free = (first..end).all(|at| self.free.has(rule.regs.at(at)));
+        if first >= end || !is_free || (is_split && rule.overflow != Overflow::Split) {
+            return None;
+        }
+        (first..end).for_each(|at| self.free.remove(Reg::from_index(rule.regs.at(at))));
+        self.stack.is_used |= is_split;
+        Some(first)
     }
 
     /// Takes `length` positions in a row, and returns the first. If the rule splits, they may run on to the stack.
     #[inline]
     fn take(&mut self, rule: &PassRule, length: usize, align: usize) -> Option<usize> {
         let count = rule.regs.len();
+        let length = if rule.power_of_two { length.next_power_of_two() } else { length };
         // The two halves of a split value meet only if nothing else is on the stack.
-        let may_split = rule.overflow == Overflow::Split && self.stack_end == self.stack_start;
+        let may_split = rule.overflow == Overflow::Split && !self.stack.is_used;
         let limit = if may_split { count } else { (count + 1).saturating_sub(length) };
         let is_free =
             |&first: &usize| (first..count.min(first + length)).all(|at| self.free.has(rule.regs.at(at)));
@@ -252,18 +374,20 @@ impl<'a, const W: usize> Placer<'a, W> {
             Fill::Up | Fill::Gaps => (0..limit).filter(|first| first & (align - 1) == 0).find(is_free),
             Fill::Down => (0..limit).filter(|first| first & (rule.align - 1) == 0).rfind(is_free),
             Fill::Position => (self.placed..limit).next().filter(is_free),
+            Fill::Offset => unreachable!("a value that goes by its offset is in the block"),
         };
         let taken = match (found, rule.fill) {
             (None, _) if rule.overflow == Overflow::Next => return None,
             (None, _) => 0..count,
-            (Some(first), Fill::Up | Fill::Position) => 0..count.min(first + length),
+            (Some(first), Fill::Up | Fill::Position | Fill::Offset) => 0..count.min(first + length),
             (Some(first), Fill::Gaps) => first..first + length,
             (Some(first), Fill::Down) => first..count,
         };
         taken.for_each(|at| self.free.remove(Reg::from_index(rule.regs.at(at))));
         if let Some(excess @ 1..) = found.map(|first| (first + length).saturating_sub(count)) {
             let bytes = u32::try_from(excess).unwrap_or(u32::MAX).saturating_mul(rule.reg_bytes.into());
-            self.push(SlotShape { bytes, align: 1, scalable: false }, Some(rule));
+            self.reserve(SlotShape { bytes, align: 1, scalable: false }, Some(rule));
+            self.stack.is_used = true;
         }
         found
     }
@@ -280,11 +404,11 @@ impl<'a, const W: usize> Placer<'a, W> {
         let (count, length) = (rule.regs.len(), rule.lengths.at(self.target.machine().type_position(ty)));
         if first >= count {
             let skipped = ((first - count) as u32).saturating_mul(rule.reg_bytes.into());
-            return Argument::whole(ty, ArgPlace::Stack(self.stack_start.saturating_add(skipped)));
+            return Argument::whole(ty, ArgPlace::Stack(self.stack.start().saturating_add(skipped)));
         }
         let (start, end) = (Reg::from_index(rule.regs.at(first)), count.min(first + length));
         let mut argument = Argument::whole(ty, ArgPlace::Reg(start));
-        if context.is_variadic && first < rule.copies.len() {
+        if context.is_variadic() && first < rule.copies.len() {
             argument.copy = Some(Reg::from_index(rule.copies.at(first)));
         }
         // The macro names no type of part for a value that is whole at every position.
@@ -296,7 +420,7 @@ impl<'a, const W: usize> Placer<'a, W> {
                 regs: rule.regs.rows(first + 1, end),
                 on_stack: (first + length - end) as u16,
                 part_bytes: rule.reg_bytes,
-                offset: self.stack_start,
+                offset: self.stack.start(),
             };
         }
         argument
@@ -321,22 +445,18 @@ impl<'a, const W: usize> Placer<'a, W> {
     }
 
     fn stack_shape(&self, ty: Type, rule: Option<&PassRule>) -> SlotShape {
-        let shape = self.target.slot_shape(ty);
-        SlotShape {
-            align: shape.align.min(rule.and_then(|rule| rule.stack_align).unwrap_or(u32::MAX)),
-            ..shape
-        }
+        limited(self.target.slot_shape(ty), rule)
     }
 
-    /// Takes whole slots of the stack, and returns the value's offset. A narrow one lies in its slot's low bits.
-    fn push(&mut self, shape: SlotShape, rule: Option<&PassRule>) -> u32 {
-        let slot = rule.and_then(|rule| rule.stack_slot).unwrap_or(self.target.passing_data().stack_slot);
-        let align = shape.align.max(slot);
-        self.stack_align = self.stack_align.max(shape.align);
-        let start =
-            append(&mut self.stack_end, SlotShape { bytes: round_up(shape.bytes, align), align, ..shape });
+    fn slot(&self, rule: Option<&PassRule>) -> u32 {
+        rule.and_then(|rule| rule.stack_slot).unwrap_or(self.target.passing_data().stack_slot)
+    }
+
+    /// Takes whole slots, and returns the value's offset in the block. A narrow one lies in its slot's low bits.
+    fn reserve(&mut self, shape: SlotShape, rule: Option<&PassRule>) -> u32 {
+        let slot = self.slot(rule);
         let padding = if self.target.is_big_endian() { slot.saturating_sub(shape.bytes) } else { 0 };
-        start.saturating_add(padding)
+        self.stack.reserve(shape, slot).saturating_add(padding)
     }
 
     pub fn count(&self) -> Option<(ArgPart, u32)> {
@@ -350,9 +470,13 @@ impl<'a, const W: usize> Placer<'a, W> {
     #[inline]
     pub fn unused(&self) -> RegSet<W> {
         let mut unused = RegSet::of(self.starts) & self.free;
-        for rule in self.rules.iter().filter(|rule| rule.fill == Fill::Position) {
-            (0..rule.regs.len().min(self.placed))
-                .for_each(|at| unused.remove(Reg::from_index(rule.regs.at(at))));
+        for rule in self.rules {
+            let passed_over = match rule.fill {
+                Fill::Position => self.placed,
+                Fill::Offset => self.stack.block_bytes().div_ceil(rule.reg_bytes.into()) as usize,
+                _ => 0,
+            };
+            rule.regs.iter().take(passed_over).for_each(|reg| unused.remove(Reg::from_index(reg)));
         }
         unused
     }
@@ -370,35 +494,12 @@ fn member_position(rule: &PassRule, end: usize, length: usize) -> usize {
     if rule.fill == Fill::Down { end } else { end.next_multiple_of(alignment(rule, length)) }
 }
 
-/// Puts a member at the end of a struct, and returns its offset.
-#[inline]
-pub(super) fn append(end: &mut u32, member: SlotShape) -> u32 {
-    let offset = round_up(*end, member.align);
-    *end = offset.saturating_add(member.bytes);
-    offset
+/// With no more alignment than the rule gives on the stack.
+fn limited(shape: SlotShape, rule: Option<&PassRule>) -> SlotShape {
+    SlotShape { align: shape.align.min(rule.and_then(|rule| rule.stack_align).unwrap_or(u32::MAX)), ..shape }
 }
 
-/// The room for a struct with one more member.
-pub(super) fn followed_by(mut shape: SlotShape, member: SlotShape) -> SlotShape {
-    append(&mut shape.bytes, member);
-    SlotShape { align: shape.align.max(member.align), scalable: shape.scalable || member.scalable, ..shape }
-}
-
-#[inline]
-fn round_up(bytes: u32, align: u32) -> u32 {
-    bytes.checked_next_multiple_of(align).unwrap_or(u32::MAX)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn members_lie_as_in_a_c_struct_and_offsets_stop_at_the_greatest() {
-        let shape = |bytes| SlotShape { bytes, align: bytes, scalable: false };
-        let mut end = 0;
-        assert_eq!([1, 4, 2, 8].map(|bytes| append(&mut end, shape(bytes))), [0, 4, 8, 16]);
-        assert_eq!(followed_by(shape(1), shape(4)), SlotShape { bytes: 8, ..shape(4) });
-        assert_eq!(append(&mut (u32::MAX - 2), shape(8)), u32::MAX);
-    }
+/// A member of this type, given where it or its address is passed.
+fn standing_for(ty: Type, passed: Argument) -> Argument {
+    Argument { ty, reference: (passed.ty != ty).then_some(0), ..passed }
 }

@@ -19,6 +19,12 @@ impl<const W: usize> Target<W> {
         self.placements(ty).data().slot
     }
 
+    /// Its alignment in a struct, if the description gives one.
+    #[inline]
+    pub(crate) const fn stated_member_align(&self, ty: Type) -> Option<u32> {
+        self.placements(ty).data().member_align
+    }
+
     /// Whether a value's highest bits come first, in memory and in a run.
     #[inline]
     pub const fn is_big_endian(&self) -> bool {
