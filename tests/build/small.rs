@@ -16,11 +16,11 @@ const MACHINES: u64 = 48;
 pub fn write(out: &Path) -> io::Result<()> {
     let (mut code, mut list) = (String::new(), String::new());
     for seed in 0..MACHINES {
-        fs::write(out.join(format!("small{seed}.toml")), description(&mut Rng::new(seed)))?;
+        fs::write(out.join(format!("small{seed}.toml")), description(&mut Rng::new(seed), seed % 3 != 0))?;
         code += &format!("regdefs::machine!(pub mod small{seed} = \"small{seed}.toml\");\n");
-        list += &format!("(small{seed}::MACHINE, include_str!(\"small{seed}.toml\")),\n");
+        list += &format!("small{seed}::MACHINE,\n");
     }
-    code += &format!("pub static SMALL: &[(regdefs::Machine<1>, &str)] = &[\n{list}];\n");
+    code += &format!("pub static SMALL: &[regdefs::Machine<1>] = &[\n{list}];\n");
     fs::write(out.join("small.rs"), code)
 }
 
@@ -33,7 +33,7 @@ struct Bank {
 /// A bank, and a start and span in it.
 type Run<'a> = (&'a Bank, usize, usize);
 
-fn description(rng: &mut Rng) -> String {
+fn description(rng: &mut Rng, has_frame_pointer: bool) -> String {
     let mut text = String::new();
     let mut banks = Vec::new();
     for name in ["a", "b", "c"].into_iter().take(rng.pick(&[1, 1, 2, 2, 3])) {
@@ -45,7 +45,11 @@ fn description(rng: &mut Rng) -> String {
     }
     // Fixed registers, to be named with and without a value.
     text += &format!("[[registers]]\nbank = \"k\"\nnames = [\"k0-k2\"]\nbits = {}\n", banks[0].bits);
-    text += "[allocation]\nfixed = [\"k\"]\n";
+    text += &format!("[[registers]]\nbank = \"s\"\nnames = [\"sp\", \"fp\"]\nbits = {}\n", banks[0].bits);
+    text += "[frame]\nstack_pointer = \"sp\"\n";
+    text +=
+        if has_frame_pointer { "frame_pointer = \"fp\"\nstack_align = 2\n" } else { "stack_align = 16\n" };
+    text += "[allocation]\nfixed = [\"k\", \"s\"]\n";
     let all = Vec::from_iter(banks.iter().flat_map(|bank| &bank.regs));
     let mut order = all.clone();
     rng.shuffle(&mut order);

@@ -1,6 +1,7 @@
 //! A function as plain lists, as a client might keep one, which tests can make, damage and reduce.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Index, IndexMut};
 
 use regdefs::{Block, Class, Convention, Function, HomeAccess, Inst, Operand, Safepoint, Type, Value};
 
@@ -13,6 +14,7 @@ pub struct Program {
     pub constants: Vec<Option<Class>>,
     /// These go by the numbers of values.
     pub constant_bits: BTreeMap<u32, i64>,
+    pub addresses: BTreeMap<u32, u32>,
     pub homes: BTreeMap<u32, u32>,
     pub references: BTreeSet<u32>,
 }
@@ -29,12 +31,15 @@ pub struct BlockData {
 
 #[derive(Clone, Debug, Default)]
 pub struct InstData {
+    /// If it is empty, the instruction goes by what it does.
+    pub name: String,
     pub operands: Vec<Operand>,
     pub clobbers: Vec<u64>,
     pub call: Option<Convention>,
     pub is_copy: bool,
     pub is_terminator: bool,
     pub is_entry: bool,
+    pub returns_twice: bool,
     pub home_access: HomeAccess,
     pub safepoint: Option<Safepoint>,
 }
@@ -61,12 +66,14 @@ impl Program {
             frequency: function.frequency(block),
         };
         let inst = |inst| InstData {
+            name: function.inst_name(inst).into(),
             operands: function.operands(inst).collect(),
             clobbers: function.clobbers(inst).as_ref().into(),
             call: function.call(inst),
             is_copy: function.is_copy(inst),
             is_terminator: function.is_terminator(inst),
             is_entry: function.is_entry(inst),
+            returns_twice: function.returns_twice(inst),
             home_access: function.home_access(inst),
             safepoint: function.safepoint(inst),
         };
@@ -78,6 +85,7 @@ impl Program {
             insts: (0..function.inst_count() as u32).map(Inst).map(inst).collect(),
             constants: values().map(|it| function.constant(it)).collect(),
             constant_bits: values().filter_map(|it| Some((it.index, function.constant_bits(it)?))).collect(),
+            addresses: values().filter_map(|it| Some((it.index, function.address(it)?))).collect(),
             homes: values().filter_map(|it| Some((it.index, function.home(it)?))).collect(),
             references: values().filter(|&it| function.is_reference(it)).map(|it| it.index).collect(),
         }
@@ -92,85 +100,35 @@ impl Program {
     pub fn mentioned(&self) -> Vec<Value> {
         let mut values = BTreeSet::new();
         for block in &self.blocks {
-            let operands = block.insts.iter().flat_map(|inst| &self.insts[inst.0 as usize].operands);
+            let operands = block.insts.iter().flat_map(|inst| &self[*inst].operands);
             values.extend(operands.filter_map(|operand| operand.value));
             values.extend(block.params.iter().chain(block.edges.iter().flat_map(|edge| &edge.1)));
         }
         values.into_iter().collect()
     }
 
-    /// Takes away whatever can go while `fails` still holds.
-    pub fn reduce(mut self, mut fails: impl FnMut(&Program) -> bool) -> Program {
-        let mut next = 0;
-        let mut changed = false;
-        loop {
-            match self.smaller(next) {
-                Some(smaller) if fails(&smaller) => (self, changed) = (smaller, true),
-                Some(_) => next += 1,
-                None if changed => (next, changed) = (0, false),
-                None => return self,
-            }
-        }
+    /// Whether it is a constant of either kind.
+    pub fn is_constant(&self, value: Value) -> bool {
+        self.constant(value).is_some() || self.address(value).is_some()
     }
 
-    /// The `n`th program that is one step smaller.
-    fn smaller(&self, mut n: usize) -> Option<Program> {
-        let mut is_next = |count: usize| {
-            let chosen = (n < count).then_some(n);
-            n = n.wrapping_sub(count);
-            chosen
-        };
-        let mut smaller = self.clone();
-        for (index, block) in self.blocks.iter().enumerate() {
-            let is_target =
-                self.blocks.iter().flat_map(|it| &it.edges).any(|edge| edge.0.0 as usize == index);
-            if is_next(usize::from(!is_target && self.entry as usize != index)).is_some() {
-                smaller.blocks.remove(index);
-                let targets =
-                    smaller.blocks.iter_mut().flat_map(|it| &mut it.edges).map(|edge| &mut edge.0.0);
-                targets.chain([&mut smaller.entry]).for_each(|to| *to -= u32::from(*to as usize > index));
-            } else if let Some(edge) = is_next(block.edges.len()) {
-                smaller.blocks[index].edges.remove(edge);
-                let others = block.unsplittable.iter().filter(|&&other| other != edge);
-                smaller.blocks[index].unsplittable =
-                    others.map(|&other| other - usize::from(other > edge)).collect();
-            } else if is_next(usize::from(!block.unsplittable.is_empty())).is_some() {
-                smaller.blocks[index].unsplittable.pop_first();
-            } else if let Some(position) = is_next(block.insts.len().saturating_sub(1)) {
-                smaller.blocks[index].insts.remove(position);
-            } else if let Some(param) = is_next(block.params.len()) {
-                smaller.blocks[index].params.remove(param);
-                let edges = smaller.blocks.iter_mut().flat_map(|block| &mut block.edges);
-                edges.filter(|edge| edge.0.0 as usize == index).for_each(|edge| _ = edge.1.remove(param));
-            } else {
-                continue;
-            }
-            return Some(smaller);
-        }
-        for inst in self.blocks.iter().flat_map(|block| &block.insts) {
-            let inst = &mut smaller.insts[inst.0 as usize];
-            let refers = |it: &Operand| {
-                it.commuting_partner().is_some()
-                    || it.wished_tie().is_some()
-                    || matches!(it.constraint, regdefs::Constraint::Tied(_))
-            };
-            let removable = if inst.is_copy { 0 } else { inst.operands.len() };
-            if let Some(operand) = is_next(if inst.operands.iter().any(refers) { 0 } else { removable }) {
-                inst.operands.remove(operand);
-            } else if is_next(usize::from(inst.call.is_some())).is_some() {
-                inst.call = None;
-            } else if is_next(usize::from(!inst.clobbers.is_empty())).is_some() {
-                inst.clobbers.clear();
-            } else if is_next(usize::from(inst.home_access != HomeAccess::None)).is_some() {
-                inst.home_access = HomeAccess::None;
-            } else if is_next(usize::from(inst.safepoint.is_some())).is_some() {
-                inst.safepoint = None;
-            } else {
-                continue;
-            }
-            return Some(smaller);
-        }
-        None
+    /// The instructions that are in its blocks.
+    pub fn listed(&self) -> impl Iterator<Item = Inst> {
+        self.blocks.iter().flat_map(|block| &block.insts).copied()
+    }
+}
+
+impl Index<Inst> for Program {
+    type Output = InstData;
+
+    fn index(&self, inst: Inst) -> &InstData {
+        &self.insts[inst.0 as usize]
+    }
+}
+
+impl IndexMut<Inst> for Program {
+    fn index_mut(&mut self, inst: Inst) -> &mut InstData {
+        &mut self.insts[inst.0 as usize]
     }
 }
 
@@ -212,35 +170,49 @@ impl Function for Program {
     }
 
     fn operands(&self, inst: Inst) -> impl Iterator<Item = Operand> {
-        self.insts[inst.0 as usize].operands.iter().copied()
+        self[inst].operands.iter().copied()
     }
 
     fn is_terminator(&self, inst: Inst) -> bool {
-        self.insts[inst.0 as usize].is_terminator
+        self[inst].is_terminator
     }
 
     fn is_copy(&self, inst: Inst) -> bool {
-        self.insts[inst.0 as usize].is_copy
+        self[inst].is_copy
     }
 
     fn is_entry(&self, inst: Inst) -> bool {
-        self.insts[inst.0 as usize].is_entry
+        self[inst].is_entry
+    }
+
+    fn returns_twice(&self, inst: Inst) -> bool {
+        self[inst].returns_twice
+    }
+
+    fn inst_name(&self, inst: Inst) -> &str {
+        match &self[inst] {
+            data if !data.name.is_empty() => &data.name,
+            data if data.is_entry => "args",
+            data if data.is_copy => "copy",
+            data if data.call.is_some() => "call",
+            _ => "op",
+        }
     }
 
     fn home_access(&self, inst: Inst) -> HomeAccess {
-        self.insts[inst.0 as usize].home_access
+        self[inst].home_access
     }
 
     fn safepoint(&self, inst: Inst) -> Option<Safepoint> {
-        self.insts[inst.0 as usize].safepoint
+        self[inst].safepoint
     }
 
     fn call(&self, inst: Inst) -> Option<Convention> {
-        self.insts[inst.0 as usize].call
+        self[inst].call
     }
 
     fn clobbers(&self, inst: Inst) -> impl AsRef<[u64]> {
-        &self.insts[inst.0 as usize].clobbers
+        &self[inst].clobbers
     }
 
     fn frequency(&self, block: Block) -> Option<f32> {
@@ -253,6 +225,10 @@ impl Function for Program {
 
     fn constant_bits(&self, value: Value) -> Option<i64> {
         self.constant_bits.get(&value.index).copied()
+    }
+
+    fn address(&self, value: Value) -> Option<u32> {
+        self.addresses.get(&value.index).copied()
     }
 
     fn home(&self, value: Value) -> Option<u32> {

@@ -135,7 +135,8 @@ impl<'a, const W: usize, F: Function> Dependences<'a, W, F> {
                 _ => written |= named,
             }
             if let Some(value) = operand.value.filter(|_| operand.reads()) {
-                let is_immediate = operand.allows_constant() && function.constant(value).is_some();
+                let is_constant = || function.constant(value).is_some() || function.address(value).is_some();
+                let is_immediate = operand.allows_constant() && is_constant();
                 graph.read(
                     value.index as usize,
                     if is_immediate { 0 } else { self.weights[value.ty.index()] },

@@ -15,25 +15,29 @@ type Run = Range<usize>;
 
 /// Gives `None` if the instruction is too large to try everything.
 pub fn placeable<const W: usize>(target: &Target<W>, program: &Program, inst: &InstData) -> Option<bool> {
-    let mut orders = vec![inst.operands.clone()];
-    if let Some((a, b)) =
-        (0..).zip(&inst.operands).find_map(|(a, it)| Some((a, it.commuting_partner()? as usize)))
-    {
-        let mut swapped = inst.operands.clone();
-        (swapped[a].value, swapped[b].value) = (swapped[b].value, swapped[a].value);
-        orders.push(swapped);
-    }
-    let mut steps = 0;
-    for operands in orders {
-        let options =
-            Vec::from_iter((0..operands.len()).map(|at| options(target, program, inst, &operands, at)));
-        let mut order = Vec::from_iter((0..operands.len()).filter(|&at| operands[at].value.is_some()));
-        order.sort_by_key(|&at| options[at].len());
-        if search(&operands, &options, &order, &mut Vec::new(), &mut steps)? {
-            return Some(true);
+    let commuting = (0..).zip(&inst.operands).find_map(|(a, it)| Some((a, it.commuting_partner()? as usize)));
+    match (placeable_in_order(target, program, inst)?, commuting) {
+        (false, Some((a, b))) => {
+            let mut swapped = inst.clone();
+            swapped.operands[a].value = inst.operands[b].value;
+            swapped.operands[b].value = inst.operands[a].value;
+            placeable_in_order(target, program, &swapped)
         }
+        (verdict, _) => Some(verdict),
     }
-    Some(false)
+}
+
+/// The same, if no operands trade places.
+pub fn placeable_in_order<const W: usize>(
+    target: &Target<W>,
+    program: &Program,
+    inst: &InstData,
+) -> Option<bool> {
+    let operands = &inst.operands;
+    let options = Vec::from_iter((0..operands.len()).map(|at| options(target, program, inst, operands, at)));
+    let mut order = Vec::from_iter((0..operands.len()).filter(|&at| operands[at].value.is_some()));
+    order.sort_by_key(|&at| options[at].len());
+    search(operands, &options, &order, &mut Vec::new(), &mut 0)
 }
 
 fn search(
@@ -96,7 +100,7 @@ fn options<const W: usize>(
     at: usize,
 ) -> Vec<Run> {
     let operand = operands[at];
-    let Some(Value { ty, index }) = operand.value else { return Vec::new() };
+    let Some(value @ Value { ty, .. }) = operand.value else { return Vec::new() };
     let (rule, is_tied) = match operand.constraint {
         Constraint::Tied(to) => (operands[to as usize], true),
         _ => (operand, false),
@@ -139,8 +143,7 @@ fn options<const W: usize>(
 
     let mut runs = Vec::new();
     let is_tied_to = operands.iter().any(|def| def.constraint == Constraint::Tied(at as u16));
-    let is_immediate =
-        operand.allows_constant() && program.constants[index as usize].is_some() && !is_tied_to;
+    let is_immediate = operand.allows_constant() && program.is_constant(value) && !is_tied_to;
     if rule.constraint == Constraint::Memory || rule.allows_memory() || is_immediate {
         runs.push(CLIENT - 1..CLIENT - 1);
     }

@@ -6,6 +6,7 @@ use regdefs::{
 use regdefs_machines::x86::types::I64;
 use regdefs_tests::shapes::TARGET;
 
+use crate::case::Case;
 use crate::program::{BlockData, InstData, Program};
 use crate::regressions::allocates;
 use crate::targets::{TOY, for_each_seed, toy};
@@ -119,14 +120,15 @@ fn refused<const W: usize>(
 
 #[test]
 fn functions_are_right_past_each_budget() {
-    for_each_seed!(16, |Trial { target, generator, seed, allocators, .. }| {
+    for_each_seed!(16, |Trial { target, generator, seed, judge, .. }| {
         let ty = generator.types[0];
-        let mut program = generator.function();
+        let mut case = Case { frame: None, ..generator.sound().case() };
+        case.program.insts.iter_mut().for_each(|inst| inst.is_entry = false);
         // The tangle is by far the smallest.
         let (work, prefix) = SPENDERS[[1, 0, 1, 2, 1, 1, 1, 1][seed as usize % 8]];
-        prefix(&mut program, ty);
-        allocators.judge(target, &program, seed, |result| result.map_err(|error| error.to_string()))?;
-        if refused(&mut Allocator::default(), target, &program, work).is_empty() {
+        prefix(&mut case.program, ty);
+        judge.judge(target, &case, seed)?;
+        if refused(&mut Allocator::default(), target, &case.program, work).is_empty() {
             return Err(format!("the budget for {work:?} did not run out"));
         }
         Ok(())

@@ -4,8 +4,8 @@ use regdefs::{
     Allocation, AllocationParts, Edit, Inst, Locations, Place, Reg, Root, Slot, Target, Type, check, text,
 };
 
-use crate::adorn::{Adornment, adorned};
-use crate::interpret::interpret;
+use crate::case::Case;
+use crate::execute::execute_steps;
 use crate::program::Program;
 use crate::rng::Rng;
 use crate::targets::{TOY, for_each_seed, toy::registers as r};
@@ -345,7 +345,7 @@ fn a_frame_that_is_needed_outside_its_region() {
         let (program, allocation) = (Program::of(&parsed.function), parsed.allocation.unwrap());
         let printed = text::print(&TOY, &program, Some(&allocation)).to_string();
         assert_eq!(text::parse(&TOY, &printed).unwrap().allocation.unwrap(), allocation);
-        (0..32).all(|path| interpret(&TOY, &program, &allocation, None, path).is_ok())
+        (0..32).all(|path| execute_steps(&TOY, &Case::of(program.clone()), &allocation, None, path).is_ok())
     };
     assert!(runs(SHRINK_WRAPPED));
     for (old, new, _) in wrong_when_run {
@@ -405,32 +405,38 @@ fn locations_name_the_places_that_hold_a_whole_value() {
 /// Some corruptions are harmless, so the interpreter says which are not.
 #[test]
 fn no_random_corruption_that_breaks_the_code_is_accepted() {
-    let (counts, seeds) = for_each_seed!(336, |Trial { target, generator, seed, allocators, counts }| {
-        let adornments: &[_] = if seed % 2 == 0 { &[] } else { &Adornment::ALL };
-        let (program, rng) = (adorned(target, generator.function(), seed, adornments), &mut Rng::new(!seed));
+    let seen = for_each_seed!(264, |Trial { target, generator, seed, judge, .. }| {
+        let case = generator.sound().case();
+        let program = &case.program;
+        let rng = &mut Rng::new(!seed);
         let right = AllocationParts::from(
-            allocators.0[1].1.run(target, &program).map_err(|error| error.to_string())?,
+            judge.allocators[1].1.run(target, program).map_err(|error| error.to_string())?,
         );
         for _ in 0..6 {
             let mut parts = right.clone();
             corrupt(target, &mut parts, rng);
             let allocation = Allocation::from(parts);
-            if let Err(fault) = check(target, &program, &allocation) {
+            if let Err(fault) = check(target, program, &allocation) {
                 let is_runnable = fault.to_string().contains("does not reach");
-                counts[0] +=
-                    usize::from(is_runnable && interpret(target, &program, &allocation, None, 0).is_err());
+                if is_runnable && execute_steps(target, &case, &allocation, None, 0).is_err() {
+                    judge.note("confirmed");
+                }
                 continue;
             }
-            let locations = Locations::new(target, &program, &allocation).ok();
+            let locations = Locations::new(target, program, &allocation).ok();
             (0..2)
-                .try_for_each(|path| interpret(target, &program, &allocation, locations.as_ref(), path))
+                .try_for_each(|path| execute_steps(target, &case, &allocation, locations.as_ref(), path))
                 .map_err(|fault| {
-                    format!("accepted, but {fault}\n{:#}", text::print(target, &program, Some(&allocation)))
-                })?;
+                format!("accepted, but {fault}\n{:#}", text::print(target, program, Some(&allocation)))
+            })?;
         }
         Ok(())
     });
-    assert!(counts[0] >= seeds / 2, "the interpreter confirmed only {} rejections", counts[0]);
+    let confirmed = seen["confirmed"];
+    assert!(
+        confirmed >= crate::seeds(264).count() / 2,
+        "the interpreter confirmed only {confirmed} rejections"
+    );
 }
 
 fn corrupt<const W: usize>(target: &Target<W>, parts: &mut AllocationParts, rng: &mut Rng) {

@@ -2,8 +2,9 @@
 
 use regdefs::{Inst, Locations, Place, Slot, text};
 
+use crate::case::Case;
 use crate::corrupt::rejects;
-use crate::interpret::interpret;
+use crate::execute::execute_steps;
 use crate::program::Program;
 use crate::targets::{TOY, toy::registers as r};
 
@@ -15,7 +16,9 @@ fn breaks(right: &str, corruptions: &[(&str, &str, &str)]) {
         let parsed = text::parse(&TOY, text).unwrap();
         let (program, allocation) = (Program::of(&parsed.function), parsed.allocation.unwrap());
         let locations = Locations::new(&TOY, &program, &allocation).ok();
-        (0..32).try_for_each(|path| interpret(&TOY, &program, &allocation, locations.as_ref(), path))
+        (0..32).try_for_each(|path| {
+            execute_steps(&TOY, &Case::of(program.clone()), &allocation, locations.as_ref(), path)
+        })
     };
     assert_eq!(runs(right), Ok(()));
     for (old, new, _) in corruptions {

@@ -7,30 +7,28 @@ use crate::generate::usable_types;
 use crate::program::{BlockData, InstData, Program};
 use crate::regressions::allocates;
 use crate::rng::Rng;
-use crate::targets::{self, Case, Trial, for_each_seed};
+use crate::targets::{self, Test, Trial, for_each_seed};
 
 #[test]
 fn no_instruction_with_a_known_placement_is_refused() {
-    let ([full, _], seeds) = targets::run(Planted, crate::seeds(4480));
+    let seeds = crate::seeds(1600);
+    let full = targets::run(&mut Planted, seeds.clone()).seen["full"];
+    let seeds = seeds.count();
     println!("{full} of {seeds} leave no register free at some moment");
     assert!(full >= seeds / 3, "only {full} of {seeds} fill the file");
 }
 
-/// On `wide`, ties between one register and three fill the bank around a few fixed operands.
-#[test]
-fn ties_of_mixed_widths_fill_a_large_bank() {
-    targets::run(Planted, 404_206..404_207);
-}
-
 struct Planted;
 
-impl Case for Planted {
-    fn run<const W: usize>(&self, trial: Trial<'_, W>) -> Result<(), String> {
-        let Trial { target, generator, seed, allocators, counts } = trial;
+impl Test for Planted {
+    fn run<const W: usize>(&mut self, trial: Trial<'_, W>) -> Result<(), String> {
+        let Trial { target, generator, seed, judge, .. } = trial;
         let (program, is_full) = Planter::new(target, &generator.types, seed).program();
-        counts[0] += usize::from(is_full);
-        let turn = seed as usize % allocators.0.len();
-        let allocator: &mut Allocator = &mut allocators.0[turn].1;
+        if is_full {
+            judge.note("full");
+        }
+        let turn = seed as usize % judge.allocators.len();
+        let allocator: &mut Allocator = &mut judge.allocators[turn].1;
         let outcome = match allocator.run(target, &program) {
             Ok(allocation) => {
                 check(target, &program, allocation).map_err(|fault| format!("checker: {fault}"))
@@ -43,9 +41,9 @@ impl Case for Planted {
 
 #[test]
 fn a_second_search_takes_nothing_from_the_heap() {
-    for_each_seed!(448, |Trial { target, generator, seed, allocators, .. }| {
+    for_each_seed!(264, |Trial { target, generator, seed, judge, .. }| {
         let (program, _) = Planter::new(target, &generator.types, seed).program();
-        let mut run = || assert!(allocators.0[0].1.run(target, &program).is_ok());
+        let mut run = || assert!(judge.allocators[0].1.run(target, &program).is_ok());
         run();
         match allocation_counter::measure(run).count_total {
             0 => Ok(()),

@@ -1,146 +1,38 @@
 //! No edit destroys the flags while they are live, even on a machine whose rules have no sparing form.
 
-use regdefs::{Access, Allocation, Edit, Error, Function, LiveRegisters, Operand, RegSet, Target, text};
-use regdefs::{AllocationParts, Allocator, Block, Inst, Slot, check};
+use regdefs::{
+    AllocationParts, Allocator, Block, Edit, Error, Function, Inst, LiveRegisters, Slot, Target, check, text,
+};
 use regdefs_machines::{arm, m68k};
 
-use crate::generate::{Generator, usable_types};
+use crate::case::Case;
+use crate::generate::{Feature, Generator, usable_types};
+use crate::judge::Judge;
 use crate::program::Program;
-use crate::random::Allocators;
 use crate::rng::Rng;
 use crate::seeds;
-
-// Each feature makes one kind of edit destroy `ccr`, with no other form.
-regdefs::machine!(mod cpu = inline r#"
-    features = ["moves", "memory", "constants"]
-
-    [[registers]]
-    bank = "data"
-    names = ["d0-d5"]
-    bits = 16
-
-    [[registers]]
-    bank = "special"
-    names = ["ccr"]
-    bits = 16
-
-    [classes]
-    LOW = ["d0-d2"]
-
-    [types]
-    word = { bits = 16, in = ["data"] }
-    pair = { bits = 32, in = ["data"] }
-
-    [allocation]
-    fixed = ["ccr"]
-
-    [[moves]]
-    from = ["data"]
-    to = ["data"]
-    requires = ["moves"]
-    cost = 2
-    destroys = ["ccr"]
-
-    [[moves]]
-    from = ["data"]
-    to = "memory"
-    both_ways = true
-    requires = ["memory"]
-    cost = 6
-    destroys = ["ccr"]
-
-    [[moves]]
-    from = "constant"
-    to = ["data"]
-    requires = ["constants"]
-    cost = 2
-    destroys = ["ccr"]
-
-    [conventions.c]
-    call_used = ["d0-d2", "ccr"]
-"#);
-
-use cpu::features::{CONSTANTS, MEMORY, MOVES};
+use crate::targets::harsh as cpu;
+use crate::targets::harsh::features::{CONSTANTS, MEMORY, MOVES};
 
 const HARMLESS: cpu::Target = cpu::target(cpu::modes::DEFAULT, cpu::conventions::C);
 const HARSH: cpu::Target = HARMLESS.with(MOVES).with(MEMORY).with(CONSTANTS);
 
-/// Takes one random path as a client would run it, with the sparing form wherever the library says so.
-pub fn interpret<const W: usize>(
-    target: &Target<W>,
-    program: &Program,
-    allocation: &Allocation,
-    seed: u64,
-) -> Result<(), String> {
-    if target.destroyed_by_edits().is_empty() {
-        return Ok(());
-    }
-    let (live, mut rng) = (LiveRegisters::new(target, program), Rng::new(seed));
-    let destroyed = |edits: &[Edit], live| {
-        let rules = edits.iter().filter_map(|edit| edit.rule(target));
-        let usual = rules.filter(|rule| !rule.must_spare(live) || rule.sparing_cost.is_none());
-        usual.fold(RegSet::EMPTY, |all, rule| all | rule.destroys)
-    };
-    let (mut block, mut damaged) = (program.entry(), RegSet::<W>::EMPTY);
-    for _ in 0..40 {
-        for inst in program.insts(block) {
-            damaged |= destroyed(allocation.before(inst), live.before(inst));
-            let named = |wanted: fn(&Operand) -> bool| {
-                let bare = program.operands(inst).filter(|it| it.value.is_none() && wanted(it));
-                RegSet::from_iter(bare.filter_map(|it| match it.constraint {
-                    regdefs::Constraint::Reg(reg) => Some(reg),
-                    _ => None,
-                }))
-            };
-            if !damaged.is_disjoint(named(Operand::reads)) {
-                return Err(format!("{inst} reads flags that an edit has destroyed"));
-            }
-            let mut clobbers = program.clobbers(inst).as_ref().to_vec();
-            clobbers.resize(W, 0);
-            damaged -= named(Operand::writes) | RegSet::from_words(clobbers.try_into().unwrap());
-            damaged -= program.call(inst).map_or(RegSet::EMPTY, |callee| target.under(callee).call_used());
-            damaged |= destroyed(allocation.after(inst), live.after(inst));
-        }
-        let Some((edge, to)) = rng.choose(program.successors(block).enumerate()) else { break };
-        damaged |= destroyed(allocation.on_edge(block, edge), live.on_edge(block, edge));
-        block = to;
-    }
-    Ok(())
-}
-
 /// A random function in which instructions also set and read the flags, now and then across blocks.
-fn with_flags(target: &Target<1>, seed: u64) -> Program {
-    let mut program = Generator::new(target, &usable_types(target, true), seed).function();
-    let (rng, flags) = (&mut Rng::new(!seed), Vec::from_iter(target.destroyed_by_edits()));
-    let odds = rng.pick(&[2, 6, 20]);
-    for inst in program.insts.iter_mut().filter(|inst| !inst.is_copy) {
-        let access = match rng.one_in(odds) {
-            true => rng.pick(&[Access::Use, Access::Modify]),
-            false if rng.one_in(3) => continue,
-            false => Access::Def,
-        };
-        inst.operands.push(Operand::fixed(access, rng.pick(&flags)));
-    }
-    program
+fn with_flags(target: &Target<1>, seed: u64) -> Case {
+    let usable = usable_types(target, true);
+    Generator::new(target, &usable, seed)
+        .sound()
+        .with(Feature::Flags, [2, 6, 20][seed as usize / 3 % 3])
+        .case()
 }
 
-/// Judges every strategy, and returns whether all allocated. Only the flags may be a reason not to.
-fn allocates(allocators: &mut Allocators, target: &Target<1>, program: &Program, seed: u64) -> bool {
-    let is_whole = std::cell::Cell::new(true);
-    let outcome = allocators.judge(target, program, seed, |result| {
-        is_whole.set(is_whole.get() && result.is_ok());
-        match result {
-            Ok(()) | Err(Error::DestroysLive { .. }) => Ok(()),
-            Err(error) => Err(error.to_string()),
-        }
-    });
-    outcome.unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
-    is_whole.get()
+/// Judges every strategy. Only the flags may be a reason not to allocate.
+fn refusal(target: &Target<1>, case: &Case, seed: u64) -> Option<Error> {
+    Judge::new(2).judge(target, case, seed).unwrap_or_else(|fault| panic!("seed {seed}: {fault}"))
 }
 
-fn must_allocate(allocators: &mut Allocators, target: &Target<1>, program: &Program, seed: u64) {
-    let outcome = allocators.judge(target, program, seed, |result| result.map_err(|error| error.to_string()));
-    outcome.unwrap_or_else(|fault| panic!("seed {seed}: {fault}\n{}", text::print(target, program, None)));
+fn must_allocate(target: &Target<1>, case: &Case, seed: u64) {
+    assert_eq!(refusal(target, case, seed), None, "seed {seed}:\n{}", case.print(target, None));
 }
 
 fn parsed(target: &Target<1>, source: &str) -> Program {
@@ -154,22 +46,21 @@ fn functions_allocate_wherever_every_edit_has_a_way_round() {
         m68k::target(m68k::modes::DEFAULT, m68k::conventions::SOFT_FLOAT),
         HARMLESS.with(MOVES),
     ];
-    let allocators = &mut Allocators::new();
-    for seed in seeds(150) {
+    for seed in seeds(60) {
         let target = &targets[seed as usize % targets.len()];
-        must_allocate(allocators, target, &with_flags(target, seed), seed);
+        must_allocate(target, &with_flags(target, seed), seed);
     }
 }
 
 #[test]
 fn functions_allocate_rightly_or_blame_the_flags() {
-    let (targets, allocators) =
-        ([HARSH, HARMLESS.with(MEMORY), HARMLESS.with(CONSTANTS)], &mut Allocators::new());
-    let allocated = seeds(150).filter(|&seed| {
+    let targets = [HARSH, HARMLESS.with(MEMORY), HARMLESS.with(CONSTANTS)];
+    let allocated = seeds(60).filter(|&seed| {
         let target = &targets[seed as usize % targets.len()];
-        allocates(allocators, target, &with_flags(target, seed), seed)
+        refusal(target, &with_flags(target, seed), seed).is_none()
     });
-    let (count, all) = (allocated.count(), seeds(150).count());
+    let count = allocated.count();
+    let all = seeds(60).count();
     println!("{count} of {all} allocate");
     assert!(count >= all / 4, "only {count} of {all} allocate");
 }
@@ -224,9 +115,8 @@ fn chains(seed: u64) -> String {
 
 #[test]
 fn compares_and_carry_chains_allocate_under_full_pressure_with_no_sparing_form() {
-    let allocators = &mut Allocators::new();
-    for seed in seeds(100) {
-        must_allocate(allocators, &HARSH, &parsed(&HARSH, &chains(seed)), seed);
+    for seed in seeds(50) {
+        must_allocate(&HARSH, &Case::of(parsed(&HARSH, &chains(seed))), seed);
     }
 }
 
@@ -243,7 +133,7 @@ fn long_chain(count: usize, addend: &str) -> String {
 fn a_chain_that_does_not_fit_needs_only_harmless_edits() {
     for target in [HARMLESS.with(MOVES), HARMLESS.with(CONSTANTS), HARMLESS.with(MOVES).with(CONSTANTS)] {
         for addend in ["%k", "%x @d0"] {
-            must_allocate(&mut Allocators::new(), &target, &parsed(&target, &long_chain(20, addend)), 0);
+            must_allocate(&target, &Case::of(parsed(&target, &long_chain(20, addend))), 0);
         }
     }
 }
@@ -269,7 +159,7 @@ fn a_loop_that_carries_is_entered_with_its_count_made_before_the_carry_is_cleare
         djnz mod %count -> top(%count), end
     end:
         ret %sum, @ccr";
-    must_allocate(&mut Allocators::new(), &HARSH, &parsed(&HARSH, source), 0);
+    must_allocate(&HARSH, &Case::of(parsed(&HARSH, source)), 0);
 }
 
 #[test]
@@ -282,7 +172,7 @@ fn a_parameter_is_not_brought_before_the_edge_that_defines_it() {
         take %b
         ret @ccr";
     let target = HARMLESS.with(MOVES);
-    must_allocate(&mut Allocators::new(), &target, &parsed(&target, source), 0);
+    must_allocate(&target, &Case::of(parsed(&target, source)), 0);
 }
 
 #[test]

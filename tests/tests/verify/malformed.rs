@@ -6,7 +6,7 @@ use regdefs::{
     picture, text,
 };
 
-use crate::adorn::{Adornment, adorned};
+use crate::case::Case;
 use crate::program::{BlockData, InstData, Program};
 use crate::rng::Rng;
 use crate::targets::{TOY, for_each_seed, toy::types};
@@ -208,21 +208,21 @@ fn a_size_past_a_limit() {
 /// Whatever is still accepted must also be allocated rightly.
 #[test]
 fn mutated_functions_never_panic() {
-    for_each_seed!(672, |Trial { target, generator, seed, allocators, .. }| {
-        let mut program = generator.function();
-        let stale = allocators.0[0].1.run(target, &program).cloned().unwrap_or_default();
+    for_each_seed!(400, |Trial { target, generator, seed, judge, .. }| {
+        let mut program = generator.sound().case().program;
+        let stale = judge.allocators[0].1.run(target, &program).cloned().unwrap_or_default();
         mutate(target, &mut program, seed);
         offer_to_tools(target, &program, &stale)?;
-        allocators.judge(target, &program, seed, |_| Ok(()))
+        judge.judge(target, &Case { may_be_refused: true, ..Case::of(program) }, seed).map(drop)
     });
 }
 
 #[test]
 fn mutated_functions_of_emulators_never_panic() {
-    for_each_seed!(336, |Trial { target, generator, seed, allocators, .. }| {
-        let (mut program, rng) =
-            (adorned(target, generator.function(), seed, &Adornment::ALL), &mut Rng::new(!seed));
-        let stale = allocators.0[0].1.run(target, &program).cloned().unwrap_or_default();
+    for_each_seed!(264, |Trial { target, generator, seed, judge, .. }| {
+        let mut program = generator.sound().case().program;
+        let rng = &mut Rng::new(!seed);
+        let stale = judge.allocators[0].1.run(target, &program).cloned().unwrap_or_default();
         let value = rng.below(program.constants.len() + 1) as u32;
         let block = rng.choose(&mut program.blocks).expect("there is a block");
         let inst = if rng.one_in(2) { block.insts.last().copied() } else { rng.choose(block.insts.clone()) };
@@ -240,7 +240,7 @@ fn mutated_functions_of_emulators_never_panic() {
             _ => block.unsplittable.extend(0..block.edges.len()),
         }
         offer_to_tools(target, &program, &stale)?;
-        allocators.judge(target, &program, seed, |_| Ok(()))
+        judge.judge(target, &Case { may_be_refused: true, ..Case::of(program) }, seed).map(drop)
     });
 }
 

@@ -3,8 +3,8 @@
 use regdefs::{Allocator, Error, Inst, Target, text};
 use regdefs_machines::{aarch64, arm, avr, x86};
 
-use crate::program::Program;
-use crate::random::Allocators;
+use crate::case::Case;
+use crate::judge::Judge;
 
 regdefs::machine!(mod odd = inline r#"
     [[registers]]
@@ -26,10 +26,8 @@ const ODD: odd::Target = odd::target(odd::modes::DEFAULT, odd::conventions::DEFA
 
 #[track_caller]
 pub fn allocates<const W: usize>(target: &Target<W>, source: &str) {
-    let program = Program::of(&text::parse(target, source).unwrap().function);
-    let verdict =
-        Allocators::new().judge(target, &program, 0, |result| result.map_err(|error| error.to_string()));
-    verdict.unwrap_or_else(|fault| panic!("{fault}"));
+    let case = Case::parse(target, source).unwrap();
+    assert_eq!(Judge::new(4).judge(target, &case, 0).unwrap_or_else(|fault| panic!("{fault}")), None);
 }
 
 #[test]

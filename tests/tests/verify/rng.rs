@@ -11,10 +11,6 @@ impl Rng {
         self.0.u64(..)
     }
 
-    pub fn bytes(&mut self, count: usize) -> impl Iterator<Item = u8> {
-        std::iter::repeat_with(|| self.word().to_le_bytes()).flatten().take(count)
-    }
-
     pub fn below(&mut self, end: usize) -> usize {
         self.0.usize(..end)
     }

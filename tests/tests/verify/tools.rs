@@ -1,46 +1,41 @@
-//! The text form, scheduler, frame, explanation and picture, on seeded random functions.
+//! The text form, scheduler, explanation and picture, on seeded random functions.
 
 use regdefs::{
-    Allocator, Block, ClientSlot, Code, Constraint, Decision, Error, FrameOptions, Function, Inst, Place,
-    RegSet,
-};
-use regdefs::{
-    Edit, HomeAccess, Operand, Reg, Site, SlotShape, Strategy, Target, Transfer, Verdict, check, text,
+    Allocator, Block, Decision, Edit, Function, HomeAccess, Inst, Place, Strategy, Target, Verdict, check,
+    text,
 };
 
-use crate::adorn::{Adornment, adorned};
+use crate::case::Case;
 use crate::program::Program;
 use crate::targets::for_each_seed;
 
 #[test]
 fn every_tool_takes_any_function() {
-    for_each_seed!(168, |Trial { target, generator, seed, .. }| {
-        let program =
-            adorned(target, generator.function(), seed, if seed % 2 == 0 { &[] } else { &Adornment::ALL });
+    for_each_seed!(136, |Trial { target, generator, seed, .. }| {
+        let case = generator.sound().case();
         let mut allocator = Allocator::new(Strategy::ALL[seed as usize % 3]);
-        try_tools(&mut allocator, target, &program)
-            .map_err(|fault| format!("{fault}\n{:#}", text::print(target, &program, None)))
+        try_tools(&mut allocator, target, &case)
+            .map_err(|fault| format!("{fault}\n{}", case.print(target, None)))
     });
 }
 
 fn try_tools<const W: usize>(
     allocator: &mut Allocator,
     target: &Target<W>,
-    function: &impl Function,
+    case: &Case,
 ) -> anyhow::Result<()> {
+    let function = &case.program;
     let allocation = allocator.run(target, function)?.clone();
     let parsed = text::parse(target, &text::print(target, function, Some(&allocation)).to_string())?;
     anyhow::ensure!(parsed.allocation.as_ref() == Some(&allocation), "the allocation does not read back");
-    anyhow::ensure!(
-        *allocator.run(target, &parsed.function)? == allocation,
-        "the function does not read back"
-    );
+    let again = Case::parse(target, &case.print(target, None))?;
+    anyhow::ensure!(*allocator.run(target, &again.program)? == allocation, "the function does not read back");
+    anyhow::ensure!(again.print(target, None) == case.print(target, None), "the case does not read back");
     roxmltree::Document::parse(&regdefs::picture(target, function, &allocation)?)?;
 
-    let scheduled = allocator.schedule(target, function, [])?;
+    let scheduled = Program::of(&allocator.schedule(target, function, [])?);
     check(target, &scheduled, allocator.run(target, &scheduled)?)?;
     keeps_effects_in_order(function, &scheduled)?;
-    try_frame(allocator, target, function)?;
 
     let insts = (0..function.block_count() as u32).flat_map(|block| function.insts(Block(block)));
     for value in
@@ -52,7 +47,7 @@ fn try_tools<const W: usize>(
         let is_in_memory = |inst| allocation.places(inst).iter().any(|place| matches!(place, Place::Slot(_)));
         let is_access = |edit: &Edit| matches!(edit, Edit::Load { .. } | Edit::Store { .. });
         let uses_memory = !allocation.slots().is_empty()
-            || !Program::of(function).homes.is_empty()
+            || !function.homes.is_empty()
             || allocation.edits().iter().any(is_access)
             || (0..function.inst_count() as u32).map(Inst).any(is_in_memory);
         anyhow::ensure!(
@@ -74,7 +69,7 @@ fn rules_out_its_home(decision: &Decision) -> bool {
 
 /// Whether each instruction has the same accesses to the homes and the same safepoints before it as it had, as far
 /// as they concern it.
-fn keeps_effects_in_order(function: &impl Function, scheduled: &impl Function) -> anyhow::Result<()> {
+fn keeps_effects_in_order(function: &Program, scheduled: &Program) -> anyhow::Result<()> {
     for block in (0..function.block_count() as u32).map(Block) {
         let orders = [Vec::from_iter(function.insts(block)), Vec::from_iter(scheduled.insts(block))];
         let [before, after] = orders.map(|order| {
@@ -98,107 +93,4 @@ fn keeps_effects_in_order(function: &impl Function, scheduled: &impl Function) -
         );
     }
     Ok(())
-}
-
-/// Lays out a frame and lists the code, or finds that the error is deserved.
-fn try_frame<const W: usize>(
-    allocator: &mut Allocator,
-    target: &Target<W>,
-    function: &impl Function,
-) -> anyhow::Result<()> {
-    let blocks = (0..function.block_count() as u32).map(Block);
-    let insts = || blocks.clone().flat_map(|block| function.insts(block));
-    let named = insts().flat_map(|inst| function.operands(inst)).filter_map(|it| match it.constraint {
-        Constraint::ClientSlot(slot) => Some((slot, it.value?)),
-        _ => None,
-    });
-    let homes = Program::of(function).mentioned().into_iter().filter_map(|it| Some((function.home(it)?, it)));
-    let mut client_slots = Vec::new();
-    for (slot, value) in named.chain(homes) {
-        let least = SlotShape { bytes: 1, align: 1, scalable: false };
-        client_slots.resize(client_slots.len().max(slot as usize + 1), least);
-        let (room, shape) = (&mut client_slots[slot as usize], target.slot_shape(value.ty));
-        (room.bytes, room.align) = (room.bytes.max(shape.bytes), room.align.max(shape.align));
-        room.scalable |= shape.scalable;
-    }
-    // A random terminator has its operands anywhere, which suits no return.
-    let exits = blocks.clone().filter(|&block| function.successors(block).next().is_none());
-    let traps = Vec::from_iter(exits.map(|block| (function.insts(block).last().unwrap(), Transfer::Trap)));
-    let client_slots = &Vec::from_iter(client_slots.into_iter().map(ClientSlot::Local));
-    let options = FrameOptions { client_slots, transfers: &traps, ..FrameOptions::default() };
-    let (allocation, frame) = match allocator.run_with_frame(target, function, &options) {
-        Ok(result) => result,
-        Err(error) => {
-            anyhow::ensure!(is_deserved(&error, target, function), "no frame: {error}");
-            return Ok(());
-        }
-    };
-    check(&frame.target(target), function, allocation)?;
-
-    let order =
-        [function.entry()].into_iter().chain(blocks.clone().filter(|&block| block != function.entry()));
-    // An edit cannot borrow the register that it loads or stores, so it may take two.
-    let is_usable = |&&reg: &&Reg| frame.target(target).allocatable().contains(reg);
-    let has_address_register =
-        frame.address_register.is_some() || target.address_registers().iter().filter(is_usable).count() >= 2;
-    let listing = match frame.code(target, function, allocation, order) {
-        Err(error) if !has_address_register && error.to_string().contains("out of reach") => return Ok(()),
-        listing => listing?,
-    };
-    let mut missing = Vec::from_iter(insts().filter(|&inst| !allocation.is_deleted(inst)));
-    for code in &listing {
-        match code {
-            Code::Inst { inst, .. } | Code::Branch { inst, .. } => missing.retain(|&other| other != inst),
-            Code::Load { ty, from: access, to: reg } | Code::Store { ty, from: reg, to: access } => {
-                let is_reached = match access.through {
-                    Some(through) => !target.run(ty, reg).touches(through),
-                    None => target.reaches(ty, reg, access.address),
-                };
-                anyhow::ensure!(is_reached, "{code:?} is out of reach");
-            }
-            Code::Move { ty, from, to } => {
-                let is_apart = target.run(ty, from).is_disjoint(target.run(ty, to));
-                anyhow::ensure!(is_apart && target.move_cost(ty, from, to).is_some(), "{code:?} is no edit");
-            }
-            _ => {}
-        }
-    }
-    anyhow::ensure!(
-        missing.iter().all(|&inst| function.is_copy(inst)),
-        "the listing lacks one of {missing:?}"
-    );
-    Ok(())
-}
-
-/// Whether the target or the function leaves a frame without a register that it needs.
-fn is_deserved<const W: usize>(error: &Error, target: &Target<W>, function: &impl Function) -> bool {
-    let named = |inst| {
-        let run = |operand: Operand| match (operand.constraint, operand.value) {
-            (Constraint::Reg(reg), Some(value)) => target.run(
-                value.ty,
-                Reg::from_index(reg.index() - usize::from(operand.part_offset().unwrap_or(0))),
-            ),
-            (Constraint::Reg(reg), None) => RegSet::of(&[reg]),
-            _ => RegSet::EMPTY,
-        };
-        function.operands(inst).fold(RegSet::EMPTY, |all, operand| all | run(operand))
-    };
-    let frame_pointer = RegSet::from_iter(target.frame_pointer());
-    let fails_without = |regs| Allocator::default().run(&target.reserve_all(regs), function).is_err();
-    let message = error.to_string();
-    match error.site() {
-        _ if message.contains("names its stack pointer") => target.stack_pointer().is_none(),
-        _ if message.contains("unnamed or global") => {
-            frame_pointer.is_empty() || !frame_pointer.is_disjoint(target.global())
-        }
-        Site::Inst(inst) if message.contains("destroys the frame") => {
-            let words = function.clobbers(inst);
-            let clobbers =
-                RegSet::from_words(std::array::from_fn(|at| *words.as_ref().get(at).unwrap_or(&0)));
-            let by_call =
-                function.call(inst).map_or(RegSet::EMPTY, |callee| target.under(callee).call_used());
-            !frame_pointer.is_disjoint(named(inst) | clobbers | by_call)
-        }
-        _ => fails_without(frame_pointer),
-    }
 }

@@ -47,7 +47,7 @@ impl Values {
         }
         let exists = (value.index as usize) < function.value_count() && machine.owns_type(value.ty);
         require!(exists, site, "{value} is out of range, or its type is not this machine's");
-        let is_constant = function.constant(value).is_some();
+        let is_constant = function.constant(value).is_some() || function.address(value).is_some();
         if let Some(known) =
             grown_to(&mut self.known, value.index).replace(Known { ty: value.ty, is_constant })
         {

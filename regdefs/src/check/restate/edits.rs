@@ -35,7 +35,8 @@ pub fn check<const W: usize>(
         Edit::Store { from, .. } => target.store_cost(ty, from).is_some(),
         Edit::Remat { value, to: reg } => {
             let machine = target.machine();
-            let class = function.constant(value).filter(|&it| machine.owns_class(it));
+            let of_address = || function.address(value).map(|_| target.default_class(value.ty));
+            let class = function.constant(value).or_else(of_address).filter(|&it| machine.owns_class(it));
             let within = class.is_some_and(|class| places.lies_in(to, machine.members(class)));
             require!(within, site, "{value} is not a constant that can be made in {}", machine.name(reg));
             true
