@@ -16,6 +16,10 @@ pub const CONVENTIONS: usize = 64;
 pub const MOVES: usize = 1024;
 /// Forms of address.
 pub const REACH: usize = 256;
+/// In `save_multiple`, or in `save_area`.
+pub const SAVE_ENTRIES: usize = 32;
+/// Registers that one instruction saves.
+pub const SAVED_AT_ONCE: i64 = 64;
 /// In one `args` or `returns`.
 pub const PASS_RULES: usize = 64;
 /// Moves between a start and memory.

@@ -255,6 +255,32 @@ pub struct Frame {
     pub address_registers: Vec<usize>,
     pub saved_together: Vec<usize>,
     pub pushed: Set,
+    pub save_multiple: Vec<SaveForm>,
+    pub save_area: Vec<FixedSave>,
+    pub back_chain: bool,
+    pub window: Set,
+    pub cfa_offset: u32,
+    pub max_bytes: u32,
+}
+
+/// An instruction that saves several registers.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SaveForm {
+    /// Items, from the lowest address up.
+    pub regs: Vec<usize>,
+    pub most: u8,
+    pub consecutive: bool,
+    /// `None` for a push.
+    pub max_offset: Option<u32>,
+    pub writeback: u32,
+}
+
+/// An item's place in the caller's frame.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct FixedSave {
+    pub item: usize,
+    pub offset: u32,
+    pub bytes: u32,
 }
 
 /// One form of address that loads and stores have.

@@ -27,6 +27,38 @@ pub fn reach(linker: &Linker<'_>, ty: usize, starts: Set, mode: usize) -> String
     table(["Load or store of", "Base", "Offsets in reach", "Requires"], rows.into_iter())
 }
 
+/// Rows for a mode's table. One that does not apply is empty.
+pub fn shape_facts(linker: &Linker<'_>, mode: usize) -> [(&'static str, String); 6] {
+    let frame = &linker.model().frames[mode];
+    let forms = frame.save_multiple.iter().map(|form| {
+        let mut text = if usize::from(form.most) < form.regs.len() {
+            format!("up to {} of ", form.most)
+        } else {
+            "any of ".into()
+        };
+        text += &linker.items(form.regs.iter().copied());
+        text.extend(form.consecutive.then_some(", if consecutive"));
+        text += &form.max_offset.map_or(", by a push".into(), |bytes| format!(", at offsets up to {bytes}"));
+        text.extend(
+            (form.writeback > 0).then(|| format!(", or with a writeback of up to {}", form.writeback)),
+        );
+        text
+    });
+    let area = frame.save_area.iter().map(|save| format!("{} at {}", linker.items([save.item]), save.offset));
+    let when = |applies: bool, text: String| if applies { text } else { String::new() };
+    [
+        ("Saved by one instruction", Vec::from_iter(forms).join("; ")),
+        ("Saved in the caller's frame", Vec::from_iter(area).join(", ")),
+        ("Saved by a window", linker.items(frame.window.iter())),
+        ("Back chain", when(frame.back_chain, "at the stack pointer".into())),
+        (
+            "CFA",
+            when(frame.cfa_offset > 0, format!("the stack pointer at the call, plus {}", frame.cfa_offset)),
+        ),
+        ("Largest frame", when(frame.max_bytes < i32::MAX as u32, format!("{} bytes", frame.max_bytes))),
+    ]
+}
+
 /// Rows for a convention's table.
 pub fn stack_facts(rules: &StackRules) -> impl Iterator<Item = (String, String)> {
     let StackRules { red_zone_bytes, probe_bytes, frame_pointer_within, prologue_first } = *rules;

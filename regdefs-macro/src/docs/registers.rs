@@ -106,7 +106,7 @@ pub fn mode(linker: &Linker<'_>, mode: usize) -> String {
         ("Saved by a push", linker.items((frame.pushed & linker.present(mode)).iter())),
         ("Saved as one", linker.items(frame.saved_together.iter().copied())),
     ];
-    facts(rows)
+    facts(rows.into_iter().chain(super::frame::shape_facts(linker, mode)))
 }
 
 pub fn feature(linker: &Linker<'_>, at: usize) -> String {

@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use crate::model::{Model, Reach, StackRules};
+use crate::model::{FixedSave, Frame, Model, Reach, SaveForm, StackRules};
 use crate::set::Set;
 
 /// `reg` and `set` give the expressions for an item and for a set of registers.
@@ -30,7 +30,24 @@ pub fn frame_data(
     let in_saved_runs =
         set(&frame.saved_together.iter().flat_map(|&run| model.items[run].registers()).collect());
     let pushed = set(&frame.pushed);
+    let save_multiple = frame.save_multiple.iter().map(|form| {
+        let SaveForm { most, consecutive, writeback, .. } = form;
+        let regs = form.regs.iter().copied().map(&reg);
+        let max_offset = optional(form.max_offset);
+        quote!(SaveForm {
+            regs: &[#(#regs),*], most: #most, consecutive: #consecutive, max_offset: #max_offset,
+            writeback: #writeback,
+        })
+    });
+    let save_area = frame.save_area.iter().map(|&FixedSave { item, offset, .. }| {
+        let reg = reg(item);
+        quote!((#reg, #offset))
+    });
+    let window = set(&frame.window);
+    let Frame { back_chain, cfa_offset, max_bytes, .. } = frame;
     quote!(FrameData {
+        save_multiple: &[#(#save_multiple),*], save_area: &[#(#save_area),*], back_chain: #back_chain,
+        window: #window, cfa_offset: #cfa_offset, max_bytes: #max_bytes,
         reach: &[#(#forms),*], short_offset: #short_offset, address_registers: &[#(#address_registers),*],
         pushed: #pushed, saved_together: &[#(#saved_together),*], in_saved_runs: #in_saved_runs,
     })
@@ -38,10 +55,13 @@ pub fn frame_data(
 
 pub fn stack_rules(rules: &StackRules) -> TokenStream {
     let StackRules { red_zone_bytes, prologue_first, .. } = rules;
-    let [probe_bytes, frame_pointer_within] = [rules.probe_bytes, rules.frame_pointer_within]
-        .map(|bytes| bytes.map_or_else(|| quote!(None), |bytes| quote!(Some(#bytes))));
+    let [probe_bytes, frame_pointer_within] = [rules.probe_bytes, rules.frame_pointer_within].map(optional);
     quote!(StackRules {
         red_zone_bytes: #red_zone_bytes, probe_bytes: #probe_bytes,
         frame_pointer_within: #frame_pointer_within, prologue_first: #prologue_first,
     })
+}
+
+fn optional(bytes: Option<u32>) -> TokenStream {
+    bytes.map_or_else(|| quote!(None), |bytes| quote!(Some(#bytes)))
 }

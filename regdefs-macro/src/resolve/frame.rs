@@ -2,11 +2,12 @@
 
 use super::modes::Modes;
 use super::reach;
+use super::saves::SaveReader;
 use super::scope::{Items, Scope, ViewAs};
 use super::types::Types;
-use super::values::{alignment, amount};
+use super::values::{alignment, amount, number};
 use crate::diagnostics::{Mistakes, Span};
-use crate::model::{Frame, PerMode};
+use crate::model::{Convention, Frame, PerMode, Rules, positions};
 use crate::schema::{self, Field, Keyed, Names};
 use crate::set::Set;
 
@@ -41,6 +42,14 @@ pub fn resolve(
         mistakes.add(keys.reach.span, "`reach` needs `address_registers`", help);
     }
 
+    let saves = SaveReader { modes, scope, together: &together, mistakes };
+    let area = saves.area(&keys.save_area);
+    let forms = saves.forms(&keys.save_multiple, &area);
+    let chains = modes.in_each_or_default(&keys.back_chain, |flag| flag.value);
+    let windows = modes.in_each_or_default(&keys.window, |list| scope.set(list, ViewAs::Whole));
+    let cfa_offsets = modes.in_each_or_default(&keys.cfa_offset, |bytes| amount(bytes, mistakes));
+    let limits = modes.in_each(&keys.max_bytes, all, |bytes| number(bytes, 0..=i32::MAX.into(), mistakes));
+
     let mut frames = Vec::new();
     for (mode, (eliminations, reach)) in eliminations.into_iter().zip(reach).enumerate() {
         let (real, virtuals) = ([stack[mode], hard[mode]], [arg[mode], soft[mode]]);
@@ -72,9 +81,103 @@ pub fn resolve(
             address_registers: spare.iter().map(|&(item, _)| item).collect(),
             pushed: pushed[mode],
             saved_together: together.iter().map(|&(item, _)| item).collect(),
+            save_multiple: forms[mode].clone(),
+            save_area: area[mode].iter().map(|&(place, _)| place).collect(),
+            back_chain: chains[mode],
+            window: windows[mode],
+            cfa_offset: cfa_offsets[mode],
+            max_bytes: limits[mode].unwrap_or(i32::MAX as u32),
         });
     }
+    // A pointer that could not be read is not missing.
+    if mistakes.is_empty() {
+        frames.iter().for_each(|frame| check_shape(keys, frame, items, mistakes));
+    }
     frames
+}
+
+/// Refuses the keys that the rest of `[frame]` leaves without effect.
+fn check_shape(keys: &schema::Frame, frame: &Frame, items: &Items, mistakes: &Mistakes) {
+    let has_window = !frame.window.is_empty();
+    let has_push = !frame.pushed.is_empty()
+        || frame.save_multiple.iter().any(|form| form.max_offset.is_none() || form.writeback > 0);
+    let shapes = [
+        (!frame.save_multiple.is_empty(), keys.save_multiple.span, "save_multiple"),
+        (!frame.save_area.is_empty(), keys.save_area.span, "save_area"),
+        (frame.cfa_offset > 0, keys.cfa_offset.span, "cfa_offset"),
+        (frame.back_chain, keys.back_chain.span, "back_chain"),
+        (has_window, keys.window.span, "window"),
+    ];
+    for (_, span, key) in shapes.into_iter().filter(|shape| shape.0) {
+        let moves_once = matches!(key, "back_chain" | "window");
+        if frame.stack_pointer.is_none() {
+            mistakes.add(
+                span,
+                format!("`{key}` needs a `stack_pointer`"),
+                "without one there is no prologue",
+            );
+        } else if moves_once && (has_push || frame.return_address_bytes > 0) {
+            let help = "it lowers the stack pointer in one step, so name a `return_address` and push nothing";
+            mistakes.add(span, format!("`{key}` does not go with pushes"), help);
+        }
+    }
+    if has_window && (frame.back_chain || !frame.save_area.is_empty()) {
+        let message = "`window` does not go with `back_chain` or `save_area`";
+        mistakes.add(keys.window.span, message, "a window has its own link to the caller's frame");
+    }
+    if has_window && !frame.frame_pointer.is_some_and(|fp| frame.window.contains(items[fp].first)) {
+        let help = "name the register in which a new window has the old stack pointer";
+        mistakes.add(keys.window.span, "`window` lacks the `frame_pointer`", help);
+    }
+    if has_window && keys.anchor.given {
+        let message = "`anchor` has no effect, since the window supplies the frame pointer";
+        mistakes.add(keys.anchor.span, message, "remove it");
+    }
+}
+
+/// Refuses the keys that some convention leaves without effect.
+pub fn check_against(
+    conventions: &[Convention],
+    keys: &schema::Frame,
+    frames: &[Frame],
+    modes: &Modes<'_>,
+    items: &Items,
+    mistakes: &Mistakes,
+) {
+    if !mistakes.is_empty() {
+        return;
+    }
+    for convention in conventions {
+        for mode in positions(convention.requires.modes) {
+            let (frame, rules) = (&frames[mode], &convention.rules[mode]);
+            let place = format!("under `{}`{}", convention.label.name, modes.in_mode(mode));
+            if let Some(&run) = frame.saved_together.iter().find(|&&run| is_split(run, rules, items)) {
+                let message = format!(
+                    "`{}` cannot be saved as one: calls keep only part of it {place}",
+                    items.name(run)
+                );
+                let help = "restoring the rest could overwrite a result, so remove it from `saved_together`";
+                mistakes.add(keys.saved_together.span, message, help);
+            }
+            let pointer_bytes = frame.stack_pointer.map_or(0, |sp| u32::from(items[sp].bits[mode]) / 8);
+            let area_bytes = frame.save_area.iter().map(|save| save.offset + save.bytes).max().unwrap_or(0);
+            let rooms = [
+                (area_bytes, keys.save_area.span, "save_area"),
+                (if frame.back_chain { pointer_bytes } else { 0 }, keys.back_chain.span, "back_chain"),
+                (u32::from(!frame.window.is_empty()), keys.window.span, "window"),
+            ];
+            for (_, span, key) in rooms.into_iter().filter(|room| room.0 > rules.home_bytes) {
+                let help = "raise the convention's `home_bytes`, which every caller sets aside";
+                mistakes.add(span, format!("there is no room for `{key}` {place}"), help);
+            }
+        }
+    }
+}
+
+/// Whether a call destroys some registers of a run, but not all.
+fn is_split(run: usize, rules: &Rules, items: &Items) -> bool {
+    let regs = Set::from_iter(items[run].registers());
+    !(regs & rules.call_used).is_empty() && !regs.is_subset(&rules.call_used)
 }
 
 /// The registers whose job keeps them from being allocated.

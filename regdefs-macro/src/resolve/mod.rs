@@ -23,6 +23,7 @@ mod namespace;
 mod reach;
 mod restrictions;
 mod routes;
+mod saves;
 mod scope;
 mod types;
 mod values;
@@ -63,6 +64,7 @@ fn resolve(text: &str, mistakes: &Mistakes) -> Option<Model> {
     let constants = constants::resolve(&root.constants, &scope, mistakes);
     let fixed_by_job = frame::fixed_by_job(&frames, &constants, scope.items());
     let conventions = conventions::resolve(&root, &modes, &scope, &types, &frames, &fixed_by_job, mistakes)?;
+    frame::check_against(&conventions, &root.frame, &frames, &modes, scope.items(), mistakes);
     let Restrictions { on_request, never_saved, narrowings } =
         restrictions::resolve(&root, &modes, &scope, &types, &conventions, mistakes);
     let moves = moves::resolve(&root.moves, &modes, &scope, &types, &conventions, &fixed_by_job, mistakes)?;

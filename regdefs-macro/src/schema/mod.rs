@@ -166,6 +166,30 @@ table! {
         pub address_registers: Keyed<Names>,
         pub pushed: Keyed<Names>,
         pub saved_together: Keyed<Names>,
+        pub save_multiple: Field<OneOrMore<SaveMultiple>>,
+        pub save_area: Field<OneOrMore<SaveArea>>,
+        pub back_chain: Keyed<bool>,
+        pub window: Keyed<Names>,
+        pub cfa_offset: Keyed<i64>,
+        pub max_bytes: Keyed<i64>,
+    }
+}
+
+table! {
+    pub struct SaveMultiple {
+        pub regs: Required<ByMode<Names>>,
+        pub most: Field<i64>,
+        pub consecutive: Field<bool>,
+        pub max_offset: Field<i64>,
+        pub writeback: Field<i64>,
+    }
+}
+
+table! {
+    pub struct SaveArea {
+        pub regs: Required<ByMode<Names>>,
+        pub offset: Required<ByMode<i64>>,
+        pub packed: Field<bool>,
     }
 }
 

@@ -100,6 +100,7 @@ pub struct Allocator {
     wide: Option<Box<Phases<MAX_WORDS>>>,
     sharing: SlotSharing,
     allocation: Allocation,
+    pub(crate) frame_buffers: Option<Box<crate::frame::FrameBuffers>>,
 }
 
 impl Allocator {
@@ -259,11 +260,9 @@ impl Allocator {
         &self.allocation
     }
 
-    /// What the latest function's clobbers, calls and operands without values destroy. `None` if it has a home or
-    /// a client slot, or keeps a value in a register that is not allocatable.
-    pub(crate) fn summary<const W: usize>(&self) -> Option<crate::RegSet<W>> {
-        let words = core::array::from_fn(|word| self.facts.lir.destroyed.get(word).copied().unwrap_or(0));
-        self.facts.lir.is_self_contained().then(|| crate::RegSet::from_words(words))
+    /// Makes the entry the latest allocation's save block, which is always right.
+    pub(crate) fn keep_prologue_at_entry(&mut self) {
+        self.allocation.late_save_block = None;
     }
 
     /// The frequency of each block of the latest function that is more than a jump, the entry first.

@@ -168,7 +168,7 @@ impl Builder {
                 _ => {}
             }
         }
-        options
+        FrameOptions { named_outgoing_bytes: options.outgoing_bytes, ..options }
     }
 }
 

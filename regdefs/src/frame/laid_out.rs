@@ -15,8 +15,8 @@ use crate::{Address, Allocation, Block, Inst, Offset, Reg, Save, Slot, Target};
 pub struct Frame {
     /// How far to lower the stack pointer, saves included. It is at most `i32::MAX`.
     pub size: Offset,
-    /// What to save, at which offset from the stack pointer on entry, from the top down: the return address,
-    /// the frame pointer, then bank by bank. Saves of one width are adjacent, so they may be pushed.
+    /// What to save, at which offset from the stack pointer on entry, from the top down: any in the caller's
+    /// frame, the return address, the frame pointer, then the rest. Those that the machine pushes are adjacent.
     pub saves: Vec<(Save, Offset)>,
     /// The frame pointer, and its offset from the stack pointer on entry.
     pub frame_pointer: Option<(Reg, Offset)>,
@@ -77,6 +77,28 @@ pub(super) struct Steps {
 }
 
 impl Frame {
+    /// Something for a layout to fill in.
+    pub(super) fn empty() -> Self {
+        let nowhere = Address { base: Reg::from_index(0), offset: Offset::default() };
+        Self {
+            size: Offset::default(),
+            saves: Vec::new(),
+            frame_pointer: None,
+            realign: None,
+            base_pointer: None,
+            address_register: None,
+            outgoing: nowhere,
+            outgoing_bytes: 0,
+            slots: Vec::new(),
+            spill_count: 0,
+            borrowable: Vec::new(),
+            eliminated: [(None, nowhere); 2],
+            entry: Block(0),
+            may_wait: false,
+            steps: Steps::default(),
+        }
+    }
+
     /// Where a slot is once the prologue has run, if the allocation or the options have it.
     pub fn slot(&self, slot: Slot) -> Option<Address> {
         self.place(slot).map(|place| place.address)
@@ -136,9 +158,8 @@ impl Frame {
         self.steps.on_entry
     }
 
-    /// Where [`code`](Self::code) puts the prologue: at [`Allocation::save_block`], or else at the entry, if the
-    /// frame is dynamic, the convention wants the [prologue first](Target::prologue_first), or an incoming
-    /// argument or an external slot is out of reach without the frame.
+    /// Where [`code`](Self::code) puts the prologue: at [`Allocation::save_block`], or else at the entry, as
+    /// when an incoming argument or an external slot is out of reach without the frame.
     #[inline]
     pub fn save_block(&self, allocation: &Allocation) -> Block {
         if self.may_wait { allocation.save_block() } else { self.entry }

@@ -4,48 +4,69 @@
 
 use alloc::vec::Vec;
 
-use super::laid_out::{Frame, SlotPlace, Steps};
+use super::ZERO;
+use super::laid_out::{Frame, SlotPlace};
 use super::needs::FrameNeeds;
 use super::pointers::{Area, Pointers, set_of};
-use super::saves::{self, SaveArea, aligned};
+use super::saves::{self, PlacedSave, SaveArea, SaveRequest, aligned};
 use super::sequence::{self, StepInputs};
 use super::slots::{SlotOrder, Stacked, Traffic};
-use crate::ClientSlot;
-use crate::{Address, Allocation, Anchor, Block, Error, Offset, Reg, Site};
+use super::step::FrameAction;
+use super::transfers::Transfers;
+use crate::machine::reach::ReachMemo;
+use crate::{Address, Allocation, Anchor, ClientSlot, Error, Offset, Reg, RegSet, Site};
 
-const ZERO: Offset = Offset::of(0);
+#[derive(Default)]
+pub struct LayoutBuffers {
+    pub traffic: Traffic,
+    saves: Vec<PlacedSave>,
+    stacked: Vec<Stacked>,
+}
 
-/// Also tells whether the frame wants an address register that it lacks, for a slot or for a step.
+/// What a frame turns out to need once it is laid out. Each only ever grows, so a few rounds settle them.
+#[derive(Clone, Copy, PartialEq)]
+struct Consequences {
+    moves_stack_pointer: bool,
+    /// Whether it probes as its convention does, which may be by a call.
+    probes: bool,
+}
+
+/// Fills in `frame`. Tells whether it wants an address register that it lacks, for a slot or for a step.
 pub fn lay_out<const W: usize>(
     pointers: &Pointers<'_, W>,
     needs: &FrameNeeds<W>,
     allocation: &Allocation,
-    traffic: &Traffic,
-    entry: Block,
-) -> Result<(Frame, bool), Error> {
-    let Pointers { target, options, .. } = *pointers;
-    let pushed = Offset::of(options.return_address_bytes.unwrap_or(target.return_address_bytes()).into());
-    let bias = Offset::of(target.stack_bias().into());
-    let saves = saves::place(pointers, allocation, pushed);
-    let anchor = options.anchor.unwrap_or(target.anchor());
-    let layout = Layout { pointers, needs, allocation, traffic, saves, pushed, bias, anchor, entry };
+    transfers: &Transfers,
+    LayoutBuffers { traffic, saves, stacked }: &mut LayoutBuffers,
+    frame: &mut Frame,
+) -> Result<bool, Error> {
+    let target = pointers.target;
+    let has_window = !target.window().is_empty();
+    let mut known = Consequences { moves_stack_pointer: needs.has_calls() || has_window, probes: false };
+    loop {
+        let layout = Layout::new(pointers, needs, allocation, traffic, known, saves);
+        let is_near = layout.fill(false, stacked, frame)? || layout.fill(true, stacked, frame)?;
+        frame.saves.clear();
+        frame.saves.reserve(saves.len());
+        saves.iter().for_each(|save| frame.saves.extend(save.registers()));
+        let scratch = layout.scratch(frame);
+        let is_anchored_below = layout.anchor == Anchor::Bottom || target.frame_pointer_within().is_some();
+        let inputs = StepInputs { pointers, saves, saved: layout.saves.regs, scratch, is_anchored_below };
+        sequence::list(&inputs, frame, &transfers.sorted);
 
-    let (mut frame, mut is_near) = layout.frame(false)?;
-    if !is_near {
-        (frame, is_near) = layout.frame(true)?;
+        let found = layout.consequences(frame);
+        if found != known {
+            known = found;
+            continue;
+        }
+        let is_stranded = !is_near && pointers.address.is_none();
+        frame.borrowable.clear();
+        if is_stranded {
+            let open = target.allocatable() - pointers.reserved();
+            frame.borrowable.extend(target.address_registers().iter().filter(|&&reg| open.contains(reg)));
+        }
+        return Ok(is_stranded || (scratch.is_none() && sequence::want_scratch(target, frame)));
     }
-    let (scratch, saved) = (layout.scratch(&frame), layout.saves.regs);
-    let is_anchored_below = anchor == Anchor::Bottom || target.frame_pointer_within().is_some();
-    frame.saves = layout.saves.list;
-    let inputs = StepInputs { pointers, pushed, scratch, saved, is_anchored_below };
-    frame.steps = sequence::list(&inputs, &frame, &needs.transfers);
-    let is_stranded = !is_near && pointers.address.is_none();
-    if is_stranded {
-        let open = target.allocatable() - pointers.reserved();
-        frame.borrowable.extend(target.address_registers().iter().filter(|&&reg| open.contains(reg)));
-    }
-    let lacks_register = is_stranded || (scratch.is_none() && sequence::want_scratch(target, &frame));
-    Ok((frame, lacks_register))
 }
 
 struct Layout<'a, const W: usize> {
@@ -53,23 +74,66 @@ struct Layout<'a, const W: usize> {
     needs: &'a FrameNeeds<W>,
     allocation: &'a Allocation,
     traffic: &'a Traffic,
+    known: Consequences,
     saves: SaveArea<W>,
-    /// The size of the return address that a call pushes.
-    pushed: Offset,
+    outgoing_bytes: i64,
     bias: Offset,
     anchor: Anchor,
-    entry: Block,
 }
 
-impl<const W: usize> Layout<'_, W> {
-    /// The frame without its saves and steps, and whether all of it is in reach.
-    fn frame(&self, by_density: bool) -> Result<(Frame, bool), Error> {
-        let &Self { pointers, needs, allocation, pushed, bias, .. } = self;
-        let Pointers { target, options, stack: sp, frame: fp, realign, .. } = *pointers;
+impl<'a, const W: usize> Layout<'a, W> {
+    /// Places the saves.
+    fn new(
+        pointers: &'a Pointers<'a, W>,
+        needs: &'a FrameNeeds<W>,
+        allocation: &'a Allocation,
+        traffic: &'a Traffic,
+        known: Consequences,
+        saves: &mut Vec<PlacedSave>,
+    ) -> Self {
+        let Pointers { target, options, pushed, below_incoming, .. } = *pointers;
+        let bias = Offset::of(target.stack_bias().into());
+        let mut outgoing_bytes = needs.outgoing_bytes;
+        if known.moves_stack_pointer && pointers.is_linked() {
+            outgoing_bytes = outgoing_bytes.max(target.home_bytes().into());
+        }
+        let request = SaveRequest {
+            start: pushed + Offset::of(below_incoming.into()),
+            top: pushed + bias,
+            saves_link: known.probes,
+            moves_stack_pointer: known.moves_stack_pointer,
+            has_body: outgoing_bytes > 0
+                || !allocation.slots().is_empty()
+                || pointers.slots.local_align.is_some(),
+        };
+        let saves = saves::place(pointers, allocation, request, saves);
+        let anchor =
+            if target.window().is_empty() { options.anchor.unwrap_or(target.anchor()) } else { Anchor::Top };
+        Self { pointers, needs, allocation, traffic, known, saves, outgoing_bytes, bias, anchor }
+    }
+
+    /// Only those that make a difference on this target.
+    fn consequences(&self, frame: &Frame) -> Consequences {
+        let target = self.pointers.target;
+        let mut found = self.known;
+        if self.pointers.is_linked() || !target.data().frame.save_area.is_empty() {
+            found.moves_stack_pointer |= frame.size != ZERO || self.pointers.frame.is_some();
+        }
+        if target.probe_bytes().is_some() && target.return_address().is_some() {
+            found.probes |=
+                frame.prologue().iter().any(|step| matches!(step.action, FrameAction::Probe { .. }));
+        }
+        found
+    }
+
+    /// Fills in all but the saves and steps, and tells whether all of the frame is in reach.
+    fn fill(&self, by_density: bool, stacked: &mut Vec<Stacked>, frame: &mut Frame) -> Result<bool, Error> {
+        let &Self { pointers, allocation, bias, .. } = self;
+        let Pointers { target, options, stack: sp, frame: fp, realign, pushed, .. } = *pointers;
         let order = self.order(by_density);
-        let (stacked, body) =
-            self.traffic.stack(allocation, options, order, Offset::of(needs.outgoing_bytes));
-        let whole = self.whole(body)?;
+        let body = self.traffic.stack(allocation, pointers, order, Offset::of(self.outgoing_bytes), stacked);
+        let is_in_gap = self.fits_gap(body, stacked);
+        let whole = self.whole(if is_in_gap { ZERO } else { body })?;
         let sp_depth = self.stack_pointer_depth(whole);
         let fp_depth = self.frame_pointer_depth(sp_depth);
 
@@ -78,7 +142,9 @@ impl<const W: usize> Layout<'_, W> {
             Some(fp) => Address { base: fp, offset: fp_depth },
             None => at_sp + sp_depth,
         };
-        let (top, bottom) = (top_of(Area::Arguments), top_of(Area::Slots) + (ZERO - whole));
+        let top = top_of(Area::Arguments);
+        let bottom =
+            top_of(Area::Slots) + (ZERO - if is_in_gap { Offset::of(self.saves.gap.0) } else { whole });
         let floating_bottom = Address { base: pointers.base.unwrap_or(sp), offset: bias };
         let address =
             |height, align| if align > order.floating_above { floating_bottom } else { bottom } + height;
@@ -91,45 +157,42 @@ impl<const W: usize> Layout<'_, W> {
 
         let spill_count = allocation.slots().len();
         let placed = |address| SlotPlace { address, is_far: false, unframed: None };
-        let mut slots = Vec::with_capacity(spill_count + options.client_slots.len());
+        let unframed_top = at_sp + pushed + Offset::of(pointers.floor.into());
+        let argument = |bytes: i64| {
+            let unframed = (bytes >= -i64::from(pointers.floor)).then(|| unframed_top + Offset::of(bytes));
+            SlotPlace { unframed, ..placed(top + Offset::of(bytes)) }
+        };
+        let slots = &mut frame.slots;
+        slots.clear();
+        slots.reserve(spill_count + options.client_slots.len());
         slots.resize(spill_count, placed(bottom));
         slots.extend(options.client_slots.iter().map(|&slot| match slot {
             ClientSlot::Local(_) => placed(bottom),
-            ClientSlot::Incoming(bytes) => {
-                let height = Offset::of(bytes.into());
-                SlotPlace { unframed: Some(at_sp + pushed + height), ..placed(top + height) }
-            }
+            ClientSlot::Incoming(bytes) => argument(bytes.into()),
+            ClientSlot::BelowIncoming(bytes) => argument(-i64::from(bytes)),
             ClientSlot::Outgoing(bytes) => placed(outgoing + Offset::of(bytes.into())),
             ClientSlot::External { base, offset } => {
                 let address = Address { base, offset: Offset::of(offset.into()) };
                 SlotPlace { unframed: Some(address), ..placed(address) }
             }
         }));
-        for slot in &stacked {
+        for slot in stacked.iter() {
             slots[slot.number].address = address(slot.height, slot.shape.align);
         }
         let lowest_local = stacked.iter().find(|slot| slot.number >= spill_count);
         let locals = lowest_local.map_or(address(body, 1), |slot| slots[slot.number].address);
 
-        let mut frame = Frame {
-            size: sp_depth - pushed,
-            saves: Vec::new(),
-            frame_pointer: fp.map(|fp| (fp, pushed + bias - fp_depth)),
-            realign,
-            base_pointer: pointers.base,
-            address_register: pointers.address,
-            outgoing,
-            outgoing_bytes: needs.outgoing_bytes as u32,
-            slots,
-            spill_count,
-            borrowable: Vec::new(),
-            eliminated: [(target.arg_pointer(), top), (target.virtual_frame_pointer(), locals)],
-            entry: self.entry,
-            may_wait: !options.dynamic && !target.prologue_first(),
-            steps: Steps::default(),
-        };
-        let is_near = self.check_reach(&mut frame, &stacked);
-        Ok((frame, is_near))
+        frame.size = sp_depth - pushed;
+        frame.frame_pointer = fp.map(|fp| (fp, pushed + bias - fp_depth));
+        frame.realign = realign;
+        frame.base_pointer = pointers.base;
+        frame.address_register = pointers.address;
+        frame.outgoing = outgoing;
+        frame.outgoing_bytes = self.outgoing_bytes as u32;
+        frame.spill_count = spill_count;
+        frame.eliminated = [(target.arg_pointer(), top), (target.virtual_frame_pointer(), locals)];
+        frame.may_wait = pointers.lets_prologue_wait();
+        Ok(self.check_reach(frame, stacked))
     }
 
     fn order(&self, by_density: bool) -> SlotOrder {
@@ -144,50 +207,72 @@ impl<const W: usize> Layout<'_, W> {
             Some(_) if has_floating_base() => 0,
             Some(_) => target.stack_align(),
         };
-        let from_top = self.anchor != Anchor::Bottom
+        let is_from_frame_pointer = self.anchor != Anchor::Bottom
             && target.frame_pointer_within().is_none()
             && self.pointers.preferred_frame_pointer(Area::Slots).is_some();
+        let from_top = is_from_frame_pointer || target.stack_pointer().is_none();
         let locals_are_opaque =
             target.virtual_frame_pointer().is_some_and(|reg| self.needs.named.touches(reg));
         SlotOrder { floating_above, from_top, by_density, locals_are_opaque }
     }
 
+    /// Whether all the slots fit in the padding among the saves.
+    fn fits_gap(&self, body: Offset, stacked: &[Stacked]) -> bool {
+        let (depth, bytes) = self.saves.gap;
+        (1..=bytes).contains(&body.bytes)
+            && body.scalable == 0
+            && self.outgoing_bytes == 0
+            && self.pointers.realign.is_none()
+            && stacked.iter().all(|slot| depth % i64::from(slot.shape.align) == 0)
+    }
+
     /// The depth of the whole frame, given the height of what lies below the saves.
     fn whole(&self, body: Offset) -> Result<Offset, Error> {
-        let Pointers { target, options, frame: fp, .. } = *self.pointers;
+        let Pointers { target, options, frame: fp, pushed, .. } = *self.pointers;
         let unpadded = self.saves.depth + body;
         // Where calls push, the stack need be aligned only at calls, so a leaf without slots needs no padding.
-        let is_bare = self.pushed != ZERO
+        let is_bare = pushed != ZERO
             && (body, unpadded.scalable) == (ZERO, 0)
             && !self.needs.has_calls()
             && !options.dynamic
             && fp.and(target.frame_pointer_within()).is_none();
         let whole = if is_bare { unpadded } else { aligned(unpadded, target.stack_align()) };
-        let limit = i32::MAX as usize;
+        let limit = target.data().frame.max_bytes as usize;
         if whole.bytes.max(whole.scalable) > limit as i64 {
             return Err(Error::TooLarge { site: Site::Function, what: "bytes in the frame", limit });
         }
         Ok(whole)
     }
 
-    /// Saves stay above the stack pointer. Only slots go in the red zone.
+    /// Only slots go in the red zone, except that a frame with a back chain goes there whole or not at all.
     fn stack_pointer_depth(&self, whole: Offset) -> Offset {
-        let Pointers { target, options, realign, .. } = *self.pointers;
-        let is_leaf = !self.needs.has_calls() && self.needs.outgoing_bytes == 0;
+        let Pointers { target, options, realign, pushed, .. } = *self.pointers;
+        if target.stack_pointer().is_none() {
+            return pushed;
+        }
+        let is_leaf = !self.needs.has_calls() && self.outgoing_bytes == 0;
         if !options.red_zone || !is_leaf || options.dynamic || realign.is_some() || whole.scalable != 0 {
             return whole;
         }
-        let align = target.stack_align();
-        let saves = if self.pushed == ZERO { aligned(self.saves.depth, align) } else { self.saves.depth };
         let red_zone = Offset::of(target.red_zone_bytes().into());
+        if target.has_back_chain() {
+            return if whole.bytes <= red_zone.bytes { ZERO } else { whole };
+        }
+        let align = target.stack_align();
+        let saves = if pushed == ZERO { aligned(self.saves.depth, align) } else { self.saves.depth };
         if whole.bytes - red_zone.bytes <= saves.bytes { saves } else { aligned(whole - red_zone, align) }
     }
 
     fn frame_pointer_depth(&self, sp_depth: Offset) -> Offset {
-        let (target, bottom) = (self.pointers.target, sp_depth + self.bias);
+        let target = self.pointers.target;
+        if !target.window().is_empty() {
+            return self.bias;
+        }
+        let bottom = sp_depth + self.bias;
         let depth = match self.anchor {
             Anchor::Record => self.saves.record,
-            Anchor::Top => ZERO,
+            // A walk of the frames expects the return address just below.
+            Anchor::Top => Offset::of(self.pointers.below_incoming.into()),
             Anchor::Bottom => bottom,
         };
         let Some(limit) = target.frame_pointer_within() else { return depth };
@@ -197,37 +282,46 @@ impl<const W: usize> Layout<'_, W> {
 
     /// Marks the far slots. The client's own accesses have no known type, so for those any load will do.
     fn check_reach(&self, frame: &mut Frame, stacked: &[Stacked]) -> bool {
-        let target = self.pointers.target;
-        let is_near = |start: Address, bytes: u32| {
-            target.is_near(start) && target.is_near(start + Offset::of(i64::from(bytes) - 1))
-        };
-        let mut all_near = frame.outgoing_bytes == 0 || is_near(frame.outgoing, frame.outgoing_bytes);
+        let mut reach = ReachMemo::new(self.pointers.target.hardware());
+        let mut is_all_near = frame.outgoing_bytes == 0 || reach.covers(frame.outgoing, frame.outgoing_bytes);
         if frame.slots.is_empty() {
-            return all_near;
+            return is_all_near;
         }
         for slot in &mut frame.slots[frame.spill_count..] {
-            slot.is_far = !target.is_near(slot.address);
-            let is_shunned = || self.pointers.shuns_stack_pointer(Area::Arguments);
-            frame.may_wait &= slot.unframed.is_none_or(|address| target.is_near(address) && !is_shunned());
+            slot.is_far = !reach.is_near(slot.address);
+            is_all_near &= !slot.is_far;
+        }
+        // Only the arguments lie elsewhere before the prologue.
+        if self.pointers.slots.has_incoming || !is_all_near {
+            let is_shunned = self.pointers.shuns_stack_pointer(Area::Arguments);
+            let is_open = |address: Address| !is_shunned || address.base != self.pointers.stack;
+            let mut unframed = frame.slots.iter().filter_map(|slot| slot.unframed);
+            frame.may_wait &= unframed.all(|address| reach.is_near(address) && is_open(address));
         }
         for local in stacked.iter().filter(|slot| slot.number >= frame.spill_count && !slot.shape.scalable) {
-            all_near &= is_near(frame.slots[local.number].address, local.shape.bytes.max(1));
+            is_all_near &= reach.covers(frame.slots[local.number].address, local.shape.bytes.max(1));
         }
-        frame.may_wait &= self.traffic.mark_far(target, self.allocation, &mut frame.slots);
-        all_near && frame.slots.iter().all(|slot| !slot.is_far)
+        self.traffic.mark_far(&mut reach, self.allocation, frame) && is_all_near
     }
 
     /// A register for the steps that costs nothing more: it is reserved, saved anyway, or never holds a value.
     fn scratch(&self, frame: &Frame) -> Option<Reg> {
-        let Pointers { target, options, address, .. } = *self.pointers;
-        if address.is_some() || (frame.size == ZERO && options.popped_bytes == 0) {
+        let Pointers { target, options, address, realign, .. } = *self.pointers;
+        if address.is_some() || (frame.size == ZERO && frame.saves.is_empty() && options.popped_bytes == 0) {
             return address;
         }
-        let temporaries = target.call_used() - set_of(target.return_address());
-        let is_idle =
-            |reg: Reg| reg.registers().all(|part| self.allocation.used().binary_search(&part).is_err());
-        self.pointers
-            .spare(self.needs)
-            .find(|&reg| self.saves.regs.contains(reg) || (temporaries.contains(reg) && is_idle(reg)))
+        let mut free = target.call_used() - set_of(target.return_address());
+        if !self.needs.is_estimate {
+            free -= RegSet::of(self.allocation.used());
+        }
+        // A frame with a back chain is made in one step, before anything is saved.
+        let is_needed_first = target.has_back_chain() && {
+            let depth = frame.size + Offset::of(realign.unwrap_or(0).into());
+            let home = i64::from(target.home_bytes());
+            frame.size.bytes + home > target.data().frame.short_offset.into()
+                || self.pointers.probe_interval(depth).is_some()
+        };
+        let saved = if is_needed_first { RegSet::EMPTY } else { self.saves.regs };
+        self.pointers.spare(self.needs).find(|&reg| saved.contains(reg) || free.contains(reg))
     }
 }

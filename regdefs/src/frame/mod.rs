@@ -1,7 +1,8 @@
 //! Lays out a function's stack frame, and lists the code that builds it, uses it and takes it down.
 //!
 //! ```text
-//! incoming arguments        <- argument pointer
+//! incoming arguments        <- argument pointer; some machines keep saves here, in the caller's frame
+//! slots below them          a variadic function's registers, or a tail call's further arguments
 //! return address            pushed by the call, or the first save
 //! saved frame pointer       <- frame pointer, by default
 //! other saves, then scalable ones
@@ -11,11 +12,13 @@
 //! outgoing arguments        <- stack pointer
 //! ```
 //!
-//! The stack grows downwards. `run` reads the function's `needs`, reserves `pointers` and makes a `layout` of
-//! `slots` and `saves`, which `sequence` turns into the steps of a prologue and an epilogue. `listing` then puts
-//! all the code in order.
+//! The stack grows downwards. `run` reads the `client_slots` and the function's `needs`, reserves `pointers` and
+//! makes a `layout` of `slots` and `saves`, which `sequence` turns into the steps of a prologue and an epilogue.
+//! `listing` then puts all the code in order.
 
+mod client_slots;
 mod copies;
+mod joined;
 mod laid_out;
 mod layout;
 mod listing;
@@ -27,8 +30,20 @@ mod saves;
 mod sequence;
 mod slots;
 mod step;
+mod transfers;
 
+pub use joined::{JoinedAction, JoinedStep};
 pub use laid_out::{Frame, SlotAccess};
 pub use listing::{Code, Label, Listing};
 pub use options::{FrameOptions, FramePointer};
+pub(crate) use run::FrameBuffers;
 pub use step::{FrameAction, FrameStep, Unwind};
+
+use crate::{Error, Offset, Site};
+
+const ZERO: Offset = Offset::of(0);
+
+#[cold]
+fn fault(site: Site, reason: &'static str) -> Error {
+    Error::Malformed { site, reason }
+}

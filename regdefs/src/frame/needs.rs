@@ -1,21 +1,25 @@
-//! What a function's instructions ask of its frame, found in one pass.
+//! What a function's instructions ask of its frame.
 //!
-//! Reading every operand again is a large part of what a frame costs. So a frame starts from an estimate, where the
-//! allocator can give one, and reads them only if the difference matters.
+//! Reading every operand again would be most of what a frame costs. So a frame starts from an estimate, which the
+//! allocation gives, and reads them only if the difference matters.
 //!
 //! Needs: the allocator has accepted the function.
 
-use alloc::vec::Vec;
-
+use super::fault;
 use super::options::FrameOptions;
+use super::pointers::set_of;
+use super::slots::access;
+use super::transfers::Transfers;
 use crate::function::{all_args, blocks, clobbers, insts};
-use crate::{Allocator, ClientSlot, Place, Transfer, Value};
+use crate::{Allocation, ClientSlot, Place, Slot, Transfer, Value};
 use crate::{Constraint, Convention, Error, Function, Inst, RegSet, Site, SlotShape, Target, Type};
 
 const NO_ROOM: &str = "the frame has no client slot of this number and size";
 const NO_HOME: &str = "a value's home is not among the frame's client slots, or is too small or outgoing";
+pub const NO_ADDRESS: &str = "a value is the address of a slot that is not among the frame's client slots";
+const DESTROYS_POINTER: &str = "it destroys the frame or base pointer";
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct FrameNeeds<const W: usize> {
     /// A bit for each convention that is called, other than by a tail call.
     callees: u64,
@@ -26,258 +30,212 @@ pub struct FrameNeeds<const W: usize> {
     pub named: RegSet<W>,
     /// Those that cannot keep a pointer throughout the function.
     pub destroyed: RegSet<W>,
-    /// Whether `named` and `destroyed` may have more registers than that.
+    /// Whether `named` may have more registers than that, and `destroyed` has only what calls destroy.
     pub is_estimate: bool,
-    /// Those of the options, by instruction.
-    pub transfers: Vec<(Inst, Transfer)>,
+    /// In an estimate, whether any operand is in a slot.
+    has_slot_places: bool,
 }
 
-impl<const W: usize> FrameNeeds<W> {
-    /// Takes every register that holds a value to be named and destroyed.
-    pub fn estimate(
-        target: &Target<W>,
-        function: &impl Function,
-        options: &FrameOptions<'_>,
-        allocator: &Allocator,
-    ) -> Result<Self, Error> {
-        let allocation = allocator.allocation();
-        let pointers =
-            RegSet::<W>::from_iter(target.arg_pointer().into_iter().chain(target.virtual_frame_pointer()));
-        let is_unforeseen =
-            |place: &Place| matches!(place, Place::Reg(reg) if reg.count() > 1 || pointers.has(reg.index()));
-        let Some(destroyed) = allocator.summary().filter(|_| !allocation.places.iter().any(is_unforeseen))
-        else {
-            return Self::read(target, function, options);
-        };
-        let mut needs = Self::of_options(target, function, options)?;
+/// An allocated function.
+pub struct Subject<'a, F, const W: usize> {
+    pub target: &'a Target<W>,
+    pub function: &'a F,
+    pub options: &'a FrameOptions<'a>,
+    pub allocation: &'a Allocation,
+    pub transfers: &'a Transfers,
+}
+
+impl<F: Function, const W: usize> Subject<'_, F, W> {
+    /// Takes every register that holds a value to be named.
+    ///
+    /// Needs: no client slot is on the stack, so that none can be too small.
+    pub fn estimate(&self) -> Result<FrameNeeds<W>, Error> {
+        let Self { function, options, allocation, .. } = *self;
+        let is_unknown =
+            |slot| matches!(slot, Slot::Client(slot) if slot as usize >= options.client_slots.len());
+        let mut needs = self.of_options();
+        needs.is_estimate = true;
         needs.named = RegSet::of(allocation.used());
-        (needs.destroyed, needs.is_estimate) = (destroyed | needs.named, true);
-        for block in blocks(function) {
-            for inst in function.insts(block) {
-                if let Some(callee) = function.call(inst) {
-                    needs.read_call(target, inst, callee);
-                }
-            }
-        }
-        Ok(needs)
-    }
-
-    #[inline]
-    fn of_options(
-        target: &Target<W>,
-        function: &impl Function,
-        options: &FrameOptions<'_>,
-    ) -> Result<Self, Error> {
-        let mut needs = Self { outgoing_bytes: options.outgoing_bytes.into(), ..Self::default() };
-        if !options.transfers.is_empty() {
-            needs.read_transfers(target, function, options)?;
-        }
-        Ok(needs)
-    }
-
-    pub fn read(
-        target: &Target<W>,
-        function: &impl Function,
-        options: &FrameOptions<'_>,
-    ) -> Result<Self, Error> {
-        let mut needs = Self::of_options(target, function, options)?;
-        for block in blocks(function) {
-            for inst in function.insts(block) {
-                needs.read_inst(target, function, options, inst)?;
-            }
-            for value in function.params(block).chain(all_args(function, block)) {
-                needs.read_home(target, function, options, value, Site::Block(block))?;
-            }
-        }
-        Ok(needs)
-    }
-
-    pub fn has_calls(&self) -> bool {
-        self.callees != 0
-    }
-
-    /// Fails at the first instruction that destroys one of `pointers`.
-    pub fn check_kept(
-        &self,
-        target: &Target<W>,
-        function: &impl Function,
-        options: &FrameOptions<'_>,
-        pointers: RegSet<W>,
-    ) -> Result<(), Error> {
-        if self.destroyed.is_disjoint(pointers) {
-            return Ok(());
-        }
-        let mut so_far = Self { transfers: self.transfers.clone(), ..Self::default() };
-        for inst in insts(function) {
-            so_far.read_inst(target, function, options, inst)?;
-            if !so_far.destroyed.is_disjoint(pointers) {
-                return Err(fault(inst, "it destroys the frame or base pointer"));
-            }
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn read_inst(
-        &mut self,
-        target: &Target<W>,
-        function: &impl Function,
-        options: &FrameOptions<'_>,
-        inst: Inst,
-    ) -> Result<(), Error> {
-        if !function.clobbers(inst).as_ref().is_empty() {
-            self.destroyed |= clobbers(function, inst);
-        }
-        if let Some(callee) = function.call(inst) {
-            self.read_call(target, inst, callee);
-        }
-        for (position, operand) in function.operands(inst).enumerate() {
-            if let Some(value) = operand.value {
-                self.read_home(target, function, options, value, Site::Operand(inst, position))?;
-            }
-            match (operand.constraint, operand.value) {
-                (Constraint::Reg(_), value) => {
-                    let named = operand.named_registers(target);
-                    self.named |= named;
-                    if value.is_some() || operand.writes() {
-                        self.destroyed |= named;
-                    }
-                }
-                (Constraint::ClientSlot(slot), Some(value)) => {
-                    let fits = self.make_room(target, options.client_slots.get(slot as usize), value.ty);
-                    if !fits {
-                        return Err(Error::Malformed {
-                            site: Site::Operand(inst, position),
-                            reason: NO_ROOM,
-                        });
-                    }
-                }
+        for &place in &allocation.places {
+            match place {
+                Place::Reg(reg) if reg.count() == 1 && needs.named.has(reg.index()) => {}
+                Place::Reg(reg) => needs.named.insert(reg),
+                Place::Slot(slot) if is_unknown(slot) => return self.read(),
+                Place::Slot(_) => needs.has_slot_places = true,
                 _ => {}
             }
         }
+        if allocation.edits().iter().filter_map(access).any(|(slot, ..)| is_unknown(slot)) {
+            return self.read();
+        }
+        for block in (0..function.block_count() as u32).map(crate::Block) {
+            for inst in function.insts(block) {
+                if let Some(callee) = function.call(inst) {
+                    self.read_call(&mut needs, inst, callee);
+                }
+            }
+        }
+        Ok(needs)
+    }
+
+    pub fn read(&self) -> Result<FrameNeeds<W>, Error> {
+        let function = self.function;
+        let mut needs = self.of_options();
+        for block in blocks(function) {
+            for inst in function.insts(block) {
+                self.read_inst(&mut needs, inst)?;
+            }
+            for value in function.params(block).chain(all_args(function, block)) {
+                self.read_marks(&mut needs, value, Site::Block(block))?;
+            }
+            for edge in 0..function.successors(block).count() {
+                needs.destroyed |= self.edge_clobbers(block, edge);
+            }
+        }
+        Ok(needs)
+    }
+
+    /// Whether, for all that an estimate tells, something may destroy one of `pointers`.
+    pub fn may_destroy(&self, estimate: &FrameNeeds<W>, pointers: RegSet<W>) -> bool {
+        let Self { target, function, allocation, .. } = *self;
+        // What destroys a callee-saved register makes it a save, except for a def of the entry.
+        let is_defined_on_entry = || {
+            let entries = function.insts(function.entry()).filter(|&inst| function.is_entry(inst));
+            let mut operands = entries.flat_map(|inst| function.operands(inst));
+            operands.any(|operand| !operand.named_registers(target).is_disjoint(pointers))
+        };
+        !pointers.is_disjoint(estimate.named | estimate.destroyed | target.call_used() | target.never_saved())
+            || allocation.saves().iter().any(|save| pointers.touches(save.reg))
+            || is_defined_on_entry()
+    }
+
+    /// The error for the first instruction or edge that destroys one of `pointers`.
+    #[cold]
+    pub fn destroyer(&self, pointers: RegSet<W>) -> Error {
+        let function = self.function;
+        let mut so_far = FrameNeeds::default();
+        let inst = insts(function).find(|&inst| {
+            self.read_inst(&mut so_far, inst).is_ok() && !so_far.destroyed.is_disjoint(pointers)
+        });
+        let mut edges = blocks(function)
+            .flat_map(|block| (0..function.successors(block).count()).map(move |edge| (block, edge)));
+        let edge = edges.find(|&(block, edge)| !self.edge_clobbers(block, edge).is_disjoint(pointers));
+        let site = inst.map(Site::Inst).or(edge.map(|(block, edge)| Site::Edge(block, edge)));
+        fault(site.unwrap_or(Site::Function), DESTROYS_POINTER)
+    }
+
+    fn edge_clobbers(&self, block: crate::Block, edge: usize) -> RegSet<W> {
+        let words = self.function.edge_clobbers(block, edge);
+        RegSet::from_words(core::array::from_fn(|word| words.as_ref().get(word).copied().unwrap_or(0)))
+    }
+
+    #[inline]
+    fn of_options(&self) -> FrameNeeds<W> {
+        let popped = self.transfers.sorted.iter().map(|transfer| match transfer.1 {
+            Transfer::Call { popped_bytes } => popped_bytes,
+            _ => 0,
+        });
+        let outgoing_bytes = popped.fold(self.options.outgoing_bytes, u32::max).into();
+        FrameNeeds { outgoing_bytes, ..FrameNeeds::default() }
+    }
+
+    #[inline]
+    fn read_inst(&self, needs: &mut FrameNeeds<W>, inst: Inst) -> Result<(), Error> {
+        let Self { target, function, options, allocation, .. } = *self;
+        if !function.clobbers(inst).as_ref().is_empty() {
+            needs.destroyed |= clobbers(function, inst);
+        }
+        if let Some(callee) = function.call(inst) {
+            self.read_call(needs, inst, callee);
+        }
+        for (position, (operand, &place)) in function.operands(inst).zip(allocation.places(inst)).enumerate()
+        {
+            let site = Site::Operand(inst, position);
+            if let Constraint::Reg(_) = operand.constraint {
+                let named = operand.named_registers(target);
+                needs.named |= named;
+                if operand.value.is_some() || operand.writes() {
+                    needs.destroyed |= named;
+                }
+            }
+            let Some(value) = operand.value else { continue };
+            self.read_marks(needs, value, site)?;
+            // A tie or a swap can bring a value to a slot that its own operand does not name.
+            let slot = match (place, operand.constraint) {
+                (Place::Slot(Slot::Client(slot)), _) | (_, Constraint::ClientSlot(slot)) => slot,
+                _ => continue,
+            };
+            if !self.make_room(needs, options.client_slots.get(slot as usize), value.ty) {
+                return Err(fault(site, NO_ROOM));
+            }
+        }
         Ok(())
     }
 
-    #[inline(always)]
-    fn read_home(
-        &mut self,
-        target: &Target<W>,
-        function: &impl Function,
-        options: &FrameOptions<'_>,
-        value: Value,
-        site: Site,
-    ) -> Result<(), Error> {
-        let Some(home) = function.home(value) else { return Ok(()) };
-        let slot =
-            options.client_slots.get(home as usize).filter(|slot| !matches!(slot, ClientSlot::Outgoing(_)));
-        if self.make_room(target, slot, value.ty) {
-            Ok(())
-        } else {
-            Err(Error::Malformed { site, reason: NO_HOME })
+    /// Checks the slot that is a value's home, or whose address it is.
+    #[inline]
+    fn read_marks(&self, needs: &mut FrameNeeds<W>, value: Value, site: Site) -> Result<(), Error> {
+        let slots = self.options.client_slots;
+        if self.function.address(value).is_some_and(|slot| slot as usize >= slots.len()) {
+            return Err(fault(site, NO_ADDRESS));
         }
+        let Some(home) = self.function.home(value) else { return Ok(()) };
+        let slot = slots.get(home as usize).filter(|slot| !matches!(slot, ClientSlot::Outgoing(_)));
+        if self.make_room(needs, slot, value.ty) { Ok(()) } else { Err(fault(site, NO_HOME)) }
     }
 
-    fn read_call(&mut self, target: &Target<W>, inst: Inst, convention: Convention) {
+    fn read_call(&self, needs: &mut FrameNeeds<W>, inst: Inst, convention: Convention) {
+        let target = self.target;
         let convention = target.resolve(convention);
-        let is_tail_call = || {
-            let found = self.transfers.binary_search_by_key(&inst, |transfer| transfer.0);
-            found.is_ok_and(|at| matches!(self.transfers[at].1, Transfer::TailCall { .. }))
-        };
-        if self.callees >> convention.index() & 1 != 0 || is_tail_call() {
+        if needs.callees >> convention.index() & 1 != 0 || self.transfers.is_tail_call(inst) {
             return;
         }
-        self.callees |= 1 << convention.index();
+        needs.callees |= 1 << convention.index();
         let mut note = |callee: &Target<W>| {
-            self.destroyed |= callee.call_used() & callee.allocatable();
-            self.outgoing_bytes = self.outgoing_bytes.max(callee.home_bytes().into());
-            self.call_align = self.call_align.max(callee.stack_align());
+            needs.destroyed |= callee.call_used() & callee.allocatable();
+            needs.outgoing_bytes = needs.outgoing_bytes.max(callee.home_bytes().into());
+            needs.call_align = needs.call_align.max(callee.stack_align());
         };
         // A target is large, so copy none for the usual callee.
         if convention == target.convention() { note(target) } else { note(&target.under(convention)) }
     }
 
     /// Whether a client slot can hold a value, once the outgoing area has grown for it.
-    fn make_room(&mut self, target: &Target<W>, slot: Option<&ClientSlot>, ty: Type) -> bool {
+    fn make_room(&self, needs: &mut FrameNeeds<W>, slot: Option<&ClientSlot>, ty: Type) -> bool {
+        let target = self.target;
         let SlotShape { bytes, align, scalable } = target.slot_shape(ty);
         match slot {
             Some(ClientSlot::Local(room)) => room.bytes >= bytes && room.scalable >= scalable,
             Some(&ClientSlot::Outgoing(at)) => {
-                self.outgoing_bytes = self.outgoing_bytes.max(i64::from(at) + i64::from(bytes));
+                needs.outgoing_bytes = needs.outgoing_bytes.max(i64::from(at) + i64::from(bytes));
                 // A run goes to memory register by register, and conventions align it no more than the stack.
                 let is_one_register = || target.fits(ty).iter().any(|start| target.span(ty, start) == 1);
                 if align > target.stack_align() && at.is_multiple_of(align) && is_one_register() {
-                    self.call_align = self.call_align.max(align);
+                    needs.call_align = needs.call_align.max(align);
                 }
                 !scalable
             }
             other => other.is_some(),
         }
     }
+}
 
-    fn read_transfers(
-        &mut self,
-        target: &Target<W>,
-        function: &impl Function,
-        options: &FrameOptions<'_>,
-    ) -> Result<(), Error> {
-        self.transfers = options.transfers.into();
-        self.transfers.sort_unstable_by_key(|transfer| transfer.0);
-        let mut is_found = alloc::vec![false; self.transfers.len()];
-        for block in blocks(function) {
-            for inst in function.insts(block) {
-                let Ok(at) = self.transfers.binary_search_by_key(&inst, |transfer| transfer.0) else {
-                    continue;
-                };
-                is_found[at] = true;
-                let is_exit = function.is_terminator(inst) && function.successors(block).next().is_none();
-                match self.transfers[at].1 {
-                    Transfer::Call { .. }
-                        if function.is_terminator(inst) || function.call(inst).is_none() =>
-                    {
-                        return Err(fault(
-                            inst,
-                            "only a call that does not end its block can have a callee that pops",
-                        ));
-                    }
-                    Transfer::Call { popped_bytes } => {
-                        self.outgoing_bytes = self.outgoing_bytes.max(popped_bytes.into());
-                    }
-                    _ if !is_exit => {
-                        return Err(fault(inst, "a tail call or a trap ends a block that has no successors"));
-                    }
-                    Transfer::TailCall { popped_bytes } if popped_bytes > options.popped_bytes => {
-                        return Err(fault(
-                            inst,
-                            "a tail call's callee pops more bytes than this function does",
-                        ));
-                    }
-                    Transfer::TailCall { .. }
-                        if function.call(inst).is_some_and(|it| !can_replace(it, target)) =>
-                    {
-                        return Err(fault(
-                            inst,
-                            "a tail call's callee keeps fewer registers or needs more stack",
-                        ));
-                    }
-                    Transfer::TailCall { .. } | Transfer::Trap => {}
-                }
-            }
-        }
-        match is_found.iter().position(|found| !found) {
-            Some(at) => Err(fault(self.transfers[at].0, "it is among `transfers` twice, or in no block")),
-            None => Ok(()),
+impl<const W: usize> FrameNeeds<W> {
+    pub fn has_calls(&self) -> bool {
+        self.callees != 0
+    }
+
+    /// Whether any operand of the latest allocation is in a slot.
+    pub fn has_slot_operands(&self, allocation: &Allocation) -> bool {
+        match self.is_estimate {
+            true => self.has_slot_places,
+            false => allocation.places.iter().any(|place| matches!(place, Place::Slot(_))),
         }
     }
-}
 
-/// Whether a function of this convention may return straight to a caller that expects the target's.
-fn can_replace<const W: usize>(convention: Convention, target: &Target<W>) -> bool {
-    let (callee, link) = (target.under(convention), RegSet::from_iter(target.return_address()));
-    target.saved_for_call(convention).is_subset(link)
-        && callee.home_bytes() <= target.home_bytes()
-        && callee.stack_align() <= target.stack_align()
-}
-
-fn fault(inst: Inst, reason: &'static str) -> Error {
-    Error::Malformed { site: Site::Inst(inst), reason }
+    /// Whether an operand names a register that means a place in the frame.
+    pub fn names_frame(&self, target: &Target<W>) -> bool {
+        let pointers = [target.stack_pointer(), target.arg_pointer(), target.virtual_frame_pointer()];
+        pointers.into_iter().any(|pointer| !self.named.is_disjoint(set_of(pointer)))
+    }
 }

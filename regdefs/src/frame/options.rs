@@ -9,6 +9,9 @@ pub struct FrameOptions<'a> {
     pub client_slots: &'a [ClientSlot],
     /// The least size of the outgoing area. It grows to hold outgoing slots and each callee's home space.
     pub outgoing_bytes: u32,
+    /// Set it to `outgoing_bytes` if the function reaches that area only through client slots. Otherwise any
+    /// instruction might store an argument, and the prologue stays at the entry.
+    pub named_outgoing_bytes: u32,
     /// Whether the body moves the stack pointer, as `alloca` does.
     pub dynamic: bool,
     /// When to have a frame pointer.
@@ -32,6 +35,12 @@ pub struct FrameOptions<'a> {
     pub popped_bytes: u32,
     /// The tail calls, the traps, and the calls whose callee pops, in any order.
     pub transfers: &'a [(Inst, Transfer)],
+}
+
+impl FrameOptions<'_> {
+    pub(super) fn has_unnamed_outgoing(&self) -> bool {
+        self.outgoing_bytes > 0 && self.outgoing_bytes != self.named_outgoing_bytes
+    }
 }
 
 /// When a function has a frame pointer.

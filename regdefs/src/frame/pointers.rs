@@ -2,20 +2,30 @@
 //!
 //! Reserving one may cause more spills, but is never undone, so the decision cannot oscillate.
 
+use super::client_slots::SlotSummary;
 use super::needs::FrameNeeds;
 use super::options::{FrameOptions, FramePointer};
-use crate::ClientSlot;
-use crate::{Error, Reg, RegSet, Site, SlotShape, Target};
+use super::saves::aligned;
+use crate::{Address, Error, Offset, Reg, RegSet, Site, SlotShape, Target, Transfer};
 
 /// What is settled about a frame before it is laid out.
 pub struct Pointers<'a, const W: usize> {
     pub target: &'a Target<W>,
     pub options: &'a FrameOptions<'a>,
+    pub slots: SlotSummary<W>,
+    /// The stack pointer. On a machine without one, the frame pointer that each function is given.
     pub stack: Reg,
     pub frame: Option<Reg>,
     pub base: Option<Reg>,
     pub address: Option<Reg>,
     pub realign: Option<u32>,
+    /// The size of the return address that a call pushes.
+    pub pushed: Offset,
+    /// How many bytes at the top of the frame extend the incoming arguments.
+    pub below_incoming: u32,
+    /// Those bytes if the epilogue leaves them for each exit to pop, and otherwise 0. It must if they hold a tail
+    /// call's arguments, or lie above a pushed return address.
+    pub floor: u32,
 }
 
 /// A part of the frame that has eliminations of its own.
@@ -27,9 +37,10 @@ pub enum Area {
 
 impl<'a, const W: usize> Pointers<'a, W> {
     pub fn new(target: &'a Target<W>, options: &'a FrameOptions<'a>) -> Result<Self, Error> {
-        let stack = target
-            .stack_pointer()
-            .ok_or_else(|| fault("a frame needs a machine that names its stack pointer"))?;
+        let given = || target.frame_pointer().filter(|&fp| !target.allocatable().touches(fp));
+        let missing =
+            || fault("a frame needs a machine that names its stack pointer, or a fixed frame pointer");
+        let stack = target.stack_pointer().or_else(given).ok_or_else(missing)?;
         if options.probe_bytes.is_some_and(|bytes| !bytes.is_power_of_two()) {
             return Err(fault("`probe_bytes` is not a power of two"));
         }
@@ -41,7 +52,95 @@ impl<'a, const W: usize> Pointers<'a, W> {
         if options.address_register.is_some_and(|reg| !target.present().without(stack).contains(reg)) {
             return Err(fault("`address_register` is the stack pointer, or does not exist"));
         }
-        Ok(Self { target, options, stack, frame: None, base: None, address: None, realign: None })
+        let mut pointers = Self {
+            target,
+            options,
+            slots: SlotSummary::read(target, options.client_slots)?,
+            stack,
+            frame: None,
+            base: None,
+            address: None,
+            realign: None,
+            pushed: Offset::of(options.return_address_bytes.unwrap_or(target.return_address_bytes()).into()),
+            below_incoming: 0,
+            floor: 0,
+        };
+        if pointers.slots.below_incoming > 0 || !options.transfers.is_empty() {
+            pointers.extend_arguments()?;
+        }
+        Ok(pointers)
+    }
+
+    /// Makes room below the incoming arguments, for client slots and for what tail calls' callees pop.
+    fn extend_arguments(&mut self) -> Result<(), Error> {
+        let Self { target, options, .. } = *self;
+        let more_popped = options.transfers.iter().filter_map(|&(inst, transfer)| match transfer {
+            Transfer::TailCall { popped_bytes } if popped_bytes > options.popped_bytes => {
+                Some((popped_bytes - options.popped_bytes, inst))
+            }
+            _ => None,
+        });
+        let greediest = more_popped.max();
+        let bytes = self.slots.below_incoming.max(greediest.map_or(0, |it| it.0));
+        if bytes == 0 {
+            return Ok(());
+        }
+        let site = greediest.map_or(Site::Function, |it| Site::Inst(it.1));
+        let bytes = aligned(Offset::of(bytes.into()), target.stack_align()).bytes;
+        let limit = i32::MAX as usize;
+        if bytes + i64::from(options.popped_bytes) > limit as i64 {
+            return Err(Error::TooLarge { site, what: "bytes of arguments", limit });
+        }
+        if self.is_linked() || !target.data().frame.save_area.is_empty() {
+            return Err(super::fault(
+                site,
+                "on this machine the caller's frame lies below the arguments, so they cannot grow",
+            ));
+        }
+        self.below_incoming = bytes as u32;
+        let has_pushed = self.pushed.bytes > 0;
+        if greediest.is_some() || has_pushed {
+            self.floor = self.below_incoming;
+        }
+        if has_pushed && self.return_address_carrier().is_none() {
+            return Err(super::fault(
+                site,
+                "the arguments cannot grow, because no load and store can move the return address",
+            ));
+        }
+        Ok(())
+    }
+
+    /// A register that can bring a pushed return address down to the floor.
+    pub fn return_address_carrier(&self) -> Option<Reg> {
+        let target = self.target;
+        let furthest = Address { base: self.stack, offset: Offset::of(self.floor.into()) + self.pushed };
+        let can_carry = |&reg: &Reg| {
+            i64::from(target.bits(reg)) == 8 * self.pushed.bytes
+                && target.allocatable().contains(reg)
+                && target.data().frame.pushed.contains(reg)
+        };
+        let is_in_reach = target.stack_bias() == 0 && target.is_near(furthest);
+        target.address_registers().iter().copied().find(can_carry).filter(|_| is_in_reach)
+    }
+
+    /// Whether the bottom of every frame belongs to the machine, for a back chain or a window's registers.
+    pub fn is_linked(&self) -> bool {
+        self.target.has_back_chain() || !self.target.window().is_empty()
+    }
+
+    /// Whether the prologue may stand anywhere but at the entry, for all that is known before allocation.
+    pub fn lets_prologue_wait(&self) -> bool {
+        !self.options.dynamic
+            && !self.target.prologue_first()
+            && self.target.window().is_empty()
+            && self.floor == 0
+    }
+
+    /// The interval of the probe that must come before the stack pointer goes so far down, if any.
+    pub fn probe_interval(&self, depth: Offset) -> Option<u32> {
+        let interval = self.options.probe_bytes.or(self.target.probe_bytes());
+        interval.filter(|&interval| depth.scalable != 0 || depth.bytes >= interval.into())
     }
 
     #[inline]
@@ -57,39 +156,24 @@ impl<'a, const W: usize> Pointers<'a, W> {
 
     /// Adds the frame pointer, and the base pointer of a dynamic frame, if they are now needed.
     pub fn choose(&mut self, needs: &FrameNeeds<W>, spills: &[SlotShape]) -> Result<(), Error> {
-        let (target, options) = (self.target, self.options);
+        let Self { target, options, slots, .. } = *self;
         let is_named = |area| self.virtual_pointer(area).is_some_and(|reg| needs.named.touches(reg));
-        let mut has_arguments = is_named(Area::Arguments);
-        let mut bases = RegSet::EMPTY;
-        let mut slot_align = spills.iter().map(|shape| shape.align).max();
-        for slot in options.client_slots {
-            match slot {
-                ClientSlot::Local(shape) if !shape.align.is_power_of_two() => {
-                    return Err(fault("the alignment of a local is not a power of two"));
-                }
-                ClientSlot::Local(shape) => slot_align = slot_align.max(Some(shape.align)),
-                ClientSlot::Incoming(_) => has_arguments = true,
-                ClientSlot::Outgoing(_) => {}
-                &ClientSlot::External { base, .. } => {
-                    let is_reserved = target.machine().registers().contains(base)
-                        && target.exists(base)
-                        && target.fixed().contains(base);
-                    if !is_reserved || base.index() == self.stack.index() {
-                        return Err(fault(
-                            "the base of an external slot is not reserved, or is the stack pointer",
-                        ));
-                    }
-                    bases.insert(base);
-                }
-            }
-        }
+        let has_arguments = slots.has_incoming || is_named(Area::Arguments);
+        let slot_align = spills.iter().map(|shape| shape.align).max().max(slots.local_align);
         let has_slots = slot_align.is_some() || is_named(Area::Slots);
-        let has_outgoing = || {
-            needs.outgoing_bytes > 0
-                || options.client_slots.iter().any(|it| matches!(it, ClientSlot::Outgoing(_)))
-        };
+        let has_outgoing = needs.outgoing_bytes > 0 || slots.has_outgoing;
         let slot_align = slot_align.unwrap_or(1);
         self.realign = Some(slot_align.max(needs.call_align)).filter(|&align| align > target.stack_align());
+        if target.stack_pointer().is_none() {
+            let reason =
+                "without a stack pointer, a frame is neither dynamic nor realigned, and holds no arguments";
+            let needs_one = options.dynamic
+                || self.realign.is_some()
+                || has_arguments
+                || has_outgoing
+                || options.popped_bytes > 0;
+            return if needs_one { Err(fault(reason)) } else { Ok(()) };
+        }
 
         // One convention alone may fix the register for some other job.
         let is_chained = |fp| target.data().conventions.iter().all(|rules| rules.fixed.contains(fp));
@@ -97,9 +181,10 @@ impl<'a, const W: usize> Pointers<'a, W> {
             || (options.frame_pointer == FramePointer::IfSlots && (has_arguments || has_slots))
             || (needs.has_calls() && target.frame_pointer().is_some_and(is_chained))
             || options.dynamic
+            || !target.window().is_empty()
             || self.realign.is_some()
             || (has_arguments && self.shuns_stack_pointer(Area::Arguments))
-            || ((has_slots || has_outgoing()) && self.shuns_stack_pointer(Area::Slots))
+            || ((has_slots || has_outgoing) && self.shuns_stack_pointer(Area::Slots))
         {
             let missing = || fault("it needs a frame pointer, but that is unnamed or global");
             self.frame =
@@ -111,7 +196,7 @@ impl<'a, const W: usize> Pointers<'a, W> {
                 || fault("a frame that is dynamic and realigned needs an allocatable `base_pointer`");
             self.base = Some(options.base_pointer.filter(|&reg| spare.contains(reg)).ok_or_else(missing)?);
         }
-        if !bases.is_disjoint(self.kept() | RegSet::from_iter(options.address_register)) {
+        if !slots.external_bases.is_disjoint(self.kept() | set_of(options.address_register)) {
             return Err(fault(
                 "the base of an external slot is also the frame pointer or the address register",
             ));
@@ -121,7 +206,7 @@ impl<'a, const W: usize> Pointers<'a, W> {
 
     /// The registers that could serve as the address register, most preferred first.
     pub fn spare(&self, needs: &FrameNeeds<W>) -> impl Iterator<Item = Reg> + Clone + use<'a, W> {
-        let (target, options) = (self.target, self.options);
+        let Self { target, options, .. } = *self;
         let (listed, open) = match options.address_register {
             Some(_) => (options.address_register.as_slice(), target.present() - target.global()),
             None => (target.address_registers(), target.allocatable() - needs.named),
@@ -169,5 +254,5 @@ pub fn set_of<const W: usize>(pointer: Option<Reg>) -> RegSet<W> {
 }
 
 fn fault(reason: &'static str) -> Error {
-    Error::Malformed { site: Site::Function, reason }
+    super::fault(Site::Function, reason)
 }

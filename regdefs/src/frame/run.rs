@@ -1,14 +1,28 @@
 //! Allocates and lays out in turn, until the frame has every register that it needs.
 
+use alloc::{boxed::Box, vec::Vec};
+
+use super::client_slots::{Mentions, may_be_reached_unseen};
 use super::laid_out::Frame;
-use super::layout;
-use super::needs::FrameNeeds;
+use super::layout::{self, LayoutBuffers};
+use super::listing::{Listing, ListingBuffers};
+use super::needs::{FrameNeeds, Subject};
 use super::options::FrameOptions;
 use super::pointers::{Area, Pointers};
-use super::slots::Traffic;
-use crate::ClientSlot;
+use super::transfers::Transfers;
 use crate::allocator::Options;
-use crate::{Address, Allocation, Allocator, Error, Function, Offset, Reg, RegSet, Target};
+use crate::{
+    Address, Allocation, Allocator, Block, ClientSlot, Error, Function, Offset, Reg, RegSet, Target,
+};
+
+/// What an allocator keeps from one frame to the next.
+pub struct FrameBuffers {
+    frame: Frame,
+    transfers: Transfers,
+    mentions: Vec<Mentions>,
+    layout: LayoutBuffers,
+    listing: ListingBuffers,
+}
 
 impl Allocator {
     /// Allocates a function and lays out its frame. If that turns out to need a frame pointer or an address
@@ -23,52 +37,138 @@ impl Allocator {
         function: &impl Function,
         options: &FrameOptions<'_>,
     ) -> Result<(&Allocation, Frame), Error> {
-        let mut pointers = Pointers::new(target, options)?;
-        if options.dynamic || options.frame_pointer != Default::default() || !options.client_slots.is_empty()
-        {
-            pointers.choose(&FrameNeeds::default(), &[])?;
-        }
-        run_reserving(self, &pointers, function, RegSet::EMPTY)?;
-        let mut needs = FrameNeeds::estimate(target, function, options, self)?;
+        let frame = self.with_buffers(|allocator, buffers| {
+            allocator.settle(target, function, options, buffers)?;
+            Ok(core::mem::replace(&mut buffers.frame, Frame::empty()))
+        })?;
+        Ok((self.allocation(), frame))
+    }
 
-        let (mut sought_base, mut sought_address) = (false, false);
-        loop {
+    /// Does [`run_with_frame`](Self::run_with_frame) and then [`Frame::code`], and lends the listing to `emit`.
+    /// The allocator keeps the memory of both for the next function, so it soon needs no more from the heap.
+    ///
+    /// # Errors
+    /// Those of the two.
+    pub fn with_listing<const W: usize, F: Function, R>(
+        &mut self,
+        target: &Target<W>,
+        function: &F,
+        options: &FrameOptions<'_>,
+        order: impl IntoIterator<Item = Block, IntoIter: Clone>,
+        emit: impl FnOnce(&Listing<'_, F>) -> R,
+    ) -> Result<R, Error> {
+        self.with_buffers(|allocator, buffers| {
+            allocator.settle(target, function, options, buffers)?;
+            let spare = core::mem::take(&mut buffers.listing);
+            let listing = buffers.frame.code_in(spare, target, function, allocator.allocation(), order)?;
+            let result = emit(&listing);
+            buffers.listing = listing.into_buffers();
+            Ok(result)
+        })
+    }
+
+    #[inline]
+    fn with_buffers<R>(&mut self, work: impl FnOnce(&mut Self, &mut FrameBuffers) -> R) -> R {
+        let mut buffers = self.frame_buffers.take().unwrap_or_else(FrameBuffers::new);
+        let result = work(self, &mut buffers);
+        self.frame_buffers = Some(buffers);
+        result
+    }
+
+    /// Leaves the frame in `buffers`.
+    fn settle<const W: usize, F: Function>(
+        &mut self,
+        target: &Target<W>,
+        function: &F,
+        options: &FrameOptions<'_>,
+        buffers: &mut FrameBuffers,
+    ) -> Result<(), Error> {
+        let FrameBuffers { frame, transfers, mentions, layout, .. } = buffers;
+        let mut pointers = Pointers::new(target, options)?;
+        pointers.choose(&FrameNeeds::default(), &[])?;
+        run_reserving(self, &pointers, function, RegSet::EMPTY)?;
+        transfers.read(target, function, options)?;
+
+        let mut known = None;
+        let mut has_sought_base = false;
+        let mut has_sought_address = false;
+        let needs = loop {
+            let allocation = self.allocation();
+            let subject = Subject { target, function, options, allocation, transfers };
+            let mut needs = match known {
+                Some(needs) => needs,
+                None if pointers.slots.has_stacked() => subject.read()?,
+                None => subject.estimate()?,
+            };
             let before = pointers.reserved();
-            pointers.choose(&needs, self.allocation().slots())?;
-            if needs.is_estimate
-                && (pointers.realign.is_some() || !needs.destroyed.is_disjoint(pointers.kept()))
-            {
-                needs = FrameNeeds::read(target, function, options)?;
+            pointers.choose(&needs, allocation.slots())?;
+            let kept = pointers.kept();
+            if !kept.is_empty() {
+                if needs.is_estimate && (pointers.realign.is_some() || subject.may_destroy(&needs, kept)) {
+                    needs = subject.read()?;
+                }
+                if !needs.destroyed.is_disjoint(kept) {
+                    return Err(subject.destroyer(kept));
+                }
             }
-            needs.check_kept(target, function, options, pointers.kept())?;
+            // An estimate holds only for the allocation that gave it.
+            known = Some(needs).filter(|needs| !needs.is_estimate);
             if uses_any(self, pointers.reserved() - before) {
                 run_reserving(self, &pointers, function, RegSet::EMPTY)?;
                 continue;
             }
             // What moves with a realigned stack pointer needs a copy of it, if that is no base itself.
             let is_baseless = pointers.realign.is_some() && pointers.base.is_none() && !options.dynamic;
-            if is_baseless && !sought_base && pointers.shuns_stack_pointer(Area::Slots) {
+            if is_baseless && !has_sought_base && pointers.shuns_stack_pointer(Area::Slots) {
                 let is_base = |&base: &Reg| target.is_near(Address { base, offset: Offset::default() });
                 let open = target.allocatable() - pointers.reserved() - needs.destroyed;
                 let spare = pointers.spare(&needs).filter(is_base).chain(options.base_pointer);
                 pointers.base = take(self, &pointers, function, spare.filter(|&reg| open.contains(reg)))?;
-                sought_base = true;
+                has_sought_base = true;
                 continue;
             }
 
-            let traffic = Traffic::measure(target, function, options, self.allocation(), self.frequencies());
-            let (frame, lacks_register) =
-                layout::lay_out(&pointers, &needs, self.allocation(), &traffic, function.entry())?;
-            if !lacks_register || sought_address {
-                return Ok((self.allocation(), frame));
+            let has_operands = needs.has_slot_operands(allocation);
+            layout.traffic.measure(function, &pointers, allocation, has_operands, || self.frequencies());
+            let lacks_register = layout::lay_out(&pointers, &needs, allocation, transfers, layout, frame)?;
+            if !lacks_register || has_sought_address {
+                break needs;
             }
             if needs.is_estimate {
-                needs = FrameNeeds::read(target, function, options)?;
+                known = Some(subject.read()?);
                 continue;
             }
-            pointers.address = take(self, &pointers, function, pointers.spare(&needs))?;
-            sought_address = true;
+            // A frame with a back chain is made in one step, before anything is saved.
+            let is_usable = |reg: &Reg| !target.has_back_chain() || target.call_used().contains(*reg);
+            pointers.address = take(self, &pointers, function, pointers.spare(&needs).filter(is_usable))?;
+            has_sought_address = true;
+        };
+
+        frame.entry = function.entry();
+        if self.allocation().late_save_block.is_some() {
+            let has_slots = pointers.slots.has_stacked() || options.has_unnamed_outgoing();
+            if needs.names_frame(target)
+                || (has_slots
+                    && may_be_reached_unseen(target, function, options, self.allocation(), mentions))
+            {
+                frame.may_wait = false;
+                self.keep_prologue_at_entry();
+            }
         }
+        Ok(())
+    }
+}
+
+impl FrameBuffers {
+    #[cold]
+    fn new() -> Box<Self> {
+        Box::new(Self {
+            frame: Frame::empty(),
+            transfers: Transfers::default(),
+            mentions: Vec::new(),
+            layout: LayoutBuffers::default(),
+            listing: ListingBuffers::default(),
+        })
     }
 }
 
@@ -104,13 +204,13 @@ fn run_reserving<const W: usize>(
     function: &impl Function,
     more: RegSet<W>,
 ) -> Result<(), Error> {
-    let Pointers { target, options, .. } = *pointers;
+    let target = pointers.target;
     let reserved = (pointers.reserved() | more) & target.allocatable();
     // A target is large, so copy none for the usual frame.
     if reserved.is_empty() {
-        run_for_frame(allocator, target, function, options)
+        run_for_frame(allocator, target, function, pointers)
     } else {
-        run_for_frame(allocator, &target.reserve_all(reserved), function, options)
+        run_for_frame(allocator, &target.reserve_all(reserved), function, pointers)
     }
 }
 
@@ -118,8 +218,9 @@ fn run_for_frame<const W: usize>(
     allocator: &mut Allocator,
     target: &Target<W>,
     function: &impl Function,
-    options: &FrameOptions<'_>,
+    pointers: &Pointers<'_, W>,
 ) -> Result<(), Error> {
+    let options = pointers.options;
     let is_incoming = &|slot| {
         matches!(
             options.client_slots.get(slot as usize),
@@ -130,7 +231,7 @@ fn run_for_frame<const W: usize>(
         .run_with(
             target,
             function,
-            &Options { shrink_wraps: !options.dynamic, is_incoming, ..Options::default() },
+            &Options { shrink_wraps: pointers.lets_prologue_wait(), is_incoming, ..Options::default() },
         )
         .map(drop)
 }

@@ -5,11 +5,12 @@
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 
-use super::laid_out::SlotPlace;
-use super::options::FrameOptions;
+use super::laid_out::Frame;
+use super::pointers::Pointers;
 use super::saves::aligned;
 use crate::ClientSlot;
 use crate::function::insts;
+use crate::machine::reach::ReachMemo;
 use crate::{Allocation, Block, Edit, Function, Offset, Place, Reg, Slot, SlotShape, Target, Type};
 
 /// The loads and stores of a function.
@@ -42,28 +43,25 @@ pub struct Stacked {
 }
 
 impl Traffic {
-    pub fn measure<const W: usize>(
-        target: &Target<W>,
+    pub fn measure<const W: usize, I: Iterator<Item = (Block, f32)>>(
+        &mut self,
         function: &impl Function,
-        options: &FrameOptions<'_>,
+        pointers: &Pointers<'_, W>,
         allocation: &Allocation,
-        frequencies: impl Iterator<Item = (Block, f32)>,
-    ) -> Self {
-        let mut traffic = Self::default();
-        if allocation.slots().is_empty() && options.client_slots.is_empty() {
-            return traffic;
-        }
-        let has_operands = allocation.places.iter().any(|place| matches!(place, Place::Slot(_)));
+        has_operands: bool,
+        frequencies: impl FnOnce() -> I,
+    ) {
+        self.weights.clear();
+        self.operands.clear();
         if has_operands {
-            traffic.find_operands(target, function, allocation);
+            self.find_operands(pointers.target, function, allocation);
         }
-        if shapes(allocation, options).nth(1).is_some() {
-            traffic.weights.resize(allocation.slots().len() + options.client_slots.len(), 0.0);
-            for (block, frequency) in frequencies {
-                traffic.weigh(function, allocation, block, frequency, has_operands);
+        if shapes(allocation, pointers).nth(1).is_some() {
+            self.weights.resize(allocation.slots().len() + pointers.options.client_slots.len(), 0.0);
+            for (block, frequency) in frequencies() {
+                self.weigh(function, allocation, block, frequency, has_operands);
             }
         }
-        traffic
     }
 
     fn find_operands<const W: usize>(
@@ -125,17 +123,23 @@ impl Traffic {
     }
 
     /// Stacks the slots upwards from `bottom`, and gives the height that they reach.
-    pub fn stack(
+    pub fn stack<const W: usize>(
         &self,
         allocation: &Allocation,
-        options: &FrameOptions<'_>,
+        pointers: &Pointers<'_, W>,
         order: SlotOrder,
         bottom: Offset,
-    ) -> (Vec<Stacked>, Offset) {
-        let unplaced = |(number, shape)| Stacked { number, height: bottom, shape };
-        let mut slots: Vec<_> = shapes(allocation, options).map(unplaced).collect();
+        slots: &mut Vec<Stacked>,
+    ) -> Offset {
+        slots.clear();
+        slots.extend(shapes(allocation, pointers).map(|(number, shape)| Stacked {
+            number,
+            height: bottom,
+            shape,
+        }));
         slots.sort_unstable_by_key(|&Stacked { number, shape, .. }| {
-            let (is_local, floats) = (number >= allocation.slots().len(), shape.align > order.floating_above);
+            let is_local = number >= allocation.slots().len();
+            let floats = shape.align > order.floating_above;
             let is_weighed = !is_local || (order.by_density && !order.locals_are_opaque);
             let weight = if is_weighed { self.weights[number] } else { 0.0 };
             let density = if order.by_density { weight / shape.bytes.max(1) as f32 } else { 0.0 };
@@ -146,42 +150,52 @@ impl Traffic {
             (!floats, nearness, Reverse(shape.align), near_if(weight.abs().to_bits()), number)
         });
         let mut top = bottom;
-        for Stacked { height, shape, .. } in &mut slots {
+        for Stacked { height, shape, .. } in slots {
             *height = aligned(top, shape.align);
             top = *height + Offset::sized(shape.bytes, shape.scalable);
         }
-        (slots, top)
+        top
     }
 
-    /// Marks the slots that some access cannot reach. Returns whether all reach the incoming arguments while
-    /// there is no frame.
+    /// Marks the slots that some access cannot reach, and returns whether there is none. The prologue cannot wait if
+    /// one is out of reach without the frame.
     pub fn mark_far<const W: usize>(
         &self,
-        target: &Target<W>,
+        reach: &mut ReachMemo<'_, W>,
         allocation: &Allocation,
-        slots: &mut [SlotPlace],
+        frame: &mut Frame,
     ) -> bool {
-        let mut reach_unframed = true;
-        for (slot, ty, start) in
-            allocation.edits().iter().filter_map(access).chain(self.operands.iter().copied())
-        {
-            let Some(place) = slots.get_mut(number(slot, allocation)) else { continue };
-            place.is_far = place.is_far || !target.reaches(ty, start, place.address);
-            let is_elsewhere = |address: &_| place.is_far || *address != place.address;
-            reach_unframed &=
-                place.unframed.filter(is_elsewhere).is_none_or(|at| target.reaches(ty, start, at));
-        }
-        reach_unframed
+        let mut is_all_near = true;
+        let mut visit = |(slot, ty, start)| {
+            let Some(place) = frame.slots.get_mut(number(slot, allocation)) else { return };
+            if !reach.reaches(ty, start, place.address) {
+                place.is_far = true;
+                is_all_near = false;
+            } else if place.unframed.is_none_or(|address| address == place.address) {
+                return;
+            }
+            frame.may_wait &= place.unframed.is_none_or(|address| reach.reaches(ty, start, address));
+        };
+        allocation
+            .edits()
+            .iter()
+            .filter_map(access)
+            .chain(self.operands.iter().copied())
+            .for_each(&mut visit);
+        is_all_near
     }
 }
 
 /// The spill slots and the locals.
-fn shapes(allocation: &Allocation, options: &FrameOptions<'_>) -> impl Iterator<Item = (usize, SlotShape)> {
-    let locals =
-        (allocation.slots().len()..).zip(options.client_slots).filter_map(|(number, slot)| match *slot {
-            ClientSlot::Local(shape) => Some((number, shape)),
-            _ => None,
-        });
+fn shapes<const W: usize>(
+    allocation: &Allocation,
+    pointers: &Pointers<'_, W>,
+) -> impl Iterator<Item = (usize, SlotShape)> {
+    let client_slots = if pointers.slots.local_align.is_some() { pointers.options.client_slots } else { &[] };
+    let locals = (allocation.slots().len()..).zip(client_slots).filter_map(|(number, slot)| match *slot {
+        ClientSlot::Local(shape) => Some((number, shape)),
+        _ => None,
+    });
     allocation.slots().iter().copied().enumerate().chain(locals)
 }
 
@@ -194,7 +208,7 @@ fn number(slot: Slot, allocation: &Allocation) -> usize {
 }
 
 #[inline]
-fn access(edit: &Edit) -> Option<(Slot, Type, Reg)> {
+pub fn access(edit: &Edit) -> Option<(Slot, Type, Reg)> {
     match *edit {
         Edit::Load { ty, from: slot, to: reg } | Edit::Store { ty, from: reg, to: slot } => {
             Some((slot, ty, reg))

@@ -10,6 +10,10 @@ pub enum ClientSlot {
     Local(SlotShape),
     /// An argument of this function, this many bytes above the return address, counting any home space.
     Incoming(u32),
+    /// Memory that starts this many bytes below `Incoming(0)`, for which the frame makes room above its saves. It
+    /// extends the arguments on the stack: with the registers of a variadic function, or for a tail call that has
+    /// more of them.
+    BelowIncoming(u32),
     /// An argument of a callee, this many bytes into the outgoing area, counting any home space.
     Outgoing(u32),
     /// Memory outside the frame, such as a field of a guest's state, that serves as a
@@ -36,7 +40,8 @@ pub enum Transfer {
     },
     /// A jump to another function, after the epilogue. Its stack arguments are [`ClientSlot::Incoming`] slots.
     TailCall {
-        /// How many bytes the callee pops: the highest of those that this function would.
+        /// How many bytes the callee pops. They end where those that this function would pop do, and any more than
+        /// those are [`ClientSlot::BelowIncoming`].
         popped_bytes: u32,
     },
     /// A terminator that leaves the frame standing.

@@ -11,7 +11,7 @@ mod hardware;
 pub(crate) mod ids;
 pub(crate) mod memory;
 mod placements;
-mod reach;
+pub(crate) mod reach;
 pub(crate) mod reg;
 pub(crate) mod set;
 #[doc(hidden)]

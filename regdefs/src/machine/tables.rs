@@ -81,6 +81,24 @@ pub struct FrameData<const W: usize> {
     pub saved_together: &'static [Reg],
     /// The registers of those views.
     pub in_saved_runs: RegSet<W>,
+    pub save_multiple: &'static [SaveForm],
+    /// Each with its offset in the caller's frame. Those that are packed into a word have the same.
+    pub save_area: &'static [(Reg, u32)],
+    pub back_chain: bool,
+    pub window: RegSet<W>,
+    pub cfa_offset: u32,
+    pub max_bytes: u32,
+}
+
+/// An instruction that saves several registers.
+pub struct SaveForm {
+    /// From the lowest address up.
+    pub regs: &'static [Reg],
+    pub most: u8,
+    pub consecutive: bool,
+    /// `None` for a push.
+    pub max_offset: Option<u32>,
+    pub writeback: u32,
 }
 
 /// One form of address that loads and stores have.

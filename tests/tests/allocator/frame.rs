@@ -62,7 +62,7 @@ fn prologues_are_those_that_the_abis_expect() {
     // Home space is the callee's due, whatever the caller's convention.
     assert_eq!(prologue(&WIN64, "ret", &plain), "0");
     assert_eq!(prologue(&SYSV, "call\ncall !call(win64)\nret", &plain), "40");
-    assert_eq!(prologue(&AARCH64, "op !clobbers(v8)\nret", &plain), "16, v8:64 at -8");
+    assert_eq!(prologue(&AARCH64, "op !clobbers(v8)\nret", &plain), "16, v8:64 at -16");
     assert_eq!(prologue(&AARCH64, "ret", &always), "16, x30:64 at -8, x29:64 at -16, x29 = -16");
     // x29 is fixed so that frames form a chain, which only a leaf may leave out.
     assert_eq!(prologue(&AARCH64, "call\nret", &plain), prologue(&AARCH64, "ret", &always));

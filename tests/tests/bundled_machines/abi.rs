@@ -24,7 +24,7 @@ fn x86_conventions_with_apx() {
     let args = format!("rdi rsi rdx rcx r8 r9 {}", numbered("zmm", 0..8));
     let returns = "rax rdx zmm0 zmm1 st(0) st(1)";
     check(x86::target(M64, SYSV).with(APX), &args, returns, "rbx rbp r12 r13 r14 r15");
-    let saved = format!("rbx rsi rdi rbp r12 r13 r14 r15 r30 r31 {}", numbered("zmm", 6..16));
+    let saved = format!("rbx rsi rdi rbp r12 r13 r14 r15 {}", numbered("zmm", 6..16));
     check(x86::target(M64, WIN64).with(APX), "rcx rdx r8 r9 zmm0 zmm1 zmm2 zmm3", "rax zmm0", &saved);
 }
 

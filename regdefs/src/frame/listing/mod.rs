@@ -10,9 +10,10 @@ use alloc::vec::Vec;
 use core::{fmt, iter, slice};
 
 use self::writer::ListingWriter;
+use super::fault;
 use super::laid_out::{Frame, SlotAccess};
 use super::step::{FrameStep, Unwind};
-use crate::{Allocation, Block, Edit, Error, Function, Inst, Reg, Site, Target, Type, Value};
+use crate::{Allocation, Block, Error, Function, Inst, Reg, Site, Slot, Target, Type, Value};
 use crate::{LiveRegisters, RegSet};
 
 /// A place to jump to.
@@ -54,13 +55,13 @@ pub enum Code<'a> {
     Branch { inst: Inst, framed: bool, block: Block, next: Option<Label> },
     /// The jump that ends an edge's block.
     Jump(Label),
-    /// As [`Edit::Move`].
+    /// As [`Edit::Move`](crate::Edit::Move).
     Move { ty: Type, from: Reg, to: Reg },
-    /// As [`Edit::Load`].
+    /// As [`Edit::Load`](crate::Edit::Load).
     Load { ty: Type, from: SlotAccess, to: Reg },
-    /// As [`Edit::Store`].
+    /// As [`Edit::Store`](crate::Edit::Store).
     Store { ty: Type, from: Reg, to: SlotAccess },
-    /// As [`Edit::Remat`].
+    /// As [`Edit::Remat`](crate::Edit::Remat). If the value is a slot's address, [`Listing::address`] has that.
     Remat { value: Value, to: Reg },
 }
 
@@ -70,12 +71,22 @@ pub struct Listing<'a, F> {
     function: &'a F,
     allocation: &'a Allocation,
     frame: &'a Frame,
-    blocks: Vec<BlockFacts<'a>>,
+    blocks: Vec<BlockFacts>,
     code: Vec<Code<'a>>,
+    /// The stack of a search of the graph.
+    waiting: Vec<Block>,
+}
+
+/// The memory of a listing that is no longer needed.
+#[derive(Default)]
+pub(super) struct ListingBuffers {
+    blocks: Vec<BlockFacts>,
+    code: Vec<Code<'static>>,
+    waiting: Vec<Block>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct BlockFacts<'a> {
+struct BlockFacts {
     is_listed: bool,
     is_unframed: bool,
     /// Whether any edge from it has edits.
@@ -84,8 +95,8 @@ struct BlockFacts<'a> {
     has_edge_before_jump: bool,
     /// How many edges lead here, up to 255. The call counts as one.
     ways_in: u8,
-    /// The edits of one of those edges.
-    arriving: &'a [Edit],
+    /// One of those edges, unless none has edits.
+    arriving: Option<(Block, u32)>,
 }
 
 impl Frame {
@@ -102,12 +113,24 @@ impl Frame {
         allocation: &'a Allocation,
         order: impl IntoIterator<Item = Block, IntoIter: Clone>,
     ) -> Result<Listing<'a, F>, Error> {
+        self.code_in(ListingBuffers::default(), target, function, allocation, order)
+    }
+
+    pub(super) fn code_in<'a, const W: usize, F: Function>(
+        &'a self,
+        ListingBuffers { mut blocks, code, waiting }: ListingBuffers,
+        target: &Target<W>,
+        function: &'a F,
+        allocation: &'a Allocation,
+        order: impl IntoIterator<Item = Block, IntoIter: Clone>,
+    ) -> Result<Listing<'a, F>, Error> {
         let order = order.into_iter();
-        let blocks = alloc::vec![BlockFacts::default(); function.block_count()];
+        blocks.clear();
+        blocks.resize(function.block_count(), BlockFacts::default());
+        let mut code: Vec<Code<'a>> = code;
         let framing = 2 * self.saves.len() + 4;
-        let code =
-            Vec::with_capacity(function.inst_count() + allocation.edits().len() + 2 * blocks.len() + framing);
-        let mut listing = Listing { function, allocation, frame: self, blocks, code };
+        code.reserve(function.inst_count() + allocation.edits().len() + 2 * blocks.len() + framing);
+        let mut listing = Listing { function, allocation, frame: self, blocks, code, waiting };
         listing.read_graph(order.clone())?;
         let save_block = self.save_block(allocation);
         listing.find_unframed(save_block);
@@ -155,7 +178,8 @@ impl<'a, F: Function> Listing<'a, F> {
         &self,
         target: &Target<W>,
     ) -> impl Iterator<Item = (Code<'a>, RegSet<W>)> {
-        let (registers, mut live) = (LiveRegisters::new(target, self.function), RegSet::EMPTY);
+        let registers = LiveRegisters::new(target, self.function);
+        let mut live = RegSet::EMPTY;
         let mut backwards = Vec::from_iter(self.iter().rev().map(|code| {
             live = match code {
                 Code::Inst { inst, .. } | Code::Branch { inst, .. } => registers.before(inst),
@@ -177,8 +201,25 @@ impl<'a, F: Function> Listing<'a, F> {
         self.function.successors(block).enumerate().map(label)
     }
 
+    /// Where the value of a [`Code::Remat`] points, if it is a slot's [address](Function::address). `to` is the
+    /// register that gets it.
+    pub fn address(&self, value: Value, to: Reg) -> Option<SlotAccess> {
+        let slot = Slot::Client(self.function.address(value)?);
+        // An address takes as many registers as an address register has.
+        self.frame.access_sparing(slot, true, |reg| reg.index().abs_diff(to.index()) < reg.count())
+    }
+
+    pub(super) fn into_buffers(self) -> ListingBuffers {
+        let Self { blocks, mut code, waiting, .. } = self;
+        code.clear();
+        // Collecting an empty vector into one of the same layout keeps its memory, and drops the lifetime.
+        let code = code.into_iter().map(|_| Code::Jump(Label::Block(Block(0)))).collect();
+        ListingBuffers { blocks, code, waiting }
+    }
+
     fn read_graph(&mut self, order: impl Iterator<Item = Block> + Clone) -> Result<(), Error> {
-        let (entry, count) = (self.function.entry(), self.blocks.len());
+        let entry = self.function.entry();
+        let count = self.blocks.len();
         if order.clone().next() != Some(entry) {
             return Err(fault(Site::Block(entry), "the order of blocks does not start with the entry"));
         }
@@ -201,7 +242,7 @@ impl<'a, F: Function> Listing<'a, F> {
                 let facts = &mut self.blocks[to.0 as usize];
                 facts.ways_in = facts.ways_in.saturating_add(1);
                 if has_edge_edits {
-                    facts.arriving = self.allocation.on_edge(block, edge);
+                    facts.arriving = Some((block, edge as u32));
                 }
             }
         }
@@ -215,19 +256,19 @@ impl<'a, F: Function> Listing<'a, F> {
 
     /// Marks the blocks that can be reached without passing the save block.
     fn find_unframed(&mut self, save_block: Block) {
-        let (mut next, mut waiting) = (Some(self.function.entry()), Vec::new());
+        let mut next = Some(self.function.entry());
         while let Some(block) = next {
             if block != save_block
                 && !core::mem::replace(&mut self.blocks[block.0 as usize].is_unframed, true)
             {
-                waiting.extend(self.function.successors(block));
+                self.waiting.extend(self.function.successors(block));
             }
-            next = waiting.pop();
+            next = self.waiting.pop();
         }
     }
 
     #[inline]
-    fn facts(&self, block: Block) -> &BlockFacts<'a> {
+    fn facts(&self, block: Block) -> &BlockFacts {
         &self.blocks[block.0 as usize]
     }
 
@@ -256,8 +297,4 @@ impl<'l, 'a, F: Function> IntoIterator for &'l Listing<'a, F> {
     fn into_iter(self) -> Self::IntoIter {
         self.iter()
     }
-}
-
-fn fault(site: Site, reason: &'static str) -> Error {
-    Error::Malformed { site, reason }
 }

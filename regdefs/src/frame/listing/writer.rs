@@ -1,9 +1,13 @@
 //! Writes a listing's code block by block, and keeps the unwind state in step with it.
 
-use super::{Code, Label, Listing, fault};
-use crate::frame::copies;
+use super::{Code, Label, Listing};
+use crate::frame::needs::NO_ADDRESS;
 use crate::frame::step::{FrameAction, FrameStep, Unwind};
-use crate::{Block, Edit, Error, Function, Inst, LiveRegisters, Place, Site, Target, Transfer};
+use crate::frame::{copies, fault};
+use crate::{
+    Block, Constraint, Edit, Error, Function, HomeAccess, Inst, LiveRegisters, Place, Reg, Site, Slot,
+};
+use crate::{Target, Transfer, Value};
 
 const OUT_OF_REACH: &str = "a slot is out of reach, and every address register is reserved or in use; give the frame an `address_register`";
 
@@ -31,15 +35,16 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
 
     pub fn block(&mut self, block: Block, next: Option<Block>) -> Result<(), Error> {
         let Listing { function, allocation, frame, .. } = self.listing;
-        let (facts, is_entry) = (*self.listing.facts(block), block == function.entry());
+        let facts = *self.listing.facts(block);
+        let is_entry = block == function.entry();
         // A loop may lead back to the entry, and must not build the frame again.
         if is_entry && block == self.save_block {
             self.prologue();
         }
         let builds_frame = !is_entry && block == self.save_block;
         self.label(Label::Block(block), !facts.is_unframed && !builds_frame);
-        if facts.ways_in == 1 {
-            self.edits(facts.arriving, Site::Block(block))?;
+        if let Some((from, edge)) = facts.arriving.filter(|_| facts.ways_in == 1) {
+            self.edits(allocation.on_edge(from, edge as usize), Site::Block(block))?;
         }
         if builds_frame {
             self.prologue();
@@ -79,15 +84,15 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
             self.push(Code::Branch { inst, framed: self.framed, block, next: next.map(Label::Block) });
             return Ok(());
         }
-        let is_plain = || {
-            let clobbers_nothing = function.clobbers(inst).as_ref().iter().all(|&word| word == 0);
-            function.operands(inst).next().is_none() && function.call(inst).is_none() && clobbers_nothing
-        };
-        if successors.next().is_none() && self.listing.has_code(block, 0, first) && is_plain() {
+        if successors.next().is_none()
+            && self.listing.has_code(block, 0, first)
+            && self.only_jumps(block, inst)
+        {
             self.listing.blocks[block.0 as usize].has_edge_before_jump = true;
             self.edge(block, 0, first)?;
         }
-        let (framed, branch) = (self.framed, self.listing.code.len());
+        let framed = self.framed;
+        let branch = self.listing.code.len();
         self.push(Code::Branch { inst, framed, block, next: next.map(Label::Block) });
 
         // An edge to the next block goes last, where it needs no jump.
@@ -114,6 +119,19 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
         Ok(())
     }
 
+    /// Whether a terminator with one successor does nothing that the code of its edge must wait for.
+    fn only_jumps(&self, block: Block, inst: Inst) -> bool {
+        let function = self.listing.function;
+        let is_empty = |words: &[u64]| words.iter().all(|&word| word == 0);
+        function.operands(inst).next().is_none()
+            && function.call(inst).is_none()
+            && is_empty(function.clobbers(inst).as_ref())
+            && is_empty(function.edge_clobbers(block, 0).as_ref())
+            && function.safepoint(inst).is_none()
+            && function.home_access(inst) == HomeAccess::None
+            && !function.returns_twice(inst)
+    }
+
     fn edge(&mut self, from: Block, edge: usize, to: Block) -> Result<(), Error> {
         self.edits(self.listing.allocation.on_edge(from, edge), Site::Edge(from, edge))?;
         if self.listing.leaves_frame(from, to) {
@@ -135,6 +153,9 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
             self.epilogue();
         }
         if let Some(step) = pop {
+            if self.transfer(inst).is_some() {
+                self.check_operands_outlive_pop(inst)?;
+            }
             self.has_popped = true;
             self.push(Code::Step(step));
         }
@@ -164,6 +185,20 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
             }
         }
         Ok(())
+    }
+
+    /// The callee finds its arguments itself, but for any other operand the frame would give a stale address.
+    fn check_operands_outlive_pop(&self, tail_call: Inst) -> Result<(), Error> {
+        let Listing { function, allocation, frame, .. } = self.listing;
+        let is_on_stack =
+            |slot| frame.access(slot, false).map(|it| it.address.base) == self.target.stack_pointer();
+        let mut operands = function.operands(tail_call).zip(allocation.places(tail_call));
+        let stale = operands.position(|(operand, &place)| {
+            matches!(place, Place::Slot(slot) if is_on_stack(slot))
+                && !matches!(operand.constraint, Constraint::ClientSlot(_))
+        });
+        let reason = "its slot moves as the arguments are popped; ask for a register that calls destroy";
+        stale.map_or(Ok(()), |position| Err(fault(Site::Operand(tail_call, position), reason)))
     }
 
     /// If the callee has popped, says so to the unwinder, and lowers the stack pointer again.
@@ -241,9 +276,24 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
             Edit::Move { ty, from, to } => Code::Move { ty, from, to },
             Edit::Load { ty, from, to } => Code::Load { ty, from: access(from, ty, to)?, to },
             Edit::Store { ty, from, to } => Code::Store { ty, from, to: access(to, ty, from)? },
-            Edit::Remat { value, to } => Code::Remat { value, to },
+            Edit::Remat { value, to } => {
+                if let Some(slot) = self.listing.function.address(value) {
+                    self.check_address(value, Slot::Client(slot), to)
+                        .map_err(|reason| fault(site, reason))?;
+                }
+                Code::Remat { value, to }
+            }
         });
         Ok(())
+    }
+
+    fn check_address(&self, value: Value, slot: Slot, to: Reg) -> Result<(), &'static str> {
+        let frame = self.listing.frame;
+        frame.slot(slot).ok_or(NO_ADDRESS)?;
+        let access = self.listing.address(value, to).ok_or(OUT_OF_REACH)?;
+        let is_right =
+            self.framed || frame.prologue().is_empty() || frame.access(slot, false) == Some(access);
+        if is_right { Ok(()) } else { Err("a slot's address is made where the frame does not stand") }
     }
 
     fn prologue(&mut self) {
@@ -273,7 +323,7 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
         if changes || self.has_popped {
             let mut frame_rule = frame.unwind_on_entry();
             let steps = if changes { frame.prologue() } else { &[] };
-            for &rule in steps.iter().flat_map(|step| &step.effects).flatten() {
+            for rule in steps.iter().flat_map(FrameStep::unwind) {
                 match rule {
                     Unwind::Cfa { .. } if framed => frame_rule = Some(rule),
                     Unwind::Saved { .. } if framed => self.push(Code::Unwind(rule)),
@@ -283,7 +333,8 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
             }
             self.listing.code.extend(frame_rule.map(Code::Unwind));
         }
-        (self.framed, self.has_popped) = (framed, false);
+        self.framed = framed;
+        self.has_popped = false;
     }
 
     #[inline(always)]

@@ -233,6 +233,22 @@ impl<const W: usize> Target<W> {
         self.data().frame.address_registers
     }
 
+    /// Whether the word at the stack pointer holds the caller's stack pointer in every frame, as on PowerPC.
+    pub const fn has_back_chain(&self) -> bool {
+        self.data().frame.back_chain
+    }
+
+    /// The registers that a prologue saves by opening a register window, as on SPARC.
+    pub const fn window(&self) -> RegSet<W> {
+        self.data().frame.window
+    }
+
+    #[cfg(feature = "alloc")]
+    #[inline]
+    pub(crate) const fn hardware(&self) -> &Hardware<W> {
+        &self.hardware
+    }
+
     /// The registers that exist in this mode with these features.
     #[inline]
     pub(crate) const fn present(&self) -> RegSet<W> {

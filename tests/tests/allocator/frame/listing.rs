@@ -171,7 +171,6 @@ fn what_cannot_be_listed_is_an_error() {
     };
     assert_eq!(site(&SYSV, "%f:i64 = make\ntail %f @rbx !end", &tail(0)), Site::Operand(Inst(1), 0));
     assert_eq!(site(&SYSV, "%a:i64 = make\ntail %a in client0 !end", &tail(0)), Site::Operand(Inst(1), 0));
-    assert_eq!(site(&SYSV, "nop\ntail !end", &tail(8)), Site::Inst(Inst(1)));
     assert_eq!(site(&WIN64, "nop\ntail !call(sysv) !end", &tail(0)), Site::Inst(Inst(1)));
     assert_eq!(site(&SYSV, "nop\nnop\nret", &tail(0)), Site::Inst(Inst(1)));
     assert_eq!(site(&SYSV, "ret", &tail(0)), Site::Inst(Inst(1)));

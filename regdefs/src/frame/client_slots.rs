@@ -1,0 +1,120 @@
+//! What the client's slots ask of a frame, and whether the client can reach one behind the allocator's back.
+
+use alloc::vec::Vec;
+
+use super::fault;
+use super::options::FrameOptions;
+use crate::function::{all_args, blocks, insts};
+use crate::{Allocation, ClientSlot, Constraint, Error, Function, Place, RegSet, Site, Slot, Target, Value};
+
+/// [`FrameOptions::client_slots`] in brief.
+#[derive(Clone, Copy, Default)]
+pub struct SlotSummary<const W: usize> {
+    /// The greatest alignment of a local, if there is one.
+    pub local_align: Option<u32>,
+    /// Whether any lies at or below the incoming arguments.
+    pub has_incoming: bool,
+    pub has_outgoing: bool,
+    /// How far below the incoming arguments they reach.
+    pub below_incoming: u32,
+    pub external_bases: RegSet<W>,
+}
+
+impl<const W: usize> SlotSummary<W> {
+    pub fn read(target: &Target<W>, slots: &[ClientSlot]) -> Result<Self, Error> {
+        let mut summary = Self::default();
+        let mut checked_base = None;
+        for &slot in slots {
+            match slot {
+                ClientSlot::External { base, .. } if checked_base == Some(base) => {}
+                ClientSlot::External { base, .. } => {
+                    let is_reserved = target.machine().registers().contains(base)
+                        && target.exists(base)
+                        && !target.allocatable().touches(base);
+                    if !is_reserved || target.stack_pointer().is_some_and(|sp| sp.index() == base.index()) {
+                        let reason = "the base of an external slot is not reserved, or is the stack pointer";
+                        return Err(fault(Site::Function, reason));
+                    }
+                    summary.external_bases.insert(base);
+                    checked_base = Some(base);
+                }
+                ClientSlot::Local(shape) if !shape.align.is_power_of_two() => {
+                    return Err(fault(Site::Function, "the alignment of a local is not a power of two"));
+                }
+                ClientSlot::Local(shape) => summary.local_align = summary.local_align.max(Some(shape.align)),
+                ClientSlot::Incoming(_) => summary.has_incoming = true,
+                ClientSlot::BelowIncoming(bytes) => {
+                    summary.has_incoming = true;
+                    summary.below_incoming = summary.below_incoming.max(bytes);
+                }
+                ClientSlot::Outgoing(_) => summary.has_outgoing = true,
+            }
+        }
+        Ok(summary)
+    }
+
+    /// Whether any is on the stack.
+    pub fn has_stacked(&self) -> bool {
+        self.local_align.is_some() || self.has_incoming || self.has_outgoing
+    }
+}
+
+/// How the allocator knows of a slot.
+#[derive(Clone, Copy, Default)]
+pub struct Mentions {
+    /// An operand names it, or it is a home.
+    holds_value: bool,
+    /// A value is marked as its address.
+    has_address: bool,
+}
+
+/// Whether any instruction might take the address of a part of the frame without saying so. It could stand in any
+/// block, so the prologue must then come first.
+///
+/// A client that marks an [address](Function::address) of a slot has marked them all. Otherwise nothing shows what
+/// is done with a local. An argument's slot is trusted if the allocator itself puts a value there or finds one there.
+pub fn may_be_reached_unseen<const W: usize>(
+    target: &Target<W>,
+    function: &impl Function,
+    options: &FrameOptions<'_>,
+    allocation: &Allocation,
+    mentions: &mut Vec<Mentions>,
+) -> bool {
+    mentions.clear();
+    mentions.resize(options.client_slots.len(), Mentions::default());
+    let mut note = |slot: Option<u32>, mark: fn(&mut Mentions)| {
+        slot.and_then(|slot| mentions.get_mut(slot as usize)).map(mark);
+    };
+    let mut has_unknown_pointer = false;
+    let mut visit = |value: Value, slot: Option<u32>| {
+        note(slot, |it| it.holds_value = true);
+        note(function.home(value), |it| it.holds_value = true);
+        note(function.address(value), |it| it.has_address = true);
+        has_unknown_pointer |= function.constant(value).is_some()
+            && function.constant_bits(value).is_none()
+            && function.address(value).is_none()
+            && target.type_bits(value.ty) == target.type_bits(target.pointer_type());
+    };
+    for inst in insts(function) {
+        for (operand, &place) in function.operands(inst).zip(allocation.places(inst)) {
+            let slot = match (operand.constraint, place) {
+                (Constraint::ClientSlot(slot), _) | (_, Place::Slot(Slot::Client(slot))) => Some(slot),
+                _ => None,
+            };
+            operand.value.into_iter().for_each(|value| visit(value, slot));
+        }
+    }
+    for block in blocks(function) {
+        function.params(block).chain(all_args(function, block)).for_each(|value| visit(value, None));
+    }
+
+    let is_unseen = |(slot, mentions): (&ClientSlot, &Mentions)| match slot {
+        _ if mentions.has_address => false,
+        ClientSlot::External { .. } => false,
+        ClientSlot::Local(_) | ClientSlot::BelowIncoming(_) => true,
+        // An instruction is told whether the frame stands, but a constant that is made again is not.
+        ClientSlot::Incoming(_) => !mentions.holds_value || has_unknown_pointer,
+        ClientSlot::Outgoing(_) => !mentions.holds_value,
+    };
+    options.has_unnamed_outgoing() || options.client_slots.iter().zip(&*mentions).any(is_unseen)
+}
