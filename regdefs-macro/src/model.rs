@@ -343,6 +343,7 @@ pub struct Passing {
     pub callee_pops: Option<u64>,
     pub pops_aligned: bool,
     pub extra_home_bytes: u32,
+    pub max_group_bytes: Option<u32>,
     pub variadic_saves: Vec<SavedArgs>,
 }
 

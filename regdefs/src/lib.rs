@@ -81,7 +81,7 @@ pub mod text;
 pub use {
     allocation::{Allocation, AllocationParts, Edit, InstParts, Place, Root, Save, Slot, Step},
     allocator::{Allocator, Candidate, Decision, Reason, Strategy, Usage, Verdict, Wish, Work},
-    calls::{Calls, Entry},
+    calls::{Calls, Entry, Unnamed},
     check::{CheckError, Locations, Stay, check},
     entities::{Block, Inst, Value},
     error::{Error, Site},

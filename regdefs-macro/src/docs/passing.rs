@@ -6,7 +6,7 @@ use super::page::Page;
 use crate::model::{Fill, Only, Overflow, PassRule, Passing, Places, ResultPointer, SavedArgs};
 
 /// Rows for the convention's table of facts.
-pub fn passing_facts(linker: &Linker<'_>, passing: &Passing) -> [(String, String); 5] {
+pub fn passing_facts(linker: &Linker<'_>, passing: &Passing) -> [(String, String); 6] {
     let mut pointer = match passing.result_pointer {
         ResultPointer::First => "passed as the first argument".into(),
         ResultPointer::Stack => "passed first on the stack".into(),
@@ -39,6 +39,7 @@ pub fn passing_facts(linker: &Linker<'_>, passing: &Passing) -> [(String, String
     [
         ("More home space".into(), extra_home),
         ("A variadic function saves".into(), Vec::from_iter(saved).join("; ")),
+        ("Largest struct in registers".into(), passing.max_group_bytes.map(bytes).unwrap_or_default()),
         ("Stack slot".into(), bytes(passing.stack_slot)),
         ("Address of a result".into(), pointer),
         ("Callee pops".into(), pops),

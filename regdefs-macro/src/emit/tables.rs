@@ -236,6 +236,7 @@ impl<'m> Encoder<'m> {
             other => variant(other),
         };
         let callee_pops = option(passing.callee_pops);
+        let max_group_bytes = option(passing.max_group_bytes);
         let variadic_saves = slice(passing.variadic_saves.iter().map(|SavedArgs { regs, ty, at }| {
             let regs = column(regs.iter().copied());
             let at = option(*at);
@@ -245,7 +246,7 @@ impl<'m> Encoder<'m> {
             args: #args, returns: #returns, stack_slot: #stack_slot, pointer: #pointer,
             result_pointer: ResultPointer::#result_pointer, returns_pointer: #returns_pointer,
             pops_pointer: #pops_pointer, callee_pops: #callee_pops, pops_aligned: #pops_aligned,
-            extra_home_bytes: #extra_home_bytes, variadic_saves: #variadic_saves,
+            extra_home_bytes: #extra_home_bytes, max_group_bytes: #max_group_bytes, variadic_saves: #variadic_saves,
         })
     }
 

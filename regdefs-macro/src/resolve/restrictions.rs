@@ -5,7 +5,7 @@ use super::scope::{Items, Scope, ViewAs};
 use super::types::Types;
 use super::values::width;
 use crate::diagnostics::{Mistakes, Span};
-use crate::model::{Convention, Narrowing, PerMode, Type, positions};
+use crate::model::{Convention, Item, Narrowing, PerMode, Type, positions};
 use crate::schema::{Description, Field, Text};
 use crate::set::Set;
 
@@ -65,6 +65,19 @@ fn narrowing(
     mistakes: &Mistakes,
 ) -> Option<Narrowing> {
     let narrowing = Narrowing { regs, feature: modes.feature_named(feature)?, bits: width(bits, mistakes)? };
+    let is_narrowed = |reg: usize| {
+        let Item { requires, bits, scalable, .. } = &items[reg];
+        requires.features >> narrowing.feature & 1 == 0
+            && (*scalable || bits.iter().any(|&it| it > narrowing.bits))
+    };
+    if !regs.is_empty() && !regs.iter().any(is_narrowed) {
+        let message = format!("these registers are never narrower without `{}`", feature.text);
+        return mistakes.report(
+            bits.span,
+            message,
+            "write fewer than `bits`, for a feature that they do not require",
+        );
+    }
     for ty in types.iter() {
         mistakes.spend(ty.placements().map(|each| each.starts.len() * each.span).sum(), bits.span)?;
         if overflows(ty, &narrowing, items) {

@@ -250,6 +250,7 @@ table! {
         pub stack_align: Keyed<i64>,
         pub home_bytes: Keyed<i64>,
         pub extra_home_bytes: Keyed<i64>,
+        pub max_group_bytes: Keyed<i64>,
         pub red_zone_bytes: Keyed<i64>,
         pub probe_bytes: Keyed<i64>,
         pub frame_pointer_within: Keyed<i64>,

@@ -6,7 +6,11 @@ use quote::quote;
 use super::{TOY, compile};
 use crate::{docs::Docs, emit};
 
-const SEEDS: [&str; 2] = [TOY, include_str!("../../../machine-descriptions/i386.toml")];
+const SEEDS: [&str; 3] = [
+    TOY,
+    include_str!("../../../machine-descriptions/i386.toml"),
+    include_str!("../../../machine-descriptions/mips.toml"),
+];
 
 /// Separated by spaces.
 const VALUES: &str = r#"

@@ -27,6 +27,8 @@ fn no_type_lies_in_bits_that_a_feature_adds() {
     check(&format!("{wide}; t = {{ bits = 64, in = ['v'] }}"), &[]);
     check(&format!("{wide}; t = {{ bits = 128, in = ['v'], requires = ['f'] }}"), &[]);
     check(&format!("{wide}; t = {{ bits = 128, in = ['v'] }}"), &["type `t` needs more of these registers"]);
+    check("bits_without = { f = 64 }", &["these registers are never narrower without `f`"]);
+    check("bits_without = { f = 8 }; requires = ['f']", &["these registers are never narrower without `f`"]);
     check("bits_without = { h = 8 }", &["unknown feature `h`"]);
     check("bits_without = { f = 0 }", &["`f` is out of range"]);
 }

@@ -16,10 +16,28 @@ use crate::{
     AbiOp, ArgPart, ArgPlace, ArgTotals, Argument, Class, ClientSlot, Inst, Operand, Passing, Target, Value,
 };
 
+/// Where the arguments on the stack lie.
+#[derive(Clone, Copy)]
+pub(super) enum Area {
+    Outgoing,
+    /// Starting this many bytes above the function's own. Only a tail call's may start elsewhere.
+    Incoming(i64),
+}
+
+impl Area {
+    #[inline]
+    pub fn slot(self, offset: u32) -> ClientSlot {
+        let Self::Incoming(start) = self else { return ClientSlot::Outgoing(offset) };
+        let offset = start + i64::from(offset);
+        let distance = u32::try_from(offset.abs()).unwrap_or(u32::MAX);
+        if offset < 0 { ClientSlot::BelowIncoming(distance) } else { ClientSlot::Incoming(distance) }
+    }
+}
+
 pub(super) struct CallLowering<'a, C: ?Sized, const W: usize> {
     pub code: &'a mut C,
     target: &'a Target<W>,
-    on_stack: fn(u32) -> ClientSlot,
+    area: Area,
     pub operands: Vec<Operand>,
     /// The values to put together after the instruction, each with the position of its first part's operand.
     unfinished: Vec<(Argument, Value, usize)>,
@@ -27,13 +45,8 @@ pub(super) struct CallLowering<'a, C: ?Sized, const W: usize> {
 
 impl<'a, C: Calls + ?Sized, const W: usize> CallLowering<'a, C, W> {
     #[inline]
-    pub fn new(
-        code: &'a mut C,
-        target: &'a Target<W>,
-        on_stack: fn(u32) -> ClientSlot,
-        count: usize,
-    ) -> Self {
-        Self { code, target, on_stack, operands: Vec::with_capacity(count), unfinished: Vec::new() }
+    pub fn new(code: &'a mut C, target: &'a Target<W>, area: Area, count: usize) -> Self {
+        Self { code, target, area, operands: Vec::with_capacity(count), unfinished: Vec::new() }
     }
 
     #[inline(always)]
@@ -41,7 +54,7 @@ impl<'a, C: Calls + ?Sized, const W: usize> CallLowering<'a, C, W> {
         self.operands.push(match place {
             ArgPlace::Reg(reg) => operand.at(reg),
             ArgPlace::Stack(offset) => {
-                operand.in_client_slot(self.code.new_client_slot((self.on_stack)(offset)))
+                operand.in_client_slot(self.code.new_client_slot(self.area.slot(offset)))
             }
         });
     }
@@ -84,7 +97,7 @@ impl<'a, C: Calls + ?Sized, const W: usize> CallLowering<'a, C, W> {
 
     #[inline(always)]
     pub fn pass(&mut self, place: Argument, value: Value) {
-        if place.part_type().index() == value.ty.index() {
+        if place.part_type().index() == value.ty.index() && !place.is_packed() {
             self.place(Operand::read(value), place.start());
             if let Some(reg) = place.copy() {
                 self.operands.push(Operand::read(value).at(reg));
@@ -96,6 +109,9 @@ impl<'a, C: Calls + ?Sized, const W: usize> CallLowering<'a, C, W> {
 
     #[cold]
     fn pass_parts(&mut self, place: Argument, whole: Value) {
+        if let Some(address) = self.address_if_packed(place) {
+            return self.store(whole, address, 0);
+        }
         let parts = self.new_parts(place, Operand::read);
         match self.class_of_runs(whole, &parts) {
             Some(class) => (0..).zip(parts).for_each(|(offset, part)| {
@@ -120,7 +136,15 @@ impl<'a, C: Calls + ?Sized, const W: usize> CallLowering<'a, C, W> {
     #[cold]
     fn receive_parts(&mut self, place: Argument, value: Value) {
         self.unfinished.push((place, value, self.operands.len()));
-        self.new_parts(place, Operand::write);
+        if !place.is_packed() {
+            self.new_parts(place, Operand::write);
+        }
+    }
+
+    fn address_if_packed(&mut self, place: Argument) -> Option<Value> {
+        let ArgPlace::Stack(offset) = place.start() else { return None };
+        let slot = place.is_packed().then(|| self.code.new_client_slot(self.area.slot(offset)))?;
+        Some(self.address_of(slot))
     }
 
     /// Gives each part a value and an operand.
@@ -136,7 +160,14 @@ impl<'a, C: Calls + ?Sized, const W: usize> CallLowering<'a, C, W> {
     /// Adds the instruction, and then those that put together what it receives.
     #[inline]
     pub fn finish(&mut self, op: AbiOp) -> Inst {
+        self.finish_with(op, |_, _| {})
+    }
+
+    /// `between` runs once the instruction itself has been added.
+    #[inline]
+    pub fn finish_with(&mut self, op: AbiOp, between: impl FnOnce(&mut C, Inst)) -> Inst {
         let inst = self.code.new_inst(op, &self.operands);
+        between(self.code, inst);
         if !self.unfinished.is_empty() {
             self.put_together();
         }
@@ -146,6 +177,10 @@ impl<'a, C: Calls + ?Sized, const W: usize> CallLowering<'a, C, W> {
     #[cold]
     fn put_together(&mut self) {
         for (place, value, first) in core::mem::take(&mut self.unfinished) {
+            if let Some(address) = self.address_if_packed(place) {
+                self.load(value, address, place);
+                continue;
+            }
             let operands = &self.operands[first..][..place.parts().len()];
             let parts = Vec::from_iter(operands.iter().filter_map(|operand| operand.value));
             let pointer = self.target.pointer_type();
@@ -190,6 +225,10 @@ impl<'a, C: Calls + ?Sized, const W: usize> CallLowering<'a, C, W> {
     pub fn load(&mut self, value: Value, address: Value, place: Argument) {
         let op = AbiOp::Load(place.by_reference().unwrap_or(0));
         self.code.new_inst(op, &[Operand::write(value).early(), Operand::read(address)]);
+    }
+
+    pub fn store(&mut self, value: Value, address: Value, offset: u32) {
+        self.code.new_inst(AbiOp::Store(offset), &[Operand::read(value), Operand::read(address)]);
     }
 
     pub fn address_of(&mut self, slot: u32) -> Value {

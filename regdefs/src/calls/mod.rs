@@ -1,13 +1,19 @@
 //! Turns a signature and values into the instructions, operands and client slots of an entry, a call or a return.
 
 mod lowering;
+mod variadic;
 
-use self::lowering::CallLowering;
+use self::lowering::{Area, CallLowering};
+pub use self::variadic::Unnamed;
+use self::variadic::UnusedRegisters;
 use crate::function::validate;
 use crate::{
     AbiOp, ArgTotals, Builder, ClientSlot, Error, FrameOptions, Inst, Operand, Passing, Signature, Site,
 };
 use crate::{SlotShape, Target, Type, Value};
+
+const ARGUMENTS_DIFFER: &str = "the values differ from the signature's arguments";
+const RESULTS_DIFFER: &str = "the values differ from the signature's results";
 
 /// Adds entries, calls and returns to a function.
 ///
@@ -29,21 +35,26 @@ pub trait Calls {
         signature: Signature<'a>,
         arguments: &[Value],
     ) -> Result<Entry<'a, W>, Error> {
-        check_types(arguments, signature.arguments(), "the values differ from the signature's arguments")?;
-        let passing = checked_passing(target, signature)?;
-        let mut lowering = CallLowering::new(self, target, ClientSlot::Incoming, arguments.len());
-        let result_pointer = passing.result_pointer().map(|place| {
-            let pointer = lowering.code.new_value(place.ty());
-            (place, pointer)
-        });
-        let mut places = passing.arguments();
-        result_pointer.into_iter().for_each(|(place, pointer)| lowering.receive(place, pointer));
-        for (&value, place) in arguments.iter().zip(&mut places) {
-            lowering.receive(place, value);
+        enter(self, target, signature, arguments, None)
+    }
+
+    /// Starts a variadic function: receives its named arguments, and stores the registers that may hold others
+    /// where the convention's `va_arg` looks for them.
+    ///
+    /// `signature` lists only the named arguments. [`Unnamed`] has what `va_start` needs.
+    fn add_variadic_entry<'a, const W: usize>(
+        &mut self,
+        target: &'a Target<W>,
+        signature: Signature<'a>,
+        named: &[Value],
+    ) -> Result<(Entry<'a, W>, Unnamed), Error> {
+        if signature.named().is_some_and(|count| count != signature.arguments().len()) {
+            return Err(malformed("a variadic function's own signature lists only its named arguments"));
         }
-        let totals = places.totals();
-        let inst = lowering.finish(AbiOp::Entry { popped_bytes: totals.popped_bytes });
-        Ok(Entry { passing, totals, inst, result_pointer: result_pointer.map(|it| it.1) })
+        let signature = signature.variadic(signature.arguments().len());
+        let mut unused = UnusedRegisters::of(&checked_passing(target, signature)?)?;
+        let entry = enter(self, target, signature, named, Some(&mut unused))?;
+        Ok((entry, unused.store(self, target)))
     }
 
     /// Calls a function under the convention of `callee`, and returns the call.
@@ -55,50 +66,49 @@ pub trait Calls {
         callee: &Target<W>,
         signature: Signature<'_>,
         own: &[Operand],
-        mut arguments: &[Value],
+        arguments: &[Value],
         results: &[Value],
     ) -> Result<Inst, Error> {
-        let mut address = None;
-        if signature.has_result_in_memory() {
-            let first =
-                arguments.split_off_first().filter(|first| first.ty.index() == callee.pointer_type().index());
-            address = Some(*first.ok_or(malformed("the first argument is not the address of the result"))?);
-        }
-        check_types(arguments, signature.arguments(), "the values differ from the signature's arguments")?;
-        check_types(results, signature.results(), "the values differ from the signature's results")?;
-        let passing = checked_passing(callee, signature)?;
-        let count = own.len() + arguments.len() + results.len();
-        let mut lowering = CallLowering::new(self, callee, ClientSlot::Outgoing, count);
-        lowering.operands.extend_from_slice(own);
+        self.add_call_with(callee, signature, own, arguments, results, |_, _| {})
+    }
 
-        let memory =
-            passing.result_memory().map(|shape| lowering.code.new_client_slot(ClientSlot::Local(shape)));
-        let address = address.or_else(|| memory.map(|slot| lowering.address_of(slot)));
-        let totals = lowering.pass_arguments(&passing, address, arguments);
-        if totals.stack_align > callee.stack_align() {
-            // A local that takes no room makes the frame realign the stack pointer.
-            let shape = SlotShape { bytes: 0, align: totals.stack_align, scalable: false };
-            lowering.code.new_client_slot(ClientSlot::Local(shape));
-        }
+    /// Like [`add_call`](Self::add_call), for a call that is a safepoint, has clobbers or returns twice.
+    ///
+    /// `amend` gets the call while it is the latest instruction, so that [`Builder::amend`] can say more of it.
+    #[inline]
+    fn add_call_with<const W: usize>(
+        &mut self,
+        callee: &Target<W>,
+        signature: Signature<'_>,
+        own: &[Operand],
+        arguments: &[Value],
+        results: &[Value],
+        amend: impl FnOnce(&mut Self, Inst),
+    ) -> Result<Inst, Error> {
+        call(self, callee, signature, CallValues { own, arguments, results }, false, amend)
+    }
 
-        let (convention, stack_bytes) = (callee.convention(), totals.stack_bytes);
-        let op = AbiOp::Call { convention, stack_bytes, popped_bytes: totals.popped_bytes };
-        let places = passing.results().zip(results);
-        let Some(slot) = memory else {
-            for (place, &value) in places {
-                lowering.receive(place, value);
-            }
-            return Ok(lowering.finish(op));
-        };
-        let (call, address) = (lowering.finish(op), lowering.address_of(slot));
-        places.for_each(|(place, &value)| lowering.load(value, address, place));
-        Ok(call)
+    /// Like [`add_call_with`](Self::add_call_with), for a call that ends its block and may throw.
+    ///
+    /// `amend` gives the call its successors, first the block to which it returns and then any landing pad, and
+    /// makes that first block current. The results exist only there. Instructions that put them together are added to
+    /// it, so it must have no other way in.
+    fn add_invoke<const W: usize>(
+        &mut self,
+        callee: &Target<W>,
+        signature: Signature<'_>,
+        own: &[Operand],
+        arguments: &[Value],
+        results: &[Value],
+        amend: impl FnOnce(&mut Self, Inst),
+    ) -> Result<Inst, Error> {
+        call(self, callee, signature, CallValues { own, arguments, results }, true, amend)
     }
 
     /// Ends the current block with a jump to a function of the same convention and results, and returns the jump.
     ///
-    /// `own` become its first operands. The callee's arguments take the place of this function's on the stack, so
-    /// it is an error if they need more room or alignment, or if it pops a different amount. None may go by reference.
+    /// `own` become its first operands. The callee's arguments take the place of this function's on the stack. If it
+    /// pops them it may have any number; otherwise it is an error if they need more room. None may go by reference.
     fn add_tail_call<const W: usize>(
         &mut self,
         entry: &Entry<'_, W>,
@@ -106,9 +116,8 @@ pub trait Calls {
         own: &[Operand],
         arguments: &[Value],
     ) -> Result<Inst, Error> {
-        check_types(arguments, signature.arguments(), "the values differ from the signature's arguments")?;
+        check_types(arguments, signature.arguments(), ARGUMENTS_DIFFER)?;
         let passing = checked_passing(entry.passing.target(), signature)?;
-        let (ours, theirs) = (entry.totals, passing.arguments().totals());
         if !passing.results().eq(entry.passing.results())
             || passing.result_pointer() != entry.passing.result_pointer()
         {
@@ -117,12 +126,14 @@ pub trait Calls {
         if passing.arguments().any(|argument| argument.by_reference().is_some()) {
             return Err(malformed("a tail call passes by reference, but leaves no frame for the copy"));
         }
-        let fits = theirs.stack_bytes <= ours.stack_bytes && theirs.stack_align <= ours.stack_align;
-        if !fits || theirs.popped_bytes != ours.popped_bytes {
-            return Err(malformed("a tail call's arguments cannot take the place of this function's"));
+        if passing.arguments().any(|argument| argument.is_packed()) {
+            return Err(malformed(
+                "a tail call's struct has a member narrower than its slot; pass it as words",
+            ));
         }
-        let mut lowering =
-            CallLowering::new(self, passing.target(), ClientSlot::Incoming, own.len() + arguments.len());
+        let theirs = passing.arguments().totals();
+        let area = Area::Incoming(start_of_tail_arguments(entry.totals, theirs)?);
+        let mut lowering = CallLowering::new(self, passing.target(), area, own.len() + arguments.len());
         lowering.operands.extend_from_slice(own);
         lowering.pass_arguments(&passing, entry.result_pointer, arguments);
         Ok(lowering.finish(AbiOp::TailCall { popped_bytes: theirs.popped_bytes }))
@@ -131,18 +142,11 @@ pub trait Calls {
     /// Ends the current block with a return of these values, and returns that instruction.
     fn add_return<const W: usize>(&mut self, entry: &Entry<'_, W>, results: &[Value]) -> Result<Inst, Error> {
         let Entry { passing, result_pointer, .. } = entry;
-        check_types(
-            results,
-            passing.signature().results(),
-            "the values differ from the signature's results",
-        )?;
-        let mut lowering = CallLowering::new(self, passing.target(), ClientSlot::Incoming, results.len());
+        check_types(results, passing.signature().results(), RESULTS_DIFFER)?;
+        let mut lowering = CallLowering::new(self, passing.target(), Area::Incoming(0), results.len());
         for (place, &value) in passing.results().zip(results) {
             match place.by_reference().zip(*result_pointer) {
-                Some((offset, address)) => {
-                    let operands = [Operand::read(value), Operand::read(address)];
-                    lowering.code.new_inst(AbiOp::Store(offset), &operands);
-                }
+                Some((offset, address)) => lowering.store(value, address, offset),
                 None => lowering.pass(place, value),
             }
         }
@@ -151,6 +155,108 @@ pub trait Calls {
         }
         Ok(lowering.finish(AbiOp::Return))
     }
+}
+
+#[inline]
+fn enter<'a, const W: usize>(
+    code: &mut (impl Calls + ?Sized),
+    target: &'a Target<W>,
+    signature: Signature<'a>,
+    arguments: &[Value],
+    unused: Option<&mut UnusedRegisters>,
+) -> Result<Entry<'a, W>, Error> {
+    check_types(arguments, signature.arguments(), ARGUMENTS_DIFFER)?;
+    let passing = checked_passing(target, signature)?;
+    let mut lowering = CallLowering::new(code, target, Area::Incoming(0), arguments.len());
+    let result_pointer = passing.result_pointer().map(|place| {
+        let pointer = lowering.code.new_value(place.ty());
+        lowering.receive(place, pointer);
+        pointer
+    });
+    let mut places = passing.arguments();
+    for (&value, place) in arguments.iter().zip(&mut places) {
+        lowering.receive(place, value);
+    }
+    if let Some(unused) = unused {
+        unused.receive(lowering.code, &mut lowering.operands);
+    }
+    let totals = places.totals();
+    let inst = lowering.finish(AbiOp::Entry { popped_bytes: totals.popped_bytes });
+    Ok(Entry { passing, totals, inst, result_pointer })
+}
+
+struct CallValues<'a> {
+    own: &'a [Operand],
+    arguments: &'a [Value],
+    results: &'a [Value],
+}
+
+#[inline]
+fn call<C: Calls + ?Sized, const W: usize>(
+    code: &mut C,
+    callee: &Target<W>,
+    signature: Signature<'_>,
+    CallValues { own, mut arguments, results }: CallValues<'_>,
+    ends_block: bool,
+    amend: impl FnOnce(&mut C, Inst),
+) -> Result<Inst, Error> {
+    let mut address = None;
+    if signature.has_result_in_memory() {
+        let first =
+            arguments.split_off_first().filter(|first| first.ty.index() == callee.pointer_type().index());
+        address = Some(*first.ok_or(malformed("the first argument is not the address of the result"))?);
+    }
+    check_types(arguments, signature.arguments(), ARGUMENTS_DIFFER)?;
+    check_types(results, signature.results(), RESULTS_DIFFER)?;
+    let passing = checked_passing(callee, signature)?;
+    let mut lowering =
+        CallLowering::new(code, callee, Area::Outgoing, own.len() + arguments.len() + results.len());
+    lowering.operands.extend_from_slice(own);
+
+    let memory = passing.result_memory().map(|shape| lowering.code.new_client_slot(ClientSlot::Local(shape)));
+    let address = address.or_else(|| memory.map(|slot| lowering.address_of(slot)));
+    let ArgTotals { stack_bytes, stack_align, popped_bytes, .. } =
+        lowering.pass_arguments(&passing, address, arguments);
+    if stack_align > callee.stack_align() {
+        // A local that takes no room makes the frame realign the stack pointer.
+        lowering.code.new_client_slot(ClientSlot::Local(SlotShape {
+            bytes: 0,
+            align: stack_align,
+            scalable: false,
+        }));
+    }
+
+    let op = AbiOp::Call { convention: callee.convention(), stack_bytes, popped_bytes };
+    let places = passing.results().zip(results);
+    let Some(slot) = memory else {
+        let first_result = lowering.operands.len();
+        for (place, &value) in places {
+            lowering.receive(place, value);
+        }
+        if ends_block {
+            lowering.operands[first_result..].iter_mut().for_each(|def| *def = def.on_successor(0));
+        }
+        return Ok(lowering.finish_with(op, amend));
+    };
+    let call = lowering.finish_with(op, amend);
+    let address = lowering.address_of(slot);
+    places.for_each(|(place, &value)| lowering.load(value, address, place));
+    Ok(call)
+}
+
+/// How far above this function's arguments those of a tail call start. Once the callee has popped its own, the
+/// stack pointer must be where this function would leave it.
+fn start_of_tail_arguments(ours: ArgTotals, theirs: ArgTotals) -> Result<i64, Error> {
+    let start = i64::from(ours.popped_bytes) - i64::from(theirs.popped_bytes);
+    if start + i64::from(theirs.stack_bytes) > i64::from(ours.stack_bytes)
+        || theirs.stack_align > ours.stack_align
+    {
+        return Err(malformed("a tail call's arguments cannot take the place of this function's"));
+    }
+    if start % i64::from(theirs.stack_align) != 0 {
+        return Err(malformed("a tail call would misalign the stack, since `callee_pops` is not `aligned`"));
+    }
+    Ok(start)
 }
 
 impl Builder {

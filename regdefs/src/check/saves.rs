@@ -66,7 +66,7 @@ fn check_save<const W: usize>(
             || target.constant(reg).is_some()
             || !target.exists(reg)
     };
-    let is_kept = (is_link || kept(target, reg) > 0) && !is_exempt();
+    let is_kept = (is_link || (kept(target, reg) > 0 && !target.unsaved().contains(reg))) && !is_exempt();
     let is_due = is_kept && usage.is_destroyed(reg);
     let name = || target.machine().name(reg);
     let Some(save) = save else {

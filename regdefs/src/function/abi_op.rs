@@ -34,13 +34,15 @@ pub enum AbiOp {
     Copy,
     /// It sets operand 0 to this number. For a variadic call that counts registers.
     Count(u32),
-    /// It sets operand 0 to the address of the client slot of this number. For a call that passes by reference.
+    /// It sets operand 0 to the address of the client slot of this number. For what is passed through memory.
     Address(u32),
     /// It loads operand 0 from this many bytes past the address in operand 1. For what arrives by reference.
+    /// Like a store, it touches only the bytes of the type's [member shape](crate::Target::member_shape).
     Load(u32),
-    /// It stores operand 0 this many bytes past the address in operand 1. For a result in memory.
+    /// It stores operand 0 this many bytes past the address in operand 1. For a result in memory, and for the
+    /// registers of a variadic function.
     Store(u32),
-    /// It cuts its last operand into the others, lowest bits first. For a value that is passed in a bank where its
+    /// It cuts its last operand into the others, in the order of memory. For a value that is passed in a bank where its
     /// type does not fit, such as a vector in general registers.
     Split,
     /// It makes operand 0 from the others, undoing a [`Split`](Self::Split).

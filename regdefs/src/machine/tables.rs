@@ -171,6 +171,7 @@ pub struct PassingData<const W: usize> {
     pub callee_pops: Option<u64>,
     pub pops_aligned: bool,
     pub extra_home_bytes: u32,
+    pub max_group_bytes: Option<u32>,
     pub variadic_saves: &'static [SavedArgs],
 }
 

@@ -3,7 +3,7 @@
 use regdefs::{
     AbiOp, Allocator, ArgPlace, Builder, Calls, ClientSlot, Function, Inst, Machine, Operand, Signature,
 };
-use regdefs::{Strategy, Target, Transfer, Type, Value, text};
+use regdefs::{Allocation, Frame, Safepoint, Strategy, Target, Transfer, Type, Value, text};
 use regdefs_machines::{aarch64, arm, avr, i386, loongarch, m68k, mips, powerpc, riscv, s390x, x86, z80};
 
 const SYSV: x86::Target = x86::target(x86::modes::M64, x86::conventions::SYSV);
@@ -196,6 +196,170 @@ fn a_tail_call_reuses_the_incoming_arguments_if_its_own_fit_there() {
     regdefs::check(&frame.target(&SYSV), &f, allocation).unwrap();
 }
 
+fn allocate<const W: usize>(target: &Target<W>, f: &Builder) -> (Allocation, Frame) {
+    let mut allocator = Allocator::default();
+    let (allocation, frame) = allocator.run_with_frame(target, f, &f.frame_options()).unwrap();
+    regdefs::check(&frame.target(target), f, allocation).unwrap();
+    (allocation.clone(), frame)
+}
+
+regdefs::machine!(mod popping = inline r#"
+    registers = { bank = "gpr", names = ["r0-r6", "sp"], bits = 64 }
+    frame = { stack_pointer = "sp", stack_align = 16, pushed = ["gpr"], address_registers = ["r6"] }
+    conventions.exact = { args = ["r0"], callee_pops = true }
+    conventions.aligned = { args = ["r0"], callee_pops = { aligned = true } }
+"#);
+
+#[test]
+fn a_tail_call_whose_callee_pops_ends_its_arguments_where_the_callers_end() {
+    use ClientSlot::{BelowIncoming, Incoming};
+    let slots = |convention, ours: usize, theirs: usize| {
+        let target = popping::target(popping::modes::DEFAULT, convention);
+        let types = [popping::types::GPR; 6];
+        let mut f = Builder::new();
+        let values = types.map(|ty| f.value(ty));
+        let entry = f.add_entry(&target, Signature::new(&types[..ours], &[]), &values[..ours]).unwrap();
+        let passed = Vec::from_iter((0..theirs).map(|at| values[(at + 1) % ours]));
+        f.add_tail_call(&entry, Signature::new(&types[..theirs], &[]), &[], &passed)?;
+        allocate(&target, &f);
+        Ok::<_, regdefs::Error>(f.client_slots()[ours - 1..].to_vec())
+    };
+    use popping::conventions::{ALIGNED, EXACT};
+    assert_eq!(slots(EXACT, 4, 2).unwrap(), [Incoming(16)]);
+    assert_eq!(slots(EXACT, 2, 4).unwrap(), [BelowIncoming(16), BelowIncoming(8), Incoming(0)]);
+    assert!(slots(EXACT, 3, 2).unwrap_err().to_string().contains("misalign"));
+    assert_eq!(slots(ALIGNED, 3, 2).unwrap(), [Incoming(0)]);
+    assert_eq!(slots(ALIGNED, 1, 2).unwrap(), [BelowIncoming(16)]);
+}
+
+#[test]
+fn a_member_narrower_than_its_slot_is_reached_through_its_address() {
+    use arm::types::{I8, I64};
+    let f = check(
+        &arm::target(arm::modes::THUMB1, arm::conventions::AAPCS),
+        Signature::new(&[I64, I64, I8, I8], &[]).with_groups(&[0..1, 2..4]).unwrap(),
+        "%0:i64 @r0_r1, %1:i64 @r2_r3 = args
+         %4:i32 = address
+         %2:i8 early = load %4
+         %5:i32 = address
+         %3:i8 early = load %5
+         %6:i32 = address
+         store %2, %6
+         %7:i32 = address
+         store %3, %7
+         call %0 @r0_r1, %1 @r2_r3
+         ret",
+    );
+    assert_eq!(
+        f.client_slots(),
+        [[0, 1].map(ClientSlot::Incoming), [0, 1].map(ClientSlot::Outgoing)].concat()
+    );
+}
+
+#[test]
+fn a_variadic_function_stores_the_registers_that_its_named_arguments_leave() {
+    fn entered<const W: usize>(target: &Target<W>, types: &[Type]) -> (ClientSlot, Vec<u32>, usize) {
+        let mut f = Builder::new();
+        let named = Vec::from_iter(types.iter().map(|&ty| f.value(ty)));
+        let (entry, unnamed) = f.add_variadic_entry(target, Signature::new(types, &[]), &named).unwrap();
+        f.add_return(&entry, &[]).unwrap();
+        allocate(target, &f);
+        let ops = (0..f.inst_count() as u32).filter_map(|inst| f.abi_op(Inst(inst)));
+        let stores = ops.filter(|op| matches!(op, AbiOp::Store(_))).count();
+        (f.client_slots()[unnamed.stack as usize], unnamed.offsets, stores)
+    }
+    use x86::types::{F64, I64};
+    assert_eq!(entered(&SYSV, &[I64, F64, I64]), (ClientSlot::Incoming(0), vec![16, 64], 11));
+    assert_eq!(entered(&SYSV.under(x86::conventions::WIN64), &[F64]), (ClientSlot::Incoming(8), vec![], 3));
+    let rv64 = riscv::target(riscv::modes::RV64, riscv::conventions::LP64D);
+    assert_eq!(entered(&rv64, &[riscv::types::I64; 5]), (ClientSlot::BelowIncoming(24), vec![], 3));
+    assert_eq!(entered(&rv64, &[riscv::types::I64; 9]), (ClientSlot::Incoming(8), vec![], 0));
+
+    let mut f = Builder::new();
+    let undescribed = popping::target(popping::modes::DEFAULT, popping::conventions::EXACT);
+    let refused = f.add_variadic_entry(&undescribed, Signature::new(&[], &[]), &[]);
+    assert!(refused.unwrap_err().to_string().contains("variadic_saves"));
+    assert_eq!(f.inst_count(), 0);
+}
+
+#[test]
+fn a_call_may_be_a_safepoint_with_clobbers_that_records_values_and_has_a_landing_pad() {
+    use x86::{
+        registers as r,
+        types::{I64, I128},
+    };
+    // Results in registers, in parts, and in memory.
+    let swapped = SYSV.with_returns(&[r::RAX.any()]);
+    for (target, types) in
+        [(SYSV, &[I64][..]), (SYSV.under(x86::conventions::WIN64), &[I128]), (swapped, &[I64; 3])]
+    {
+        let mut f = Builder::new();
+        let [object, state, exception] = [I64; 3].map(|ty| f.value(ty));
+        f.set_reference(object);
+        let results = Vec::from_iter(types.iter().map(|&ty| f.value(ty)));
+        let entry = f.add_entry(&target, Signature::new(&[I64; 2], &[]), &[object, state]).unwrap();
+        let [next, pad] = [f.block(), f.block()];
+        let own = [Operand::read(state).anywhere(), Operand::write(exception).at(r::RAX).on_successor(1)];
+        let amend = |f: &mut Builder, call| {
+            f.amend(call)
+                .safepoint(Safepoint::Slots)
+                .clobbers_regs([r::RBX])
+                .to(next, [])
+                .to_unsplittable(pad, []);
+            f.switch_to(next);
+        };
+        let call = f.add_invoke(&target, Signature::new(&[], types), &own, &[], &results, amend).unwrap();
+        f.inst("keep", results.iter().chain([&object]).map(|&value| Operand::read(value)));
+        f.add_return(&entry, &[]).unwrap();
+        f.switch_to(pad);
+        f.inst("handle", [exception, object].map(Operand::read));
+        f.add_return(&entry, &[]).unwrap();
+
+        let (allocation, _) = allocate(&target, &f);
+        assert_eq!(allocation.stack_map(call).len(), 1);
+        assert!(allocation.saves().iter().any(|save| save.reg == r::RBX));
+    }
+}
+
+#[test]
+fn a_call_may_return_twice() {
+    let mut f = Builder::new();
+    let amend = |f: &mut Builder, call| {
+        f.amend(call).returns_twice();
+    };
+    let call = f.add_call_with(&SYSV, Signature::new(&[], &[]), &[], &[], &[], amend).unwrap();
+    assert!(f.returns_twice(call) && f.call(call) == Some(x86::conventions::SYSV));
+}
+
+#[test]
+fn a_function_that_saves_nothing_still_keeps_values_in_what_its_helpers_save() {
+    let source = "%a:i64 @x0, %b:f64 @v0 = args \n call \n ret %a @x0, %b @v0";
+    let usual =
+        aarch64::target(aarch64::modes::DEFAULT, aarch64::conventions::AAPCS64).with_strict_order(true);
+    let f = text::parse(&usual, source).unwrap().function;
+    let saves = |target: &aarch64::Target| {
+        let (allocation, _) = allocate(target, &f);
+        let stores =
+            allocation.edits().iter().filter(|edit| matches!(edit, regdefs::Edit::Store { .. })).count();
+        (Vec::from_iter(allocation.saves().iter().map(|save| aarch64::MACHINE.name(save.reg))), stores)
+    };
+    assert_eq!(saves(&usual), (vec!["x19", "x30", "v8"], 0));
+    assert_eq!(saves(&usual.saving_nothing()), (vec!["x30"], 0));
+}
+
+#[test]
+fn a_move_between_vector_registers_sets_vtype_unless_that_is_live() {
+    let target = riscv::target(riscv::modes::RV64, riscv::conventions::LP64D_VECTOR);
+    let source =
+        "%a:vm1 @v8 = args \n first %a @v9 \n set def @vtype \n second %a @v9, %a @v10, @vtype \n ret";
+    let f = text::parse(&target, source).unwrap().function;
+    let (allocation, _) = allocate(&target, &f);
+    let rule = allocation.edits()[0].rule(&target).unwrap();
+    let live = regdefs::LiveRegisters::new(&target, &f);
+    assert_eq!([1, 3].map(|inst| rule.must_spare(live.before(Inst(inst)))), [false, true]);
+    assert_eq!(rule.sparing_cost, Some(2));
+}
+
 #[derive(Default)]
 struct OwnIr {
     value_count: u32,
@@ -261,6 +425,13 @@ fn allocate_random<const W: usize>(target: &Target<W>, seed: u64) {
     let (mut f, mut own) = (Builder::new(), OwnIr::default());
     forward(&mut f, target, signature);
     forward(&mut own, target, signature);
+    if signature.named() == Some(arguments.len()) || seed % 4 == 0 {
+        let mut f = Builder::new();
+        let named = Vec::from_iter(arguments.iter().map(|&ty| f.value(ty)));
+        let (entry, _) = f.add_variadic_entry(target, Signature::new(&arguments, &[]), &named).unwrap();
+        f.add_return(&entry, &[]).unwrap();
+        allocate(target, &f);
+    }
     let built = (0..f.inst_count() as u32)
         .map(Inst)
         .map(|inst| (f.abi_op(inst).unwrap(), f.operands(inst).collect()));

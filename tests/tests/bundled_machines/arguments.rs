@@ -64,6 +64,7 @@ fn check<const W: usize>(target: &Target<W>, signature: &str, expected: &str) {
 fn x86() {
     let sysv = x86::target(x86::modes::M64, x86::conventions::SYSV);
     check(&sysv, "i128 f64 i64 i128 i128 f80 i8 -> f80 i128", "rdi+rsi zmm0 rdx rcx+r8 0 16 r9 -> st0 rax");
+    check(&sysv, "{ i128 i64 } i64 f80", "0 16 rdi 32");
     check(&sysv, "i64 -> i64 i64 i64", "rsi -> &rdi &rdi &rdi");
     let win64 = sysv.under(x86::conventions::WIN64);
     check(&win64, "i32 f64 v128 f32 i8 -> i128", "rcx zmm1 &r8 zmm3 32 -> zmm0");

@@ -6,7 +6,7 @@ use regalloc2::{
 };
 use regdefs::regalloc2::Env;
 use regdefs::{Reg, Target, Type};
-use regdefs_machines::{aarch64, arm, avr, m68k, riscv, x86, z80};
+use regdefs_machines::{aarch64, arm, avr, loongarch, m68k, mips, powerpc, riscv, s390x, x86, z80};
 
 use crate::names;
 
@@ -27,6 +27,14 @@ fn ion_allocates_on_every_bundled_machine() {
     run_ion(&avr::target(avr::modes::DEFAULT, avr::conventions::GCC), [Some(avr::types::I16), None, None]);
     let m68k = m68k::target(m68k::modes::DEFAULT, m68k::conventions::LINUX);
     run_ion(&m68k, [Some(m68k::types::I32), Some(m68k::types::F64), None]);
+    let powerpc = powerpc::target(powerpc::modes::PPC64, powerpc::conventions::ELFV2);
+    run_ion(&powerpc, [powerpc::types::I64, powerpc::types::F64, powerpc::types::F128].map(Some));
+    let s390x = s390x::target(s390x::modes::DEFAULT, s390x::conventions::ELF).with(s390x::features::VECTOR);
+    run_ion(&s390x, [Some(s390x::types::I64), Some(s390x::types::V128), None]);
+    let n64 = mips::target(mips::modes::MIPS64, mips::conventions::N64);
+    run_ion(&n64, [Some(mips::types::I64), Some(mips::types::F64), None]);
+    let loongarch = loongarch::target(loongarch::modes::DEFAULT, loongarch::conventions::LP64D);
+    run_ion(&loongarch, [Some(loongarch::types::I64), Some(loongarch::types::F64), None]);
     run_ion(&z80::target(z80::modes::DEFAULT, z80::conventions::SDCC), [Some(z80::types::I8), None, None]);
 }
 

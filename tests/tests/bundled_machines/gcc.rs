@@ -153,8 +153,8 @@ fn s390x_with_vectors() {
     let listed = [
         (OnlyInGcc, "rp", "a virtual pointer to the return address"),
         (OnlyInGcc, "a0 a1", "the access registers only hold the thread pointer"),
-        (CallUsed, "r14", "the ABI says that calls destroy it; GCC models it as callee-saved"),
-        (Dwarf, "cc ap sfp", "GCC repeats their indices, which the ABI gives to control registers"),
+        (CallUsed, "r14", "calls destroy it; GCC models it as callee-saved"),
+        (Dwarf, "cc ap sfp", "none is ever saved; GCC repeats their indices"),
     ];
     check("s390x", &target, &listed);
     let types = [("QI", I8), ("HI", I16), ("SI", I32), ("DI", I64), ("TI", I128), ("SF", F32), ("DF", F64)];

@@ -11,6 +11,11 @@ fn sets_of_edits_are_those_that_have_a_cost() {
     check_machine(arm::MACHINE);
     check_machine(avr::MACHINE);
     check_machine(z80::MACHINE);
+    check_machine(regdefs_machines::m68k::MACHINE);
+    check_machine(regdefs_machines::powerpc::MACHINE);
+    check_machine(regdefs_machines::s390x::MACHINE);
+    check_machine(regdefs_machines::mips::MACHINE);
+    check_machine(regdefs_machines::loongarch::MACHINE);
 }
 
 fn check_machine<const W: usize>(machine: Machine<W>) {

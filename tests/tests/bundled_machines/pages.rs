@@ -19,6 +19,7 @@ static PAGES: LazyLock<PathBuf> = LazyLock::new(|| {
     let files = [
         "machine-descriptions/x86.toml",
         "machine-descriptions/arm.toml",
+        "machine-descriptions/powerpc.toml",
         "tests/tests/bundled_machines/markup.toml",
     ];
     let calls = files.map(|file| {
@@ -76,7 +77,7 @@ fn says(page: &str, phrases: &[&str]) {
 
 #[test]
 fn every_link_leads_to_a_page() {
-    for machine in ["x86", "arm", "markup"] {
+    for machine in ["x86", "arm", "powerpc", "markup"] {
         let mut count = 0;
         for (path, html) in pages(machine) {
             for link in html.split("href='").skip(1).map(|rest| rest.split_once('\'').unwrap().0) {
@@ -107,6 +108,10 @@ fn pages_name_their_relatives() {
 
 #[test]
 fn a_convention_shows_how_each_type_is_passed() {
+    says(
+        "powerpc/conventions/constant.ELFV2.html",
+        &["by its offset", "if in no struct", "just below the arguments"],
+    );
     let win64 = [
         "f32 , f64 in zmm0 – zmm3 the nth value takes the nth register; a variadic call copies each to rcx",
         "i128 , f80 , v128 , v256 , v512 by reference",

@@ -28,34 +28,51 @@ fn check<const W: usize>(machine: Machine<W>, gcc: &Value) {
         target = target.reserve(target.frame_pointer().unwrap());
     }
     assert_eq!(target.fixed(), set(&derived["ira_no_alloc_regs"]));
-    let names: Vec<_> = machine.classes().map(|class| machine.class_name(class)).collect();
-    assert_eq!(inputs["class_names"], serde_json::json!(names));
+    assert_eq!(inputs["class_names"].as_array().unwrap().len(), machine.class_count());
+    let classes = their_classes(machine, inputs);
 
-    for class in machine.classes() {
+    for (index, &class) in classes.iter().enumerate() {
         let name = machine.class_name(class);
         assert_eq!(machine.members(class), set(&inputs["classes"][name]), "{name}");
-        assert_eq!(machine.members(class).len(), number(&derived["reg_class_size"][class.index()]));
-        let subclasses = (1..class.index()).filter(|&sub| machine.is_subclass(Class::from_index(sub), class));
+        assert_eq!(machine.members(class).len(), number(&derived["reg_class_size"][index]));
+        let subclasses = (1..index).filter(|&sub| machine.is_subclass(classes[sub], class));
         assert_eq!(Vec::from_iter(subclasses), numbers(&derived["reg_class_subclasses"][name]), "{name}");
         let ordered = target.ordered(class).map(|reg| reg.index());
         assert_eq!(Vec::from_iter(ordered), numbers(&derived["ira_class_hard_regs"][name]), "{name}");
-        machine.classes().for_each(|other| check_pair(&target, derived, class, other));
+        (0..classes.len()).for_each(|other| check_pair(&target, derived, &classes, index, other));
     }
     for (name, mode) in inputs["modes"].as_object().unwrap() {
         match machine.value_type(name) {
-            Some(ty) => check_type(&target, derived, ty),
+            Some(ty) => check_type(&target, gcc, ty),
             None => assert_eq!(numbers(&mode["ok"]), [0; 0], "{name} is missing"),
         }
     }
 }
 
+/// The classes in GCC's order. Ours is the same, except that a class moves ahead of one that contains it.
+fn their_classes<const W: usize>(machine: Machine<W>, inputs: &Value) -> Vec<Class> {
+    let names = inputs["class_names"].as_array().unwrap();
+    let classes = Vec::from_iter(names.iter().map(|name| machine.class(name.as_str().unwrap()).unwrap()));
+    let stays =
+        |at: &usize| classes[..*at].iter().all(|&earlier| !machine.is_subclass(classes[*at], earlier));
+    assert!((0..classes.len()).filter(stays).is_sorted_by_key(|at| classes[at].index()));
+    classes
+}
+
 /// Ours are right by brute force, and never worse than GCC's.
-fn check_pair<const W: usize>(target: &Target<W>, derived: &Value, a: Class, b: Class) {
+fn check_pair<const W: usize>(
+    target: &Target<W>,
+    derived: &Value,
+    classes: &[Class],
+    row: usize,
+    column: usize,
+) {
     let machine = target.machine();
+    let [a, b] = [classes[row], classes[column]];
     check_relations(machine, a, b);
     let theirs = |table: &str| {
-        let index = number(&derived[table][machine.class_name(a)][b.index()]);
-        (index < machine.class_count()).then(|| machine.members(Class::from_index(index)))
+        let index = number(&derived[table][machine.class_name(a)][column]);
+        classes.get(index).map(|&class| machine.members(class))
     };
     assert!(machine.members(machine.subunion(a, b)).len() >= theirs("reg_class_subunion").unwrap().len());
     let around = machine.superunion(a, b).map(|class| machine.members(class));
@@ -69,18 +86,24 @@ fn check_pair<const W: usize>(target: &Target<W>, derived: &Value, a: Class, b: 
     }
 }
 
-fn check_type<const W: usize>(target: &Target<W>, derived: &Value, ty: regdefs::Type) {
+fn check_type<const W: usize>(target: &Target<W>, gcc: &Value, ty: regdefs::Type) {
+    let derived = &gcc["derived"];
     let (machine, mode) = (target.machine(), target.machine().type_name(ty));
     let mut anywhere = RegSet::EMPTY;
-    for class in machine.classes() {
+    for (index, class) in their_classes(machine, &gcc["inputs"]).into_iter().enumerate() {
         let name = machine.class_name(class);
         let starts = set(&derived["ira_class_hard_regs"][name])
             - set(&derived["ira_prohibited_class_mode_regs"][mode][name])
             - set(&derived["ira_exclude_class_mode_regs"][mode][name]);
         assert_eq!(target.starts(class, ty), starts, "{mode} in {name}");
         let singleton = target.singleton(class, ty).map_or(-1, |reg| reg.index() as i64);
-        assert_eq!(derived["ira_class_singleton"][mode][class.index()], singleton, "{mode} in {name}");
+        assert_eq!(derived["ira_class_singleton"][mode][index], singleton, "{mode} in {name}");
         anywhere |= starts;
+    }
+    // On s390x GCC judges by a value's size alone, and so takes a pair of doubles for a vector that is half kept.
+    let partly = set(&gcc["inputs"]["modes"][mode]["part_clobbered"]) & target.partly_kept();
+    if target.machine().class("ACCESS_REGS").is_some() && mode == "TF" {
+        anywhere -= partly;
     }
     assert_eq!(
         target.clobbered(ty) & anywhere,

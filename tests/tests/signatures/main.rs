@@ -2,6 +2,7 @@
 //!
 //! `case` makes a signature and `source` writes a caller and a callee for it in C. A `cpu` runs them, and stops
 //! whenever control passes to us. `exchange` then plays the other side, from nothing but the target's answers.
+//! For a variadic signature it also runs the entry that `Calls` makes, and lets C's `va_arg` read what that stored.
 
 mod case;
 mod cpu;
@@ -31,9 +32,10 @@ macro_rules! agree {
 agree! {
     sysv win64 cdecl cdecl_mmx gcc3_m64 gcc3_m32
     aapcs64 aapcs64_sve apple windows
-    aapcs aapcs_vfp
+    aapcs aapcs_vfp thumb_vfp thumb_vfp_sp thumb1
     lp64 lp64f lp64d lp64d_vector ilp32 ilp32f ilp32d ilp32e
-    avr_gcc avr_clang z80
+    elfv2 s390x s390x_vector o32 n64 loongarch
+    m68k_linux m68k_soft_float avr_gcc avr_clang z80
 }
 
 #[test]
@@ -62,8 +64,7 @@ fn faults<const W: usize>(name: &str, platform: &Platform<W>, seeds: std::ops::R
         std::fs::write(folder.join("cases.c"), source::file(platform, batch)).unwrap();
         let mut cpu = cpu::start(platform, &folder);
         for case in batch {
-            let mut exchange =
-                Exchange::new(&platform.target, &mut *cpu, platform.toolchain.addresses(), case);
+            let mut exchange = Exchange::new(platform, &mut *cpu, case);
             if let Err(fault) = exchange.call_theirs().and_then(|()| exchange.answer_theirs()) {
                 faults.push(format!(
                     "seed {}, {}: {fault}",

@@ -1,13 +1,15 @@
 //! Each convention with its compiler, and the signatures that C can give it.
 
 use fastrand::Rng;
-use regdefs::{Target, Type};
-use regdefs_machines::{aarch64, arm, avr, i386, riscv, x86, z80};
+use regdefs::{ArgPlace, Argument, Reg, Target, Type};
+use regdefs_machines::{aarch64, arm, avr, i386, loongarch, m68k, mips, powerpc, riscv, s390x, x86, z80};
 
 use crate::case::Role;
-use crate::cpu::{Isa, Toolchain};
+use crate::cpu::{Isa, Toolchain, images};
 
 type Types = &'static [&'static str];
+/// Whether some members of a struct, given where we place them, would share a general register in C.
+type IsPacked = fn(&[&str], &[Argument]) -> bool;
 
 pub struct Platform<const W: usize> {
     pub target: Target<W>,
@@ -22,6 +24,11 @@ pub struct Platform<const W: usize> {
     /// Whether a type, or a struct's members, can have this role.
     pub allows: fn(&[&str], Role) -> bool,
     pub passes_structs_as_words: bool,
+    /// A client cuts such a struct into words, unless this register is taken and so all of it is on the stack.
+    pub packed_in_words: Option<(IsPacked, Reg)>,
+    /// The size of the largest struct whose members C may pack into result registers, if it returns structs at all.
+    pub packed_result_bytes: Option<u32>,
+    pub image: images::Image,
 }
 
 impl<const W: usize> Platform<W> {
@@ -35,6 +42,9 @@ impl<const W: usize> Platform<W> {
             group: |_| Vec::new(),
             allows: |_, _| true,
             passes_structs_as_words: false,
+            packed_in_words: None,
+            packed_result_bytes: Some(16),
+            image: images::little_endian,
         }
     }
 
@@ -55,14 +65,18 @@ fn homogeneous(rng: &mut Rng, types: Types) -> Vec<&'static str> {
     vec![pick(rng, types); rng.usize(2..=4)]
 }
 
-/// For conventions that return any struct of several words in memory.
+/// For conventions that return a struct in memory even where its members would find registers.
 fn no_struct_results(types: &[&str], role: Role) -> bool {
     types.len() == 1 || !matches!(role, Role::Result { .. })
 }
 
 const X86_64_TYPES: Types = &["i8", "i16", "i32", "i64", "i128", "f32", "f64", "f80", "v64", "v128", "v256"];
 
+/// Two eightbytes, or the fields of a struct that is larger.
 fn eightbytes(rng: &mut Rng) -> Vec<&'static str> {
+    if rng.u8(0..3) == 0 {
+        return [vec![pick(rng, &["v128", "f80"])], several(rng, &["i8", "i32", "i64", "f32"])].concat();
+    }
     vec![pick(rng, &["i64", "f64", "v64"]), pick(rng, &["i8", "i32", "i64", "f32", "f64"])]
 }
 
@@ -74,12 +88,17 @@ pub fn sysv() -> Platform<{ x86::WORDS }> {
 pub fn win64() -> Platform<{ x86::WORDS }> {
     let (target, toolchain) =
         (sysv().target.under(x86::conventions::WIN64), Toolchain::Gcc(&Isa::X86_64, "-DWIN64"));
-    Platform { attribute: "__attribute__((ms_abi))", ..Platform::new(target, toolchain, X86_64_TYPES) }
+    Platform {
+        attribute: "__attribute__((ms_abi))",
+        packed_result_bytes: Some(8),
+        ..Platform::new(target, toolchain, X86_64_TYPES)
+    }
 }
 
 fn x86_32<const W: usize>(target: Target<W>, types: Types) -> Platform<W> {
     Platform {
-        group: |rng| several(rng, &["i8", "i16", "i32", "i64"]),
+        group: |rng| several(rng, &["i8", "i16", "i32", "i64", "f32", "f64", "v128"]),
+        packed_result_bytes: Some(0),
         allows: no_struct_results,
         ..Platform::new(target, Toolchain::Gcc(&Isa::X86_32, ""), types)
     }
@@ -159,10 +178,26 @@ pub fn windows() -> Platform<{ aarch64::WORDS }> {
     }
 }
 
-fn a32(convention: regdefs::Convention, options: &'static str) -> Platform<{ arm::WORDS }> {
-    let target = arm::target(arm::modes::ARM, convention).with(arm::features::NEON);
-    let types = &["i8", "i16", "i32", "i64", "f32", "f64", "v64", "v128"];
+fn a32(target: arm::Target, isa: &'static Isa, options: &'static str) -> Platform<{ arm::WORDS }> {
+    let scalar = Platform {
+        group: |rng| match rng.u8(0..8) {
+            0 => several(rng, &["i8", "i16", "i32"]),
+            1..4 => several(rng, &["i32", "i64"]),
+            _ => homogeneous(rng, &["f32", "f64"]),
+        },
+        allows: no_struct_results,
+        packed_in_words: Some((
+            |types, _| types.iter().any(|ty| ["i8", "i16"].contains(ty)),
+            arm::registers::R3.any(),
+        )),
+        packed_result_bytes: Some(4),
+        ..Platform::new(target, Toolchain::Gcc(isa, options), &["i8", "i16", "i32", "i64", "f32", "f64"])
+    };
+    if !target.has_feature(arm::features::NEON) {
+        return scalar;
+    }
     Platform {
+        types: &["i8", "i16", "i32", "i64", "f32", "f64", "v64", "v128"],
         group: |rng| {
             if rng.bool() {
                 several(rng, &["i32", "i64"])
@@ -170,23 +205,42 @@ fn a32(convention: regdefs::Convention, options: &'static str) -> Platform<{ arm
                 homogeneous(rng, &["f32", "f64", "v64", "v128"])
             }
         },
-        allows: no_struct_results,
-        ..Platform::new(target, Toolchain::Gcc(&Isa::ARM, options), types)
+        ..scalar
     }
 }
 
-pub fn aapcs() -> Platform<{ arm::WORDS }> {
-    a32(arm::conventions::AAPCS, "-mfloat-abi=softfp")
-}
-
-pub fn aapcs_vfp() -> Platform<{ arm::WORDS }> {
+fn hard_float(platform: Platform<{ arm::WORDS }>) -> Platform<{ arm::WORDS }> {
     Platform {
         allows: |types, role| {
             no_struct_results(types, role)
                 || (role == Role::Result { is_variadic: false } && !types[0].starts_with('i'))
         },
-        ..a32(arm::conventions::AAPCS_VFP, "")
+        ..platform
     }
+}
+
+pub fn aapcs() -> Platform<{ arm::WORDS }> {
+    let target = arm::target(arm::modes::ARM, arm::conventions::AAPCS).with(arm::features::NEON);
+    a32(target, &Isa::ARM, "-marm -mfpu=neon -mfloat-abi=softfp")
+}
+
+pub fn aapcs_vfp() -> Platform<{ arm::WORDS }> {
+    let target = arm::target(arm::modes::ARM, arm::conventions::AAPCS_VFP).with(arm::features::NEON);
+    hard_float(a32(target, &Isa::ARM, "-marm -mfpu=neon"))
+}
+
+pub fn thumb_vfp() -> Platform<{ arm::WORDS }> {
+    hard_float(a32(arm::target(arm::modes::THUMB, arm::conventions::AAPCS_VFP), &Isa::THUMB, "-mthumb"))
+}
+
+pub fn thumb_vfp_sp() -> Platform<{ arm::WORDS }> {
+    let target = arm::target(arm::modes::THUMB, arm::conventions::AAPCS_VFP_SP);
+    hard_float(a32(target, &Isa::THUMB, "-mthumb -mfpu=fpv4-sp-d16"))
+}
+
+pub fn thumb1() -> Platform<{ arm::WORDS }> {
+    let target = arm::target(arm::modes::THUMB1, arm::conventions::AAPCS);
+    a32(target, &Isa::THUMB, "-mthumb -march=armv6 -mfloat-abi=soft")
 }
 
 fn rv64(convention: regdefs::Convention, options: &'static str) -> Platform<{ riscv::WORDS }> {
@@ -264,7 +318,7 @@ pub fn avr_gcc() -> Platform<{ avr::WORDS }> {
     Platform {
         promoted: &["f32"],
         group: |rng| several(rng, &["i8", "i16", "i32"]),
-        allows: no_struct_results,
+        packed_result_bytes: Some(8),
         ..Platform::new(target, Toolchain::Avr("avr-gcc"), &["i8", "i16", "i32", "i64", "f32"])
     }
 }
@@ -276,5 +330,103 @@ pub fn avr_clang() -> Platform<{ avr::WORDS }> {
 
 pub fn z80() -> Platform<{ z80::WORDS }> {
     let target = z80::target(z80::modes::DEFAULT, z80::conventions::SDCC);
-    Platform { promoted: &[], ..Platform::new(target, Toolchain::Z80, &["i8", "i16", "i32"]) }
+    Platform {
+        promoted: &[],
+        packed_result_bytes: None,
+        ..Platform::new(target, Toolchain::Z80, &["i8", "i16", "i32"])
+    }
+}
+
+fn m68000(convention: regdefs::Convention, options: &'static str) -> Platform<{ m68k::WORDS }> {
+    let target = m68k::target(m68k::modes::DEFAULT, convention);
+    Platform {
+        group: |rng| several(rng, &["i8", "i8", "i16", "i32", "i64", "f64"]),
+        allows: no_struct_results,
+        packed_result_bytes: Some(8),
+        image: images::m68k,
+        ..Platform::new(
+            target,
+            Toolchain::Gcc(&Isa::M68K, options),
+            &["i8", "i16", "i32", "i64", "ptr", "f32", "f64", "f80"],
+        )
+    }
+}
+
+pub fn m68k_linux() -> Platform<{ m68k::WORDS }> {
+    m68000(m68k::conventions::LINUX, "")
+}
+
+pub fn m68k_soft_float() -> Platform<{ m68k::WORDS }> {
+    m68000(m68k::conventions::SOFT_FLOAT, "-msoft-float")
+}
+
+const TYPES_64: Types = &["i8", "i16", "i32", "i64", "i128", "f32", "f64", "f128"];
+const TYPES_WITH_VECTORS: Types = &["i8", "i16", "i32", "i64", "i128", "f32", "f64", "f128", "v128"];
+
+pub fn elfv2() -> Platform<{ powerpc::WORDS }> {
+    let target = powerpc::target(powerpc::modes::PPC64, powerpc::conventions::ELFV2);
+    let leaves_float_registers: IsPacked = |types, places| {
+        let floats = powerpc::MACHINE.members(powerpc::classes::FLOAT_REGS);
+        types[0] == "f32"
+            && !places.iter().all(|it| matches!(it.start(), ArgPlace::Reg(reg) if floats.contains(reg)))
+    };
+    Platform {
+        group: |rng| match rng.bool() {
+            true => several(rng, &["i64", "i128"]),
+            false => vec![pick(rng, &["f32", "f64", "f128", "v128"]); rng.usize(2..=8)],
+        },
+        packed_in_words: Some((leaves_float_registers, powerpc::registers::R10.any())),
+        image: images::powerpc,
+        ..Platform::new(target, Toolchain::Gcc(&Isa::PPC64, ""), TYPES_WITH_VECTORS)
+    }
+}
+
+/// Every struct is passed as an integer, as a float or by reference, so none is a group.
+pub fn s390x() -> Platform<{ s390x::WORDS }> {
+    let target = s390x::target(s390x::modes::DEFAULT, s390x::conventions::ELF);
+    Platform {
+        packed_result_bytes: Some(0),
+        image: images::s390x,
+        ..Platform::new(target, Toolchain::Gcc(&Isa::S390X, ""), TYPES_64)
+    }
+}
+
+pub fn s390x_vector() -> Platform<{ s390x::WORDS }> {
+    Platform {
+        target: s390x().target.with(s390x::features::VECTOR),
+        toolchain: Toolchain::Gcc(&Isa::S390X, "-march=z13"),
+        types: TYPES_WITH_VECTORS,
+        ..s390x()
+    }
+}
+
+pub fn o32() -> Platform<{ mips::WORDS }> {
+    let target = mips::target(mips::modes::MIPS32, mips::conventions::O32);
+    Platform {
+        group: |rng| several(rng, &["i32", "i64", "f32", "f64"]),
+        allows: no_struct_results,
+        packed_result_bytes: Some(0),
+        ..Platform::new(target, Toolchain::Gcc(&Isa::MIPS32, ""), &["i8", "i16", "i32", "i64", "f32", "f64"])
+    }
+}
+
+pub fn n64() -> Platform<{ mips::WORDS }> {
+    let target = mips::target(mips::modes::MIPS64, mips::conventions::N64);
+    Platform {
+        group: |rng| several(rng, &["i64", "i64", "f64", "f64", "i128", "f128"]),
+        // A struct of two doubles or two integers comes back in registers, and a client returns any other as words.
+        allows: |types, role| {
+            no_struct_results(types, role) || matches!(types, ["i64", "i64"] | ["f64", "f64"])
+        },
+        ..Platform::new(target, Toolchain::Gcc(&Isa::MIPS64, ""), TYPES_64)
+    }
+}
+
+pub fn loongarch() -> Platform<{ loongarch::WORDS }> {
+    let target = loongarch::target(loongarch::modes::DEFAULT, loongarch::conventions::LP64D);
+    Platform {
+        group: |rng| vec![pick(rng, &["i64", "f64"]), pick(rng, &["i64", "f64"])],
+        passes_structs_as_words: true,
+        ..Platform::new(target, Toolchain::Gcc(&Isa::LOONGARCH, ""), TYPES_64)
+    }
 }

@@ -4,7 +4,7 @@
 
 use std::fmt::Write;
 
-use crate::case::Case;
+use crate::case::{Case, LIST_VALUE};
 use crate::cpu::{RECEIVED, SENT, STRIDE};
 use crate::platforms::Platform;
 
@@ -18,7 +18,9 @@ pub fn file<const W: usize>(platform: &Platform<W>, cases: &[Case]) -> String {
     source += include_str!("types.h");
     for case in cases {
         source += &structs(case);
+        source += &size_of_results(platform, case);
         source += &callee(platform, case);
+        source += &reader(platform, case);
         source += &caller(platform, case);
     }
     source
@@ -45,6 +47,32 @@ fn structs(case: &Case) -> String {
         format!("typedef struct {{ {members}}} {name};\n")
     };
     structs.map(define).collect()
+}
+
+/// Too little room shows in no value, since what is missing is padding.
+fn size_of_results<const W: usize>(platform: &Platform<W>, case: &Case) -> String {
+    let Some(room) = platform.target.passing(case.signature()).result_memory() else { return String::new() };
+    let ty = result_type(case);
+    format!("_Static_assert(sizeof({ty}) == {} && _Alignof({ty}) <= {}, \"{ty}\");\n", room.bytes, room.align)
+}
+
+/// Takes the unnamed arguments from a `va_list` that we have started.
+fn reader<const W: usize>(platform: &Platform<W>, case: &Case) -> String {
+    let Some(named) = case.named else { return String::new() };
+    let [stack, area, first, second] = [0, 1, 2, 3].map(|at| LIST_VALUE + at);
+    let mut body = format!(
+        "{} void reader{}(void) {{\n    \
+         raw_list raw = RAW_LIST(SENT(ptr, {stack}), SENT(ptr, {area}), (long)SENT(ptr, {first}), (long)SENT(ptr, {second}));\n",
+        platform.attribute, case.seed
+    );
+    for param in named..case.params.len() {
+        let ty = param_type(case, param);
+        writeln!(body, "    {ty} p{param} = NEXT(*(LIST *)&raw, {ty});").unwrap();
+    }
+    for (index, ty, lvalue) in arguments(case).into_iter().skip(case.params[named - 1].end) {
+        writeln!(body, "    RECEIVED({ty}, {index}) = {lvalue};").unwrap();
+    }
+    body + "}\n"
 }
 
 fn callee<const W: usize>(platform: &Platform<W>, case: &Case) -> String {

@@ -3,6 +3,7 @@
 typedef signed char i8;
 typedef long long i64;
 typedef float f32;
+typedef char *ptr;
 
 #ifdef __SDCC
 #include <stdarg.h>
@@ -27,7 +28,12 @@ char __at(RECEIVED_AT) received[64 * STRIDE];
 typedef __INT16_TYPE__ i16;
 typedef __INT32_TYPE__ i32;
 typedef double f64;
-typedef long double f80, f128;
+typedef long double f80;
+#ifdef __powerpc64__
+typedef _Float128 f128;
+#else
+typedef long double f128;
+#endif
 typedef int v64 __attribute__((vector_size(8)));
 typedef int v128 __attribute__((vector_size(16)));
 typedef int v256 __attribute__((vector_size(32)));
@@ -65,4 +71,19 @@ typedef __rvv_int8m8_t vm8;
 #define START __builtin_va_start
 #define NEXT __builtin_va_arg
 #endif
+#endif
+
+// What va_start would make of the answers in `Unnamed`.
+#if defined __x86_64__ && !defined WIN64
+typedef struct { unsigned general, vector; ptr stack, area; } raw_list;
+#define RAW_LIST(stack, area, first, second) {first, second, stack, area}
+#elif defined __aarch64__ && !defined __APPLE__ && !defined _WIN32
+typedef struct { ptr stack, general_top, vector_top; int general, vector; } raw_list;
+#define RAW_LIST(stack, area, first, second) {stack, area + 64, area + 192, first - 64, second - 192}
+#elif defined __s390x__
+typedef struct { long general, floats; ptr stack, area; } raw_list;
+#define RAW_LIST(stack, area, first, second) {(first - 16) / 8, (second - 128) / 8, stack, area}
+#else
+typedef ptr raw_list;
+#define RAW_LIST(stack, area, first, second) stack
 #endif

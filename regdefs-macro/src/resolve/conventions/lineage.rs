@@ -28,6 +28,11 @@ impl<'a> Lineage<'a> {
         Self(chain.into_iter().map(|at| tables[at]).collect())
     }
 
+    /// The keys that the convention itself gives.
+    pub fn own(&self) -> &'a Convention {
+        self.0[0]
+    }
+
     /// A key, from the first that gives it.
     pub fn get<T>(&self, key: fn(&Convention) -> &Field<T>) -> &'a Field<T> {
         self.0.iter().map(|table| key(table)).find(|field| field.given).unwrap_or(key(self.0[0]))

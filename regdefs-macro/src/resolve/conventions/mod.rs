@@ -1,5 +1,6 @@
 //! `[allocation]` and `[conventions]`, folded into one set of rules per convention and mode.
 
+mod effects;
 mod fitting;
 mod keeps;
 mod lineage;
@@ -136,6 +137,18 @@ impl ConventionReader<'_> {
         };
         let rules = Vec::from_iter(passing.into_iter().enumerate().map(rules_in));
         let is_keyed = matches!(keys.get(|c| &c.args).value, Some(ByMode::Table(_)));
+        let within = &keys.own().frame_pointer_within;
+        if within.given
+            && positions(exists_in).next().is_some()
+            && positions(exists_in).all(|mode| frames[mode].frame_pointer.is_none())
+            && mistakes.is_empty()
+        {
+            mistakes.add(
+                within.span,
+                "there is no frame pointer to keep within reach",
+                "name a `frame_pointer` in `[frame]`",
+            );
+        }
         self.check_args(&args, is_keyed, exists_in, &rules);
         rules
     }

@@ -2,9 +2,9 @@
 
 use super::fitting::Fitter;
 use super::lineage::Lineage;
-use super::{variadic_saves, written};
+use super::{effects, variadic_saves, written};
 use crate::diagnostics::Mistakes;
-use crate::model::{Frame, Passing, PerMode, ResultPointer, Type};
+use crate::model::{Frame, Passing, PerMode, ResultPointer, Type, positions};
 use crate::resolve::modes::Modes;
 use crate::resolve::scope::{Items, Scope, Sequence};
 use crate::resolve::types::Types;
@@ -28,8 +28,14 @@ pub fn resolve(
     frames: &[Frame],
     mistakes: &Mistakes,
 ) -> PerMode<Resolved> {
-    let [args, returns] = [keys.get(|c| &c.args), keys.get(|c| &c.returns)]
-        .map(|field| modes.in_each(field, exists_in, |list| written::read(list, scope, types, mistakes)));
+    let read = |field, is_for_results| {
+        modes.in_each(field, exists_in, |list| {
+            written::read(list, scope, types, mistakes)
+                .inspect(|it| effects::check_rules(it, is_for_results, mistakes))
+        })
+    };
+    let args = read(keys.get(|c| &c.args), false);
+    let returns = read(keys.get(|c| &c.returns), true);
     let slots = modes.in_each(keys.get(|c| &c.stack_slot), exists_in, |bytes| alignment(bytes, mistakes));
     let pointers = modes.in_each(keys.get(|c| &c.pointer), exists_in, |name| types.named(name));
     let result = keys.get(|c| &c.result_pointer).value.as_ref();
@@ -41,9 +47,11 @@ pub fn resolve(
             Some(given(&table.result_bits, |bits| number(bits, 0..=i64::MAX, mistakes))?.unwrap_or(u64::MAX))
         }
     });
+    let max_groups =
+        modes.in_each(keys.get(|c| &c.max_group_bytes), exists_in, |bytes| amount(bytes, mistakes));
     let extra_homes =
         modes.in_each(keys.get(|c| &c.extra_home_bytes), exists_in, |bytes| amount(bytes, mistakes));
-    let variadic_savess = modes.in_each(keys.get(|c| &c.variadic_saves), exists_in, |lists| {
+    let saves = modes.in_each(keys.get(|c| &c.variadic_saves), exists_in, |lists| {
         variadic_saves::read(lists, scope, types, mistakes)
     });
     let in_mode = |mode: usize| {
@@ -68,9 +76,10 @@ pub fn resolve(
             pops_pointer: result.is_some_and(|keys| keys.popped.is_true()),
             callee_pops,
             pops_aligned: matches!(pops, Some(TableOr::Table(table)) if table.aligned.is_true()),
+            max_group_bytes: max_groups[mode],
             extra_home_bytes: extra_homes[mode].unwrap_or(0),
             variadic_saves: variadic_saves::fit(
-                variadic_savess[mode].as_deref().unwrap_or(&[]),
+                saves[mode].as_deref().unwrap_or(&[]),
                 pointer,
                 mode,
                 &fitter,
@@ -81,7 +90,17 @@ pub fn resolve(
         };
         Resolved { passing, args, returns }
     };
-    (0..modes.count()).map(in_mode).collect()
+    let resolved = PerMode::from_iter((0..modes.count()).map(in_mode));
+    let is_read = |mode: usize| returns[mode].is_some() == keys.get(|c| &c.returns).given;
+    if let Some(keys) = keys.own().result_pointer.value.as_ref().filter(|_| positions(exists_in).all(is_read))
+    {
+        effects::check_result_pointer(
+            keys,
+            positions(exists_in).map(|mode| &resolved[mode].passing),
+            mistakes,
+        );
+    }
+    resolved
 }
 
 fn result_pointer(place: &Field<String>, scope: &Scope<'_>) -> Option<ResultPointer> {

@@ -1,5 +1,6 @@
 //! Reads `args` or `returns` as far as it can be read without a mode: its names, and which keys go together.
 
+use super::effects::place;
 use crate::diagnostics::{Mistakes, Span, quoted};
 use crate::limits;
 use crate::model::{Fill, Only, Overflow, PassRule};
@@ -40,6 +41,7 @@ pub enum Written<'a> {
 #[derive(Clone)]
 pub struct WrittenRule<'a> {
     pub keys: &'a schema::PassRule,
+    pub span: Span,
     pub rule: PassRule,
     pub regs: Sequence,
     pub types: Vec<(usize, Span)>,
@@ -65,7 +67,7 @@ pub fn read<'a>(
                     "rules for passing values",
                     element.span,
                 )?;
-                rules.push(rule(keys, scope, types, mistakes));
+                rules.push(rule(keys, element.span, scope, types, mistakes));
             }
         }
     }
@@ -83,6 +85,7 @@ pub fn read<'a>(
 
 fn rule<'a>(
     keys: &'a schema::PassRule,
+    span: Span,
     scope: &Scope<'_>,
     all_types: &Types<'_>,
     mistakes: &Mistakes,
@@ -121,7 +124,14 @@ fn rule<'a>(
         ..PassRule::default()
     };
     let every_type = || (0..all_types.len()).map(|ty| (ty, keys.regs.span)).collect();
-    Some(WrittenRule { keys, rule, regs, types: types?.unwrap_or_else(every_type), count_in: count_in? })
+    Some(WrittenRule {
+        keys,
+        span,
+        rule,
+        regs,
+        types: types?.unwrap_or_else(every_type),
+        count_in: count_in?,
+    })
 }
 
 /// Refuses keys that would have no effect together.
@@ -131,9 +141,6 @@ fn check_keys(
     overflow: Option<Overflow>,
     mistakes: &Mistakes,
 ) -> Option<()> {
-    fn place<T>(field: &Field<T>) -> Option<(&str, Span)> {
-        field.given.then_some((&field.key, field.span))
-    }
     let about_regs = place(&keys.fill).or(place(&keys.overflow)).or(place(&keys.align));
     let about_regs =
         about_regs.or(place(&keys.copy_in)).or(place(&keys.count_in)).or(place(&keys.power_of_two));

@@ -295,6 +295,17 @@ impl Builder {
         InstBuilder { builder: self, inst }
     }
 
+    /// Says more of the latest instruction, such as the call that [`Calls::add_call_with`](crate::Calls::add_call_with)
+    /// has just added.
+    ///
+    /// # Panics
+    /// Unless it is the latest of all, and in the current block.
+    pub fn amend(&mut self, inst: Inst) -> InstBuilder<'_> {
+        let is_latest = inst.0 as usize + 1 == self.insts.len() && self.current().last == Some(inst);
+        assert!(is_latest, "only the latest instruction can be amended");
+        InstBuilder { builder: self, inst }
+    }
+
     /// Adds a copy.
     pub fn copy(&mut self, to: Value, from: Value) -> Inst {
         self.inst("copy", [Operand::write(to), Operand::read(from)]).id()

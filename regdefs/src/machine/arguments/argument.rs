@@ -29,6 +29,7 @@ pub struct Argument {
     pub(super) rest: Rest,
     pub(super) copy: Option<Reg>,
     pub(super) reference: Option<u32>,
+    pub(super) is_packed: bool,
 }
 
 /// The parts after the first: those in registers, then those on the stack.
@@ -44,7 +45,7 @@ impl Argument {
     #[inline]
     pub(super) const fn whole(ty: Type, place: ArgPlace) -> Self {
         let rest = Rest { regs: Column(&[]), on_stack: 0, part_bytes: 0, offset: 0 };
-        Self { ty, first: ArgPart { ty, place }, rest, copy: None, reference: None }
+        Self { ty, first: ArgPart { ty, place }, rest, copy: None, reference: None, is_packed: false }
     }
 
     /// Its type in the signature.
@@ -62,7 +63,14 @@ impl Argument {
     /// Whether the value itself lies at [`start`](Self::start), so that one operand can name it.
     #[inline]
     pub fn is_whole(&self) -> bool {
-        self.reference.is_none() && self.first.ty == self.ty
+        self.reference.is_none() && self.first.ty == self.ty && !self.is_packed
+    }
+
+    /// Whether it is a member of a group on the stack, and has less room there than a slot of its type. Thumb-1's
+    /// bytes do. An edit would touch its neighbours, so it takes a load or a store of its own size.
+    #[inline]
+    pub const fn is_packed(&self) -> bool {
+        self.is_packed
     }
 
     /// What is passed, in the order of memory: the value itself, or its address, or one part for each register's

@@ -197,7 +197,7 @@ impl<'a, const W: usize> Arguments<'a, W> {
         let types = self.signature.arguments;
         let context = self.context(members.start).in_group();
         if index == members.start {
-            self.group = self.placer.group(&types[members.clone()], context);
+            self.group = self.placer.group_of_arguments(&types[members.clone()], context);
         }
         if index + 1 == members.end {
             self.groups = &self.groups[1..];

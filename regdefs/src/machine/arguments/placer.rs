@@ -221,6 +221,14 @@ impl<'a, const W: usize> Placer<'a, W> {
         if types.len() < 2 { GroupPlace::Apart } else { self.several(types, context) }
     }
 
+    /// Likewise, except that a struct above the convention's limit goes straight to the stack.
+    pub fn group_of_arguments(&mut self, types: &[Type], context: Context<'_>) -> GroupPlace {
+        let limit = self.target.passing_data().max_group_bytes.filter(|_| !self.target.has_own_args());
+        let is_too_large =
+            types.len() > 1 && limit.is_some_and(|most| self.group_shape(types, context).bytes > most);
+        if is_too_large { self.group_on_stack(types, context) } else { self.group(types, context) }
+    }
+
     fn several(&mut self, types: &[Type], context: Context<'_>) -> GroupPlace {
         let first = self.first_rule(types[0], context);
         if self.stack.holds_all() {
@@ -244,8 +252,14 @@ impl<'a, const W: usize> Placer<'a, W> {
         } else if self.fit_apart(types, context) {
             return GroupPlace::Apart;
         }
+        self.group_on_stack(types, context)
+    }
+
+    fn group_on_stack(&mut self, types: &[Type], context: Context<'_>) -> GroupPlace {
+        let rule = self.first_rule(types[0], context);
         self.placed += types.len();
-        GroupPlace::Stack { start: self.reserve(self.group_shape(types, context), first), end: 0 }
+        self.stack.skip_registers();
+        GroupPlace::Stack { start: self.reserve(self.group_shape(types, context), rule), end: 0 }
     }
 
     /// A register passes one value. So members that would share one are each placed as an argument of their own.
@@ -292,7 +306,8 @@ impl<'a, const W: usize> Placer<'a, W> {
             GroupPlace::Stack { start, end } => {
                 let passed = self.passed_as(ty, context);
                 let offset = start.saturating_add(append(end, self.target.member_shape(passed)));
-                standing_for(ty, self.past_registers(passed, offset))
+                let argument = self.past_registers(passed, offset);
+                self.as_member(ty, argument)
             }
             GroupPlace::Block { start, end } => {
                 self.member_in_block(ty, *start, end, context).expect("the group has been tried")
@@ -309,7 +324,14 @@ impl<'a, const W: usize> Placer<'a, W> {
     ) -> Option<Argument> {
         let passed = self.passed_as(ty, context);
         let offset = start.saturating_add(append(end, self.target.member_shape(passed)));
-        Some(standing_for(ty, self.at_offset(passed, offset, context)?))
+        self.at_offset(passed, offset, context).map(|argument| self.as_member(ty, argument))
+    }
+
+    /// A member of this type, given where it or its address is passed.
+    fn as_member(&self, ty: Type, passed: Argument) -> Argument {
+        let is_narrow = self.target.member_shape(passed.ty).bytes < self.target.slot_shape(passed.ty).bytes;
+        let is_packed = is_narrow && passed.ty == ty && matches!(passed.start(), ArgPlace::Stack(_));
+        Argument { ty, reference: (passed.ty != ty).then_some(0), is_packed, ..passed }
     }
 
     /// The type of what stands for a member in its struct: itself, or its address.
@@ -497,9 +519,4 @@ fn member_position(rule: &PassRule, end: usize, length: usize) -> usize {
 /// With no more alignment than the rule gives on the stack.
 fn limited(shape: SlotShape, rule: Option<&PassRule>) -> SlotShape {
     SlotShape { align: shape.align.min(rule.and_then(|rule| rule.stack_align).unwrap_or(u32::MAX)), ..shape }
-}
-
-/// A member of this type, given where it or its address is passed.
-fn standing_for(ty: Type, passed: Argument) -> Argument {
-    Argument { ty, reference: (passed.ty != ty).then_some(0), ..passed }
 }

@@ -63,6 +63,12 @@ impl<'a> Signature<'a> {
         self.results
     }
 
+    /// How many arguments are named, if the function is variadic.
+    #[inline]
+    pub const fn named(&self) -> Option<usize> {
+        self.named
+    }
+
     /// Whether it was made by [`with_result_in_memory`](Self::with_result_in_memory).
     #[inline]
     pub const fn has_result_in_memory(&self) -> bool {

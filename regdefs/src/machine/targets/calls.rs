@@ -50,7 +50,13 @@ impl<const W: usize> Target<W> {
     /// The allocatable registers that a function must give back, wholly or [in part](Self::partly_kept).
     #[inline]
     pub const fn callee_saved(&self) -> RegSet<W> {
-        self.allocatable().difference(self.call_used())
+        self.allocatable().difference(self.call_used()).difference(self.unsaved)
+    }
+
+    /// The registers given to [`without_saving`](Self::without_saving).
+    #[inline]
+    pub const fn unsaved(&self) -> RegSet<W> {
+        self.unsaved
     }
 
     /// The registers of which a call keeps only the low [`kept_bits`](Self::kept_bits).
@@ -81,13 +87,14 @@ impl<const W: usize> Target<W> {
     ///
     /// That is as much of it as exists and a call keeps, or all of the [return address](Self::return_address).
     /// Fixed registers count too, except for the stack pointer, the virtual pointers, and those that are
-    /// constant, global or [never saved](Self::never_saved).
+    /// constant, global, [never saved](Self::never_saved) or [unsaved](Self::unsaved).
     pub const fn saved_bits<K: Kind>(&self, reg: Reg<K>) -> u32 {
         let is_exempt = covers(self.stack_pointer(), reg)
             || covers(self.arg_pointer(), reg)
             || covers(self.virtual_frame_pointer(), reg)
             || self.constant(reg).is_some()
-            || self.global.union(self.never_saved()).has(reg.index());
+            || self.global.union(self.never_saved()).has(reg.index())
+            || (self.unsaved.has(reg.index()) && !covers(self.return_address(), reg));
         let (present, kept) = (self.present_bits(reg), self.kept_bits(reg));
         if is_exempt {
             0
@@ -200,6 +207,20 @@ impl<const W: usize> Target<W> {
         self.with_call_used(self.rules.call_used.with(reg))
     }
 
+    /// Lets the function itself destroy these registers, while its callees keep what their conventions say. The
+    /// return address is still saved.
+    #[must_use]
+    pub const fn without_saving(mut self, regs: RegSet<W>) -> Self {
+        self.unsaved = self.unsaved.union(regs);
+        self
+    }
+
+    /// The target of a function that gives no allocatable register back, as a trace that a dispatcher enters.
+    #[must_use]
+    pub const fn saving_nothing(self) -> Self {
+        self.without_saving(self.allocatable())
+    }
+
     /// Makes calls keep all of a register. GCC's `-fcall-saved-REG`, except that a fixed one stays fixed.
     #[must_use]
     pub const fn make_callee_saved<K: Kind>(mut self, reg: Reg<K>) -> Self {
@@ -277,6 +298,11 @@ impl<const W: usize> Target<W> {
     #[inline]
     pub(crate) fn argument_places(&self) -> Places<W> {
         self.rules.own_args.map_or(self.passing_data().args, Places::List)
+    }
+
+    #[inline]
+    pub(crate) fn has_own_args(&self) -> bool {
+        self.rules.own_args.is_some()
     }
 
     #[inline]

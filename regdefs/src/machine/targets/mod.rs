@@ -27,6 +27,8 @@ pub struct Target<const W: usize> {
     /// What code has made fixed, beside what the convention fixes. The global registers are among them.
     reserved: RegSet<W>,
     global: RegSet<W>,
+    /// What the function need not give back, although its callees do.
+    unsaved: RegSet<W>,
 }
 
 impl<const W: usize> Machine<W> {
@@ -40,7 +42,13 @@ impl<const W: usize> Machine<W> {
         }
         let (hardware, rules) =
             (Hardware::new(self, mode, requires.features), Rules::new(self, mode, convention));
-        Some(Target { hardware, rules, reserved: RegSet::EMPTY, global: RegSet::EMPTY })
+        Some(Target {
+            hardware,
+            rules,
+            reserved: RegSet::EMPTY,
+            global: RegSet::EMPTY,
+            unsaved: RegSet::EMPTY,
+        })
     }
 }
 

@@ -31,12 +31,15 @@ impl<const W: usize> Target<W> {
         self.data().big_endian
     }
 
-    /// Every start whose run exists in this mode with these features, fixed registers included.
+    /// Every start whose run exists in this mode with these features, fixed registers included. GCC's
+    /// `TARGET_HARD_REGNO_MODE_OK`.
     pub const fn fits(&self, ty: Type) -> RegSet<W> {
         self.starts_within(self.present(), ty)
     }
 
     /// The starts whose whole run is allocatable and in the class, less those that an operand must name.
+    ///
+    /// In GCC, the class less `ira_prohibited_class_mode_regs` and `ira_exclude_class_mode_regs`.
     pub const fn starts(&self, class: Class, ty: Type) -> RegSet<W> {
         self.placements(ty).offered_within(self.machine().members(class).intersection(self.allocatable()))
     }
@@ -53,6 +56,7 @@ impl<const W: usize> Target<W> {
     }
 
     /// How many registers a value takes when it starts at `start`; 0 if it does not [fit](Self::fits) there.
+    /// GCC's `hard_regno_nregs`.
     #[inline]
     pub const fn span<K: Kind>(&self, ty: Type, start: Reg<K>) -> usize {
         self.placements(ty).span(start)

@@ -4,6 +4,8 @@
 //! stack. A CPU loads the registers from it, runs from `PC` until it reaches the trap's address, and stores them back.
 
 mod avr;
+pub mod images;
+mod isa;
 mod qemu;
 mod z80;
 
@@ -11,7 +13,7 @@ use std::{path::Path, process::Command};
 
 use regdefs::{Reg, Target};
 
-pub use self::qemu::Isa;
+pub use self::isa::Isa;
 use crate::case::MOST_VALUES;
 use crate::platforms::Platform;
 
@@ -42,7 +44,7 @@ pub trait Cpu {
 }
 
 pub enum Toolchain {
-    /// GCC with these options, for Linux.
+    /// The CPU's own compiler for Linux, with these options.
     Gcc(&'static Isa, &'static str),
     /// clang with these options, and the name of the section that holds its code. That code then runs on Linux.
     Clang(&'static Isa, &'static str, &'static str),

@@ -1,9 +1,13 @@
 //! Plays the caller of a compiled callee, and the callee of a compiled caller.
 
+mod variadic;
+
 use regdefs::{ArgPart, ArgPlace, Argument, Passing, Reg, Target, Type};
 
 use crate::case::Case;
+use crate::cpu::images::Image;
 use crate::cpu::{self, Addresses, BLOCK_BYTES, Cpu, PC, RECEIVED, REFERENCED, SENT, STRIDE};
+use crate::platforms::Platform;
 
 /// The first member of the large struct.
 const LARGE_BYTES: usize = 8;
@@ -16,6 +20,7 @@ pub struct Exchange<'a, const W: usize> {
     target: &'a Target<W>,
     cpu: &'a mut dyn Cpu,
     addresses: Addresses,
+    image: Image,
     case: &'a Case,
     passing: Passing<'a, W>,
     /// The bytes of each argument, then of each result.
@@ -26,17 +31,23 @@ pub struct Exchange<'a, const W: usize> {
 }
 
 impl<'a, const W: usize> Exchange<'a, W> {
-    pub fn new(target: &'a Target<W>, cpu: &'a mut dyn Cpu, addresses: Addresses, case: &'a Case) -> Self {
+    pub fn new(platform: &'a Platform<W>, cpu: &'a mut dyn Cpu, case: &'a Case) -> Self {
+        let Platform { ref target, image, .. } = *platform;
+        let addresses = platform.toolchain.addresses();
         let mut rng = fastrand::Rng::with_seed(case.seed);
         let sizes = case.arguments.iter().chain(&case.results).map(|&ty| size(target, ty));
-        // These bytes make a normal number in every format, once an x87 value has its explicit leading bit.
+        // These bytes make a normal number in every format, once an extended one has its explicit leading bit.
         let mut bytes = |size| {
-            let leading_bit = |at| if size == 10 && at == 7 { 0x80 } else { 0 };
-            Vec::from_iter((0..size).map(|at| rng.u8(0x10..0x70) | leading_bit(at)))
+            let byte = |at| match (size, at) {
+                (10, 7) | (12, 4) => rng.u8(0x90..0xf0),
+                (12, 2 | 3) => 0,
+                _ => rng.u8(0x10..0x70),
+            };
+            Vec::from_iter((0..size).map(byte))
         };
         let values = sizes.chain(case.returns_large_struct.then_some(LARGE_BYTES)).map(&mut bytes).collect();
         let passing = target.passing(case.signature());
-        Self { target, cpu, addresses, case, passing, values, block: Vec::new(), stack: 0 }
+        Self { target, cpu, addresses, image, case, passing, values, block: Vec::new(), stack: 0 }
     }
 
     pub fn call_theirs(&mut self) -> Result<(), String> {
@@ -106,6 +117,8 @@ impl<'a, const W: usize> Exchange<'a, W> {
         if let Some((part, count)) = totals.count {
             require(self.block[self.spots([part], &[0])[0].0] == count as u8, "their count differs")?;
         }
+
+        self.check_definition()?;
 
         let memory = self.passing.result_pointer().map(|pointer| self.pointee(pointer)).transpose()?;
         cpu::clear_results(self.target, &mut self.block, FILLER);
@@ -179,7 +192,7 @@ impl<'a, const W: usize> Exchange<'a, W> {
         let spots = self.spots(argument.parts(), &self.address(0));
         let bytes =
             Vec::from_iter(spots.iter().flat_map(|(at, bytes)| &self.block[*at..][..bytes.len()]).copied());
-        let offset = cpu::little_endian(&bytes).wrapping_sub(self.addresses.block);
+        let offset = self.number_in(&bytes).wrapping_sub(self.addresses.block);
         require(offset < BLOCK_BYTES, format!("there is no address at {argument:?}")).map(|()| offset)
     }
 
@@ -201,7 +214,8 @@ impl<'a, const W: usize> Exchange<'a, W> {
         assert!(!run.is_empty(), "{ty:?} does not fit {start:?}");
         let width = self.target.bits(start) as usize / 8;
         let in_register = |(reg, bytes): (Reg, &[u8])| {
-            (cpu::register(self.target, reg), if width == 10 { extended(bytes) } else { bytes.into() })
+            let (offset, bytes) = (self.image)(self.target.machine().name(reg), width, bytes);
+            (cpu::register(self.target, reg) + offset, bytes)
         };
         run.iter().zip(bytes.chunks(width)).map(in_register).collect()
     }
@@ -226,7 +240,15 @@ impl<'a, const W: usize> Exchange<'a, W> {
     }
 
     fn number(&self, at: usize) -> usize {
-        cpu::little_endian(&self.block[at..][..self.pointer_bytes()])
+        self.number_in(&self.block[at..][..self.pointer_bytes()])
+    }
+
+    fn number_in(&self, bytes: &[u8]) -> usize {
+        cpu::little_endian(&self.in_their_order(bytes))
+    }
+
+    fn in_their_order(&self, bytes: &[u8]) -> Vec<u8> {
+        if self.target.is_big_endian() { bytes.iter().rev().copied().collect() } else { bytes.into() }
     }
 
     fn pointer_to(&self, offset: usize) -> Vec<u8> {
@@ -234,7 +256,7 @@ impl<'a, const W: usize> Exchange<'a, W> {
     }
 
     fn address(&self, address: usize) -> Vec<u8> {
-        address.to_le_bytes()[..self.pointer_bytes()].into()
+        self.in_their_order(&address.to_le_bytes()[..self.pointer_bytes()])
     }
 
     fn pointer_bytes(&self) -> usize {
@@ -248,17 +270,6 @@ fn size<const W: usize>(target: &Target<W>, ty: Type) -> usize {
 
 fn copy(argument: Argument) -> Option<ArgPart> {
     argument.copy().map(|reg| ArgPart { ty: argument.ty(), place: ArgPlace::Reg(reg) })
-}
-
-/// A positive, normal float as the x87 holds it.
-fn extended(bytes: &[u8]) -> Vec<u8> {
-    let double = match bytes.len() {
-        4 => f64::from(f32::from_le_bytes(bytes.try_into().unwrap())).to_bits(),
-        8 => u64::from_le_bytes(bytes.try_into().unwrap()),
-        _ => return bytes.into(),
-    };
-    let (significand, exponent) = (1 << 63 | double << 11, (double >> 52) as u16 + (16383 - 1023));
-    [&significand.to_le_bytes()[..], &exponent.to_le_bytes()].concat()
 }
 
 fn require(holds: bool, fault: impl Into<String>) -> Result<(), String> {
