@@ -1,7 +1,10 @@
 //! Register descriptions of common CPUs, compiled by [`regdefs::machine!`].
 //!
 //! Each is a module behind a default feature of its name; turn the defaults off to compile only
-//! those that you use. Nothing here needs a heap.
+//! those that you use. They need no heap.
+//!
+//! The feature `assembly` adds the module of that name, which writes allocated functions for GNU as. It needs
+//! `alloc`, but not `std`.
 //!
 //! ```
 //! # #[cfg(feature = "x86")] {
@@ -16,6 +19,12 @@
 #![no_std]
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
+
+#[cfg(feature = "assembly")]
+extern crate alloc;
+
+#[cfg(feature = "assembly")]
+pub mod assembly;
 
 #[cfg(feature = "aarch64")]
 regdefs::machine!(

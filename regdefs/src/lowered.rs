@@ -22,10 +22,11 @@ pub enum Lowered<'a> {
     Load { from: Address, to: Reg, piece: Piece },
     /// Stores one, likewise.
     Store { from: Reg, to: Address, piece: Piece },
-    /// Computes the address of a slot that is out of reach. It must leave the flags alone if they are live.
+    /// Computes the address of a slot that is out of reach, or makes an [address](Function::address). It may be at
+    /// any distance. It must leave the flags alone if they are live.
     Address { address: Address, to: Reg },
-    /// Lowers the stack pointer by so many bytes, and stores a register at the bottom of them. The addresses
-    /// that follow allow for this.
+    /// Lowers the stack pointer by so many bytes, and stores a register at the bottom of them, or above the home
+    /// space if there is a [back chain](Target::has_back_chain). The addresses that follow allow for this.
     Borrow { reg: Reg, bytes: u32 },
     /// Undoes that.
     GiveBack { reg: Reg, bytes: u32 },
@@ -60,7 +61,15 @@ impl<'a, F: Function> Listing<'a, F> {
         &self,
         target: &Target<W>,
     ) -> impl Iterator<Item = (Lowered<'a>, RegSet<W>)> {
-        self.with_live(target).flat_map(|(code, live)| code.lowered(target, live).map(move |it| (it, live)))
+        let with_address = |lowered| match lowered {
+            Lowered::Remat { value, to, .. } => self.address(value, to).map_or(lowered, |access| {
+                let to = target.view(value.ty, to).unwrap_or(to);
+                Lowered::Address { address: access.address, to }
+            }),
+            _ => lowered,
+        };
+        self.with_live(target)
+            .flat_map(move |(code, live)| code.lowered(target, live).map(move |it| (with_address(it), live)))
     }
 }
 
@@ -125,7 +134,9 @@ impl Approach {
             return Self { borrowed: None, computed: Some((access.address, reg)) };
         }
         // Slots may lie in the red zone.
-        let bytes = (target.bits(reg) / 8 + target.red_zone_bytes()).next_multiple_of(target.stack_align());
+        let linkage = if target.has_back_chain() { target.home_bytes() } else { 0 };
+        let bytes =
+            (target.bits(reg) / 8 + target.red_zone_bytes() + linkage).next_multiple_of(target.stack_align());
         let has_moved = target.stack_pointer() == Some(access.address.base);
         let address = access.address + Offset::of(if has_moved { bytes.into() } else { 0 });
         Self { borrowed: Some((reg, bytes)), computed: Some((address, reg)) }
