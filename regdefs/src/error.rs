@@ -32,6 +32,8 @@ pub enum Error {
     Malformed { site: Site, reason: &'static str },
     /// A value is used here but defined nowhere.
     Undefined { site: Site, value: Value },
+    /// Some path comes to this safepoint without defining a reference that is a root there.
+    UndefinedReference { inst: Inst, value: Value },
     /// A number is not below the count that the function or the machine has.
     OutOfRange { site: Site, what: &'static str, index: usize, count: usize },
     /// The function is past one of the allocator's limits.
@@ -68,6 +70,7 @@ impl Error {
             Self::Unplaceable { inst, .. } | Self::SearchLimit { inst, .. } | Self::JumpOperands { inst } => {
                 Site::Inst(inst)
             }
+            Self::UndefinedReference { inst, .. } => Site::Inst(inst),
             Self::CriticalEdge { from, .. } => Site::Block(from),
         }
     }
@@ -92,6 +95,12 @@ impl fmt::Display for Error {
         match self {
             Self::Malformed { reason, .. } => write!(f, "{reason}"),
             Self::Undefined { value, .. } => write!(f, "{value} is used but defined nowhere"),
+            Self::UndefinedReference { value, .. } => {
+                write!(
+                    f,
+                    "the reference {value} may be undefined at this safepoint; define it on every path, if only as null"
+                )
+            }
             Self::OutOfRange { what, index, count, .. } => {
                 write!(f, "{what} {index} is out of range, since the count is {count}")
             }

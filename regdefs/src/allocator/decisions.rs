@@ -129,17 +129,25 @@ pub struct Journal {
     /// Present while the log is on.
     entries: Option<Vec<Decision>>,
     subject: Option<Value>,
+    /// Whether the walk is putting operands in place before the flags are set.
+    pub is_gathering: bool,
 }
 
 impl Journal {
     /// A log that is on. Details that would be too many for every value are kept for `subject`.
     pub fn on(subject: Option<Value>) -> Self {
-        Self { entries: Some(Vec::new()), subject }
+        Self { entries: Some(Vec::new()), subject, is_gathering: false }
     }
 
     #[inline(always)]
     pub fn is_on(&self) -> bool {
         self.entries.is_some()
+    }
+
+    /// Forgets the decisions so far.
+    pub fn restart(&mut self) {
+        self.entries.iter_mut().for_each(Vec::clear);
+        self.is_gathering = false;
     }
 
     pub fn subject(&self) -> Option<Value> {
@@ -150,11 +158,19 @@ impl Journal {
     pub fn record(&mut self, decision: impl FnOnce() -> Decision) {
         #[cold]
         #[inline(never)]
-        fn push(entries: &mut Vec<Decision>, decision: impl FnOnce() -> Decision) {
-            entries.push(decision());
+        fn push(entries: &mut Vec<Decision>, is_gathering: bool, decision: impl FnOnce() -> Decision) {
+            entries.push(match decision() {
+                Decision::Evicted { inst, value, from, to, .. } if is_gathering => {
+                    Decision::MadeWay { inst, value, from, to }
+                }
+                Decision::Placed { inst, value, reg, candidates, .. } if is_gathering => {
+                    Decision::Placed { inst, value, reg, reason: Reason::Flags, candidates }
+                }
+                other => other,
+            });
         }
         if let Some(entries) = &mut self.entries {
-            push(entries, decision);
+            push(entries, self.is_gathering, decision);
         }
     }
 

@@ -8,15 +8,20 @@ use core::mem::take;
 
 use super::analysis::Facts;
 use super::assign::Output;
-use super::lir::{BlockId, Outside};
-use super::moves::{Anchor, Purpose, SlotId, held};
+use super::lir::{BlockId, Lir, Outside, ValueFlags};
+use super::moves::{Anchor, LoggedEdit, Purpose, SlotId, held};
 use super::regfile::{MAX_WORDS, Mask, bits};
 use super::spill::SlotSharing;
 use super::table::{EntityRef, Table, sort_into_buckets};
 use crate::allocation::Side;
 use crate::{Allocation, Block, Edit, Inst, Place, Reg, Root, Slot, Type, Value};
 
-pub fn edits<const W: usize>(output: &Output<W>, sharing: &SlotSharing, allocation: &mut Allocation) {
+pub fn edits<const W: usize>(
+    lir: &Lir,
+    output: &Output<W>,
+    sharing: &SlotSharing,
+    allocation: &mut Allocation,
+) {
     for index in output.places_in_slots.iter().map(|place| place.index()) {
         if let Place::Slot(slot) = &mut allocation.places[index] {
             sharing.renumber(slot);
@@ -33,7 +38,12 @@ pub fn edits<const W: usize>(output: &Output<W>, sharing: &SlotSharing, allocati
     // The stores at defs were added last, but go first.
     let (walked, stores) =
         entries.split_at(entries.partition_point(|entry| entry.purpose != Purpose::StoreAtDef));
-    let listed = stores.iter().chain(walked).map(|entry| (list(allocation, entry.anchor), entry));
+    let is_head = |entry: &&LoggedEdit| matches!(entry.anchor, Anchor::Head(_));
+    let heads = if lir.has_fixed_edges { walked } else { &[] }.iter().filter(is_head);
+    let listed = heads
+        .chain(stores)
+        .chain(walked.iter().filter(|entry| !is_head(entry)))
+        .map(|entry| (list(allocation, entry.anchor), entry));
     sort_into_buckets(listed, allocation.list_count(), &mut starts, |list, position, entry| {
         (edits[position], lists[position]) = (entry.edit, list as u32);
         if let Edit::Load { from: slot, .. } | Edit::Store { to: slot, .. } = &mut edits[position] {
@@ -66,7 +76,7 @@ pub fn stack_maps<const W: usize>(
 #[inline(always)]
 fn list(allocation: &Allocation, anchor: Anchor) -> usize {
     let (is_edge, number, offset) = match anchor {
-        Anchor::Before(inst) => (false, inst.0, 0),
+        Anchor::Before(inst) | Anchor::Head(inst) => (false, inst.0, 0),
         Anchor::After(inst) => (false, inst.0, 1),
         Anchor::Edge(block, successor) => (true, block.0, successor),
     };
@@ -119,7 +129,8 @@ pub fn mark_frame_users<const W: usize>(
     };
     for entry in output.edits.log.entries() {
         let (ty, from, to) = entry.edit.ends();
-        users[facts.lir.ops[entry.point].block] |= needs_frame(ty, from) || needs_frame(ty, to);
+        users[facts.lir.ops[entry.point].block] |=
+            needs_frame(ty, from) || needs_frame(ty, to) || lir.values[entry.value].is(ValueFlags::ADDRESS);
     }
     for &(_, block, Root { value, place }) in &output.roots {
         users[block] |= needs_frame(value.ty, place);

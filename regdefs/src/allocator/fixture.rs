@@ -31,7 +31,7 @@ pub fn analysed(lines: &str) -> Facts {
         (toy::target(toy::modes::DEFAULT, toy::conventions::C), Allocator::default());
     let parsed = text::parse(&target, &lines.replace(';', "\n")).unwrap();
     allocator.read(&target, &parsed.function).unwrap();
-    allocator.simplify();
+    allocator.simplify().unwrap();
     allocator.facts.analyse::<2>().unwrap();
     allocator.facts
 }

@@ -3,7 +3,7 @@
 //! A *stretch* is the code from an instruction that sets the flags, its *setter*, to the last that needs them. An
 //! edit that would destroy them is kept out of a stretch in three ways, in this order:
 //!
-//! 1. `assign/stretch` places all the stretch's operands at once, and makes their edits before the setter.
+//! 1. `lower/flags` asks for all the stretch's operands at once, so that their edits precede the setter.
 //! 2. An edit that is still needed stands if its rule has a sparing form.
 //! 3. Otherwise the router goes round it, by edits that do no harm, or fails.
 
@@ -18,6 +18,8 @@ pub enum Anchor {
     Before(Inst),
     After(Inst),
     Edge(Block, u32),
+    /// The edits of an edge that cannot be split, which precede all others of its target's first instruction.
+    Head(Inst),
 }
 
 /// What an edit would do to the flags at some place.
@@ -87,7 +89,7 @@ impl<const M: usize> FlagAnalysis<M> {
 
     fn live_at(&self, anchor: Anchor) -> RegSet<M> {
         match anchor {
-            Anchor::Before(inst) => self.live.before(inst),
+            Anchor::Before(inst) | Anchor::Head(inst) => self.live.before(inst),
             Anchor::After(inst) => self.live.after(inst),
             Anchor::Edge(block, successor) => self.live.on_edge(block, successor as usize),
         }

@@ -13,6 +13,7 @@ mod emit;
 mod fixture;
 mod flags;
 mod lir;
+mod lower;
 mod moves;
 mod phases;
 mod plan;
@@ -31,7 +32,9 @@ use self::decisions::Journal;
 pub use self::decisions::{Candidate, Decision, Reason, Verdict, Wish, Work};
 use self::flags::FlagAnalysis;
 use self::lir::{Lowering, Printed, Simplifier};
+use self::lower::LowerBuffers;
 use self::phases::{Job, Phases};
+use self::plan::Turns;
 use self::regfile::{MAX_WORDS, RegisterFile};
 use self::spill::SlotSharing;
 
@@ -93,6 +96,7 @@ pub struct Allocator {
     earlier_targets: Vec<(AnyTarget, RegisterFile)>,
     lowering: Lowering,
     simplifier: Simplifier,
+    features: LowerBuffers,
     facts: Facts,
     /// One for each width of sets, made when a function first needs it.
     narrow: Option<Box<Phases<1>>>,
@@ -132,8 +136,7 @@ impl Allocator {
         function: &impl Function,
         options: &Options<'_>,
     ) -> Result<&Allocation, Error> {
-        self.read(target, function)?;
-        self.allocate_around_flags(target, function, options, &mut Journal::default())?;
+        self.allocate(target, function, options, &mut Journal::default())?;
         Ok(&self.allocation)
     }
 
@@ -149,8 +152,7 @@ impl Allocator {
         subject: Option<Value>,
     ) -> Result<Vec<Decision>, Error> {
         let mut journal = Journal::on(subject);
-        self.read(target, function)?;
-        self.allocate_around_flags(target, function, &Options::default(), &mut journal)?;
+        self.allocate(target, function, &Options::default(), &mut journal)?;
         Ok(journal.into_decisions())
     }
 
@@ -165,7 +167,7 @@ impl Allocator {
         function: &impl Function,
     ) -> Result<String, Error> {
         self.read(target, function)?;
-        self.simplify();
+        self.simplify()?;
         Ok(Printed { lir: &self.facts.lir, file: &self.facts.file, machine: target.machine() }.to_string())
     }
 
@@ -179,6 +181,7 @@ impl Allocator {
         function: &impl Function,
     ) -> Result<Vec<Usage>, Error> {
         self.read(target, function)?;
+        lower::values(&mut self.features, &mut self.facts, &mut self.allocation)?;
         self.facts.find_live_ranges()?;
         Ok(analysis::usage(&self.facts, function.value_count()))
     }
@@ -205,45 +208,81 @@ impl Allocator {
         }
     }
 
-    fn simplify(&mut self) {
+    fn simplify(&mut self) -> Result<(), Error> {
         if self.facts.lir.has_copies {
             self.simplifier.run(&mut self.facts.file, &mut self.facts.lir, &mut self.allocation);
         }
-        if self.facts.lir.has_edge_defs {
-            let kept = self.facts.find_values_kept_on_edges();
-            self.facts.lir.keep_on_other_edges(&kept);
-        }
+        lower::values(&mut self.features, &mut self.facts, &mut self.allocation)
     }
 
-    /// Needs: the function has been read.
     #[inline(always)]
-    fn allocate_around_flags<const W: usize>(
+    fn allocate<const W: usize>(
         &mut self,
         target: &Target<W>,
         function: &impl Function,
         options: &Options<'_>,
         journal: &mut Journal,
     ) -> Result<(), Error> {
-        if !self.facts.file.has_destroying_edits() {
-            return self.allocate(options, journal);
+        let turns = if self.strategy == Strategy::Coloring { Turns::Coloring } else { Turns::Priority };
+        match self.attempt(target, function, &Job { turns, options, spares_flags: true }, journal) {
+            Err(error @ Error::NoRoute { .. }) => {
+                self.try_again(target, function, (turns, error), options, journal)
+            }
+            result => result,
         }
-        let Some(flags) = FlagAnalysis::new(target, function)? else {
-            return self.allocate(options, journal);
+    }
+
+    /// Whether a value must move where it has no route depends on earlier choices. So that every strategy accepts the
+    /// same functions, each falls back on the other's plan.
+    #[cold]
+    fn try_again<const W: usize>(
+        &mut self,
+        target: &Target<W>,
+        function: &impl Function,
+        (tried, mut error): (Turns, Error),
+        options: &Options<'_>,
+        journal: &mut Journal,
+    ) -> Result<(), Error> {
+        let turns = if tried == Turns::Priority { Turns::Coloring } else { Turns::Priority };
+        journal.restart();
+        match self.attempt(target, function, &Job { turns, options, spares_flags: true }, journal) {
+            Err(other) if turns == Turns::Priority => error = other,
+            Err(_) => {}
+            Ok(()) => return Ok(()),
+        }
+        let Some(blamed) = self.facts.flags().map(|flags| flags.blame(error.clone())) else {
+            return Err(error);
         };
-        self.facts.flags = Some(Box::new(flags));
-        let Err(error) = self.allocate(options, journal) else { return Ok(()) };
         // The flags are to blame only if the function allocates without regard to them.
-        let blamed = self.facts.flags().map_or(error.clone(), |flags| flags.blame(error));
-        self.read(target, function)?;
-        self.allocate(options, journal)?;
+        self.attempt(
+            target,
+            function,
+            &Job { turns: Turns::Priority, options, spares_flags: false },
+            journal,
+        )?;
         Err(blamed)
+    }
+
+    fn attempt<const W: usize>(
+        &mut self,
+        target: &Target<W>,
+        function: &impl Function,
+        job: &Job<'_>,
+        journal: &mut Journal,
+    ) -> Result<(), Error> {
+        self.read(target, function)?;
+        let names_fixed_registers =
+            self.facts.lir.reads_bare_registers || !self.facts.lir.outsides.is_empty();
+        if names_fixed_registers && self.facts.file.has_destroying_edits() && job.spares_flags {
+            self.facts.flags = FlagAnalysis::new(target, function)?.map(|flags| Box::new(flags) as _);
+        }
+        self.run_phases(job, journal)
     }
 
     /// Not generic, so it is compiled once, with this crate's own settings.
     #[inline(never)]
-    fn allocate(&mut self, options: &Options<'_>, journal: &mut Journal) -> Result<(), Error> {
-        self.simplify();
-        let job = &Job { strategy: self.strategy, options };
+    fn run_phases(&mut self, job: &Job<'_>, journal: &mut Journal) -> Result<(), Error> {
+        self.simplify()?;
         let Self { facts, sharing, allocation, .. } = self;
         let is_narrow = !facts.lir.has_runs && facts.lir.types.iter().all(|&ty| !facts.file.ty(ty).is_far);
         match facts.file.words() {

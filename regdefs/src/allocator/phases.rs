@@ -5,13 +5,14 @@ use alloc::{collections::BTreeSet, vec::Vec};
 use super::analysis::Facts;
 use super::assign::{Assigner, Output};
 use super::decisions::{Decision, Journal, Work};
-use super::lir::{BlockId, Outside, Point, ValueFlags};
+use super::lir::{BlockId, Effects, Outside, Point, ValueFlags};
+use super::lower;
 use super::plan::{Plan, Planner, Turns};
 use super::prologue::Framing;
 use super::regfile::SetId;
 use super::spill::{SlotSharing, StorePlacer, Walked};
 use super::table::Table;
-use super::{Options, Strategy, emit};
+use super::{Options, emit};
 use crate::{Allocation, Error};
 
 /// The results and buffers of the other phases, for sets of `W` words.
@@ -28,7 +29,9 @@ pub struct Phases<const W: usize> {
 
 /// How a run is to be done.
 pub struct Job<'a> {
-    pub strategy: Strategy,
+    pub turns: Turns,
+    /// Whether edits must leave live flags alone.
+    pub spares_flags: bool,
     pub options: &'a Options<'a>,
 }
 
@@ -41,7 +44,7 @@ impl<const W: usize> Phases<W> {
         allocation: &mut Allocation,
         journal: &mut Journal,
     ) -> Result<(), Error> {
-        facts.analyse::<W>()?;
+        lower::and_analyse::<W>(facts, allocation)?;
         let facts = &*facts;
         let lir = &facts.lir;
         if journal.is_on() {
@@ -54,10 +57,12 @@ impl<const W: usize> Phases<W> {
             self.framing.find(lir, |block| self.frame_users[block] || lir.blocks[block].within.is_some());
         }
         let saves = self.framing.frequency(lir);
-        let turns = if job.strategy == Strategy::Coloring { Turns::Coloring } else { Turns::Priority };
-        self.planner.plan(facts, turns, saves, &mut self.plan, journal);
+        self.planner.plan(facts, job.turns, saves, &mut self.plan, journal);
         self.assigner.walk((facts, &self.plan, &self.framing), &mut self.output, allocation, journal)?;
 
+        if lir.effects.contains(Effects::SAFEPOINT) {
+            lower::list_roots(facts, &mut self.output, allocation);
+        }
         let Output { edits, backing, def_sites, .. } = &mut self.output;
         let allows_store = &|block| self.framing.is_framed(block) && !self.plan.keeps_clean(lir, block);
         self.stores.place::<W>(facts, &Walked { backing, sites: def_sites, allows_store }, edits, journal);
@@ -79,7 +84,7 @@ impl<const W: usize> Phases<W> {
         }
         journal.record(|| Decision::SaveBlock { block: allocation.save_block() });
         sharing.share(&facts.file, &self.output.edits.slots, job.options.mixes_slots, &mut allocation.slots);
-        emit::edits(&self.output, sharing, allocation);
+        emit::edits(lir, &self.output, sharing, allocation);
         emit::stack_maps(&mut self.output, sharing, allocation);
         Ok(())
     }
@@ -95,6 +100,10 @@ impl<const W: usize> Phases<W> {
         for &(place, outside) in lir.outsides.iter() {
             let is_incoming = matches!(outside, Outside::ClientSlot(slot) if (options.is_incoming)(slot));
             self.frame_users[facts.lir.ops[place].block] |= !is_incoming;
+        }
+        if lir.homes.iter().any(|home| !(options.is_incoming)(home.0)) {
+            lir.points_with(Effects::READS_HOMES)
+                .for_each(|point| self.frame_users[lir.ops[point].block] = true);
         }
         true
     }

@@ -94,7 +94,7 @@ fn no_refinement_is_dropped() {
     assert_eq!(refusal(types::I8, |v| Operand::read(v).at(r::AL.any()).late().or_constant()), None);
     let value = Value::new(0, types::I8);
     assert_eq!(Operand::read(value).at(r::AL), Operand::read(value).at(r::RAX.any()));
-    assert_eq!((size_of::<Value>(), size_of::<Operand>()), (8, 44));
+    assert_eq!((size_of::<Value>(), size_of::<Operand>()), (8, 32));
 }
 
 #[test]

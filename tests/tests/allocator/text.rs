@@ -122,7 +122,7 @@ fn any_names_numbers_and_frequencies_round_trip() {
         for _ in 0..8 {
             builder.switch_to(blocks[rng.usize(..3)]);
             let operands = [Operand::write, Operand::read, Operand::modify].map(|make| make(value(&mut rng)));
-            let inst = builder.inst(
+            let inst = builder.quoted_inst(
                 rng.choice(names).unwrap(),
                 operands[rng.usize(..3)..].iter().copied().filter(|_| rng.bool()),
             );
@@ -138,7 +138,7 @@ fn any_names_numbers_and_frequencies_round_trip() {
             builder.switch_to(block);
             builder.set_params([value(&mut rng)]);
             builder.set_frequency(rng.choice(frequencies).unwrap());
-            builder.inst(rng.choice(names).unwrap(), []).to(blocks[rng.usize(..3)], [value(&mut rng)]);
+            builder.quoted_inst(rng.choice(names).unwrap(), []).to(blocks[rng.usize(..3)], [value(&mut rng)]);
             if rng.bool() {
                 builder.set_entry();
             }

@@ -9,11 +9,14 @@ use alloc::vec::Vec;
 use super::liveness::{GlobalId, LiveWord, WordId};
 use crate::allocator::lir::{BlockId, Lir};
 use crate::allocator::regfile::bits;
-use crate::allocator::table::{EntityRef, PackedOption, Table, indices, push_if};
+use crate::allocator::table::{EntityRef, PackedOption, Position, Table, indices, push_if};
 
 /// Visits of a word to an edge that all words share: for each point of the function, and regardless.
 const WORK_PER_POINT: usize = 8;
 const FREE_WORK: usize = 1 << 16;
+/// Segments of live ranges that words may give rise to out of that shared work: for each point, and regardless.
+const SEGMENTS_PER_POINT: usize = 16;
+const FREE_SEGMENTS: usize = 1 << 16;
 /// Further visits that a word has to itself, for each block in which it occurs.
 const WORK_PER_EVENT: usize = 64;
 
@@ -31,6 +34,7 @@ pub struct Dataflow {
     pending: BlockSet,
     /// What all words may still do beyond their own share.
     shared_work: usize,
+    segments_left: usize,
 }
 
 /// One word's occurrences in one block.
@@ -68,6 +72,7 @@ impl Dataflow {
         self.touched.fit(blocks.len());
         self.pending.fit(blocks.len());
         self.shared_work = FREE_WORK + WORK_PER_POINT * lir.ops.len();
+        self.segments_left = FREE_SEGMENTS + SEGMENTS_PER_POINT * lir.ops.len();
     }
 
     /// The block passes the global on as an argument.
@@ -81,13 +86,32 @@ impl Dataflow {
     #[inline(always)]
     pub fn solve(&mut self, lir: &Lir, word: WordId, exact: u64, found: &mut Vec<LiveWord>) -> u64 {
         let conservative = self.solve_word(lir, word, exact);
+        let first = found.len();
         self.drain(|block, effect| {
             let effect = Effect { live_out: effect.live_out | conservative, ..effect };
             let (live_in, live_out) = (effect.live_in(), effect.live_out);
             let differs = (live_in != conservative) | (live_out != conservative);
             push_if(found, LiveWord { word, block, live_in, live_out }, differs);
         });
+        self.count_segments(&found[first..], conservative);
         conservative
+    }
+
+    /// One visit of a word may start 64 segments, as where each of many exits breaks every value's range. So those
+    /// are paid for too. Most words are too small to be worth a count.
+    #[inline(always)]
+    fn count_segments(&mut self, entries: &[LiveWord], conservative: u64) {
+        if entries.len() <= WORK_PER_EVENT {
+            return;
+        }
+        let starts = entries.windows(2).map(|pair| {
+            let before = if pair[0].block.plus(1) == pair[1].block { pair[0].live_out } else { conservative };
+            (pair[1].live_in & !before).count_ones() as usize
+        });
+        self.segments_left = self.segments_left.saturating_sub(starts.sum());
+        if self.segments_left == 0 {
+            self.shared_work = 0;
+        }
     }
 
     /// What the block does to the value's word so far.

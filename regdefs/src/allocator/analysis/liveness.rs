@@ -9,7 +9,6 @@ use alloc::vec::Vec;
 
 use super::dataflow::Dataflow;
 use super::uses::Uses;
-use crate::HomeAccess;
 use crate::allocator::lir::{BlockId, Lir, Point, ValueFlags, ValueId, just};
 use crate::allocator::regfile::bits;
 use crate::allocator::table::{EntityRef, PackedOption, Table, indices, sort_into_buckets};
@@ -113,32 +112,29 @@ impl Liveness {
                 .for_each(|&param| dataflow.occur(global(param), block, true));
             if !lir.watched_values.is_empty() {
                 let clobbers = lir.clobbers[lir.clobbers_in(just(block))].iter();
-                for access in clobbers.filter(|clobber| clobber.home_access != HomeAccess::None) {
+                for access in clobbers.filter(|clobber| !clobber.reads.is_empty()) {
                     list_visits(dataflow, block, access.point);
                     lir.watched_values.iter().for_each(|&value| dataflow.occur(global(value), block, false));
                 }
             }
             list_visits(dataflow, block, lir.points_of(block).end);
-            lir.args_of(block).iter().for_each(|&arg| dataflow.pass_on(global(arg), block));
+            // A value that only arrives on its edge is no global.
+            lir.args_of(block)
+                .iter()
+                .filter_map(|&arg| global_of[arg].expand())
+                .for_each(|arg| dataflow.pass_on(arg, block));
         }
     }
 
-    /// A collector must not be shown a dead reference, nor a bundle be asked to carry a dead def of its terminator.
     fn mark_exact(&mut self, lir: &Lir, words: usize) {
         self.exact.clear();
-        if !lir.has_safepoints && !lir.has_fixed_edges {
+        if lir.effects.is_empty() && !lir.has_restricted_exits && lir.edge_defs.is_empty() {
             return;
         }
         self.exact.refill(words, 0);
-        let exits = lir
-            .all_blocks()
-            .iter()
-            .filter(|&block| lir.blocks[block].has_fixed_exit)
-            .filter_map(|block| lir.insts_of(block).last());
-        let defs = exits.flat_map(|inst| &lir.ops[inst.defs()]).map(|op| op.value);
-        let references =
-            self.values.iter().copied().filter(|&value| lir.values[value].is(ValueFlags::REFERENCE));
-        for global in references.chain(defs).filter_map(|value| self.global_of[value].expand()) {
+        for (global, _) in
+            self.values.entries().filter(|&(_, &value)| lir.values[value].is(ValueFlags::EXACT))
+        {
             self.exact[global.word()] |= global.bit();
         }
     }

@@ -3,21 +3,18 @@
 
 mod classes;
 mod dataflow;
-mod edge_defs;
 mod liveness;
 mod ranges;
-mod references;
 mod segments;
 mod usage;
 mod uses;
 mod webs;
 
-use alloc::{boxed::Box, vec::Vec};
+use alloc::boxed::Box;
 
 use self::classes::{ClassChoice, Classes};
 pub use self::liveness::{LiveIn, Liveness};
 pub use self::ranges::Segment;
-pub use self::references::References;
 pub use self::segments::Segments;
 pub use self::usage::{Usage, usage};
 pub use self::uses::Uses;
@@ -39,19 +36,12 @@ pub struct Facts {
     pub liveness: Liveness,
     pub segments: Segments,
     pub webs: Webs,
-    pub references: References,
     /// Only if the function reads a register that some edit destroys.
     pub flags: Option<Box<dyn FlagFacts + Send + Sync>>,
 }
 
 /// The analyses, in order. Each needs the function to have been read.
 impl Facts {
-    pub fn find_values_kept_on_edges(&mut self) -> Vec<ValueId> {
-        self.uses.summarise(&self.lir);
-        self.liveness.solve(&self.lir, &self.uses);
-        edge_defs::kept_on_other_edges(&self.lir, &self.liveness)
-    }
-
     pub fn find_live_ranges(&mut self) -> Result<(), Error> {
         self.uses.summarise(&self.lir);
         self.liveness.solve(&self.lir, &self.uses);
@@ -61,12 +51,8 @@ impl Facts {
     pub fn analyse<const W: usize>(&mut self) -> Result<(), Error> {
         self.classes.choose::<W>(&self.file, &self.lir);
         self.find_live_ranges()?;
-        self.references.find(&self.lir, &self.liveness, &self.segments);
         self.webs.coalesce(&self.lir, &self.liveness, &self.segments);
         self.uses.list_pins::<W>(&self.file, &self.lir);
-        if self.lir.has_anywhere_ops {
-            self.lir.skip_anywhere_ops();
-        }
         Ok(())
     }
 }

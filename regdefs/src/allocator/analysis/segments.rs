@@ -12,7 +12,7 @@ use super::ranges::Segment;
 use super::uses::Uses;
 use crate::allocator::lir::{BlockId, Lir, ParamId, Point, ValueFlags, ValueId, Visit, just};
 use crate::allocator::table::{PackedOption, Position, Span, Table, push_if};
-use crate::{Error, HomeAccess, Site};
+use crate::{Error, Site};
 
 #[derive(Default)]
 pub struct Segments {
@@ -32,7 +32,7 @@ const DEAD: Point = Point::FIRST;
 struct Extent {
     /// Where the segment that the sweep is in ends, or [`DEAD`].
     until: Point,
-    /// The latest boundary or `home_access` that it reaches.
+    /// The latest boundary or watching clobber that it reaches.
     farthest: Point,
 }
 
@@ -134,7 +134,7 @@ impl Sweep<'_> {
     fn sweep_block(&mut self, block: BlockId) {
         let start = self.lir.blocks[block].start;
         if !self.lir.watched_values.is_empty() {
-            self.pass_home_accesses(block);
+            self.pass_watched_values(block);
         }
         self.pass_visits_from(start);
         let (lir, params) = (&*self.lir, self.lir.params_of(block));
@@ -146,12 +146,12 @@ impl Sweep<'_> {
         }
     }
 
-    /// An instruction that looks at the slots of exposed values needs those values just before it.
+    /// An instruction that reads backing stores needs the watched values just before it.
     #[inline(never)]
-    fn pass_home_accesses(&mut self, block: BlockId) {
+    fn pass_watched_values(&mut self, block: BlockId) {
         for id in self.lir.clobbers_in(just(block)).iter().rev() {
             let clobber = self.lir.clobbers[id];
-            if clobber.home_access == HomeAccess::None {
+            if clobber.reads.is_empty() {
                 continue;
             }
             self.pass_visits_from(clobber.point);

@@ -42,6 +42,17 @@ pub fn usage(facts: &Facts, value_count: usize) -> Vec<Usage> {
             }
         }
     }
+    // A def on one edge has become a parameter, and has kept an op only if it names no register.
+    for def in &lir.edge_defs {
+        let usage = &mut all[client(def.value)];
+        if lir.detail(def.stand_in).arrives_in.is_some() {
+            let block = &lir.blocks[lir.edges[def.edge].from];
+            usage.references += 1;
+            usage.weight += block.frequency;
+            usage.first = usage.first.or(Some(block.last));
+            usage.last = usage.last.or(Some(block.last));
+        }
+    }
     let calls: Vec<Point> = lir.clobbers.iter().filter(|it| it.call.is_some()).map(|it| it.point).collect();
     let calls_before = |point| calls.partition_point(|&call| call < point) as u32;
     for &(global, segment) in segments.all() {

@@ -9,7 +9,7 @@ use alloc::vec::Vec;
 use super::Segments;
 use super::liveness::{GlobalId, Liveness};
 use super::ranges::{LiveRanges, Segment};
-use crate::allocator::lir::{BlockId, EdgeId, Lir, ParamId, Point, ValueFlags, ValueId};
+use crate::allocator::lir::{BlockId, Edge, EdgeId, Lir, ParamId, Point, ValueFlags, ValueId};
 use crate::allocator::table::{
     EntityRef, PackedOption, Position, Span, Table, find_root, heaviest_first, index_in, indices,
 };
@@ -219,7 +219,10 @@ impl Webs {
     fn list_by_frequency(&mut self, lir: &Lir) {
         self.queue.clear();
         let with_params = lir.edges.entries().filter(|(_, edge)| !lir.params_of(edge.to).is_empty());
-        self.queue.extend(with_params.map(|(id, edge)| heaviest_first(edge.frequency, id.index())));
+        // An edge that has no room for a move goes before all others.
+        let weight =
+            |id, edge: &Edge| if edge.is_fixed && lir.is_bundled(id) { f32::MAX } else { edge.frequency };
+        self.queue.extend(with_params.map(|(id, edge)| heaviest_first(weight(id, edge), id.index())));
         if !lir.ties.is_empty() {
             self.origins.refill(lir.values.len(), None.into());
         }
@@ -246,23 +249,26 @@ impl Webs {
     fn join(&mut self, lir: &Lir, link: Link) -> bool {
         let (Some(input), Some(output)) = (self.of(link.input), self.of(link.output)) else { return false };
         let [a, b] = [input, output].map(|web| find_root(&mut self.parents, web));
+        let [from, to] = [link.input, link.output].map(|value| &lir.values[value]);
+        let is_bound_to = (from.flags & to.flags).contains(ValueFlags::CROSSES);
         let is_alike = || {
-            let [from, to] = [link.input, link.output].map(|value| &lir.values[value]);
             from.ty == to.ty
                 && from.is(ValueFlags::REFERENCE) == to.is(ValueFlags::REFERENCE)
-                && !(from.flags | to.flags).intersects(ValueFlags::CONSTANT | ValueFlags::IN_CLIENT_SLOT)
+                && !(from.flags | to.flags)
+                    .intersects(ValueFlags::CONSTANT | ValueFlags::IN_CLIENT_SLOT | ValueFlags::OWNS_SLOT)
         };
-        let is_joined = a == b || (is_alike() && self.merge(a, b));
+        let is_joined = a == b || ((is_bound_to || is_alike()) && self.merge(a, b, is_bound_to));
         if !is_joined {
             self.links.push(link);
         }
         is_joined
     }
 
-    fn merge(&mut self, a: WebId, b: WebId) -> bool {
+    fn merge(&mut self, a: WebId, b: WebId, at_any_cost: bool) -> bool {
         let (shorter, longer) = if self.range(a).len() < self.range(b).len() { (a, b) } else { (b, a) };
         let length = self.range(shorter).len();
-        let is_affordable = self.work_left > 0
+        let is_affordable = at_any_cost
+            || self.work_left > 0
             || (length <= SHORT_RANGE && self.range(longer).len() <= SHORT_RANGE * SHORT_RANGE);
         if self.known_rivals[a] == b.into() || self.known_rivals[b] == a.into() {
             return false;

@@ -1,74 +1,72 @@
-//! Edges that cannot be split. The blocks that such edges join form a *bundle*, which agrees on one state.
+//! Chooses the registers in which values cross the edges that have no room for edits.
 //!
-//! Needs: exact liveness for the defs of such terminators. Promises: every edge of the bundle meets that state, or the
-//! walk fails with the edge that cannot.
+//! The blocks that such edges join form a *bundle*, which agrees on one state. Each source sets that state up before its
+//! terminator, and each target starts with it. A value that has no register in it is in its slot.
 //!
-//! No edit may stand on the edge, so each source sets that state up before its terminator. A value either has a
-//! register that every terminator of the bundle leaves alone, or is in memory. The state is settled when the walk first
-//! reaches the bundle. An edge into one of its blocks that can be split sets that state up with its own edits.
+//! Needs: on those edges, each argument is in its parameter's web, unless the parameter arrives in a named register.
+//! Promises: every source's terminator can be placed beside the values that it must deliver, unless named registers
+//! alone make that impossible.
+//!
+//! The state is chosen when the walk first reaches the bundle, to suit its hottest source. So a cold landing pad takes
+//! values where a hot loop has them.
 
 use alloc::{collections::BTreeMap, vec::Vec};
+use core::ops::Range;
 
-use super::Walk;
-use super::edges::Edges;
-use super::solver::Solver;
-use crate::allocator::analysis::{Facts, LiveIn};
-use crate::allocator::lir::{
-    BlockId, ClobberId, EdgeId, Instruction, Lir, OpFlags, ValueFlags, ValueId, just,
-};
-use crate::allocator::moves::{Anchor, Location, Moment, Move, SlotId};
+use super::choice::Chooser;
+use super::solver::{Required, Solver};
+use crate::allocator::analysis::{Facts, LiveIn, WebId};
+use crate::allocator::lir::{BlockId, EdgeId, LoopId, ParamId, ValueId};
 use crate::allocator::regfile::{Mask, Rank};
 use crate::allocator::table::{EntityRef, Position, Span, Table, find_root, indices};
-use crate::{Error, HomeAccess, Site};
 
-const REGISTER_TAKEN: &str = "it needs or destroys a register in which a value must arrive by an edge that cannot be \
-    split, because a def on another edge into that block names it";
-const TWO_VALUES: &str = "edges that cannot be split need two values in one place";
+/// How many of the values that are live into a block are considered, beside those in registers.
+const MAX_CONSIDERED: usize = 128;
 
 indices! {
     /// The start or the end of a block. A bundle has the number of one of its members.
     SideId = "side";
+    ChannelId = "channel";
 }
 
 #[derive(Default)]
-pub struct Bundles<const W: usize> {
+pub struct Bundles {
     /// A union-find forest.
     parents: Table<SideId, SideId>,
-    /// The sources and the targets of each bundle that is not settled yet.
-    unsettled: BTreeMap<SideId, [Vec<BlockId>; 2]>,
-    /// What each target expects, beyond values in their own slots.
-    wants: Table<BlockId, Vec<Want>>,
+    /// The members of each bundle whose state has not been chosen.
+    unsettled: BTreeMap<SideId, Members>,
+    channels: Table<ChannelId, Channel>,
+    expected: Vec<Expected>,
+    /// Each target's part of `expected`.
+    expected_by: Table<BlockId, Range<usize>>,
     live_in: LiveIn,
-    solver: Solver<W>,
 }
 
+#[derive(Default)]
+struct Members {
+    sources: Vec<BlockId>,
+    targets: Vec<BlockId>,
+}
+
+/// What may travel in one register: a web, or a parameter that arrives in a named one.
 #[derive(Clone, Copy)]
-struct Want {
+struct Channel {
+    /// One of its values.
     value: ValueId,
-    /// Its position, if it is a parameter.
-    param: Option<usize>,
-    via: Via,
+    start: Option<Rank>,
+    is_named: bool,
+    is_param: bool,
+    /// Where it is as the state is chosen.
+    current: Option<Rank>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Via {
-    Reg(Rank),
-    /// A parameter shares its slot with all its arguments.
-    OwnSlot,
-    /// A parameter's own slot may still be in use on the terminator's other edges, so it travels in this one.
-    Transfer(SlotId),
+/// What a target calls the value in a channel.
+#[derive(Clone, Copy)]
+struct Expected {
+    value: ValueId,
+    param: Option<ParamId>,
+    channel: ChannelId,
 }
-
-/// What can travel in one register: a value that lives on, or the parameters to which each source passes one argument.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Channel {
-    Value(ValueId),
-    /// The number tells apart those of one block, since an edge that can be split may pass them different values.
-    Arguments(Vec<(BlockId, ValueId)>, usize),
-}
-
-/// The targets that a channel leads to, each with its name for the value and that parameter's position.
-type Receivers = Vec<(BlockId, ValueId, Option<usize>)>;
 
 fn start_of(block: BlockId) -> SideId {
     SideId::new(2 * block.index())
@@ -78,371 +76,251 @@ fn end_of(block: BlockId) -> SideId {
     start_of(block).plus(1)
 }
 
-/// Needs: a block with a fixed exit, whose terminator therefore has a clobber.
-fn exit_of(lir: &Lir, block: BlockId) -> (&Instruction, ClobberId) {
-    (&lir.insts[lir.insts_in(just(block)).end.minus(1)], lir.clobbers_in(just(block)).end.minus(1))
+fn bundled_edges(facts: &Facts, source: BlockId) -> impl Iterator<Item = EdgeId> {
+    facts.lir.edges_of(source).iter().filter(|&edge| facts.lir.is_bundled(edge))
 }
 
-/// If the edge's terminator defines the value there: the allocatable register that it names for it, if any.
-fn def_along(facts: &Facts, edge: EdgeId, value: ValueId) -> Option<Option<Rank>> {
-    let (lir, from) = (&facts.lir, facts.lir.edges[edge].from);
-    let (inst, successor) = (exit_of(lir, from).0, edge.index() - lir.edges_of(from).start.index());
-    if let Some((.., start)) = lir.edge_defs(inst).find(|def| (def.0, def.1) == (value, successor)) {
-        return Some(facts.file.rank(start));
-    }
-    let op = lir.ops[inst.defs()].iter().find(|op| op.value == value && !lir.is_on_edge(inst, op))?;
-    let is_named = op.flags & (OpFlags::FIXED | OpFlags::OUTSIDE | OpFlags::OR_MEMORY) == OpFlags::FIXED;
-    Some(facts.file.members(op.starts).next().filter(|_| is_named))
-}
-
-fn source_of(lir: &Lir, edge: EdgeId, value: ValueId, param: Option<usize>) -> ValueId {
-    param.map_or(value, |position| lir.args_on(&lir.edges[edge])[position])
-}
-
-fn malformed(lir: &Lir, edge: EdgeId, reason: &'static str) -> Error {
-    let (block, successor) = lir.edges[edge].client;
-    Error::Malformed { site: Site::Edge(block, successor as usize), reason }
-}
-
-impl<const W: usize> Bundles<W> {
+impl Bundles {
     pub fn find(&mut self, facts: &Facts) {
         let (lir, blocks) = (&facts.lir, facts.lir.all_blocks());
         self.parents.clear();
         self.parents.extend((0..2 * blocks.len()).map(SideId::new));
-        for edge in lir.edges.iter().filter(|edge| edge.is_fixed) {
+        for edge in blocks.iter().flat_map(|block| bundled_edges(facts, block)).map(|edge| lir.edges[edge]) {
             let [a, b] =
                 [end_of(edge.from), start_of(edge.to)].map(|side| find_root(&mut self.parents, side));
             self.parents[a.max(b)] = a.min(b);
         }
         self.unsettled.clear();
         for block in blocks.iter() {
-            let sides = [
-                (lir.blocks[block].has_fixed_exit, end_of(block)),
-                (lir.blocks[block].has_fixed_entry, start_of(block)),
-            ];
-            for (role, (_, side)) in sides.into_iter().enumerate().filter(|(_, side)| side.0) {
-                self.unsettled.entry(find_root(&mut self.parents, side)).or_default()[role].push(block);
+            if bundled_edges(facts, block).next().is_some() {
+                self.unsettled
+                    .entry(find_root(&mut self.parents, end_of(block)))
+                    .or_default()
+                    .sources
+                    .push(block);
+            }
+            if lir.blocks[block].has_fixed_entry {
+                self.unsettled
+                    .entry(find_root(&mut self.parents, start_of(block)))
+                    .or_default()
+                    .targets
+                    .push(block);
             }
         }
-        self.wants.refill(blocks.len(), Vec::new());
+        self.channels.clear();
+        self.expected.clear();
+        self.expected_by.refill(blocks.len(), 0..0);
         self.live_in.reset(&facts.liveness);
     }
 
-    /// Groups what the targets need into channels. What a terminator defines has its register already, and so
-    /// becomes a want at once.
-    fn list_channels(
+    /// The values that a target starts with in registers.
+    pub fn entry_state<const W: usize>(
         &mut self,
-        facts: &Facts,
-        targets: &[BlockId],
-    ) -> Result<BTreeMap<Channel, Receivers>, Error> {
-        let (lir, mut channels) = (&facts.lir, BTreeMap::<_, Receivers>::new());
-        for &target in targets {
-            let preds =
-                Vec::from_iter(lir.preds_of(target).iter().filter(|pred| lir.edges[pred.edge].is_fixed));
-            let defining =
-                Vec::from_iter(preds.iter().filter(|pred| !exit_of(lir, pred.block).0.defs().is_empty()));
-            let live = facts.liveness.live_into(target);
-            let params =
-                lir.params_of(target).iter().enumerate().filter(|&(_, param)| facts.segments.is_read(param));
-            let params = params.map(|(position, param)| (lir.params[param], Some(position)));
-            for (value, param) in
-                live.filter(|&value| !lir.is_constant(value)).map(|value| (value, None)).chain(params)
-            {
-                let mut named = None;
-                for &&pred in &defining {
-                    let Some(def) = def_along(facts, pred.edge, source_of(lir, pred.edge, value, param))
-                    else {
-                        continue;
-                    };
-                    if def.is_none()
-                        || core::mem::replace(&mut named, def).is_some_and(|other| Some(other) != def)
-                    {
-                        let reason = "a def that is needed along an edge that cannot be split names its register, the same on each edge into the block";
-                        return Err(malformed(lir, pred.edge, reason));
-                    }
-                }
-                let arguments = || {
-                    preds.iter().map(|pred| (pred.block, source_of(lir, pred.edge, value, param))).collect()
-                };
-                match named {
-                    Some(start) => self.wants[target].push(Want { value, param, via: Via::Reg(start) }),
-                    None => {
-                        let mut channel =
-                            param.map_or(Channel::Value(value), |_| Channel::Arguments(arguments(), 0));
-                        while channels
-                            .get(&channel)
-                            .and_then(|receivers| receivers.last())
-                            .is_some_and(|it| it.0 == target)
-                            && let Channel::Arguments(_, number) = &mut channel
-                        {
-                            *number += 1;
-                        }
-                        channels.entry(channel).or_default().push((target, value, param));
-                    }
-                }
-            }
-        }
-        Ok(channels)
-    }
-}
-
-impl Channel {
-    /// What the sources call it.
-    fn sources(&self) -> impl Iterator<Item = ValueId> {
-        let (value, arguments) = match self {
-            Self::Value(value) => (Some(*value), &[][..]),
-            Self::Arguments(arguments, _) => (None, &arguments[..]),
-        };
-        value.into_iter().chain(arguments.iter().map(|argument| argument.1))
-    }
-}
-
-impl<const W: usize> Bundles<W> {
-    /// Chooses the state of the bundle that has this side, unless that has been done.
-    fn settle(&mut self, walk: &mut Walk<'_, W>, side: SideId) -> Result<(), Error> {
-        let Some([sources, targets]) = self.unsettled.remove(&find_root(&mut self.parents, side)) else {
-            return Ok(());
-        };
-        let (facts, lir) = (walk.facts, &walk.facts.lir);
-        let channels = self.list_channels(facts, &targets)?;
-        let mut room = !Mask::EMPTY;
-        for want in targets.iter().flat_map(|&target| &self.wants[target]) {
-            if let Via::Reg(start) = want.via {
-                room -= facts.run(want.value, start);
-            }
-        }
-        for (inst, clobber) in sources.iter().map(|&source| exit_of(lir, source)) {
-            room -= self.solver.footprint(&walk.chooser(), inst, clobber)?;
-        }
-        let seats = seat_channels(walk, &channels, &sources, room);
-        for ((channel, receivers), seat) in channels.iter().zip(seats) {
-            let mut transfer = None;
-            for &(target, value, param) in receivers {
-                let via = match seat {
-                    Some(start) => Via::Reg(start),
-                    None if param.is_none() => continue,
-                    None if channel.sources().all(|source| facts.webs.are_joined(source, value)) => {
-                        Via::OwnSlot
-                    }
-                    None => Via::Transfer(*transfer.get_or_insert_with(|| {
-                        walk.edits.slots.add([lir.values[value].ty; 2], lir.points_in(lir.all_blocks()))
-                    })),
-                };
-                self.wants[target].push(Want { value, param, via });
-            }
-        }
-        Ok(())
+        chooser: &Chooser<'_, W>,
+        solver: &mut Solver<W>,
+        target: BlockId,
+    ) -> impl Iterator<Item = (ValueId, Rank)> {
+        self.settle(chooser, solver, start_of(target));
+        let expected = self.expected[self.expected_by[target].clone()].iter();
+        expected.filter_map(|it| Some((it.value, self.channels[it.channel].start?)))
     }
 
-    /// Walks the terminator of a block with a fixed exit, and sets up the bundle's state before it.
-    #[inline(never)]
-    pub(super) fn leave(&mut self, walk: &mut Walk<'_, W>, block: BlockId) -> Result<(), Error> {
-        self.settle(walk, end_of(block))?;
-        let (facts, lir) = (walk.facts, &walk.facts.lir);
-        let ((inst, clobber), mut deliveries) = (exit_of(lir, block), Vec::new());
-        for edge in lir.edges_of(block).iter().filter(|&edge| lir.edges[edge].is_fixed) {
-            let wants = &self.wants[lir.edges[edge].to];
-            for &Want { value, param, via } in wants {
-                let source = source_of(lir, edge, value, param);
-                if !inst.defs().is_empty() && def_along(facts, edge, source).is_some() {
-                    continue;
-                }
-                // The collector finds a reference in any slot that the stack map lists.
-                let is_updated = match via {
-                    Via::Reg(_) => false,
-                    Via::OwnSlot => true,
-                    Via::Transfer(_) => {
-                        lir.clobbers[clobber].home_access != HomeAccess::Writes
-                            || !lir.values[source].is(ValueFlags::EXPOSED)
-                    }
-                };
-                if lir.clobbers[clobber].changes_in_memory(lir.values[source].flags) && !is_updated {
-                    return Err(malformed(
-                        lir,
-                        edge,
-                        "the terminator may change a value that must be moved on an edge that cannot be split",
-                    ));
-                }
-                deliveries.push((via, source, edge));
-            }
-            self.live_in.focus(&facts.liveness, lir.edges[edge].to);
-            for value in
-                walk.state.registers.starts().into_iter().map(|start| walk.state.registers.holder(start))
-            {
-                if self.live_in.contains(&facts.liveness, value)
-                    && wants.iter().all(|want| want.value != value)
-                {
-                    deliveries.push((Via::OwnSlot, value, edge));
-                }
-            }
-        }
-        deliveries.sort_unstable();
-        deliveries.dedup_by_key(|&mut (via, source, _)| (via, source));
-        if let Some(pair) =
-            deliveries.windows(2).find(|pair| pair[0].0 == pair[1].0 && pair[0].0 != Via::OwnSlot)
-        {
-            return Err(malformed(lir, pair[1].2, TWO_VALUES));
-        }
-        let (mut seats, mut transfers) = (Vec::new(), Vec::new());
-        for (via, source, _) in deliveries {
-            match via {
-                Via::Reg(start) => seats.push((source, start)),
-                Via::OwnSlot => super::runtime::write_back(walk, source),
-                Via::Transfer(slot) => {
-                    let from = walk.location(source, walk.state.registers.location(source));
-                    walk.mover.request(Move::new(source, from, Location::Slot(slot)));
-                    transfers.push((source, slot));
-                }
-            }
-        }
-        flush_before(walk, inst.client, inst.points())?;
-        walk.state.cursor.pass_pins(facts, inst.first_op);
-        self.solver.expect(seats);
-        // Its own operands were placed when the bundle was settled, so only a def's register can be in the way.
-        let result = walk.solve_and_commit(inst, &mut self.solver).map_err(|error| match error {
-            Error::Unplaceable { inst, .. } => {
-                Error::Malformed { site: Site::Inst(inst), reason: REGISTER_TAKEN }
-            }
-            other => other,
+    /// What must be in registers while a source's terminator runs.
+    pub fn exit_state<const W: usize>(
+        &mut self,
+        chooser: &Chooser<'_, W>,
+        solver: &mut Solver<W>,
+        source: BlockId,
+    ) -> Vec<Required> {
+        self.settle(chooser, solver, end_of(source));
+        self.required(chooser.facts, source).into_iter().map(|it| it.1).collect()
+    }
+
+    /// The values that cross a bundled edge in registers and need no slot, as its source calls them.
+    pub fn in_registers(&self, facts: &Facts, edge: EdgeId) -> impl Iterator<Item = ValueId> {
+        self.carried(facts, edge).filter(|it| !self.channels[it.0].is_named).map(|it| it.1.value)
+    }
+
+    fn carried(&self, facts: &Facts, edge: EdgeId) -> impl Iterator<Item = (ChannelId, Required)> {
+        let edge = &facts.lir.edges[edge];
+        self.expected[self.expected_by[edge.to].clone()].iter().filter_map(|it| {
+            let value = it.param.map_or(it.value, |param| facts.lir.arg_for(edge, param));
+            let start =
+                self.channels[it.channel].start.filter(|_| facts.lir.detail(value).arrives_in.is_none())?;
+            Some((it.channel, Required { value, start }))
+        })
+    }
+
+    /// Named channels come first, and then the others in order of need.
+    fn required(&self, facts: &Facts, source: BlockId) -> Vec<(ChannelId, Required)> {
+        let mut required =
+            Vec::from_iter(bundled_edges(facts, source).flat_map(|edge| self.carried(facts, edge)));
+        required.sort_unstable_by_key(|&(id, it)| {
+            (!self.channels[id].is_named, !self.channels[id].is_param, id, it.value)
         });
-        self.solver.expect(Vec::new());
-        if lir.clobbers[clobber].safepoint.is_some() {
-            for (source, slot) in
-                transfers.into_iter().filter(|it| lir.values[it.0].is(ValueFlags::REFERENCE))
-            {
-                super::runtime::add_root(walk, inst.client, source, Location::Slot(slot));
-            }
-        }
-        result
+        required.dedup();
+        required
     }
 
-    /// Fills empty registers with what the block's bundle has agreed on.
-    #[inline(never)]
-    pub(super) fn enter(&mut self, walk: &mut Walk<'_, W>, block: BlockId) -> Result<(), Error> {
-        self.settle(walk, start_of(block))?;
-        let (facts, own) = (walk.facts, &walk.facts.lir.blocks[block]);
-        if block == BlockId::ENTRY {
-            return Err(malformed(
-                &facts.lir,
-                facts
-                    .lir
-                    .preds_of(block)
-                    .iter()
-                    .map(|pred| pred.edge)
-                    .find(|&edge| facts.lir.edges[edge].is_fixed)
-                    .unwrap_or_default(),
-                "an edge into the entry block must be one that can be split",
-            ));
+    /// Chooses the state of the bundle that has this side, unless that has been done.
+    fn settle<const W: usize>(&mut self, chooser: &Chooser<'_, W>, solver: &mut Solver<W>, side: SideId) {
+        let Some(members) = self.unsettled.remove(&find_root(&mut self.parents, side)) else { return };
+        let first = self.channels.next_key();
+        let mut channel_of = BTreeMap::new();
+        for &target in &members.targets {
+            self.list_expected(chooser, target, &mut channel_of);
         }
-        for &Want { value, via, .. } in &self.wants[block] {
-            let from = match via {
-                Via::Reg(start) if !walk.state.registers.occupied().meets(facts.run(value, start)) => {
-                    walk.state.registers.occupy(value, start, facts.run(value, start), true);
-                    continue;
+        self.choose_registers(chooser, first, &members.sources);
+        for &source in &members.sources {
+            self.make_room(chooser, solver, source);
+        }
+    }
+
+    fn list_expected<const W: usize>(
+        &mut self,
+        chooser: &Chooser<'_, W>,
+        target: BlockId,
+        channel_of: &mut BTreeMap<WebId, ChannelId>,
+    ) {
+        let (facts, registers) = (chooser.facts, &chooser.state.registers);
+        self.live_in.focus(&facts.liveness, target);
+        let held = registers.starts().into_iter().map(|start| registers.holder(start));
+        let held = held.filter(|&value| self.live_in.contains(&facts.liveness, value));
+        let others = facts
+            .liveness
+            .live_into(target)
+            .take(MAX_CONSIDERED)
+            .filter(|&value| registers.location(value).is_none());
+        let live = held
+            .chain(others)
+            .filter(|&value| !facts.lir.is_constant(value) && !facts.is_conservative(value));
+        let params = facts.lir.params_of(target).iter().filter(|&param| facts.segments.is_read(param));
+        let params = params.map(|param| (facts.lir.params[param], Some(param)));
+
+        let first = self.expected.len();
+        for (value, param) in params.chain(live.map(|value| (value, None))) {
+            let start = param.and_then(|param| facts.lir.arrival_of(target, param));
+            let mut holders = registers.starts().into_iter();
+            let mut add = || {
+                let current = holders.find(|&start| facts.webs.are_joined(registers.holder(start), value));
+                self.channels.push(Channel {
+                    value,
+                    start,
+                    is_named: start.is_some(),
+                    is_param: param.is_some(),
+                    current,
+                })
+            };
+            let channel = if start.is_some() {
+                add()
+            } else {
+                *channel_of.entry(facts.webs.of_global(value)).or_insert_with(add)
+            };
+            self.expected.push(Expected { value, param, channel });
+        }
+        self.expected_by[target] = first..self.expected.len();
+    }
+
+    /// A channel takes the register that it would have at the hottest source anyway. Failing that, it takes any if it
+    /// would otherwise be stored.
+    fn choose_registers<const W: usize>(
+        &mut self,
+        chooser: &Chooser<'_, W>,
+        first: ChannelId,
+        sources: &[BlockId],
+    ) {
+        let (facts, lir) = (chooser.facts, &chooser.facts.lir);
+        let by_frequency =
+            |a: &&BlockId, b: &&BlockId| lir.blocks[**a].frequency.total_cmp(&lir.blocks[**b].frequency);
+        let hottest = *sources.iter().rev().max_by(by_frequency).expect("a bundle has a source");
+        let is_clean = chooser.plan.keeps_clean(lir, hottest);
+        let here = chooser.state.cursor.block().id;
+        let loop_ahead = lir.blocks[hottest]
+            .within
+            .expand()
+            .filter(|&it| is_clean && !lir.loops[it].blocks.contains(here));
+        let planned_ahead = loop_ahead.map(|ahead| planned_in(chooser, ahead));
+        let clobber = lir.terminator(hottest).and_then(|inst| lir.clobber_of(inst));
+        let is_call = clobber.is_some_and(|clobber| lir.clobbers[clobber].call.is_some());
+
+        let preferences = |channel: &Channel| -> [Mask<W>; 3] {
+            let one = |start: Option<Rank>| start.map_or(Mask::EMPTY, Mask::of);
+            let (assignment, any) = (chooser.assignment(channel.value), facts.acceptable(channel.value));
+            let (assigned, current) = (one(assignment.reg.expand()), one(channel.current));
+            let any_if = |is_wanted: bool| if is_wanted || channel.is_param { any } else { Mask::EMPTY };
+            match &planned_ahead {
+                Some(planned) => {
+                    let start = planned.get(&facts.webs.of_global(channel.value)).copied();
+                    [one(start), Mask::EMPTY, any_if(start.is_some())]
                 }
-                Via::Reg(start) => Location::Reg(start),
-                Via::OwnSlot => continue,
-                Via::Transfer(slot) => Location::Slot(slot),
-            };
-            let to = walk.location(value, None.into());
-            walk.mover.request(Move::new(value, from, to));
+                // A loop that is kept clean must load nothing for the bundle's sake, and store nothing either.
+                None if is_clean && current.is_empty() => {
+                    [assigned & any_if(false), Mask::EMPTY, any_if(false)]
+                }
+                None if is_clean && assignment.region.is_none() => [current, Mask::EMPTY, any],
+                None => [
+                    assigned,
+                    current,
+                    any_if(is_clean || !assigned.is_empty() || (!current.is_empty() && !is_call)),
+                ],
+            }
+        };
+        let own = Span::new(first, self.channels.next_key());
+        let channels = &mut self.channels[own];
+        let named = channels.iter().filter_map(|channel| Some(facts.run::<W>(channel.value, channel.start?)));
+        let mut room = !named.fold(Mask::EMPTY, |all, run| all | run);
+        for round in 0..3 {
+            for channel in channels.iter_mut().filter(|channel| channel.start.is_none()) {
+                let starts = facts.fitting(
+                    channel.value,
+                    preferences(channel)[round] & facts.unasked(channel.value),
+                    room,
+                );
+                let starts = clobber
+                    .map_or(starts, |clobber| lir.lasting(&facts.file, clobber, channel.value, starts));
+                channel.start = starts.prefer(!chooser.unpaid()).first();
+                room -= channel.start.map_or(Mask::EMPTY, |start| facts.run(channel.value, start));
+            }
         }
-        flush_before(walk, own.first, Span::new(own.start, own.start.plus(1)))
     }
 
-    /// Requests the moves that take an edge which can be split to the state that its target's bundle has agreed
-    /// on. It fills the registers, which must be empty, and returns the starts that stay as they are.
-    pub(super) fn join_bundle(
-        &self,
-        walk: &mut Walk<'_, W>,
-        edge: EdgeId,
-        edges: &Edges<W>,
-    ) -> Result<Mask<W>, Error> {
-        let (lir, mut staying) = (&walk.facts.lir, Mask::EMPTY);
-        let mut arrivals =
-            BTreeMap::from_iter(edges.arrivals(edge).iter().map(|arrival| (arrival.value, arrival)));
-        let mut sources = BTreeMap::new();
-        for &Want { value, param, via } in &self.wants[lir.edges[edge].to] {
-            let to = match via {
-                Via::Reg(start) => Location::Reg(start),
-                Via::Transfer(slot) => Location::Slot(slot),
-                Via::OwnSlot => continue,
-            };
-            let (source, reg) =
-                (source_of(lir, edge, value, param), arrivals.remove(&value).and_then(|it| it.reg.expand()));
-            match sources.insert(via, source) {
-                Some(other) if other != source => return Err(malformed(lir, edge, TWO_VALUES)),
-                Some(_) => continue,
-                None => {}
-            }
-            if let Via::Reg(start) = via {
-                walk.state.registers.occupy(value, start, walk.facts.run(value, start), true);
-            }
-            match walk.location(source, reg.into()) {
-                Location::Reg(start) if via == Via::Reg(start) => staying |= Mask::of(start),
-                from => walk.mover.request(Move::new(source, from, to)),
+    /// Sends to memory the channels that a source's edges destroy, and those beside which its terminator has no place.
+    fn make_room<const W: usize>(
+        &mut self,
+        chooser: &Chooser<'_, W>,
+        solver: &mut Solver<W>,
+        source: BlockId,
+    ) {
+        let (facts, lir) = (chooser.facts, &chooser.facts.lir);
+        for edge in bundled_edges(facts, source) {
+            let destroyed = lir.destroyed_on::<W>(&facts.file, edge);
+            for expected in &self.expected[self.expected_by[lir.edges[edge].to].clone()] {
+                let channel = &mut self.channels[expected.channel];
+                channel
+                    .start
+                    .take_if(|start| !channel.is_named && facts.run(channel.value, *start).meets(destroyed));
             }
         }
-        arrivals
-            .into_values()
-            .filter(|arrival| arrival.is_dirty)
-            .for_each(|&arrival| super::borders::store_arrival(walk, arrival));
-        Ok(staying)
+        let terminator = lir.terminator(source).expect("a terminator with such edges is kept");
+        let required = self.required(facts, source);
+        let mut kept = Vec::from_iter(required.iter().map(|it| it.1));
+        if solver.has_room(chooser, terminator, &kept) {
+            return;
+        }
+        kept.clear();
+        for (id, wanted) in required {
+            kept.push(wanted);
+            if !self.channels[id].is_named && !solver.has_room(chooser, terminator, &kept) {
+                self.channels[id].start = None;
+                kept.pop();
+            }
+        }
     }
 }
 
-/// A channel takes its assigned register, or else the register that it has now, or else any if it would otherwise be stored.
-fn seat_channels<const W: usize>(
-    walk: &Walk<'_, W>,
-    channels: &BTreeMap<Channel, Receivers>,
-    sources: &[BlockId],
-    mut room: Mask<W>,
-) -> Vec<Option<Rank>> {
-    let (facts, lir, chooser) = (walk.facts, &walk.facts.lir, walk.chooser());
-    let clobbers = || sources.iter().map(|&source| exit_of(lir, source).1);
-    let has_call = clobbers().any(|clobber| lir.clobbers[clobber].call.is_some());
-    let mut seats = alloc::vec![None; channels.len()];
-    for round in 0..3 {
-        for ((channel, receivers), seat) in channels.iter().zip(&mut seats).filter(|(_, seat)| seat.is_none())
-        {
-            let (_, value, param) = receivers[0];
-            let assigned = chooser.assignment(value).reg.expand();
-            let current = channel.sources().find_map(|source| walk.state.registers.location(source).expand());
-            let is_wanted = param.is_some() || assigned.is_some() || (current.is_some() && !has_call);
-            let any = if is_wanted { facts.acceptable(value) } else { Mask::EMPTY };
-            let starts =
-                [assigned, current].get(round).map_or(any, |start| start.map_or(Mask::EMPTY, Mask::of));
-            let mut starts = facts.fitting(value, starts & facts.unasked(value), room);
-            if starts.is_empty() {
-                continue;
-            }
-            let changing = [ValueFlags::REFERENCE, ValueFlags::EXPOSED]
-                .map(|flag| channel.sources().find(|&source| lir.values[source].is(flag)));
-            for clobber in clobbers() {
-                let is_stale = changing
-                    .iter()
-                    .flatten()
-                    .any(|&source| lir.clobbers[clobber].changes_in_memory(lir.values[source].flags));
-                starts = if is_stale {
-                    Mask::EMPTY
-                } else {
-                    lir.surviving(&facts.file, clobber, lir.values[value].ty, starts)
-                };
-            }
-            *seat = starts.prefer(!chooser.unpaid()).first();
-            room -= seat.map_or(Mask::EMPTY, |start| facts.run(value, start));
-        }
-    }
-    seats
-}
-
-fn flush_before<const W: usize>(
-    walk: &mut Walk<'_, W>,
-    inst: crate::Inst,
-    points: Span<crate::allocator::lir::Point>,
-) -> Result<(), Error> {
-    let moment =
-        Moment { anchor: Anchor::Before(inst), points, frequency: walk.state.cursor.block().frequency };
-    walk.flush(moment, walk.state.registers.starts())
-        .map_err(|value| Error::NoRoute { site: Site::Inst(inst), value: walk.facts.client(value) })
+/// The registers that the plan gives webs in a loop, or in the one around it that it follows.
+fn planned_in<const W: usize>(chooser: &Chooser<'_, W>, inner: LoopId) -> BTreeMap<WebId, Rank> {
+    let around = core::iter::successors(Some(inner), |&it| chooser.facts.lir.loops[it].parent.expand());
+    let webs = around.map(|it| chooser.plan.loop_webs(it)).find(|webs| !webs.is_empty()).unwrap_or_default();
+    webs.iter().filter_map(|it| Some((it.web, it.assigned.reg.expand()?))).collect()
 }

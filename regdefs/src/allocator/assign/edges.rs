@@ -14,7 +14,7 @@ use core::ops::Range;
 
 use super::registers::{Holders, Registers};
 use crate::allocator::analysis::{Facts, LiveIn, WebId};
-use crate::allocator::lir::{BlockId, EdgeId, Pred, ValueId};
+use crate::allocator::lir::{BlockId, Edge, EdgeId, Pred, ValueId};
 use crate::allocator::regfile::{Mask, Rank};
 use crate::allocator::table::{EntityRef, PackedOption, Table};
 
@@ -134,6 +134,17 @@ impl<const W: usize> Edges<W> {
         registers
             .starts()
             .keep(|start| !self.names.live_in.contains(&facts.liveness, registers.holder(start)))
+    }
+
+    /// The starts of the values that an edge's target needs as themselves or as arguments.
+    pub fn needed_along(&mut self, facts: &Facts, registers: &Registers<W>, edge: &Edge) -> Mask<W> {
+        self.names.focus(facts, edge.to);
+        let mut needed = registers.starts().keep(|start| self.names.of(facts, registers.holder(start)).1);
+        for &param in facts.webs.loose_params(edge.to) {
+            let start = registers.location(facts.lir.arg_for(edge, param));
+            needed |= start.expand().map_or(Mask::EMPTY, Mask::of);
+        }
+        needed
     }
 
     /// Fills empty registers with what all these edges bring in the same place, if the block in focus needs it.

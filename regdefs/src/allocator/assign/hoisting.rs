@@ -48,7 +48,7 @@ pub(super) fn hoist<const W: usize>(
         }
     }
     if walk.edits.log.can_hoist(facts, first_edit, guarded)
-        && super::stretch::can_pass_flags(walk, edge.from, first_edit)
+        && super::before_flags::can_pass_flags(walk, edge.from, first_edit)
     {
         let from = &lir.blocks[edge.from];
         walk.edits.log.hoist(first_edit, Anchor::Before(from.last), from.frequency);

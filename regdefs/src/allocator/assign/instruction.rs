@@ -12,9 +12,9 @@ use super::choice::Displaced;
 use super::solver::{End, Item, ItemId, Items, Placement, Solver, Spot, prefers_swap};
 use crate::allocator::decisions::Decision;
 use crate::allocator::lir::{ClobberId, InstFlags, Instruction, OpFlags, ValueFlags, ValueId};
-use crate::allocator::moves::{Anchor, Location, Moment, Move, Purpose};
+use crate::allocator::moves::{Anchor, Location, Moment, Move};
 use crate::allocator::regfile::{Mask, Rank};
-use crate::{Error, HomeAccess, Site};
+use crate::{Error, Site};
 
 /// With more items than this, a def in memory does not look for others that share its slot.
 const MAX_COMPARED: usize = 64;
@@ -47,7 +47,11 @@ impl<const W: usize> Walk<'_, W> {
     #[inline(always)]
     pub(super) fn moment_before(&self, inst: &Instruction) -> Moment {
         Moment {
-            anchor: Anchor::Before(inst.client),
+            anchor: if inst.is(InstFlags::FOLLOWS) {
+                Anchor::After(inst.client)
+            } else {
+                Anchor::Before(inst.client)
+            },
             points: inst.points(),
             frequency: self.state.cursor.block().frequency,
         }
@@ -62,34 +66,41 @@ impl<const W: usize> Walk<'_, W> {
         let facts = self.facts;
         facts.lir.ops[inst.uses()].iter().for_each(|op| self.state.cursor.pass(op.value, op.next()));
         let clobber = inst.is(InstFlags::CLOBBERS).then(|| self.state.cursor.pass_clobber(facts));
+        let moment = self.moment_before(inst);
+        let no_route = |value| Error::NoRoute { site: Site::Inst(inst.client), value: facts.client(value) };
+        let in_memory =
+            clobber.map(|clobber| &facts.lir.clobbers[clobber]).filter(|it| !it.effects.is_empty());
+        if let Some(clobber) = in_memory {
+            // These go first, since a tail call's arguments may overwrite what they store.
+            self.write_back_all(self.starts_with(clobber.reads));
+            self.flush(moment, self.state.registers.starts()).map_err(no_route)?;
+        }
+        self.journal.is_gathering = inst.is(InstFlags::GATHERS);
         let chooser = super::Chooser { facts, plan: self.plan, state: &self.state };
         let dying = self.state.registers.dying_in(&facts.lir.ops[inst.uses()]);
         let Placement { items, is_swapped } = solver.solve(&chooser, (inst, clobber), dying, self.journal)?;
-        let moment = self.moment_before(inst);
 
-        let footprint = self.deliver_inputs(items, &moment);
-        let runtime = clobber.filter(|&clobber| facts.lir.clobbers[clobber].involves_runtime());
-        if runtime.is_some_and(|clobber| facts.lir.clobbers[clobber].home_access != HomeAccess::None) {
-            super::runtime::write_exposed_back(self);
-        }
+        let footprint = self.deliver_inputs(items, &moment, clobber);
         self.state.registers.release_all(dying & self.state.registers.starts());
-        if let Some(clobber) = runtime {
-            super::runtime::give_up_changing(self, clobber);
+        if let Some(clobber) = in_memory {
+            self.send_to_memory(clobber.changes);
         }
         self.displace(&footprint, clobber);
         self.keep_copies(items, &footprint, clobber);
         let staying = (self.state.registers.starts() - footprint.filled) | footprint.in_place;
         let staying = staying | self.relocate(inst, items, clobber);
-        let no_route = |value| Error::NoRoute { site: Site::Inst(inst.client), value: facts.client(value) };
         self.flush(moment, staying).map_err(no_route)?;
+        self.journal.is_gathering = false;
 
-        if let Some(clobber) = runtime {
-            super::runtime::pass(self, inst.client, clobber);
+        if let Some(clobber) = in_memory {
+            self.pass_effects(clobber);
         }
         self.report(inst, items, is_swapped);
         self.take_results(inst, items);
         if !inst.is(InstFlags::TERMINATOR) && !self.fetches.is_empty() {
-            self.fetch(Moment { anchor: Anchor::After(inst.client), ..moment }).map_err(no_route)?;
+            let anchor =
+                if inst.is(InstFlags::SYNTHETIC) { moment.anchor } else { Anchor::After(inst.client) };
+            self.fetch(Moment { anchor, ..moment }).map_err(no_route)?;
             self.fetches.clear();
         }
         Ok(())
@@ -97,12 +108,17 @@ impl<const W: usize> Walk<'_, W> {
 
     /// Requests the moves that bring each input to its spot, and lists where each item is.
     #[inline(always)]
-    fn deliver_inputs(&mut self, items: &Items<W>, moment: &Moment) -> Touched<W> {
+    fn deliver_inputs(
+        &mut self,
+        items: &Items<W>,
+        moment: &Moment,
+        clobber: Option<ClobberId>,
+    ) -> Touched<W> {
         let mut footprint = Touched::default();
         self.locations.clear();
         for (id, item) in items.all().entries() {
             let Spot::Reg(start) = item.spot else {
-                let location = self.deliver_elsewhere(items, id, moment);
+                let location = self.deliver_elsewhere(items, id, moment, clobber);
                 self.locations.push(location);
                 continue;
             };
@@ -132,7 +148,13 @@ impl<const W: usize> Walk<'_, W> {
     }
 
     /// Finds the place of an item that is not in an allocatable register, and brings its input there.
-    fn deliver_elsewhere(&mut self, items: &Items<W>, id: ItemId, moment: &Moment) -> Location {
+    fn deliver_elsewhere(
+        &mut self,
+        items: &Items<W>,
+        id: ItemId,
+        moment: &Moment,
+        clobber: Option<ClobberId>,
+    ) -> Location {
         let (item, values) = (&items.all()[id], &self.facts.lir.values);
         let location = match item.spot {
             Spot::Immediate => return Location::Constant,
@@ -144,7 +166,11 @@ impl<const W: usize> Walk<'_, W> {
                 Location::Outside(outside)
             }
             _ if self.facts.lir.is_constant(item.owner())
-                || (item.output.is_some() && self.is_slot_contested(items, id)) =>
+                || if item.output.is_some() {
+                    self.is_slot_contested(items, id)
+                } else {
+                    self.is_home_overwritten(items, item, clobber)
+                } =>
             {
                 let types = [item.owner(), item.input.map_or(item.owner(), |input| input.value)]
                     .map(|value| values[value].ty);
@@ -161,7 +187,7 @@ impl<const W: usize> Walk<'_, W> {
                 let from = self.location(value, start);
                 self.mover.request(Move::new(value, from, location));
             } else {
-                super::runtime::write_back(self, value);
+                self.write_back(value);
             }
         }
         location
@@ -174,7 +200,7 @@ impl<const W: usize> Walk<'_, W> {
             other.output.is_none() && !other.reads_late() && item.input.is_none() && !item.writes_early()
         };
         let is_rival = |other: &Item<W>| {
-            other.spot == Spot::Memory
+            other.is_in_own_slot(self.facts)
                 && self.facts.webs.are_joined(other.owner(), item.owner())
                 && !is_apart(other)
         };
@@ -184,6 +210,23 @@ impl<const W: usize> Walk<'_, W> {
             || item.input.is_some_and(|input| values[input.value].ty != values[item.owner()].ty)
             || items.all().len() > MAX_COMPARED
             || items.all().entries().any(|(other_id, other)| other_id != id && is_rival(other))
+    }
+
+    /// Whether a use cannot read its value's home, because that is written first: by the instruction's effects, or by a
+    /// def that names it and so has no choice.
+    fn is_home_overwritten(&self, items: &Items<W>, item: &Item<W>, clobber: Option<ClobberId>) -> bool {
+        let (facts, value) = (self.facts, item.owner());
+        let home = facts.lir.values[value].flags & ValueFlags::EXPOSED;
+        let overwrites = |def: &Item<W>| {
+            def.owner() == value
+                && def.spot != Spot::Memory
+                && def.is_in_own_slot(facts)
+                && (item.reads_late() || def.writes_early())
+        };
+        !home.is_empty()
+            && (items.all().iter().take_while(|it| it.output.is_some()).any(overwrites)
+                || (item.reads_late()
+                    && clobber.is_some_and(|it| facts.lir.clobbers[it].changes.contains(home))))
     }
 
     /// Sets aside the values that would not survive where they are.
@@ -271,11 +314,8 @@ impl<const W: usize> Walk<'_, W> {
             if self.state.registers.location(value).is_some() {
                 continue;
             }
-            let mut other =
+            let other =
                 self.chooser().other_register(lost, !(self.state.registers.occupied() | taken), clobber, now);
-            if facts.flags.is_some() && !is_dirty {
-                other = other.filter(|&start| super::stretch::allows_optional_move(self, inst, value, start));
-            }
             self.journal.record(|| {
                 let taker = items.owners_of(facts, facts.run(value, from)).find(|&owner| owner != value);
                 let taker = taker.map(|owner| facts.client(owner));
@@ -294,18 +334,5 @@ impl<const W: usize> Walk<'_, W> {
             }
         }
         revived
-    }
-
-    /// Requests that the value's own slot be brought up to date.
-    #[inline(always)]
-    pub(super) fn spill(&mut self, value: ValueId, from: Rank) {
-        // A client slot that no def changes is always up to date.
-        if self.facts.lir.values[value].flags & (ValueFlags::IN_CLIENT_SLOT | ValueFlags::REDEFINED)
-            == ValueFlags::IN_CLIENT_SLOT
-        {
-            return;
-        }
-        let to = self.location(value, None.into());
-        self.mover.request(Move { value, from: Location::Reg(from), to, purpose: Purpose::Spill });
     }
 }

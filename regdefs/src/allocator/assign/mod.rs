@@ -21,6 +21,7 @@
 //! [`Walk`] has no knowledge of its own. It asks those, and carries out their answers for one instruction at a time.
 //! `borders`, `hoisting`, `bundles`, `runtime` and `stretch` drive it between blocks and at special instructions.
 
+mod before_flags;
 mod borders;
 mod bundles;
 mod choice;
@@ -30,11 +31,10 @@ mod edges;
 mod entry;
 mod hoisting;
 mod instruction;
+mod memory;
 mod registers;
 mod results;
-mod runtime;
 mod solver;
-mod stretch;
 mod votes;
 
 use alloc::vec::Vec;
@@ -46,7 +46,7 @@ use self::cursor::{BlockInHand, Cursor};
 use self::registers::Registers;
 use self::solver::ItemId;
 use self::solver::Solver;
-use self::stretch::Stretches;
+pub use self::solver::{Read, Request, Search, Write};
 use super::analysis::{Facts, WebId};
 use super::decisions::Journal;
 use super::lir::{BlockId, OutsideId, Point, ValueId};
@@ -67,7 +67,6 @@ pub struct Assigner<const W: usize> {
     locations: Table<ItemId, Location>,
     displaced: Vec<Displaced>,
     borders: Borders<W>,
-    stretches: Stretches<W>,
     mover: Mover,
     fetches: Vec<Move>,
 }
@@ -83,6 +82,8 @@ pub struct Output<const W: usize> {
     pub places_in_slots: Vec<Point>,
     /// Where operands are outside the allocatable registers.
     pub borrowed: Vec<OutsideId>,
+    /// Each clobber that updates values where they are, with those that it finds in registers.
+    pub updated: Vec<(Point, ValueId, Rank)>,
     /// The roots of each safepoint, with its block.
     pub roots: Vec<(Inst, BlockId, Root)>,
     /// The registers that instructions write, and those in which the function's arguments arrive.
@@ -119,7 +120,6 @@ struct Walk<'a, const W: usize> {
     /// For the instruction in hand: where each item is, and the values that have lost their registers.
     locations: &'a mut Table<ItemId, Location>,
     displaced: &'a mut Vec<Displaced>,
-    stretches: &'a mut Stretches<W>,
     journal: &'a mut Journal,
     // The rest is the output.
     edits: &'a mut Edits,
@@ -127,7 +127,7 @@ struct Walk<'a, const W: usize> {
     def_sites: &'a mut Vec<DefSite>,
     places_in_slots: &'a mut Vec<Point>,
     borrowed: &'a mut Vec<OutsideId>,
-    roots: &'a mut Vec<(Inst, BlockId, Root)>,
+    updated: &'a mut Vec<(Point, ValueId, Rank)>,
     places: &'a mut [Place],
     records: &'a mut [InstRecord],
     written: Mask<W>,
@@ -143,13 +143,14 @@ impl<const W: usize> Assigner<W> {
         allocation: &mut Allocation,
         journal: &mut Journal,
     ) -> Result<(), Error> {
-        let Output { edits, backing, def_sites, places_in_slots, borrowed, roots, .. } = output;
+        let Output { edits, backing, def_sites, places_in_slots, borrowed, updated, roots, .. } = output;
         edits.log.clear();
         edits.slots.clear();
         backing.reset(facts);
         def_sites.clear();
         places_in_slots.clear();
         borrowed.clear();
+        updated.clear();
         roots.clear();
         self.mover.clear();
         self.fetches.clear();
@@ -168,14 +169,13 @@ impl<const W: usize> Assigner<W> {
             fetches: &mut self.fetches,
             locations: &mut self.locations,
             displaced: &mut self.displaced,
-            stretches: &mut self.stretches,
             journal,
             edits,
             backing,
             def_sites,
             places_in_slots,
             borrowed,
-            roots,
+            updated,
             places: &mut allocation.places,
             records: &mut allocation.insts,
             written: Mask::EMPTY,
@@ -183,6 +183,10 @@ impl<const W: usize> Assigner<W> {
         };
         let result = walk.function(&mut self.solver, &mut self.borders);
         (self.state, output.written, output.received) = (walk.state, walk.written, walk.received);
+        for def in &facts.lir.edge_defs {
+            let start = facts.lir.detail(def.stand_in).arrives_in.expand();
+            output.written |= start.map_or(Mask::EMPTY, |start| facts.run(def.value, start));
+        }
         for &(index, reg) in &facts.lir.constant_places {
             if let place @ Place::Constant(_) = &mut allocation.places[index.index()] {
                 *place = Place::Reg(reg);
@@ -205,19 +209,19 @@ impl<const W: usize> Walk<'_, W> {
         for block in lir.all_blocks().iter() {
             self.advance_to(block);
             if !is_carried {
-                borders.enter(self, block)?;
+                borders.enter(self, solver, block)?;
             }
             let (insts, has_fixed_exit) = (lir.insts_of(block), lir.blocks[block].has_fixed_exit);
             let insts = &insts[..insts.len() - usize::from(has_fixed_exit)];
-            if let Some(flags) = self.facts.flags() {
-                stretch::walk_block(self, flags, block, insts, solver)?;
-            } else {
-                for inst in insts {
-                    self.instruction(inst, solver)?;
-                }
+            let first_edit = self.edits.log.entries().len();
+            for inst in insts {
+                self.instruction(inst, solver)?;
             }
             if has_fixed_exit {
-                borders.bundles.leave(self, block)?;
+                borders.restricted_exit(self, solver, block)?;
+            }
+            if self.facts.flags.is_some() {
+                borders.note_edits_in_stretch(self, block, first_edit);
             }
             if cfg!(debug_assertions) {
                 self.state.registers.verify();

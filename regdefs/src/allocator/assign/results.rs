@@ -46,12 +46,6 @@ impl<const W: usize> Walk<'_, W> {
         for point in inst.defs().iter() {
             self.state.cursor.pass(facts.lir.ops[point].value, facts.lir.ops[point].next());
         }
-        if inst.is(InstFlags::DEFINES_ON_EDGE) {
-            for (value, _, reg) in facts.lir.edge_defs(inst) {
-                self.written |= facts.file.rank(reg).map_or(Mask::EMPTY, |start| facts.run(value, start));
-                self.note_def(inst, value, None.into());
-            }
-        }
         let results = || items.all().entries().map_while(|(id, item)| Some((id, item, item.output?)));
         for (_, item, End { value, dies, .. }) in results() {
             let Spot::Reg(start) = item.spot else {
@@ -87,7 +81,11 @@ impl<const W: usize> Walk<'_, W> {
     /// Tells the placing of stores of a global's def, and where a store after its instruction would find the value.
     #[inline(always)]
     fn note_def(&mut self, inst: &Instruction, value: ValueId, start: PackedOption<Rank>) {
-        let start = if inst.is(InstFlags::TERMINATOR | InstFlags::REGROUPS) { None.into() } else { start };
+        let start = if inst.is(InstFlags::TERMINATOR | InstFlags::REGROUPS | InstFlags::SYNTHETIC) {
+            None.into()
+        } else {
+            start
+        };
         let (anchor, point) = (Anchor::After(inst.client), inst.defs().start);
         self.def_sites.push(DefSite { value, start, anchor, point, is_tight: false });
     }
@@ -108,11 +106,10 @@ impl<const W: usize> Walk<'_, W> {
         if facts.lir.is_constant(value) || self.backing.is_own_slot(facts, value, from) {
             return;
         }
-        let on_edges = facts
-            .lir
-            .edge_defs(inst)
-            .filter_map(|(value, _, reg)| Some(facts.run(value, facts.file.rank(reg)?)));
-        let taken = on_edges.fold(self.state.registers.occupied(), |all, run| all | run);
+        let mut taken = self.state.registers.occupied();
+        if let Some(clobber) = facts.lir.clobber_of(inst).filter(|_| inst.is(InstFlags::DEFINES_ON_EDGE)) {
+            taken |= facts.lir.clobbered(&facts.file, clobber);
+        }
         let free = facts.fitting(value, facts.preferred(value), !taken);
         let to = match chooser.choose(value, chooser.next_goal(value), free, inst.first_op) {
             Some((start, _)) => {

@@ -3,10 +3,10 @@
 use bitflags::bitflags;
 
 use super::chains::NextOp;
-use super::{BlockId, Point, ValueFlags, ValueId};
+use super::{BlockId, EdgeId, Point, ValueFlags, ValueId};
 use crate::allocator::regfile::{CallId, FixedRun, SetId};
 use crate::allocator::table::{PackedOption, Position, Span};
-use crate::{HomeAccess, Inst, Place, Reg, Safepoint, Slot};
+use crate::{Function, HomeAccess, Inst, Place, Reg, Safepoint, Slot};
 
 #[derive(Clone, Copy)]
 pub struct Instruction {
@@ -40,12 +40,18 @@ bitflags! {
         const FILLS_PART = 1 << 8;
         /// One of its defs is among the function's `wished_ties`.
         const WISHES_TIE = 1 << 9;
-        /// A terminator with a def that is [`Outside::OnEdge`].
+        /// A terminator with a def on one edge.
         const DEFINES_ON_EDGE = 1 << 10;
         /// Some op may be [`OpFlags::NARROW`].
         const NARROW = 1 << 11;
         /// Some op is [`OpFlags::ANYWHERE`].
         const RECORDS = 1 << 12;
+        /// A [`Rewrite`](super::Rewrite) added it. All its edits precede the client's instruction.
+        const SYNTHETIC = 1 << 13;
+        /// A synthetic one whose edits follow the client's instruction instead.
+        const FOLLOWS = 1 << 14;
+        /// A synthetic one that puts the operands of a stretch in place, before the flags are set.
+        const GATHERS = 1 << 15;
     }
 }
 
@@ -205,11 +211,6 @@ impl Op {
 pub enum Outside {
     ClientSlot(u32),
     Reg(FixedRun),
-    /// The register in which a def appears on one edge of its terminator. The terminator counts as destroying it.
-    OnEdge {
-        successor: u16,
-        start: Reg,
-    },
 }
 
 impl Outside {
@@ -217,36 +218,64 @@ impl Outside {
     pub fn place(self) -> Place {
         match self {
             Self::ClientSlot(slot) => Place::Slot(Slot::Client(slot)),
-            Self::Reg(FixedRun { start, .. }) | Self::OnEdge { start, .. } => Place::Reg(start),
+            Self::Reg(FixedRun { start, .. }) => Place::Reg(start),
         }
     }
 }
 
-/// A moment at which values may have to change their places: an instruction destroys registers, is a safepoint,
-/// has a `home_access`, or leaves by an edge that cannot be split.
+/// A moment at which values may have to change their places, although they are no operands.
 #[derive(Clone, Copy)]
 pub struct Clobber {
     /// The gap between its instruction's uses and defs.
     pub point: Point,
     pub call: PackedOption<CallId>,
     pub frequency: f32,
-    pub home_access: HomeAccess,
-    pub safepoint: Option<Safepoint>,
+    /// What the client says of the instruction. Lowering turns that into the next three.
+    pub effects: Effects,
+    /// It reads the backing store of each value that has one of these flags.
+    pub reads: ValueFlags,
+    /// It may change such values in their backing stores, so none stays in a register.
+    pub changes: ValueFlags,
+    /// It may change such values in whichever place they have, so any other copy goes stale.
+    pub updates: ValueFlags,
 }
 
-impl Clobber {
-    /// Whether the client's run-time system looks at values here.
-    #[inline(always)]
-    pub fn involves_runtime(&self) -> bool {
-        self.home_access != HomeAccess::None || self.safepoint.is_some()
+bitflags! {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Effects: u8 {
+        const READS_HOMES = 1;
+        const WRITES_HOMES = 1 << 1;
+        const SAFEPOINT = 1 << 2;
+        const ROOTS_IN_REGISTERS = 1 << 3;
+        const RETURNS_TWICE = 1 << 4;
     }
+}
 
-    /// Whether that system may change a value with these flags in memory, so that no register may have it.
-    pub fn changes_in_memory(&self, flags: ValueFlags) -> bool {
-        let is_in_slot = |kind| kind == Safepoint::Slots || flags.contains(ValueFlags::IN_CLIENT_SLOT);
-        (self.home_access == HomeAccess::Writes && flags.contains(ValueFlags::EXPOSED))
-            || (flags.contains(ValueFlags::REFERENCE) && self.safepoint.is_some_and(is_in_slot))
+impl Effects {
+    #[inline(always)]
+    pub fn of(function: &impl Function, inst: Inst) -> Self {
+        let on_homes = match function.home_access(inst) {
+            HomeAccess::None => Self::empty(),
+            HomeAccess::Reads => Self::READS_HOMES,
+            HomeAccess::Writes => Self::READS_HOMES | Self::WRITES_HOMES,
+        };
+        let on_references = match function.safepoint(inst) {
+            None => Self::empty(),
+            Some(Safepoint::Slots) => Self::SAFEPOINT,
+            Some(Safepoint::SlotsOrRegisters) => Self::SAFEPOINT | Self::ROOTS_IN_REGISTERS,
+        };
+        on_homes
+            | on_references
+            | if function.returns_twice(inst) { Self::RETURNS_TWICE } else { Self::empty() }
     }
+}
+
+/// A terminator's def on one of its edges, and the value that stands for it until the edge is taken.
+#[derive(Clone, Copy)]
+pub struct EdgeDef {
+    pub edge: EdgeId,
+    pub value: ValueId,
+    pub stand_in: ValueId,
 }
 
 #[derive(Clone, Copy)]

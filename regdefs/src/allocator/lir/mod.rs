@@ -16,6 +16,8 @@ mod instruction;
 mod loops;
 mod print;
 mod read;
+mod restricted;
+mod rewrite;
 mod simplify;
 mod value;
 
@@ -23,10 +25,13 @@ use alloc::vec::Vec;
 
 pub use self::chains::Visit;
 use self::chains::VisitId;
-pub use self::instruction::{Clobber, InstFlags, Instruction, Op, OpFlags, Outside, WishedTie};
+pub use self::instruction::{
+    Clobber, EdgeDef, Effects, InstFlags, Instruction, Op, OpFlags, Outside, WishedTie,
+};
 pub use self::loops::MAX_LOOP_HEIGHT;
 pub use self::print::Printed;
 pub use self::read::Lowering;
+pub use self::rewrite::{Rewrite, Where};
 pub use self::simplify::Simplifier;
 pub use self::value::{Detail, ValueFlags, ValueInfo};
 use super::regfile::{MAX_WORDS, Mask, Rank, RegisterFile, TypeId};
@@ -101,12 +106,24 @@ pub struct Lir {
     pub constant_places: Vec<(Point, Reg)>,
     /// The defs that would like the place of a use, ascending.
     pub wished_ties: Vec<WishedTie>,
-    /// The exposed values whose client slots may be out of date when an instruction's `home_access` reads them.
+    /// Each home's client slot, with its value.
+    pub homes: Vec<(u32, ValueId)>,
+    /// The values whose backing stores may be out of date where a clobber reads those. That counts as a use.
     pub watched_values: Vec<ValueId>,
+    pub edge_defs: Vec<EdgeDef>,
+    /// The edges that destroy registers, ascending, and those registers in masks of the register file's width.
+    clobbering_edges: Vec<EdgeId>,
+    edge_masks: Vec<u64>,
+    /// Those of all clobbers.
+    pub effects: Effects,
     /// Whether some value is [`ValueFlags::EXPOSED`].
     pub has_exposed_values: bool,
-    pub has_edge_defs: bool,
-    pub has_safepoints: bool,
+    pub has_addresses: bool,
+    pub has_derived_pointers: bool,
+    /// Whether some block [`has_fixed_exit`](BasicBlock::has_fixed_exit).
+    pub has_restricted_exits: bool,
+    /// Whether an operand with no value reads a register, such as the flags.
+    pub reads_bare_registers: bool,
     pub has_roots_in_registers: bool,
     /// Whether some edge [`is_fixed`](Edge::is_fixed).
     pub has_fixed_edges: bool,
@@ -141,8 +158,9 @@ pub struct BasicBlock {
     pub within: PackedOption<LoopId>,
     /// Whether one of its own instructions needs the prologue to have run.
     pub needs_frame: bool,
-    /// Whether some edge out of it, and whether some edge into it, [`is_fixed`](Edge::is_fixed).
+    /// Whether some edge out of it [is restricted](Lir::is_restricted).
     pub has_fixed_exit: bool,
+    /// Whether an edge into it has no room for edits, since it cannot be split and is not the only way in.
     pub has_fixed_entry: bool,
 }
 
@@ -165,7 +183,7 @@ pub struct Edge {
     pub client: (Block, u32),
     first_arg: ArgId,
     pub frequency: f32,
-    /// Whether no edit may stand on it.
+    /// Whether it cannot be split.
     pub is_fixed: bool,
 }
 
@@ -247,6 +265,38 @@ impl Lir {
         &self.args[Span::new(edge.first_arg, edge.first_arg.plus(self.params_of(edge.to).len()))]
     }
 
+    pub fn args_on_mut(&mut self, edge: &Edge) -> &mut [ValueId] {
+        let count = self.params_of(edge.to).len();
+        &mut self.args[Span::new(edge.first_arg, edge.first_arg.plus(count))]
+    }
+
+    pub fn arg_for_mut(&mut self, edge: &Edge, param: ParamId) -> &mut ValueId {
+        let position = param.index() - self.blocks[edge.to].first_param.index();
+        &mut self.args_on_mut(edge)[position]
+    }
+
+    pub fn successors(&self, block: BlockId) -> impl Iterator<Item = BlockId> {
+        self.edges[self.edges_of(block)].iter().map(|edge| edge.to)
+    }
+
+    /// For each block, whether it is one of these or can be reached from one.
+    pub fn blocks_reached_from(&self, mut pending: Vec<BlockId>) -> Table<BlockId, bool> {
+        let mut is_reached = Table::default();
+        is_reached.refill(self.all_blocks().len(), false);
+        while let Some(block) = pending.pop() {
+            if !core::mem::replace(&mut is_reached[block], true) {
+                pending.extend(self.successors(block));
+            }
+        }
+        is_reached
+    }
+
+    /// Whether a block simply takes over the state at the end of one block before it.
+    #[inline(always)]
+    pub fn continues_block(&self, block: BlockId) -> bool {
+        matches!(self.preds_of(block), [only] if only.block < block) && self.params_of(block).is_empty()
+    }
+
     /// Needs: a parameter of the edge's target.
     #[inline(always)]
     pub fn arg_for(&self, edge: &Edge, param: ParamId) -> ValueId {
@@ -273,8 +323,26 @@ impl Lir {
 
     /// The instruction that has an op of this block.
     pub fn inst_at(&self, block: BlockId, point: Point) -> &Instruction {
-        let insts = self.insts_of(block);
-        &insts[insts.partition_point(|inst| inst.first_op <= point) - 1]
+        debug_assert_eq!(self.ops[point].block, block);
+        &self.insts[self.inst_id_at(point)]
+    }
+
+    pub fn inst_id_at(&self, point: Point) -> InstId {
+        let insts = self.insts_in(just(self.ops[point].block));
+        insts.start.plus(self.insts[insts].partition_point(|inst| inst.first_op <= point) - 1)
+    }
+
+    pub fn clobber_of(&self, inst: &Instruction) -> Option<ClobberId> {
+        let earlier = || self.clobbers.partition_point(|clobber| clobber.point < inst.first_op);
+        inst.is(InstFlags::CLOBBERS).then(|| ClobberId::new(earlier()))
+    }
+
+    /// The points of the clobbers that have this effect, ascending.
+    pub fn points_with(&self, effect: Effects) -> impl Iterator<Item = Point> {
+        self.clobbers
+            .iter()
+            .filter(move |clobber| clobber.effects.contains(effect))
+            .map(|clobber| clobber.point)
     }
 
     /// The place of an [`OpFlags::OUTSIDE`] op.
@@ -302,40 +370,10 @@ impl Lir {
         self.detail(value).client_slot.is_some_and(|own| self.outsides[outside].1 == Outside::ClientSlot(own))
     }
 
-    /// Whether an op is a def that its terminator makes on one edge only.
-    pub fn is_on_edge(&self, inst: &Instruction, op: &Op) -> bool {
-        op.flags & (OpFlags::OUTSIDE | OpFlags::TIED) == OpFlags::OUTSIDE
-            && matches!(self.outsides[self.outside_of(inst, op)].1, Outside::OnEdge { .. })
-    }
-
-    /// The value, successor and register of each such def.
-    pub fn edge_defs(&self, inst: &Instruction) -> impl Iterator<Item = (ValueId, usize, Reg)> {
-        self.ops[inst.defs()].iter().filter(|op| self.is_on_edge(inst, op)).filter_map(|op| {
-            let Outside::OnEdge { successor, start } = self.outsides[self.outside_of(inst, op)].1 else {
-                return None;
-            };
-            Some((op.value, successor.into(), start))
-        })
-    }
-
     fn list_narrow_ops(&mut self, points: Span<Point>) {
         for (point, op) in points.iter().zip(&self.ops[points]) {
             push_if(&mut self.narrow_ops, point, op.is_demanding());
         }
-    }
-
-    /// Makes uses of the defs on edges of these sorted values, whose older contents live on along other edges.
-    pub fn keep_on_other_edges(&mut self, values: &[ValueId]) {
-        for inst in self.insts.iter().filter(|inst| inst.is(InstFlags::DEFINES_ON_EDGE)) {
-            for point in inst.defs().iter() {
-                let op = self.ops[point];
-                if self.is_on_edge(inst, &op) && values.binary_search(&op.value).is_ok() {
-                    self.ops[point].flags -= OpFlags::DEF;
-                    self.values[op.value].flags |= ValueFlags::REDEFINED;
-                }
-            }
-        }
-        self.rechain();
     }
 
     #[inline(always)]
@@ -376,7 +414,7 @@ impl Lir {
         starts: Mask<W>,
     ) -> Mask<W> {
         let info = &self.values[value];
-        if self.clobbers[clobber].changes_in_memory(info.flags) {
+        if self.clobbers[clobber].changes.intersects(info.flags) {
             Mask::EMPTY
         } else {
             self.surviving(file, clobber, info.ty, starts)

@@ -2,9 +2,10 @@
 
 use bitflags::bitflags;
 
-use super::{DetailId, VisitId};
+use super::{DetailId, ValueId, VisitId};
 use crate::Type;
-use crate::allocator::regfile::{SetId, TypeId};
+use crate::allocator::regfile::{Rank, SetId, TypeId};
+use crate::allocator::table::PackedOption;
 
 /// What only a few values have.
 #[derive(Clone, Copy, Default)]
@@ -13,6 +14,10 @@ pub struct Detail {
     pub remat: SetId,
     /// The client slot in which it waits.
     pub client_slot: Option<u32>,
+    /// For a derived pointer, its base.
+    pub base: PackedOption<ValueId>,
+    /// For a value that has no op and is only an argument: the register in which its edge finds it.
+    pub arrives_in: PackedOption<Rank>,
 }
 
 #[derive(Clone, Copy)]
@@ -41,11 +46,22 @@ bitflags! {
         const MIXED = 1 << 4;
         /// It waits in a client slot, and so shares its web with no other value.
         const IN_CLIENT_SLOT = 1 << 5;
-        /// That slot is its [`Function::home`](crate::Function::home), so an instruction's `home_access` concerns it.
+        /// That slot is its [`Function::home`](crate::Function::home), which some clobbers read or change.
         const EXPOSED = 1 << 6;
+        /// A reference, or a pointer that is derived from one.
         const REFERENCE = 1 << 7;
         /// Only while a block's parameters are being read: it is among them.
         const LISTED = 1 << 8;
+        /// A constant that is the address of a client slot.
+        const ADDRESS = 1 << 9;
+        /// Its slot serves no other value, anywhere in the function.
+        const OWNS_SLOT = 1 << 10;
+        /// Liveness must not overestimate it, whatever that costs.
+        const EXACT = 1 << 11;
+        /// It lives only across edges that cannot be split, and must join the others that do.
+        const CROSSES = 1 << 12;
+        /// A reference that a collector may move only in its backing store.
+        const PINNED_REFERENCE = 1 << 13;
     }
 }
 

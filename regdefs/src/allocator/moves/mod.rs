@@ -8,7 +8,7 @@ mod slots;
 mod tests;
 mod ways;
 
-pub use self::log::{EditLog, Moment, Purpose, held};
+pub use self::log::{EditLog, LoggedEdit, Moment, Purpose, held};
 pub use self::parallel::{Mover, Staying};
 pub use self::route::{Location, Move, Router};
 pub use self::slots::{SlotId, Slots};

@@ -35,7 +35,7 @@ impl<'a> Ways<'a> {
             Location::Slot(slot) => Err(Some(Slot::Spill(slot.as_u32()))),
             Location::Outside(id) => match facts.lir.outsides[id].1 {
                 Outside::ClientSlot(slot) => Err(Some(Slot::Client(slot))),
-                Outside::Reg(FixedRun { start, .. }) | Outside::OnEdge { start, .. } => Ok(start),
+                Outside::Reg(FixedRun { start, .. }) => Ok(start),
             },
             Location::Constant => Err(None),
         };
@@ -95,7 +95,6 @@ impl<'a> Ways<'a> {
             Location::Outside(id) => match lir.outsides[id].1 {
                 Outside::Reg(run) => file.set(run.sinks),
                 Outside::ClientSlot(_) => file.set(file.ty(ty).loads),
-                Outside::OnEdge { .. } => Mask::EMPTY,
             },
         }
     }

@@ -57,6 +57,11 @@ impl Assignments {
         self.current.get(web).copied().unwrap_or_default()
     }
 
+    /// Replaces a web's register, until the region in hand is left.
+    pub fn set_register(&mut self, web: WebId, start: Rank) {
+        self.current[web].reg = start.into();
+    }
+
     pub fn enter(&mut self, id: LoopId, loop_webs: &[LoopWeb]) {
         self.open.push((id, self.replaced.len()));
         for loop_web in loop_webs {

@@ -2,7 +2,7 @@
 //! constant.
 
 use crate::allocator::analysis::Facts;
-use crate::allocator::lir::{Point, ValueId};
+use crate::allocator::lir::{Point, ValueFlags, ValueId};
 use crate::allocator::moves::{Location, SlotId, Slots};
 use crate::allocator::table::{PackedOption, Position, Span, Table};
 
@@ -46,6 +46,9 @@ impl Backing {
 
 /// A web's slot is needed throughout the web, and a local's from the first edit or operand that names it.
 fn lifetime(facts: &Facts, value: ValueId) -> Span<Point> {
+    if facts.lir.values[value].is(ValueFlags::OWNS_SLOT) {
+        return facts.lir.ops.keys();
+    }
     match facts.webs.of(value).map(|web| facts.webs.range(web)) {
         Some(range @ [first, ..]) => Span::new(first.start, range[range.len() - 1].end.plus(1)),
         _ => Span::new(Point::NEVER, facts.uses.of(value).end.plus(1)),

@@ -13,7 +13,7 @@ fn the_allocator_names_the_place_and_the_cause() {
         (".const %a:i64\n.home %a client0\nret %a", "inst0, operand 0", "constant"),
         (".const %a:i64\n.ref %a\nret %a", "inst0, operand 0", "constant"),
         ("%a:i64 = op\n%b:i64 = copy %a !safepoint\nret", "inst1", "copy"),
-        ("%a:i64 = op -> next!\nnext:\nret %a", "block0, edge 0", "names its register"),
+        ("%a:i64 = op -> next!, next!\nnext:\nret %a", "block0, edge 0", "names its register"),
         (
             "%a:i64, %b:i64 = op\nbr -> x(%a)!, x(%b)!\nx(%c:i64):\nret %c",
             "block0, edge",
@@ -27,7 +27,13 @@ fn the_allocator_names_the_place_and_the_cause() {
         ("top:\nbr -> top!, out\nout:\nret", "block0, edge 0", "entry"),
         ("%a:i64 @rax on 0 = op\nret", "inst0, operand 0", "only a terminator's def"),
         ("%a:i64 @rax on 1 = op -> x\nx:\nret", "inst0, operand 0", "one that its block has"),
-        ("%a:i64 on 0 = op -> x\nx:\nret", "inst0, operand 0", "names its register"),
+        ("%a:i64 in memory on 0 = op -> x\nx:\nret", "inst0, operand 0", "in a register"),
+        (".ref %a:i64\n%a = op\npoll %a late !safepoint\nret", "inst1, operand 0", "no root in a register"),
+        (
+            ".ref %a:i64\nbr -> x, y\nx:\n%a = op\njump -> y\ny:\npoll !safepoint\nret %a",
+            "inst3",
+            "may be undefined",
+        ),
         ("%a:i64 = op\nbr %a @rax on 0 -> x\nx:\nret", "inst1, operand 0", "only a def"),
         ("%a:i64 @rax on 0, %b:i64 @rax on 0 = op -> x\nx:\nret", "inst0", "operands [0, 1]"),
         ("%a:i64 = op\nop %a prefers 0 else 1\nret", "inst1, operand 0", "only a def"),

@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 
 use crate::allocator::analysis::Facts;
 use crate::allocator::lir::{
-    ClobberId, InstFlags, Instruction, Op, OpFlags, Outside, OutsideId, Point, ValueId, WishedTie,
+    ClobberId, Instruction, Op, OpFlags, Outside, OutsideId, Point, ValueId, WishedTie,
 };
 use crate::allocator::regfile::{Mask, Rank};
 use crate::allocator::table::{EntityRef, PackedOption, Table, indices};
@@ -29,8 +29,15 @@ pub struct Items<const W: usize> {
     outsides: Vec<(Place, Place, ItemId)>,
     /// What [`gather`](Self::gather) adds to the instruction's own demands: values that must be in these registers
     /// throughout, and the defs that are tied to these uses although they only wish to be.
-    pub seats: Vec<(ValueId, Rank)>,
+    pub required: Vec<Required>,
     pub granted_ties: Vec<WishedTie>,
+}
+
+/// A value that is no operand, but must be in a certain register throughout an instruction.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Required {
+    pub value: ValueId,
+    pub start: Rank,
 }
 
 #[derive(Clone, Copy)]
@@ -100,6 +107,14 @@ impl<const W: usize> Item<W> {
         matches!(facts.lir.outsides[at].1, Outside::ClientSlot(_))
     }
 
+    /// Whether its place is where its owner waits, unless that turns out to be wanted twice.
+    pub fn is_in_own_slot(&self, facts: &Facts) -> bool {
+        match self.spot {
+            Spot::Outside(outside) => facts.lir.is_client_slot_of(outside, self.owner()),
+            spot => spot == Spot::Memory,
+        }
+    }
+
     #[inline(always)]
     pub fn reads_late(&self) -> bool {
         self.input.is_some_and(|input| input.is_throughout)
@@ -158,9 +173,6 @@ impl<const W: usize> Items<W> {
         let (mut is_sound, mut has_outside) = (true, false);
         for point in inst.defs().iter() {
             let GatheredOp { op, item: earlier, dies } = self.entries[offset(point)];
-            if inst.is(InstFlags::DEFINES_ON_EDGE) && facts.lir.is_on_edge(inst, &op) {
-                continue;
-            }
             let mut tied_to = op.is(OpFlags::TIED).then(|| offset(point) - usize::from(op.tie_distance));
             let mut item =
                 tied_to.map_or_else(|| new_item(facts, inst, &op), |at| self.use_item(facts, inst, at));
@@ -193,8 +205,10 @@ impl<const W: usize> Items<W> {
                 self.entries[at].item = self.all.push(item).into();
             }
         }
-        for index in 0..self.seats.len() {
-            self.add_bystander(self.seats[index].0, Mask::of(self.seats[index].1), OpFlags::FIXED);
+        for index in 0..self.required.len() {
+            let Required { value, start } = self.required[index];
+            let lasting = |clobber| facts.lir.lasting(&facts.file, clobber, value, Mask::of(start));
+            self.add_bystander(value, clobber.map_or(Mask::of(start), lasting), OpFlags::FIXED);
         }
         if let Some(clobber) = clobber {
             for item in self.all.iter_mut() {

@@ -5,22 +5,20 @@
 
 mod greedy;
 mod items;
-mod script;
 mod search;
 
 use alloc::vec::Vec;
 
 pub use self::greedy::prefers_swap;
 use self::greedy::{Greedy, is_worth_tying};
-pub use self::items::{End, Item, ItemId, Items, Spot};
-use self::search::{Failure, Write};
-pub use self::search::{Read, Request, Search};
+pub use self::items::{End, Item, ItemId, Items, Required, Spot};
+use self::search::Failure;
+pub use self::search::{Read, Request, Search, Write};
 use super::choice::{Chooser, Displaced};
 use crate::Error;
 use crate::allocator::decisions::Journal;
-use crate::allocator::lir::{ClobberId, InstFlags, Instruction, OpFlags, Point, ValueId};
+use crate::allocator::lir::{ClobberId, InstFlags, Instruction, OpFlags};
 use crate::allocator::regfile::{Mask, Rank};
-use crate::allocator::table::Table;
 
 #[derive(Default)]
 pub struct Solver<const W: usize> {
@@ -31,8 +29,6 @@ pub struct Solver<const W: usize> {
     requests: Vec<Request<W>>,
     /// The item of each request.
     requesters: Vec<ItemId>,
-    /// Only for a function that reads the flags.
-    script: Table<Point, script::Line>,
 }
 
 /// A spot for every operand of an instruction.
@@ -53,11 +49,6 @@ impl<const W: usize> Solver<W> {
         mut dying: Mask<W>,
         journal: &mut Journal,
     ) -> Result<Placement<'_, W>, Error> {
-        if chooser.facts.flags.is_some()
-            && let Some(is_swapped) = self.follow_script(chooser, inst, clobber, journal)
-        {
-            return Ok(Placement { items: &self.items, is_swapped });
-        }
         if inst.is(InstFlags::RECORDS) {
             // A value that is only recorded has to be somewhere too, so its register is not yet free.
             let recorded = chooser.facts.lir.ops[inst.uses()].iter().filter(|op| op.is(OpFlags::ANYWHERE));
@@ -88,7 +79,7 @@ impl<const W: usize> Solver<W> {
             && chooser.facts.lir.has_runs
             && chooser.state.cursor.block().is_kept_clean
             && !inst.is(InstFlags::REGROUPS)
-            && self.items.seats.is_empty()
+            && self.items.required.is_empty()
         {
             self.repack(chooser, (inst, clobber), dying, is_swapped);
         }
@@ -113,7 +104,7 @@ impl<const W: usize> Solver<W> {
             let Some(from) = registers.location(value).expand() else { continue };
             let mut starts = facts.file.set(facts.type_of(value).starts);
             if let Some(clobber) = clobber.filter(|_| item.reads_late()) {
-                starts = facts.lir.lasting(&facts.file, clobber, value, starts);
+                starts = facts.lir.surviving(&facts.file, clobber, facts.lir.values[value].ty, starts);
             }
             self.items.allow(id, starts);
             let open = self.items.open(facts, &self.items.all()[id]);
@@ -136,19 +127,17 @@ impl<const W: usize> Solver<W> {
     }
 
     /// From now on, these values must be in these registers throughout each instruction.
-    pub fn expect(&mut self, seats: Vec<(ValueId, Rank)>) {
-        self.items.seats = seats;
+    pub fn require(&mut self, required: &[Required]) {
+        self.items.required.clear();
+        self.items.required.extend(required);
     }
 
-    /// Registers that are enough for an instruction's operands, whatever the others hold.
-    pub fn footprint(
-        &mut self,
-        chooser: &Chooser<'_, W>,
-        inst: &Instruction,
-        clobber: ClobberId,
-    ) -> Result<Mask<W>, Error> {
-        self.solve_by_search(chooser, inst, Some(clobber), false)?;
-        Ok(self.items.taken().early | self.items.taken().late)
+    /// Whether an instruction's operands have places beside these values, whatever the other registers hold.
+    pub fn has_room(&mut self, chooser: &Chooser<'_, W>, inst: &Instruction, required: &[Required]) -> bool {
+        self.require(required);
+        let result = self.solve_by_search(chooser, inst, chooser.facts.lir.clobber_of(inst), false);
+        self.require(&[]);
+        result.is_ok()
     }
 
     /// Where values differ in width, the free registers may be enough and yet too scattered for a run. If a hot

@@ -6,9 +6,9 @@ use super::{MAX_ITEMS, in_range, require, within};
 use crate::allocation::InstRecord;
 use crate::allocator::lir::graph::Graph;
 use crate::allocator::lir::loops::MAX_FREQUENCY;
-use crate::allocator::lir::{BlockId, Lir, just};
+use crate::allocator::lir::{BlockId, Effects, Lir, just};
 use crate::allocator::table::push_if;
-use crate::{Block, Error, Function, HomeAccess, Inst, Site};
+use crate::{Block, Error, Function, Inst, Site};
 
 const DEAD_END_SHARE: f32 = 1.0 / 16.0;
 
@@ -95,6 +95,7 @@ fn bare_jump(function: &impl Function, block: Block) -> Option<Inst> {
         && function.params(block).next().is_none()
         && (function.is_terminator(inst) && !function.is_copy(inst) && function.call(inst).is_none())
         && function.clobbers(inst).as_ref().iter().all(|&word| word == 0)
-        && (function.safepoint(inst).is_none() && function.home_access(inst) == HomeAccess::None);
+        && function.edge_clobbers(block, 0).as_ref().iter().all(|&word| word == 0)
+        && Effects::of(function, inst).is_empty();
     is_bare.then_some(inst)
 }

@@ -1,119 +1,96 @@
-//! Reads what emulators and virtual machines ask for: homes in the client's memory, defs on one edge, and wished ties.
+//! Reads what few instructions have: wished ties, defs on one edge, and edges that restrict what crosses them.
 
 use alloc::vec::Vec;
 
-use super::{Reader, require};
-use crate::allocator::lir::{
-    BlockId, Detail, InstFlags, Instruction, Op, OpFlags, Outside, Point, ValueFlags, WishedTie,
-};
-
+use super::{Reader, define, in_range, require};
+use crate::allocator::lir::InstFlags;
+use crate::allocator::lir::{BlockId, EdgeDef, Instruction, Op, OpFlags, Point, ValueFlags, WishedTie};
 use crate::allocator::table::{EntityRef, Position};
 use crate::function::validate;
-use crate::{Constraint, Error, Function, Inst, Operand, Reg, RegSet, Site};
+use crate::{Block, Constraint, Error, Function, Inst, Operand, Reg, RegSet, Site};
+
+/// A def on one edge of the instruction in hand.
+pub(super) struct PendingEdgeDef<const M: usize> {
+    successor: u16,
+    position: u16,
+    def: EdgeDef,
+    /// The registers that it names.
+    run: RegSet<M>,
+}
 
 impl<F: Function, const M: usize> Reader<'_, F, M> {
-    /// Checks the homes against the operands that name client slots, and gives stack arguments theirs.
+    /// Notes the registers that each of a block's edges destroys.
     #[inline(always)]
-    pub(super) fn settle_client_slots(&mut self) -> Result<(), Error> {
-        if self.lir.is_self_contained() { Ok(()) } else { self.settle_some_client_slots() }
-    }
-
-    #[inline(never)]
-    fn settle_some_client_slots(&mut self) -> Result<(), Error> {
-        let lir = &mut self.lir;
-        let mut homes = Vec::new();
-        for (value, info) in lir.values.entries().filter(|(_, info)| info.is(ValueFlags::EXPOSED)) {
-            lir.has_exposed_values = true;
-            homes.extend(lir.detail(value).client_slot.map(|slot| (slot, value)));
-            // The collector changes a reference without a def.
-            if self.has_home_accesses && info.is(ValueFlags::REDEFINED | ValueFlags::REFERENCE) {
-                lir.watched_values.push(value);
-            }
-        }
-        homes.sort_unstable();
-        require(
-            homes.windows(2).all(|pair| pair[0].0 != pair[1].0),
-            Site::Function,
-            "two values have the same home",
-        )?;
-
-        let (named, mut has_tail_call) = (&mut self.buffers.client_slots, false);
-        named.clear();
-        for inst in lir.insts.iter().filter(|inst| inst.is(InstFlags::INTRICATE)) {
-            for (point, op) in
-                inst.points().iter().zip(&lir.ops[inst.points()]).filter(|(_, op)| op.is(OpFlags::OUTSIDE))
-            {
-                let user = if op.flags.contains(OpFlags::DEF | OpFlags::TIED) {
-                    &lir.ops[point.minus(op.tie_distance.into())]
-                } else {
-                    op
-                };
-                let Outside::ClientSlot(slot) = lir.outsides[lir.outside_of(inst, user)].1 else { continue };
-                let owner = homes.binary_search_by_key(&slot, |home| home.0).map(|at| homes[at].1);
-                let site = Site::Operand(inst.client, op.operand.into());
-                require(
-                    owner.is_err() || owner == Ok(op.value),
-                    site,
-                    "the client slot is another value's home",
-                )?;
-                has_tail_call |= inst.is(InstFlags::TERMINATOR);
-                let is_argument =
-                    inst.is(InstFlags::RECEIVES) && op.flags & (OpFlags::DEF | OpFlags::TIED) == OpFlags::DEF;
-                named.push((slot, is_argument.then_some(op.value)));
-            }
-        }
-        // A tail call's arguments may overwrite the function's own.
-        if has_tail_call || !lir.preds_of(BlockId::ENTRY).is_empty() {
-            return Ok(());
-        }
-        named.sort_unstable();
-        for uses in named.chunk_by(|a, b| a.0 == b.0) {
-            if let &[(slot, Some(value))] = uses
-                && !lir.values[value]
-                    .is(ValueFlags::REDEFINED | ValueFlags::IN_CLIENT_SLOT | ValueFlags::CONSTANT)
-            {
-                lir.values[value].detail =
-                    lir.details.push(Detail { client_slot: Some(slot), ..Detail::default() });
-                lir.values[value].flags |= ValueFlags::IN_CLIENT_SLOT;
+    pub(super) fn edge_clobbers(&mut self, id: BlockId, block: Block) -> Result<(), Error> {
+        for successor in 0..self.lir.edges_of(id).len() {
+            let words = self.function.edge_clobbers(block, successor);
+            if words.as_ref().iter().any(|&word| word != 0) {
+                self.add_edge_clobbers(id, successor, words.as_ref())?;
             }
         }
         Ok(())
     }
 
+    #[inline(never)]
+    fn add_edge_clobbers(&mut self, id: BlockId, successor: usize, words: &[u64]) -> Result<(), Error> {
+        self.destroy(Site::Edge(self.lir.blocks[id].client, successor), words)?;
+        self.lir.clobbering_edges.push(self.lir.edges_of(id).start.plus(successor));
+        self.lir.edge_masks.extend_from_slice(self.file.ranked::<M>(words));
+        self.lir.blocks[id].has_fixed_exit = true;
+        self.lir.has_restricted_exits = true;
+        Ok(())
+    }
+
+    /// Gives the def a stand-in. Returns its op, unless it names its register and so needs none.
     pub(super) fn def_on_edge(
         &mut self,
         op: Op,
         operand: &Operand,
-        successor: u16,
         inst: Inst,
         place: Point,
-    ) -> Result<Op, Error> {
-        let (site, value) = (Site::Operand(inst, op.operand.into()), self.lir.client_value(op.value));
-        let exists =
-            self.function.is_terminator(inst) && usize::from(successor) < self.lir.edges_of(self.block).len();
+    ) -> Result<Option<Op>, Error> {
+        let site = Site::Operand(inst, op.operand.into());
+        let (successor, edges) = (operand.successor().unwrap_or_default(), self.lir.edges_of(self.block));
+        let exists = self.function.is_terminator(inst) && usize::from(successor) < edges.len();
         require(
             exists,
             site,
             "only a terminator's def can be on a successor, and only on one that its block has",
         )?;
         let is_plain = op.flags.is_empty()
+            && matches!(operand.constraint, Constraint::Default | Constraint::Class(_) | Constraint::Reg(_))
             && operand.part_offset().is_none()
             && operand.wished_tie().is_none()
             && !self.lir.is_constant(op.value);
-        let (Constraint::Reg(start), true) = (operand.constraint, is_plain) else {
-            let reason = "a def on one successor names its register, and is whole, late and no constant";
-            return Err(Error::Malformed { site, reason });
-        };
-        let starts = self.file.ty(self.lir.values[op.value].ty).starts;
-        if !self.file.rank(start).is_some_and(|rank| self.file.contains(starts, rank)) {
-            super::in_range(site, "register", start.index(), self.file.machine_registers())?;
-            return Err(validate::does_not_fit(self.target, site, value, operand.constraint, None));
-        }
-        self.extras.on_edges |= self.target.run(value.ty, start);
-        self.buffers.bare_places.push((place, start));
+        require(
+            is_plain,
+            site,
+            "a def on one successor is whole, late, in a register, not tied and no constant",
+        )?;
+
+        define(&mut self.lir.values[op.value]);
         self.lir.values[op.value].flags |= ValueFlags::GLOBAL;
-        self.lir.has_edge_defs = true;
-        Ok(self.outside(op, place, Outside::OnEdge { successor, start }))
+        let stand_in = self.lir.stand_in_for(op.value);
+        let def = EdgeDef { edge: edges.start.plus(successor.into()), value: op.value, stand_in };
+        let mut pending = PendingEdgeDef { successor, position: op.operand, def, run: RegSet::EMPTY };
+        self.lir.edge_defs.push(def);
+        let Constraint::Reg(start) = operand.constraint else {
+            self.extras.edge_defs.push(pending);
+            self.lir.values[stand_in].flags ^= ValueFlags::DEFINED | ValueFlags::GLOBAL;
+            return self.constrain(Op { value: stand_in, ..op }, operand, inst, place).map(Some);
+        };
+        let (value, starts) =
+            (self.lir.client_value(op.value), self.file.ty(self.lir.values[op.value].ty).starts);
+        let Some(rank) = self.file.rank(start).filter(|&rank| self.file.contains(starts, rank)) else {
+            in_range(site, "register", start.index(), self.file.machine_registers())?;
+            return Err(validate::does_not_fit(self.target, site, value, operand.constraint, None));
+        };
+        self.lir.detail_mut(stand_in).arrives_in = rank.into();
+        self.buffers.bare_places.push((place, start));
+        pending.run = self.target.run(value.ty, start);
+        self.extras.on_edges |= pending.run;
+        self.extras.edge_defs.push(pending);
+        Ok(None)
     }
 
     /// Completes an instruction that wishes for a tie or defines a value on one edge.
@@ -153,39 +130,24 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
     }
 
     /// Two defs may have one value or one register only if they are on different edges.
-    fn check_defs_on_edges(&self, inst: &Instruction) -> Result<(), Error> {
-        let (lir, mut defs) = (&self.lir, Vec::new());
-        for op in &lir.ops[inst.defs()] {
-            let (successor, start) =
-                match lir.outsides.get(lir.outside_of(inst, op)).filter(|_| lir.is_on_edge(inst, op)) {
-                    Some(&(_, Outside::OnEdge { successor, start })) => (Some(successor), Some(start)),
-                    _ => (
-                        None,
-                        self.file
-                            .members(op.starts)
-                            .next()
-                            .filter(|_| op.is(OpFlags::FIXED))
-                            .map(|rank| self.file.reg(rank)),
-                    ),
-                };
-            let run = start
-                .map_or(RegSet::<M>::EMPTY, |start: Reg| self.target.run(lir.values[op.value].handle, start));
-            defs.push((successor, op, run));
-        }
-        // Those on every edge sort first, and then each edge's are together.
-        defs.sort_by_key(|def| def.0);
-        let (everywhere, on_edges) = defs.split_at(defs.partition_point(|def| def.0.is_none()));
-        for on_edge in on_edges.chunk_by(|a, b| a.0 == b.0) {
-            for (index, (_, op, run)) in on_edge.iter().enumerate() {
-                let mut others = everywhere.iter().chain(&on_edge[..index]);
-                if let Some((_, other, _)) =
-                    others.find(|(_, other, theirs)| other.value == op.value || !theirs.is_disjoint(*run))
+    fn check_defs_on_edges(&mut self, inst: &Instruction) -> Result<(), Error> {
+        let mut on_edges = core::mem::take(&mut self.extras.edge_defs);
+        on_edges.sort_by_key(|def| def.successor);
+        let lir = &self.lir;
+        let everywhere = Vec::from_iter(lir.ops[inst.defs()].iter().map(|op| {
+            let start = self.file.members(op.starts).next().filter(|_| op.is(OpFlags::FIXED));
+            let run = |start: Reg| self.target.run(lir.values[op.value].handle, start);
+            (op.operand, op.value, start.map_or(RegSet::EMPTY, |rank| run(self.file.reg(rank))))
+        }));
+        for on_edge in on_edges.chunk_by(|a, b| a.successor == b.successor) {
+            for (index, own) in on_edge.iter().enumerate() {
+                let earlier = on_edge[..index].iter().map(|it| (it.position, it.def.value, it.run));
+                let mut others = everywhere.iter().copied().chain(earlier);
+                if let Some((other, ..)) =
+                    others.find(|it| it.1 == own.def.value || !it.2.is_disjoint(own.run))
                 {
-                    let [a, b] = [other.operand, op.operand].map(usize::from);
-                    return Err(Error::Unplaceable {
-                        inst: inst.client,
-                        operands: [a.min(b), a.max(b)].into(),
-                    });
+                    let operands = [other.min(own.position), other.max(own.position)].map(usize::from).into();
+                    return Err(Error::Unplaceable { inst: inst.client, operands });
                 }
             }
         }

@@ -2,11 +2,13 @@
 
 use super::{MAX_ITEMS, PendingTie, Reader, define, fail, in_range, require, within};
 use crate::allocation::InstRecord;
-use crate::allocator::lir::{BlockId, Clobber, InstFlags, Instruction, Lir, Op, OpFlags, Point, ValueFlags};
+use crate::allocator::lir::{
+    BlockId, Clobber, Effects, InstFlags, Instruction, Lir, Op, OpFlags, Point, ValueFlags,
+};
 use crate::allocator::regfile::TypeInfo;
 use crate::allocator::table::{EntityRef, Position};
 use crate::function::validate;
-use crate::{Access, Constraint, Convention, Error, Function, HomeAccess, Inst, Site};
+use crate::{Access, Constraint, Convention, Error, Function, Inst, Site};
 
 const MAX_OPERANDS: usize = u16::MAX as usize;
 const TIE_RULE: &str = "a def can only be tied to a whole, early use that nothing else is tied to";
@@ -21,10 +23,13 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let mut inst = Instruction { client, first_op, use_count: 0, def_count: 0, flags, commuting: [0; 2] };
         let place_count = self.operands(&mut inst)?;
         let (call, clobbers) = (self.function.call(client), self.function.clobbers(client));
-        let has_effects = self.function.safepoint(client).is_some()
-            || self.function.home_access(client) != HomeAccess::None
-            || inst.is(InstFlags::DEFINES_ON_EDGE)
-            || (is_terminator && self.lir.blocks[self.block].has_fixed_exit);
+        let mut has_effects =
+            !Effects::of(self.function, client).is_empty() || inst.is(InstFlags::DEFINES_ON_EDGE);
+        if is_terminator && self.lir.blocks[self.block].has_fixed_exit {
+            // The walk needs a point at which to put the edges' values in place.
+            has_effects |= inst.use_count == 0;
+            inst.flags |= InstFlags::INTRICATE;
+        }
         if call.is_some() || has_effects || clobbers.as_ref().iter().any(|&word| word != 0) {
             inst.flags |= self.clobber(client, call, { clobbers }.as_ref(), has_effects)?;
         }
@@ -94,46 +99,51 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         words: &[u64],
         has_effects: bool,
     ) -> Result<InstFlags, Error> {
-        if let Some((word, bits)) = words.iter().enumerate().rfind(|(_, bits)| **bits != 0) {
-            let highest = word * 64 + bits.ilog2() as usize;
-            in_range(Site::Inst(inst), "register", highest, self.file.machine_registers())?;
-        }
+        self.destroy(Site::Inst(inst), words)?;
         let on_edges = core::mem::take(&mut self.extras.on_edges).words();
+        self.destroy(Site::Inst(inst), &on_edges)?;
         let words = &core::array::from_fn::<_, M, _>(|at| on_edges[at] | words.get(at).copied().unwrap_or(0));
-        let mut destroy = |words: &[u64]| {
-            self.lir.destroyed[..M].iter_mut().zip(words).for_each(|(all, word)| *all |= word);
-        };
-        destroy(words);
         let mut prepared = None;
         if let Some(convention) = call {
             let convention = validate::call(self.target, convention, Site::Inst(inst))?;
             let id = *prepared.insert(self.file.prepare_call(self.target, convention));
-            destroy(&self.file.call(id).unkept);
+            self.lir.destroyed[..M]
+                .iter_mut()
+                .zip(&self.file.call(id).unkept)
+                .for_each(|(all, word)| *all |= word);
         }
-        let block = &mut self.lir.blocks[self.block];
-        block.needs_frame |= call.is_some() || self.file.is_any_saved(words);
         let by_rank = self.file.ranked::<M>(words);
         if call.is_none() && !has_effects && by_rank.iter().all(|&word| word == 0) {
             return Ok(InstFlags::empty());
         }
         self.gap = self.lir.ops.push(Op { block: self.block, ..Op::CLOBBER });
 
-        let (home_access, safepoint) = (self.function.home_access(inst), self.function.safepoint(inst));
-        // A reference crosses an edge that cannot be split in its slot, so the collector must update that.
-        let is_bundled = block.has_fixed_exit && self.function.is_terminator(inst);
-        let safepoint = safepoint.map(|kind| if is_bundled { crate::Safepoint::Slots } else { kind });
-        self.has_home_accesses |= home_access != HomeAccess::None;
-        self.lir.has_safepoints |= safepoint.is_some();
-        self.lir.has_roots_in_registers |= safepoint == Some(crate::Safepoint::SlotsOrRegisters);
+        let (block, effects) = (&mut self.lir.blocks[self.block], Effects::of(self.function, inst));
+        block.needs_frame |= call.is_some() || effects.contains(Effects::RETURNS_TWICE);
+        self.lir.effects |= effects;
         self.lir.clobbers.push(Clobber {
             point: self.gap,
             call: prepared.into(),
             frequency: block.frequency,
-            home_access,
-            safepoint,
+            effects,
+            reads: ValueFlags::empty(),
+            changes: ValueFlags::empty(),
+            updates: ValueFlags::empty(),
         });
         self.lir.clobber_masks.extend_from_slice(by_rank);
         Ok(InstFlags::CLOBBERS)
+    }
+
+    /// Notes that the block in hand destroys these registers.
+    #[inline(always)]
+    pub(super) fn destroy(&mut self, site: Site, words: &[u64]) -> Result<(), Error> {
+        let Some((word, bits)) = words.iter().enumerate().rfind(|(_, bits)| **bits != 0) else {
+            return Ok(());
+        };
+        in_range(site, "register", word * 64 + bits.ilog2() as usize, self.file.machine_registers())?;
+        self.lir.destroyed[..M].iter_mut().zip(words).for_each(|(all, word)| *all |= word);
+        self.lir.blocks[self.block].needs_frame |= self.file.is_any_saved(words);
+        Ok(())
     }
 
     /// The point of the use at this position among the operands.

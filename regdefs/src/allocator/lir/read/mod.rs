@@ -14,7 +14,7 @@ use core::mem::take;
 
 use self::blocks::Ending;
 use super::graph::Graph;
-use super::{BlockId, Detail, DetailId, Lir, Op, Point, ValueFlags, ValueId, ValueInfo, VisitId};
+use super::{BlockId, Detail, DetailId, Effects, Lir, Op, Point, ValueFlags, ValueId, ValueInfo, VisitId};
 use crate::allocation::InstRecord;
 use crate::allocator::regfile::{RegisterFile, SetId, TypeId};
 use crate::allocator::table::{EntityRef, PackedOption, Span, refill};
@@ -47,8 +47,6 @@ pub struct Lowering {
     ties: Vec<PendingTie>,
     /// The operands that have no value, each with the index of its place.
     bare_places: Vec<(Point, Reg)>,
-    /// The client slot of each operand that names one, with its value if that arrives there as an argument.
-    client_slots: Vec<(u32, Option<ValueId>)>,
 }
 
 #[derive(Clone, Copy)]
@@ -73,13 +71,13 @@ struct Reader<'a, F, const M: usize> {
     bare: BareRegisters<M>,
     /// What the instruction in hand asks for beyond its ops.
     extras: Extras<M>,
-    has_home_accesses: bool,
 }
 
 #[derive(Default)]
 struct Extras<const M: usize> {
     /// The registers of its defs that are on one edge only.
     on_edges: RegSet<M>,
+    edge_defs: Vec<extras::PendingEdgeDef<M>>,
     /// The positions of a def and of the use whose place it would like, and the price.
     wishes: Vec<(u16, u16, u16)>,
 }
@@ -125,7 +123,6 @@ impl Lowering {
             gap: Point::default(),
             bare: BareRegisters::default(),
             extras: Extras::default(),
-            has_home_accesses: false,
         };
         let result = reader.function();
         (*lir, *self) = (reader.lir, reader.buffers);
@@ -163,11 +160,24 @@ impl Lir {
         self.constant_places.clear();
         self.wished_ties.clear();
         self.watched_values.clear();
-        self.has_anywhere_ops = false;
-        (self.has_exposed_values, self.has_edge_defs, self.has_runs, self.has_late_uses) = Default::default();
+        self.homes.clear();
+        self.edge_defs.clear();
+        self.clobbering_edges.clear();
+        self.edge_masks.clear();
         self.details.refill(1, Detail::default());
-        (self.destroyed, self.has_copies, self.has_mixed, self.has_safepoints, self.has_roots_in_registers) =
-            Default::default();
+        self.destroyed = Default::default();
+        self.effects = Effects::empty();
+        self.has_exposed_values = false;
+        self.has_addresses = false;
+        self.has_derived_pointers = false;
+        self.has_restricted_exits = false;
+        self.reads_bare_registers = false;
+        self.has_roots_in_registers = false;
+        self.has_runs = false;
+        self.has_late_uses = false;
+        self.has_anywhere_ops = false;
+        self.has_copies = false;
+        self.has_mixed = false;
     }
 }
 
@@ -201,6 +211,9 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let Lowering { graph, candidates, .. } = &mut self.buffers;
         blocks::read_graph(self.function, graph, candidates, self.records)?;
         graph.lay_out(&mut self.lir);
+        if self.lir.has_fixed_edges {
+            self.lir.find_bundled_edges()?;
+        }
         let blocks = self.lir.all_blocks();
         for block in blocks.iter() {
             self.block(block)?;
@@ -209,7 +222,9 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         blocks::cool_dead_ends(self.function, &self.buffers.endings, &mut self.lir);
         // A prologue or epilogue may destroy the flags, so none may stand between blocks that pass them on.
         self.lir.blocks[BlockId::ENTRY].needs_frame |= !self.bare.live_in.is_disjoint(self.bare.written);
-        self.settle_client_slots()
+        // After a second return a copy must have what it had, even if its source has been defined again.
+        self.lir.has_copies &= !self.lir.effects.contains(Effects::RETURNS_TWICE);
+        Ok(())
     }
 
     #[inline(always)]
@@ -240,6 +255,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         for &param in &self.lir.params[Span::new(first_param, self.lir.params.next_key())] {
             self.lir.values[param].flags -= ValueFlags::LISTED;
         }
+        self.edge_clobbers(id, block)?;
         let (mut first, mut last, mut has_ended) = (None, Inst(0), false);
         for inst in self.function.insts(block) {
             in_range(Site::Block(block), "instruction", inst.0 as usize, self.records.len())?;
@@ -305,6 +321,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
                 && function.address(value).is_none()
                 && function.home(value).is_none()
                 && !function.is_reference(value)
+                && function.derived_from(value).is_none()
         };
         match self.buffers.usual_type.filter(|usual| usual.0 == value.ty && is_plain()) {
             Some((handle, ty, default)) => {
@@ -345,17 +362,25 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let (mut constraint, mut starts, mut flags) =
             (Constraint::Default, of_type.starts, ValueFlags::empty());
         let mut detail = Detail { client_slot: home, ..Detail::default() };
-        flags.set(ValueFlags::REFERENCE, self.function.is_reference(given));
+        let base = self.function.derived_from(given);
+        flags.set(ValueFlags::REFERENCE, self.function.is_reference(given) || base.is_some());
         flags.set(
             ValueFlags::IN_CLIENT_SLOT | ValueFlags::EXPOSED | ValueFlags::DEFINED | ValueFlags::GLOBAL,
             home.is_some(),
         );
         let address = self.function.address(given);
         if let Some(class) = self.function.constant(given).or(address.map(|_| of_type.default_class)) {
-            require(flags.is_empty(), site, "a constant cannot have a home or be a reference")?;
+            require(
+                flags.is_empty(),
+                site,
+                "a constant cannot have a home, or be a reference or derived from one",
+            )?;
             constraint = Constraint::Class(validate::class(machine, class, site)?);
             starts = of_type.by_class[class.index()];
-            (detail.remat, flags) = (starts, ValueFlags::CONSTANT);
+            detail.remat = starts;
+            flags = ValueFlags::CONSTANT;
+            flags.set(ValueFlags::ADDRESS, address.is_some());
+            self.lir.has_addresses |= address.is_some();
         }
         if starts == SetId::EMPTY {
             return Err(validate::does_not_fit(
@@ -380,7 +405,28 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         };
         let id = self.lir.values.push(info);
         self.buffers.ids[given.index as usize] = id.into();
+        self.lir.homes.extend(home.map(|slot| (slot, id)));
+        self.lir.has_exposed_values |= home.is_some();
+        if let Some(base) = base {
+            self.derive(id, base, site)?;
+        }
         Ok(id)
+    }
+
+    #[cold]
+    fn derive(&mut self, pointer: ValueId, base: Value, site: Site) -> Result<(), Error> {
+        in_range(site, "value", base.index as usize, self.buffers.ids.len())?;
+        let is_sound = self.function.is_reference(base)
+            && self.function.derived_from(base).is_none()
+            && !self.function.is_reference(self.lir.client_value(pointer));
+        require(is_sound, site, "a derived pointer is no reference, and its base is one")?;
+        let base = self.value(base, || site)?.0;
+        self.lir.detail_mut(pointer).base = base.into();
+        self.lir.has_derived_pointers = true;
+        // A stack map pairs these very values, so no copy of either may be propagated.
+        self.lir.values[pointer].flags |= ValueFlags::REDEFINED;
+        self.lir.values[base].flags |= ValueFlags::REDEFINED;
+        Ok(())
     }
 
     /// A type from `Type::from_index` differs from the machine's own handle, yet may mean the same.

@@ -90,9 +90,10 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
                 flags |= InstFlags::RECORDS | InstFlags::INTRICATE;
                 self.lir.has_anywhere_ops = true;
             }
-            (.., Some(successor)) => {
-                op = self.def_on_edge(op, &operand, successor, inst, place)?;
-                flags |= InstFlags::DEFINES_ON_EDGE;
+            (.., Some(_)) => {
+                flags |= InstFlags::DEFINES_ON_EDGE | InstFlags::INTRICATE;
+                let Some(own) = self.def_on_edge(op, &operand, inst, place)? else { return Ok(flags) };
+                op = own;
             }
             (Constraint::Default, None, _) if op.starts != SetId::EMPTY => {}
             (Constraint::Tied(input), None, _) if operand.access == Access::Def => tied_to = Some(input),
@@ -136,7 +137,13 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
 
     /// Completes an op whose constraint is not one of the commonest.
     #[inline(never)]
-    fn constrain(&mut self, mut op: Op, operand: &Operand, inst: Inst, place: Point) -> Result<Op, Error> {
+    pub(super) fn constrain(
+        &mut self,
+        mut op: Op,
+        operand: &Operand,
+        inst: Inst,
+        place: Point,
+    ) -> Result<Op, Error> {
         let (site, ty) = (Site::Operand(inst, op.operand.into()), self.lir.values[op.value].ty);
         if let Constraint::Class(class) = operand.constraint {
             validate::class(self.target.machine(), class, site)?;
@@ -268,6 +275,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         ];
         let mut needs_frame = !named.is_disjoint(pointers.into_iter().flatten().collect());
         if access != Access::Def {
+            self.lir.reads_bare_registers = true;
             self.bare.live_in |= named - self.bare.written_in_block;
         }
         if access != Access::Use {

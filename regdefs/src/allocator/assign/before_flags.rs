@@ -4,7 +4,7 @@
 
 use alloc::vec::Vec;
 
-use crate::allocator::assign::Walk;
+use super::Walk;
 use crate::allocator::lir::{BlockId, Edge, InstFlags, OpFlags, ValueId};
 use crate::allocator::moves::{Anchor, Moment, Move, Purpose, Ways, held};
 use crate::allocator::regfile::Mask;
@@ -20,9 +20,9 @@ struct Tail<const W: usize> {
 }
 
 /// Makes the moves that have been requested for an edge before the setter, if they can pass what follows that.
-/// Otherwise they stay requested.
+/// Otherwise they stay requested. Needs: no edit of the block stands where the flags are live.
 #[inline(never)]
-pub(in crate::allocator::assign) fn flush_before_setter<const W: usize>(
+pub(super) fn flush_before_setter<const W: usize>(
     walk: &mut Walk<'_, W>,
     edge: &Edge,
     moment: Moment,
@@ -50,14 +50,10 @@ pub(in crate::allocator::assign) fn flush_before_setter<const W: usize>(
 
 /// Whether an edge's edits, from `first_edit` on, may stand before a block's branch as far as the flags go.
 #[inline(always)]
-pub(in crate::allocator::assign) fn can_pass_flags<const W: usize>(
-    walk: &Walk<'_, W>,
-    block: BlockId,
-    first_edit: usize,
-) -> bool {
+pub(super) fn can_pass_flags<const W: usize>(walk: &Walk<'_, W>, block: BlockId, first_edit: usize) -> bool {
     let (facts, branch) = (walk.facts, walk.facts.lir.blocks[block].last);
     let mut edits = walk.edits.log.entries()[first_edit..].iter();
-    // A stretch that goes on has its registers set aside, although they look free.
+    // A stretch that goes on may count on copies, whose registers look free.
     !facts.are_flags_live(Anchor::After(branch))
         && !edits.any(|entry| facts.harms_flags(entry.edit, Anchor::Before(branch)))
 }
@@ -66,7 +62,7 @@ pub(in crate::allocator::assign) fn can_pass_flags<const W: usize>(
 fn tail<const W: usize>(walk: &Walk<'_, W>, block: BlockId, mut moment: Moment) -> Option<Tail<W>> {
     let (facts, lir, flags) = (walk.facts, &walk.facts.lir, walk.facts.flags()?);
     let setter = flags.setter(lir.blocks[block].last)?;
-    if !flags.are_live(moment.anchor) || lir.edges_of(block).len() > 1 || walk.stretches.has_edits[block] {
+    if !flags.are_live(moment.anchor) || lir.edges_of(block).len() > 1 {
         return None;
     }
     let (mut read, mut written) = (Mask::EMPTY, Mask::EMPTY);

@@ -1,0 +1,51 @@
+//! An instruction that returns twice, as `setjmp` does, comes back from a later call with nothing but the stack.
+//!
+//! So every value that lives across it is in memory there, in a slot that it shares with nothing for the whole function.
+//! A collector must go on updating such a slot even where the function itself has no more use for the reference.
+
+use alloc::vec::Vec;
+
+use super::Lowered;
+use crate::Error;
+use crate::allocator::lir::{Effects, Op, OpFlags, Point, ValueFlags, ValueId};
+use crate::allocator::regfile::SetId;
+
+pub fn lower(function: &mut Lowered<'_>) -> Result<(), Error> {
+    function.facts.find_live_ranges()?;
+    let Lowered { facts, rewrite, .. } = function;
+    let returns = Vec::from_iter(facts.lir.points_with(Effects::RETURNS_TWICE));
+    // Each reference, with the first return of those that one of its segments crosses.
+    let mut references = Vec::new();
+    for &(global, segment) in facts.segments.all() {
+        let value = facts.liveness.globals()[global];
+        let (crossed, info) = (segment.part_of(&returns, |&point| point), &mut facts.lir.values[value]);
+        if !crossed.is_empty() {
+            info.flags |= ValueFlags::OWNS_SLOT;
+            references
+                .extend(crossed.iter().filter(|_| info.is(ValueFlags::REFERENCE)).map(|&at| (value, at)));
+        }
+    }
+    references.sort_unstable();
+
+    let lir = &mut facts.lir;
+    for clobber in lir.clobbers.iter_mut() {
+        if clobber.effects.contains(Effects::RETURNS_TWICE) {
+            clobber.changes |= ValueFlags::GLOBAL;
+        }
+    }
+    for crossings in references.chunk_by(|a, b| a.0 == b.0) {
+        let blocks = crossings.iter().map(|&(_, point)| lir.ops[point].block);
+        let later = lir.blocks_reached_from(blocks.flat_map(|block| lir.successors(block)).collect());
+        for call in lir.clobbers.iter().filter(|clobber| clobber.call.is_some()) {
+            let block = lir.ops[call.point].block;
+            let follows =
+                |&(_, point): &(ValueId, Point)| point < call.point && lir.ops[point].block == block;
+            if later[block] || crossings.iter().any(follows) {
+                let late_use =
+                    Op::synthetic(crossings[0].0, SetId::EMPTY, OpFlags::OR_MEMORY | OpFlags::THROUGHOUT);
+                rewrite.add_use(lir.inst_id_at(call.point), late_use, None);
+            }
+        }
+    }
+    function.apply()
+}

@@ -1,0 +1,223 @@
+//! A safepoint is a clobber that changes references: in their backing stores or, if it allows that, wherever they are.
+//! The walk notes which registers then hold one, and the roots are read back from that.
+//!
+//! A late use is read after the collector has run, so its place is a root too. A derived pointer moves as a reference
+//! does, and keeps its base alive by a late use of that.
+
+use alloc::vec::Vec;
+
+use hashbrown::HashSet;
+
+use super::Lowered;
+use crate::allocator::analysis::{Facts, LiveIn};
+use crate::allocator::assign::Output;
+use crate::allocator::lir::{
+    BlockId, Effects, InstFlags, Instruction, Lir, Op, OpFlags, Point, Rewrite, ValueFlags, ValueId,
+};
+use crate::allocator::moves::{Location, held};
+use crate::allocator::regfile::SetId;
+use crate::allocator::table::{EntityRef, Position, Span};
+use crate::{Allocation, Error, Place, Root, Site, Slot};
+
+/// A collector must not be shown a dead reference.
+pub fn mark_references(lir: &mut Lir) {
+    for info in lir.values.iter_mut().filter(|info| info.is(ValueFlags::REFERENCE)) {
+        info.flags |= ValueFlags::EXACT;
+    }
+}
+
+pub fn lower(function: &mut Lowered<'_>) -> Result<(), Error> {
+    if function.facts.lir.has_derived_pointers {
+        keep_bases_alive(function)?;
+    }
+    let lir = &mut function.facts.lir;
+    for id in lir.clobbers.keys().iter() {
+        let clobber = lir.clobbers[id];
+        if !clobber.effects.contains(Effects::SAFEPOINT) {
+            continue;
+        }
+        let inst = lir.inst_id_at(clobber.point);
+        let allows_registers = clobber.effects.contains(Effects::ROOTS_IN_REGISTERS);
+        // Some edges need a value in its slot, and the collector would not update that beside a register.
+        let is_restricted = lir.insts[inst].is(InstFlags::TERMINATOR)
+            && lir.blocks[lir.ops[clobber.point].block].has_fixed_exit;
+        if allows_registers && !is_restricted {
+            lir.has_roots_in_registers = true;
+            lir.clobbers[id].updates |= ValueFlags::REFERENCE;
+            // The client finds these where it put them, so those slots must stay right.
+            lir.clobbers[id].changes |= ValueFlags::PINNED_REFERENCE;
+        } else {
+            lir.clobbers[id].changes |= ValueFlags::REFERENCE;
+        }
+        let uses = lir.insts[inst].uses();
+        if lir.ops[uses].iter().any(|op| op.is(OpFlags::THROUGHOUT)) {
+            // Trading places could make an early use of a reference a late one.
+            lir.insts[inst].flags -= InstFlags::COMMUTES;
+        }
+        for point in uses.iter().filter(|_| !allows_registers) {
+            send_late_use_to_memory(lir, &mut function.rewrite, lir.insts[inst], point)?;
+        }
+    }
+    for info in lir.values.iter_mut().filter(|info| info.is(ValueFlags::REFERENCE)) {
+        info.flags
+            .set(ValueFlags::PINNED_REFERENCE, info.is(ValueFlags::IN_CLIENT_SLOT | ValueFlags::OWNS_SLOT));
+    }
+    function.apply()
+}
+
+fn is_late_reference(lir: &Lir, op: &Op) -> bool {
+    op.is(OpFlags::THROUGHOUT) && lir.values[op.value].is(ValueFlags::REFERENCE)
+}
+
+fn send_late_use_to_memory(
+    lir: &mut Lir,
+    rewrite: &mut Rewrite,
+    inst: Instruction,
+    point: Point,
+) -> Result<(), Error> {
+    let op = lir.ops[point];
+    let is_in_client_slot = op.flags & (OpFlags::OUTSIDE | OpFlags::FIXED) == OpFlags::OUTSIDE;
+    if !is_late_reference(lir, &op) || is_in_client_slot {
+        return Ok(());
+    }
+    if !op.is(OpFlags::OR_MEMORY) {
+        let reason = "a late use of a reference is a root, and this safepoint allows no root in a register";
+        return Err(Error::Malformed { site: Site::Operand(inst.client, op.operand.into()), reason });
+    }
+    lir.ops[point].flags -= OpFlags::ANYWHERE;
+    rewrite.restrict(lir, point, SetId::EMPTY);
+    Ok(())
+}
+
+fn keep_bases_alive(function: &mut Lowered<'_>) -> Result<(), Error> {
+    function.facts.find_live_ranges()?;
+    let lir = &function.facts.lir;
+    let mut roots = live_references(function.facts);
+    for point in lir.points_with(Effects::SAFEPOINT) {
+        let uses = lir.ops[lir.insts[lir.inst_id_at(point)].uses()].iter();
+        roots.extend(uses.filter(|op| is_late_reference(lir, op)).map(|op| (point, op.value)));
+    }
+    let bases =
+        roots.into_iter().filter_map(|(point, value)| Some((point, lir.detail(value).base.expand()?)));
+    let mut bases = Vec::from_iter(bases);
+    bases.sort_unstable();
+    bases.dedup();
+    for &(point, base) in &bases {
+        let flags = OpFlags::ANYWHERE | OpFlags::OR_MEMORY | OpFlags::THROUGHOUT;
+        function.rewrite.add_use(lir.inst_id_at(point), Op::synthetic(base, SetId::EMPTY, flags), None);
+    }
+    function.facts.lir.has_anywhere_ops |= !bases.is_empty();
+    function.apply()
+}
+
+/// Each safepoint with each reference that is needed after it, and that it does not define. Sorted.
+fn live_references(facts: &Facts) -> Vec<(Point, ValueId)> {
+    let safepoints = Vec::from_iter(facts.lir.points_with(Effects::SAFEPOINT));
+    let mut live = Vec::new();
+    for &(global, segment) in facts.segments.all() {
+        let value = facts.liveness.globals()[global];
+        if facts.lir.values[value].is(ValueFlags::REFERENCE) {
+            live.extend(segment.part_of(&safepoints, |&point| point).iter().map(|&point| (point, value)));
+        }
+    }
+    live.sort_unstable();
+    live
+}
+
+/// Fails if a reference may be undefined at a safepoint at which it is a root.
+///
+/// Such a reference is live where the function starts. It is followed from there to its defs, and into the references
+/// that it is copied or passed to.
+pub fn check_defined(facts: &Facts) -> Result<(), Error> {
+    let lir = &facts.lir;
+    let is_reference = |value: ValueId| lir.values[value].is(ValueFlags::REFERENCE);
+    let undefined = facts.liveness.live_into(BlockId::ENTRY);
+    let undefined =
+        undefined.filter(|&value| is_reference(value) && !lir.values[value].is(ValueFlags::EXPOSED));
+    // Each is undefined just after the point.
+    let mut pending = Vec::from_iter(undefined.map(|value| (value, Point::FIRST)));
+    let mut seen = HashSet::new();
+    let mut live_in = LiveIn::default();
+    live_in.reset(&facts.liveness);
+    while let Some((value, from)) = pending.pop() {
+        if !is_reference(value) || !seen.insert((value, from)) {
+            continue;
+        }
+        let block = lir.ops[from].block;
+        let mut is_needed_late = false;
+        let dies =
+            Span::new(from.plus(1), lir.points_of(block).end).iter().try_fold(false, |has_died, point| {
+                let op = &lir.ops[point];
+                is_needed_late &= !op.is(OpFlags::FIRST);
+                if op.is_clobber() && (!has_died || is_needed_late) {
+                    let inst = lir.inst_at(block, point);
+                    if lir
+                        .clobber_of(inst)
+                        .is_some_and(|it| lir.clobbers[it].effects.contains(Effects::SAFEPOINT))
+                    {
+                        return Err(Error::UndefinedReference {
+                            inst: inst.client,
+                            value: facts.client(value),
+                        });
+                    }
+                }
+                if op.value != value || has_died {
+                    return Ok(has_died);
+                }
+                if op.flags & (OpFlags::COPIES | OpFlags::DEF) == OpFlags::COPIES
+                    && !lir.ops[point.plus(1)].dies()
+                {
+                    pending.push((lir.ops[point.plus(1)].value, point.plus(1)));
+                }
+                is_needed_late |= op.flags & (OpFlags::THROUGHOUT | OpFlags::DEF) == OpFlags::THROUGHOUT;
+                Ok(op.dies() || op.is(OpFlags::DEF))
+            })?;
+        for edge in lir.edges[lir.edges_of(block)].iter().filter(|_| !dies) {
+            let start = lir.blocks[edge.to].start;
+            live_in.focus(&facts.liveness, edge.to);
+            pending.extend(live_in.contains(&facts.liveness, value).then_some((value, start)));
+            let params = lir.params_of(edge.to).iter().filter(|&param| facts.segments.is_read(param));
+            let receivers = params.filter(|&param| lir.arg_for(edge, param) == value);
+            pending.extend(receivers.map(|param| (lir.params[param], start)));
+        }
+    }
+    Ok(())
+}
+
+/// Lists each safepoint's roots, a derived pointer right after its base. Their slots have yet to be shared.
+pub fn list_roots<const W: usize>(facts: &Facts, output: &mut Output<W>, allocation: &Allocation) {
+    let lir = &facts.lir;
+    let live = live_references(facts);
+    let mut roots = Vec::new();
+    for point in lir.points_with(Effects::SAFEPOINT) {
+        let (here, inst) = (Span::new(point, point.plus(1)), &lir.insts[lir.inst_id_at(point)]);
+        let in_registers = here.part_of(&output.updated, |held| held.0);
+        roots.clear();
+        for &(_, value) in here.part_of(&live, |it| it.0) {
+            let place = match in_registers.iter().find(|held| held.1 == value) {
+                Some(held) => Place::Reg(facts.file.reg(held.2)),
+                None => match output.backing.location(facts, &mut output.edits.slots, value) {
+                    Location::Slot(slot) => Place::Slot(Slot::Spill(slot.as_u32())),
+                    _ => unreachable!("a reference waits in a slot"),
+                },
+            };
+            roots.push((value, place));
+        }
+        let late_uses = lir.ops[inst.uses()].iter().filter(|op| is_late_reference(lir, op));
+        roots.extend(
+            late_uses.map(|op| (op.value, op.whole_at(allocation.places[inst.place_of(op).index()]))),
+        );
+        // A place is listed once, since moving an object twice would be wrong.
+        roots.sort_unstable_by_key(|&(value, place)| {
+            let base = lir.detail(value).base.expand();
+            (base.unwrap_or(value), base.is_some(), value, place)
+        });
+        roots.dedup();
+        // The collector writes each root, so one in a register that a callee must keep needs a save.
+        for &(value, place) in &roots {
+            output.written |= held(&facts.file, facts.type_of(value).ty, place);
+        }
+        let listed = roots.iter().map(|&(value, place)| Root { value: facts.client(value), place });
+        output.roots.extend(listed.map(|root| (inst.client, lir.ops[point].block, root)));
+    }
+}
