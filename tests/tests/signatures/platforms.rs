@@ -80,9 +80,18 @@ fn eightbytes(rng: &mut Rng) -> Vec<&'static str> {
     vec![pick(rng, &["i64", "f64", "v64"]), pick(rng, &["i8", "i32", "i64", "f32", "f64"])]
 }
 
+/// System V returns those in memory even where their members would find registers.
+fn no_large_struct_results(types: &[&str], role: Role) -> bool {
+    no_struct_results(types, role) || !["v128", "f80"].contains(&types[0])
+}
+
 pub fn sysv() -> Platform<{ x86::WORDS }> {
     let target = x86::target(x86::modes::M64, x86::conventions::SYSV).with(x86::features::AVX);
-    Platform { group: eightbytes, ..Platform::new(target, Toolchain::Gcc(&Isa::X86_64, ""), X86_64_TYPES) }
+    Platform {
+        group: eightbytes,
+        allows: no_large_struct_results,
+        ..Platform::new(target, Toolchain::Gcc(&Isa::X86_64, ""), X86_64_TYPES)
+    }
 }
 
 pub fn win64() -> Platform<{ x86::WORDS }> {
@@ -117,7 +126,11 @@ pub fn cdecl_mmx() -> Platform<{ x86::WORDS }> {
 pub fn gcc3_m64() -> Platform<{ i386::WORDS }> {
     let target = i386::target(i386::modes::M64, i386::conventions::C);
     let types = &["i8", "i16", "i32", "i64", "f32", "f64", "f80", "v64", "v128"];
-    Platform { group: eightbytes, ..Platform::new(target, Toolchain::Gcc(&Isa::X86_64, ""), types) }
+    Platform {
+        group: eightbytes,
+        allows: no_large_struct_results,
+        ..Platform::new(target, Toolchain::Gcc(&Isa::X86_64, ""), types)
+    }
 }
 
 pub fn gcc3_m32() -> Platform<{ i386::WORDS }> {
