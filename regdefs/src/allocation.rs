@@ -354,6 +354,12 @@ impl Allocation {
         })
     }
 
+    /// The edges' lists of edits follow those of the instructions.
+    #[inline]
+    pub(crate) fn first_edge_list(&self) -> usize {
+        2 * self.insts.len()
+    }
+
     /// How many lists of edits there are.
     pub(crate) fn list_count(&self) -> usize {
         2 * self.insts.len() + self.edge_starts.last().map_or(0, |&edges| edges as usize)

@@ -40,6 +40,8 @@ pub enum Decision {
     MadeWay { inst: Inst, value: Value, from: Reg, to: Option<Reg> },
     /// A value is stored wherever it is defined, since that runs less often than where it is evicted.
     StoredAtDefs { value: Value },
+    /// [`Strategy::Fast`](crate::Strategy::Fast) left the whole function to the default strategy, for this reason.
+    LeftToDefault { reason: &'static str },
     /// The prologue can wait until this block.
     SaveBlock { block: Block },
     /// A value, or the web that it names, would have taken more work than was left in a budget. The allocation is

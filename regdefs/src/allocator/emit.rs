@@ -10,47 +10,30 @@ use super::analysis::Facts;
 use super::assign::Output;
 use super::lir::{BlockId, Lir, Outside, ValueFlags};
 use super::moves::{Anchor, LoggedEdit, Purpose, SlotId, held};
-use super::regfile::{MAX_WORDS, Mask, bits};
+use super::output::{list_registers, rename_slots, sort_edits};
+use super::regfile::Mask;
 use super::spill::SlotSharing;
-use super::table::{EntityRef, Table, sort_into_buckets};
+use super::table::{EntityRef, Table};
 use crate::allocation::Side;
-use crate::{Allocation, Block, Edit, Inst, Place, Reg, Root, Slot, Type, Value};
+use crate::{Allocation, Inst, Place, Root, Slot};
 
-pub fn edits<const W: usize>(
-    lir: &Lir,
-    output: &Output<W>,
-    sharing: &SlotSharing,
-    allocation: &mut Allocation,
-) {
-    for index in output.places_in_slots.iter().map(|place| place.index()) {
-        if let Place::Slot(slot) = &mut allocation.places[index] {
-            sharing.renumber(slot);
-        }
-    }
+pub fn edits<const W: usize>(lir: &Lir, output: &Output<W>, sharing: &SlotSharing, allocation: &mut Allocation) {
+    rename_slots(output.places_in_slots.iter().map(|place| place.index()), sharing, allocation);
     let entries = output.edits.log.entries();
-    let (mut starts, mut edits, mut lists) =
-        (take(&mut allocation.edit_starts), take(&mut allocation.edits), take(&mut allocation.edit_lists));
-    edits.resize(
-        entries.len(),
-        Edit::Remat { value: Value::new(0, Type::from_index(0)), to: Reg::from_index(0) },
-    );
-    lists.resize(entries.len(), 0);
     // The stores at defs were added last, but go first.
     let (walked, stores) =
         entries.split_at(entries.partition_point(|entry| entry.purpose != Purpose::StoreAtDef));
     let is_head = |entry: &&LoggedEdit| matches!(entry.anchor, Anchor::Head(_));
     let heads = if lir.has_fixed_edges { walked } else { &[] }.iter().filter(is_head);
+    let list_count = allocation.list_count();
+    let first_edge_list = allocation.first_edge_list();
+    let edge_starts = take(&mut allocation.edge_starts);
     let listed = heads
         .chain(stores)
         .chain(walked.iter().filter(|entry| !is_head(entry)))
-        .map(|entry| (list(allocation, entry.anchor), entry));
-    sort_into_buckets(listed, allocation.list_count(), &mut starts, |list, position, entry| {
-        (edits[position], lists[position]) = (entry.edit, list as u32);
-        if let Edit::Load { from: slot, .. } | Edit::Store { to: slot, .. } = &mut edits[position] {
-            sharing.renumber(slot);
-        }
-    });
-    (allocation.edit_starts, allocation.edits, allocation.edit_lists) = (starts, edits, lists);
+        .map(|entry| (list(first_edge_list, &edge_starts, entry.anchor), entry.edit));
+    sort_edits(listed, list_count, sharing, allocation);
+    allocation.edge_starts = edge_starts;
 }
 
 pub fn stack_maps<const W: usize>(
@@ -74,13 +57,13 @@ pub fn stack_maps<const W: usize>(
 }
 
 #[inline(always)]
-fn list(allocation: &Allocation, anchor: Anchor) -> usize {
+fn list(first_edge_list: usize, edge_starts: &[u32], anchor: Anchor) -> usize {
     let (is_edge, number, offset) = match anchor {
         Anchor::Before(inst) | Anchor::Head(inst) => (false, inst.0, 0),
         Anchor::After(inst) => (false, inst.0, 1),
         Anchor::Edge(block, successor) => (true, block.0, successor),
     };
-    let on_edge = allocation.edge_list(Block(select(is_edge, number, 0)), offset as usize);
+    let on_edge = first_edge_list + (edge_starts[select(is_edge, number, 0) as usize] + offset) as usize;
     select(is_edge, on_edge, Side { inst: Inst(number), is_after: offset == 1 }.list())
 }
 
@@ -88,24 +71,15 @@ fn list(allocation: &Allocation, anchor: Anchor) -> usize {
 pub fn registers<const W: usize>(facts: &Facts, output: &Output<W>, allocation: &mut Allocation) {
     let (file, edits) = (&facts.file, output.edits.log.entries().iter());
     let written = edits.fold(output.written, |all, entry| all | entry.written(facts));
-    let (mut used, mut destroyed) = ([0; MAX_WORDS], facts.lir.destroyed);
-    let mark = |set: &mut [u64; MAX_WORDS], index: usize| set[index / 64] |= 1 << (index % 64);
-    (written | output.received).into_iter().for_each(|rank| mark(&mut used, file.reg(rank).index()));
-    written.into_iter().for_each(|rank| mark(&mut destroyed, file.reg(rank).index()));
+    let mut destroyed = facts.lir.destroyed;
     for &outside in &output.borrowed {
         if let Outside::Reg(run) = facts.lir.outsides[outside].1 {
-            (run.start.index()..).take(run.span.into()).for_each(|index| mark(&mut destroyed, index));
+            (run.start.index()..)
+                .take(run.span.into())
+                .for_each(|index| destroyed[index / 64] |= 1 << (index % 64));
         }
     }
-    let words = file.machine_registers().div_ceil(64);
-    allocation.used.clear();
-    allocation.saves.clear();
-    for (word, (&used, &destroyed)) in used.iter().zip(&destroyed).enumerate().take(words) {
-        let reg = |bit| Reg::from_index(word * 64 + bit);
-        bits(used).for_each(|bit| allocation.used.push(reg(bit)));
-        bits(destroyed & file.saved_numbers()[word])
-            .for_each(|bit| allocation.saves.push(file.save(reg(bit))));
-    }
+    list_registers(file, written, output.received, &destroyed, allocation);
 }
 
 /// Marks the blocks whose operands, edits or roots name a slot in the frame or a saved register. An edge's edits

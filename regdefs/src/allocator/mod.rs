@@ -9,12 +9,14 @@ mod analysis;
 mod assign;
 mod decisions;
 mod emit;
+mod fast;
 #[cfg(test)]
 mod fixture;
 mod flags;
 mod lir;
 mod lower;
 mod moves;
+mod output;
 mod phases;
 mod plan;
 mod prologue;
@@ -30,6 +32,7 @@ use self::analysis::Facts;
 pub use self::analysis::Usage;
 use self::decisions::Journal;
 pub use self::decisions::{Candidate, Decision, Reason, Verdict, Wish, Work};
+use self::fast::{Shared, TwoPass};
 use self::flags::FlagAnalysis;
 use self::lir::{Lowering, Printed, Simplifier};
 use self::lower::LowerBuffers;
@@ -49,7 +52,8 @@ type AnyTarget = Box<dyn Any + Send + Sync>;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Strategy {
-    /// No plan, and the first choice that will do: the quickest.
+    /// One scan and one walk, with no plan: the quickest. A function that needs more, such as one with runs or stack
+    /// maps, goes to the default strategy.
     Fast,
     /// In the whole function and then in most loops, the values that cross blocks or calls choose a home in
     /// order of what it saves them, their size and their length.
@@ -102,6 +106,10 @@ pub struct Allocator {
     narrow: Option<Box<Phases<1>>>,
     medium: Option<Box<Phases<2>>>,
     wide: Option<Box<Phases<MAX_WORDS>>>,
+    /// Made when `Strategy::Fast` first needs it.
+    two_pass: Option<Box<TwoPass>>,
+    /// Whether that made the latest allocation.
+    took_two_passes: bool,
     sharing: SlotSharing,
     allocation: Allocation,
     pub(crate) frame_buffers: Option<Box<crate::frame::FrameBuffers>>,
@@ -136,7 +144,7 @@ impl Allocator {
         function: &impl Function,
         options: &Options<'_>,
     ) -> Result<&Allocation, Error> {
-        self.allocate(target, function, options, &mut Journal::default())?;
+        self.dispatch(target, function, options, &mut Journal::default())?;
         Ok(&self.allocation)
     }
 
@@ -152,7 +160,7 @@ impl Allocator {
         subject: Option<Value>,
     ) -> Result<Vec<Decision>, Error> {
         let mut journal = Journal::on(subject);
-        self.allocate(target, function, &Options::default(), &mut journal)?;
+        self.dispatch(target, function, &Options::default(), &mut journal)?;
         Ok(journal.into_decisions())
     }
 
@@ -186,10 +194,38 @@ impl Allocator {
         Ok(analysis::usage(&self.facts, function.value_count()))
     }
 
-    fn read<const W: usize>(&mut self, target: &Target<W>, function: &impl Function) -> Result<(), Error> {
+    fn dispatch<const W: usize>(
+        &mut self,
+        target: &Target<W>,
+        function: &impl Function,
+        options: &Options<'_>,
+        journal: &mut Journal,
+    ) -> Result<(), Error> {
+        if self.strategy == Strategy::Fast {
+            self.select(target);
+            let Self { facts, sharing, allocation, .. } = self;
+            let shared = Shared { file: &mut facts.file, sharing, allocation, journal };
+            match self.two_pass.get_or_insert_default().run(target, function, options, shared) {
+                Ok(()) => {
+                    self.took_two_passes = true;
+                    return Ok(());
+                }
+                Err(declined) => journal.record(|| Decision::LeftToDefault { reason: declined.reason() }),
+            }
+        }
+        self.allocate(target, function, options, journal)
+    }
+
+    #[inline]
+    fn select<const W: usize>(&mut self, target: &Target<W>) {
         if self.target.as_ref().is_none_or(|latest| latest.downcast_ref() != Some(target)) {
             self.switch_to(target);
         }
+    }
+
+    fn read<const W: usize>(&mut self, target: &Target<W>, function: &impl Function) -> Result<(), Error> {
+        self.select(target);
+        self.took_two_passes = false;
         self.facts.flags = None;
         self.lowering.read(function, target, &mut self.facts.file, &mut self.facts.lir, &mut self.allocation)
     }
@@ -294,6 +330,12 @@ impl Allocator {
         }
     }
 
+    /// The two-pass allocator, if it made the latest allocation.
+    #[inline]
+    fn latest_two_pass(&self) -> Option<&TwoPass> {
+        self.two_pass.as_deref().filter(|_| self.took_two_passes)
+    }
+
     /// The result of the latest run.
     pub(crate) fn allocation(&self) -> &Allocation {
         &self.allocation
@@ -306,20 +348,23 @@ impl Allocator {
 
     /// The frequency of each block of the latest function that is more than a jump, the entry first.
     pub(crate) fn frequencies(&self) -> impl Iterator<Item = (Block, f32)> {
-        self.facts.lir.blocks[self.facts.lir.all_blocks()].iter().map(|block| (block.client, block.frequency))
+        let lir = &self.facts.lir;
+        let planned = (!self.took_two_passes).then(|| &lir.blocks[lir.all_blocks()]).into_iter().flatten();
+        let of_two_pass = self.latest_two_pass().into_iter().flat_map(TwoPass::frequencies);
+        planned.map(|block| (block.client, block.frequency)).chain(of_two_pass)
     }
 
     /// Whether there are several ways into a block of the latest function, of which the function's start is one.
     #[cfg(feature = "regalloc2")]
     #[inline]
     pub(crate) fn is_join(&self, block: Block) -> bool {
-        self.lowering.graph().is_join(block)
+        self.latest_two_pass().map_or_else(|| self.lowering.graph().is_join(block), |it| it.is_join(block))
     }
 
     /// Whether the latest function has an edge from a fork to a join.
     #[cfg(feature = "regalloc2")]
     pub(crate) fn has_critical_edge(&self) -> bool {
-        self.facts.lir.has_critical_edges
+        self.latest_two_pass().map_or(self.facts.lir.has_critical_edges, TwoPass::has_critical_edge)
     }
 
     /// The type of the values in each slot of the latest allocation, if it did not mix slots.

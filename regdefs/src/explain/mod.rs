@@ -27,6 +27,9 @@ impl Allocator {
             return Err(fault(Site::Function, "it does not mention the value to explain"));
         }
         let mut text = format!("{}:{}", words.name(value), target.machine().type_name(value.ty));
+        if let Some(Decision::LeftToDefault { reason }) = decisions.first() {
+            text.insert_str(0, &format!("The default strategy took the function, as {reason}.\n"));
+        }
         let is_subject_classes =
             |decision: &&Decision| matches!(decision, Decision::Classes { value: own, .. } if *own == value);
         let Some(&Decision::Classes { preferred, alternate, .. }) = decisions.iter().find(is_subject_classes)

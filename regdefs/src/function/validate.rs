@@ -3,7 +3,9 @@
 use alloc::{format, string::String, vec::Vec};
 
 use super::doubt::{Doubt, Misuse};
-use crate::{Class, Constraint, Convention, Error, Machine, Operand, Reg, RegSet, Site, Target, Type, Value};
+use crate::{
+    Class, Constraint, Convention, Error, Function, Machine, Operand, Reg, RegSet, Site, Target, Type, Value,
+};
 
 /// How many registers a message lists.
 const LISTED_REGISTERS: usize = 8;
@@ -96,6 +98,23 @@ pub(crate) fn call<const W: usize>(
     } else {
         Err(Error::Malformed { site, reason: "the convention does not exist in this mode" })
     }
+}
+
+/// A register that always holds a constant, if the operand's constraint allows one. Needs: any class is the machine's.
+pub(crate) fn constant_register<const W: usize>(
+    target: &Target<W>,
+    function: &impl Function,
+    value: Value,
+    operand: &Operand,
+) -> Option<Reg> {
+    let bits =
+        function.constant_bits(value).filter(|_| !operand.writes() && operand.part_offset().is_none())?;
+    let allowed = match operand.constraint {
+        Constraint::Class(class) => target.machine().members(class) & target.fixed(),
+        Constraint::Reg(reg) if reg.index() < target.machine().register_count() => RegSet::of(&[reg]),
+        _ => return None,
+    };
+    allowed.iter().find(|&reg| target.constant(reg) == Some(bits) && target.span(value.ty, reg) == 1)
 }
 
 /// The error for a value that no register allowed by `constraint` can take, which says what could.

@@ -50,7 +50,7 @@ pub use self::solver::{Read, Request, Search, Write};
 use super::analysis::{Facts, WebId};
 use super::decisions::Journal;
 use super::lir::{BlockId, OutsideId, Point, ValueId};
-use super::moves::{Edits, Location, Moment, Move, Mover, Router, Staying, Ways};
+use super::moves::{Edits, Location, Moment, Move, Router, RoutingMover, Staying, Ways};
 use super::plan::{Assignments, Plan};
 use super::prologue::Framing;
 use super::regfile::{Mask, Rank};
@@ -67,7 +67,7 @@ pub struct Assigner<const W: usize> {
     locations: Table<ItemId, Location>,
     displaced: Vec<Displaced>,
     borders: Borders<W>,
-    mover: Mover,
+    mover: RoutingMover,
     fetches: Vec<Move>,
 }
 
@@ -113,7 +113,7 @@ struct Walk<'a, const W: usize> {
     framing: &'a Framing,
     state: State<W>,
     /// The moves that have been requested for the moment in hand.
-    mover: &'a mut Mover,
+    mover: &'a mut RoutingMover,
     /// The moves that take the latest instruction's results from where they do not stay. A terminator leaves them
     /// for its edges.
     fetches: &'a mut Vec<Move>,

@@ -3,14 +3,16 @@
 mod log;
 mod parallel;
 mod route;
+mod routed;
 mod slots;
 #[cfg(test)]
 mod tests;
 mod ways;
 
 pub use self::log::{EditLog, LoggedEdit, Moment, Purpose, held};
-pub use self::parallel::{Mover, Staying};
+pub use self::parallel::{Emitter, Mover};
 pub use self::route::{Location, Move, Router};
+pub use self::routed::{RoutingMover, Staying};
 pub use self::slots::{SlotId, Slots};
 pub use self::ways::Ways;
 pub use super::flags::Anchor;

@@ -6,10 +6,10 @@
 
 use alloc::vec::Vec;
 
-use super::route::{Detours, Location, Move, Router, registers};
+use super::route::{Location, Move};
 use super::slots::SlotId;
 use crate::allocator::lir::ValueId;
-use crate::allocator::regfile::{Mask, Rank};
+use crate::allocator::regfile::{Mask, Rank, bits};
 use crate::allocator::table::{EntityRef, PackedOption, Table, indices};
 
 indices! { MoveId = "move"; }
@@ -22,7 +22,6 @@ pub struct Mover {
     /// The registers, then the slots. No cell has readers or a writer between moments.
     cells: Vec<Cell>,
     ready: Vec<MoveId>,
-    detours: Detours,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -36,14 +35,30 @@ struct Cell {
     value: ValueId,
 }
 
-/// The registers that keep their values through the moves.
-#[derive(Clone, Copy)]
-pub struct Staying<'a, const W: usize> {
-    pub starts: Mask<W>,
-    /// By rank, for those starts.
-    pub holders: &'a [ValueId],
-    /// Free registers that should not be used for parking, since that would cost a save.
-    pub avoided: Mask<W>,
+/// What a strategy knows of its values and its machine, and how it makes an edit.
+pub trait Emitter<const W: usize> {
+    /// The registers that a value takes from this start.
+    fn run(&self, value: ValueId, start: Rank) -> Mask<W>;
+
+    fn slot_count(&self) -> usize;
+
+    /// Whether one edit makes this move.
+    fn is_direct(&self, wanted: Move) -> bool;
+
+    /// Needs: the move is direct.
+    fn emit(&mut self, wanted: Move);
+
+    /// Where the value of a move can wait while its source is overwritten. The moves need the `busy` registers.
+    fn parking_place(&mut self, blocking: Move, busy: Mask<W>) -> Location;
+
+    /// Makes a move that is not direct. The `moving` registers must keep their values, which `holder` names.
+    /// Fails with a value that has no route.
+    fn detour(
+        &mut self,
+        wanted: Move,
+        moving: Mask<W>,
+        holder: impl Fn(Rank) -> ValueId,
+    ) -> Result<(), ValueId>;
 }
 
 impl Mover {
@@ -65,31 +80,20 @@ impl Mover {
         self.moves.is_empty()
     }
 
-    /// Makes the moves that have been requested. Returns whether that may have overwritten free registers.
-    /// Fails with a value that has no route.
-    #[inline]
-    pub fn flush<const W: usize>(
-        &mut self,
-        mut router: Router<'_>,
-        staying: Staying<'_, W>,
-    ) -> Result<bool, ValueId> {
-        let result = match *self.moves {
-            [Some(only)] if router.try_direct::<W>(only) => Ok(false),
-            _ if self.try_in_rounds::<W>(&mut router) => Ok(false),
+    /// Makes the moves that have been requested. Fails with a value that has no route.
+    #[inline(always)]
+    pub fn sequence<const W: usize>(&mut self, emitter: &mut impl Emitter<W>) -> Result<(), ValueId> {
+        let mut result = Ok(());
+        match *self.moves {
+            [Some(only)] if emitter.is_direct(only) => emitter.emit(only),
+            _ if self.try_in_rounds(emitter) => {}
             _ => {
                 let empty = Mask::EMPTY;
-                Sequencer {
-                    router,
-                    mover: self,
-                    staying,
-                    sources: empty,
-                    destinations: empty,
-                    filled: empty,
-                    used_scratch: false,
-                }
-                .run()
+                result =
+                    Sequencer { emitter, mover: self, sources: empty, destinations: empty, filled: empty }
+                        .run();
             }
-        };
+        }
         if result.is_err() {
             self.cells.clear();
         }
@@ -97,61 +101,101 @@ impl Mover {
         result
     }
 
-    /// Most moments need no sequencing: it is enough to make the stores, then the moves, and then the loads.
+    /// Most moments have no cycle. It is then enough to make the stores, then the moves between registers in rounds,
+    /// and then the loads.
     #[inline(always)]
-    fn try_in_rounds<const W: usize>(&self, router: &mut Router<'_>) -> bool {
-        let (facts, mut sources, mut destinations) = (router.ways.facts, Mask::<W>::EMPTY, Mask::EMPTY);
-        // Two slots with the same bit are taken to be one. A round has a bit for each of its moves.
-        let (mut slots, mut rounds) = (0_u64, [0_u64; 3]);
+    fn try_in_rounds<const W: usize>(&self, emitter: &mut impl Emitter<W>) -> bool {
+        let Some(Rounds { stores, mut moves, loads }) = self.sort_into_rounds(emitter) else { return false };
+        let mut order = [0; MOST_IN_ROUNDS];
+        let mut count = 0;
+        let mut append = |round: u64| {
+            for index in bits(round) {
+                order[count % MOST_IN_ROUNDS] = index as u8;
+                count += 1;
+            }
+        };
+        append(stores);
+        while moves != 0 {
+            let ready = self.unblocked(moves, emitter);
+            if ready == 0 {
+                return false;
+            }
+            append(ready);
+            moves &= !ready;
+        }
+        append(loads);
+        for &index in order.iter().take(count) {
+            self.moves[MoveId::new(index.into())].into_iter().for_each(|wanted| emitter.emit(wanted));
+        }
+        true
+    }
+
+    /// Gives nothing if a move is not direct, or a slot is named twice.
+    #[inline(always)]
+    fn sort_into_rounds<const W: usize>(&self, emitter: &impl Emitter<W>) -> Option<Rounds> {
+        let mut rounds = Rounds::default();
+        // Two slots with the same bit are taken to be one.
+        let mut slots = 0_u64;
         for (index, &wanted) in self.moves.iter().enumerate() {
-            let Some(Move { value, from, to, .. }) = wanted.filter(|_| index < 64) else { return false };
+            let wanted = wanted.filter(|&wanted| index < MOST_IN_ROUNDS && emitter.is_direct(wanted))?;
             let mut is_new = |slot: SlotId| {
                 let bit = 1 << (slot.index() % 64);
                 slots ^= bit;
                 slots & bit != 0
             };
-            let round = match (from, to) {
-                (Location::Reg(_), Location::Slot(slot)) if is_new(slot) => 0,
-                (Location::Reg(from), Location::Reg(to)) => {
-                    (sources, destinations) =
-                        (sources | facts.run(value, from), destinations | facts.run(value, to));
-                    1
-                }
-                (Location::Slot(slot), Location::Reg(_)) if is_new(slot) => 2,
-                (Location::Constant, Location::Reg(_)) => 2,
-                _ => return false,
-            };
-            if !router.ways.is_direct::<W>(value, from, to) {
-                return false;
+            match (wanted.from, wanted.to) {
+                (Location::Reg(_), Location::Reg(_)) => rounds.moves |= 1 << index,
+                (Location::Reg(_), Location::Slot(slot)) if is_new(slot) => rounds.stores |= 1 << index,
+                (Location::Slot(slot), Location::Reg(_)) if is_new(slot) => rounds.loads |= 1 << index,
+                (Location::Constant, Location::Reg(_)) => rounds.loads |= 1 << index,
+                _ => return None,
             }
-            rounds[round] |= 1 << index;
         }
-        if sources.meets(destinations) {
-            return false;
+        Some(rounds)
+    }
+
+    /// Those of some moves between registers whose destinations none of them reads.
+    #[inline(always)]
+    fn unblocked<const W: usize>(&self, moves: u64, emitter: &impl Emitter<W>) -> u64 {
+        let ends = |index| match self.moves[MoveId::new(index)] {
+            Some(Move { value, from: Location::Reg(from), to: Location::Reg(to), .. }) => {
+                [from, to].map(|start| emitter.run(value, start))
+            }
+            _ => [Mask::EMPTY; 2],
+        };
+        let [sources, destinations] =
+            bits(moves).map(ends).fold([Mask::EMPTY; 2], |all, own| [all[0] | own[0], all[1] | own[1]]);
+        if !sources.meets(destinations) {
+            return moves;
         }
-        for index in Mask(rounds) {
-            self.moves[MoveId::new(index.index() % 64)].into_iter().for_each(|wanted| router.emit(wanted));
-        }
-        true
+        bits(moves).fold(0, |ready, index| ready | u64::from(!ends(index)[1].meets(sources)) << index)
     }
 }
 
-struct Sequencer<'a, 'b, const W: usize> {
-    router: Router<'b>,
+const MOST_IN_ROUNDS: usize = 64;
+
+/// Each has a bit for each of its moves.
+#[derive(Default)]
+struct Rounds {
+    stores: u64,
+    moves: u64,
+    loads: u64,
+}
+
+struct Sequencer<'a, E, const W: usize> {
+    emitter: &'a mut E,
     mover: &'a mut Mover,
-    staying: Staying<'a, W>,
     /// The registers that unfinished moves read, that any move writes, and that finished moves wrote.
     sources: Mask<W>,
     destinations: Mask<W>,
     filled: Mask<W>,
-    used_scratch: bool,
 }
 
-impl<const W: usize> Sequencer<'_, '_, W> {
-    fn run(&mut self) -> Result<bool, ValueId> {
+impl<E: Emitter<W>, const W: usize> Sequencer<'_, E, W> {
+    #[inline(never)]
+    fn run(&mut self) -> Result<(), ValueId> {
         let all = self.mover.moves.keys();
         self.mover.ready.clear();
-        self.mover.detours.reset();
         self.cover_slots();
         for id in all.iter() {
             let Some(Move { value, from, to, .. }) = self.mover.moves[id] else { continue };
@@ -177,7 +221,7 @@ impl<const W: usize> Sequencer<'_, '_, W> {
             }
         }
         debug_assert!(self.mover.moves.iter().all(Option::is_none), "parking leaves no cycle");
-        Ok(self.used_scratch)
+        Ok(())
     }
 
     fn finish_ready(&mut self) -> Result<(), ValueId> {
@@ -188,11 +232,8 @@ impl<const W: usize> Sequencer<'_, '_, W> {
                 copy =
                     core::mem::replace(&mut self.mover.cells[W * 64 + slot.index()].copy, to.into()).expand();
             }
-            if !copy
-                .is_some_and(|copy| self.router.try_direct::<W>(Move { from: Location::Reg(copy), ..next }))
-            {
-                self.transfer(next)?;
-            }
+            let from_copy = copy.map(|copy| Move { from: Location::Reg(copy), ..next });
+            self.transfer(from_copy.filter(|&shorter| self.emitter.is_direct(shorter)).unwrap_or(next))?;
             if let Location::Reg(to) = next.to {
                 self.mover.cells[to.index()].value = next.value;
                 self.filled |= self.registers(next.value, next.to);
@@ -205,22 +246,8 @@ impl<const W: usize> Sequencer<'_, '_, W> {
     }
 
     fn park(&mut self, id: MoveId, blocking: Move) -> Result<(), ValueId> {
-        let (facts, Move { value, from, to, .. }) = (self.router.ways.facts, blocking);
-        let staying = self
-            .staying
-            .starts
-            .into_iter()
-            .map(|start| facts.run(self.staying.holders[start.index()], start));
-        let room = !staying.fold(self.sources | self.destinations, |all, run| all | run);
-        let is_handy = |start| {
-            self.router.ways.is_direct::<W>(value, from, Location::Reg(start))
-                && self.router.ways.is_direct::<W>(value, Location::Reg(start), to)
-        };
-        let free = facts.fitting(value, facts.unasked(value), room).keep(is_handy);
-        let best =
-            free.prefer(facts.fitting(value, free, !self.staying.avoided)).prefer(facts.preferred(value));
-        let spot = best.first().map_or_else(|| self.router.fresh_slot(value), Location::Reg);
-        self.used_scratch = true;
+        let Move { value, from, .. } = blocking;
+        let spot = self.emitter.parking_place(blocking, self.sources | self.destinations);
         self.transfer(Move::new(value, from, spot))?;
         self.cover_slots();
         self.hold(value, spot);
@@ -231,22 +258,11 @@ impl<const W: usize> Sequencer<'_, '_, W> {
 
     #[inline(always)]
     fn transfer(&mut self, wanted: Move) -> Result<(), ValueId> {
-        if self.router.try_direct::<W>(wanted) { Ok(()) } else { self.detour(wanted) }
-    }
-
-    #[cold]
-    fn detour(&mut self, wanted: Move) -> Result<(), ValueId> {
-        let (facts, staying, cells) = (self.router.ways.facts, self.staying, &self.mover.cells);
-        let (needed, mut listed) = (self.sources | self.filled, Mask::<W>::EMPTY);
-        // By register number, since a run's start need not have its lowest rank.
-        let moving = facts.file.by_number().filter(|&rank| needed.has(rank)).filter_map(|start| {
-            let value = Some(cells[start.index()].value).filter(|_| !listed.has(start))?;
-            listed |= facts.run(value, start);
-            (!staying.starts.has(start)).then_some((start, value))
-        });
-        let stayers = staying.starts.into_iter().map(|start| (start, staying.holders[start.index()]));
-        self.used_scratch = true;
-        self.mover.detours.transfer::<W>(&mut self.router, wanted, stayers.chain(moving))
+        if self.emitter.is_direct(wanted) {
+            self.emitter.emit(wanted);
+            return Ok(());
+        }
+        self.emitter.detour(wanted, self.sources | self.filled, |rank| self.mover.cells[rank.index()].value)
     }
 
     #[inline(always)]
@@ -300,11 +316,11 @@ impl<const W: usize> Sequencer<'_, '_, W> {
 
     #[inline(always)]
     fn registers(&self, value: ValueId, location: Location) -> Mask<W> {
-        registers(self.router.ways.facts, value, location)
+        if let Location::Reg(start) = location { self.emitter.run(value, start) } else { Mask::EMPTY }
     }
 
     fn cover_slots(&mut self) {
-        let len = self.mover.cells.len().max(W * 64 + self.router.edits.slots.all().len());
+        let len = self.mover.cells.len().max(W * 64 + self.emitter.slot_count());
         self.mover.cells.resize(len, Cell::default());
     }
 }

@@ -2,7 +2,7 @@
 
 use alloc::{collections::BTreeMap, vec::Vec};
 
-use super::{Anchor, Edits, Location, Moment, Move, Mover, Router, SlotId, Staying, Ways};
+use super::{Anchor, Edits, Location, Moment, Move, Router, RoutingMover, SlotId, Staying, Ways};
 use crate::allocator::analysis::Facts;
 use crate::allocator::fixture::{analysed, value};
 use crate::allocator::lir::ValueId;
@@ -43,7 +43,7 @@ fn scatter(facts: &Facts, values: &[ValueId], rng: &mut fastrand::Rng) -> Vec<Lo
 
 #[test]
 fn every_value_arrives_whatever_cycles_runs_and_banks_are_in_the_way() {
-    let (facts, mut mover, mut parked) = (&analysed(VALUES), Mover::default(), 0);
+    let (facts, mut mover, mut parked) = (&analysed(VALUES), RoutingMover::default(), 0);
     let values = Vec::from_iter((0..8).map(|number| value(facts, number)));
     let words = |ty| facts.file.ty(facts.file.type_id(ty).unwrap()).shape.bytes as usize / 4;
     for seed in 0..2000 {

@@ -16,6 +16,9 @@ pub struct TypeInfo {
     /// Those that a value may enter although no operand asks for them.
     pub unasked: SetId,
     pub default: SetId,
+    /// The default starts and as many others as can be, such that one edit joins each to each other and to memory.
+    /// Empty if the default starts are not like that, or the type takes a run or lies beyond the first word.
+    pub direct: SetId,
     pub default_class: Class,
     /// Those outside the default class in which a value can wait for less than in memory.
     pub spare: SetId,
@@ -112,6 +115,7 @@ impl TypeInfo {
             starts: intern(starts),
             unasked: intern(unasked),
             default: intern(default),
+            direct: intern(direct_starts(target, ty, ranking)),
             default_class: target.default_class(ty),
             spare: intern(spare & unasked),
             is_far: ranking.has_far_rank(starts),
@@ -146,6 +150,25 @@ impl TypeInfo {
         let scales_alike = self.shape.scalable == other.shape.scalable || !(self.has_gaps || other.has_gaps);
         self.is_packed && other.is_packed && scales_alike
     }
+}
+
+fn direct_starts<const M: usize>(target: &Target<M>, ty: Type, ranking: &Ranking) -> RegSet<M> {
+    let default = target.default_starts(ty);
+    let others = target.starts_within(target.allocatable(), ty) - default;
+    let mut direct = RegSet::<M>::EMPTY;
+    for start in default.iter().chain(others) {
+        let is_direct = target.span(ty, start) == 1
+            && !ranking.has_far_rank([start])
+            && target.load_cost(ty, start).and(target.store_cost(ty, start)).is_some()
+            && direct.is_subset(target.move_destinations(ty, start))
+            && direct.iter().all(|other| target.move_cost(ty, other, start).is_some());
+        if is_direct {
+            direct.insert(start);
+        } else if default.contains(start) {
+            return RegSet::EMPTY;
+        }
+    }
+    if default.is_empty() { RegSet::EMPTY } else { direct }
 }
 
 impl FixedRun {

@@ -120,21 +120,6 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         Ok(flags)
     }
 
-    /// A register that always holds this constant, if the operand's constraint allows one.
-    fn constant_register(&self, value: ValueId, operand: &Operand) -> Option<Reg> {
-        let (target, value) = (self.target, self.lir.client_value(value));
-        let bits = self
-            .function
-            .constant_bits(value)
-            .filter(|_| !operand.writes() && operand.part_offset().is_none())?;
-        let allowed = match operand.constraint {
-            Constraint::Class(class) => target.machine().members(class) & target.fixed(),
-            Constraint::Reg(reg) => RegSet::of(&[reg]),
-            _ => return None,
-        };
-        allowed.iter().find(|&reg| target.constant(reg) == Some(bits) && target.span(value.ty, reg) == 1)
-    }
-
     /// Completes an op whose constraint is not one of the commonest.
     #[inline(never)]
     pub(super) fn constrain(
@@ -151,8 +136,18 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             in_range(site, "register", reg.index(), self.file.machine_registers())?;
         }
         // Such a use needs no register of ours, just as an immediate needs none.
-        let constant_register =
-            self.lir.is_constant(op.value).then(|| self.constant_register(op.value, operand)).flatten();
+        let constant_register = self
+            .lir
+            .is_constant(op.value)
+            .then(|| {
+                validate::constant_register(
+                    self.target,
+                    self.function,
+                    self.lir.client_value(op.value),
+                    operand,
+                )
+            })
+            .flatten();
         if let Some(reg) = constant_register {
             self.lir.constant_places.push((place, reg));
             op.flags |= OpFlags::OR_CONSTANT | OpFlags::IMMEDIATE;

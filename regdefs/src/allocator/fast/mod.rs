@@ -1,0 +1,184 @@
+//! [`Strategy::Fast`](crate::Strategy::Fast): one scan of the function, and one walk that places its operands.
+//!
+//! 1. `graph` orders the blocks so that each follows a predecessor, and finds the loops.
+//! 2. `scan` reads each instruction once. It gives each value one interval and a hint, and each operand the position of
+//!    its value's next use. `notes` has those records.
+//! 3. `walk` goes through the blocks in the same order, and treats the registers as a cache of the values.
+//!
+//! The idea that makes this enough is that **eviction is free**. A value that loses its register is simply forgotten.
+//! Only if it is loaded later does it get a slot, and a store just after its def:
+//!
+//! ```text
+//! %a = make        rax = make
+//!                  store rax, slot0    <- added when the walk makes the load below
+//! %b = make        rcx = make
+//! call             call                   forgets %a and %b
+//!                  load slot0, rax
+//! ret %a           ret rax
+//! ```
+//!
+//! So the intervals may be too long, or a hint wrong, and the code is still right. Only the sharing of slots relies on
+//! an interval, which must cover every point at which its value is live.
+//!
+//! Whatever is malformed, or needs more than these rules, is [declined](Declined), and the default strategy takes the
+//! whole function. That is why no error is made here, and why both give the same ones.
+
+mod dominators;
+mod graph;
+mod notes;
+mod scan;
+mod walk;
+
+use alloc::vec::Vec;
+
+use self::graph::Graph;
+use self::notes::Notes;
+use self::scan::Scanner;
+use self::walk::Walker;
+use super::Options;
+use super::decisions::{Decision, Journal};
+use super::moves::Slots;
+use super::output;
+use super::regfile::{Mask, RegisterFile};
+use super::spill::SlotSharing;
+use crate::{Allocation, Block, Function, Target};
+
+/// A set of registers. Types whose registers do not all fit in one word are declined.
+type Regs = Mask<1>;
+
+/// The most blocks, instructions, values, edges or operands. It is within each of the default strategy's limits.
+const MAX_COUNT: usize = 1 << 24;
+
+/// Why a function is left to the default strategy.
+#[derive(Clone, Copy, Debug)]
+pub enum Declined {
+    Malformed,
+    TooLarge,
+    Type,
+    Refinement,
+    Register,
+    Flags,
+    StackMaps,
+    ReturnsTwice,
+    Edge,
+    Home,
+    Instruction,
+}
+
+impl Declined {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Malformed => "it is malformed",
+            Self::TooLarge => "it is too large",
+            Self::Type => "a type takes several registers, or lacks a direct move, load or store",
+            Self::Refinement => "an operand is a part, prefers a tie or is on one edge",
+            Self::Register => "an operand asks for registers that its value cannot reach in one edit",
+            Self::Flags => "it reads a register that edits destroy",
+            Self::StackMaps => "it has references or safepoints",
+            Self::ReturnsTwice => "an instruction returns twice",
+            Self::Edge => "an edge cannot be split, or has clobbers",
+            Self::Home => "a parameter has a home, or an operand may overwrite one",
+            Self::Instruction => "an instruction's operands need a search",
+        }
+    }
+}
+
+#[inline(always)]
+fn require(holds: bool, otherwise: Declined) -> Result<(), Declined> {
+    #[cold]
+    fn rarely() {}
+    if holds {
+        return Ok(());
+    }
+    rarely();
+    Err(otherwise)
+}
+
+/// The results and buffers of the passes, kept between functions.
+#[derive(Default)]
+pub struct TwoPass {
+    graph: Graph,
+    scanner: Scanner,
+    notes: Notes,
+    slots: Slots,
+    walker: Walker,
+}
+
+/// What the passes share with the other strategies.
+pub struct Shared<'a> {
+    pub file: &'a mut RegisterFile,
+    pub sharing: &'a mut SlotSharing,
+    pub allocation: &'a mut Allocation,
+    pub journal: &'a mut Journal,
+}
+
+impl TwoPass {
+    /// If it declines, the allocation is left unfinished, and the journal as it was.
+    #[inline]
+    pub fn run<const M: usize>(
+        &mut self,
+        target: &Target<M>,
+        function: &impl Function,
+        options: &Options<'_>,
+        shared: Shared<'_>,
+    ) -> Result<(), Declined> {
+        let counts = [function.block_count(), function.inst_count(), function.value_count()];
+        require(counts.iter().all(|&count| count <= MAX_COUNT), Declined::TooLarge)?;
+        self.graph.read(function, shared.allocation)?;
+        self.slots.clear();
+        let outputs = scan::Outputs {
+            file: shared.file,
+            notes: &mut self.notes,
+            slots: &mut self.slots,
+            allocation: shared.allocation,
+        };
+        self.scanner.scan(target, function, &self.graph, outputs)?;
+        self.allocate(options, shared)
+    }
+
+    /// Not generic, so it is compiled once, with this crate's own settings.
+    #[inline(never)]
+    fn allocate(&mut self, options: &Options<'_>, shared: Shared<'_>) -> Result<(), Declined> {
+        let Shared { file, sharing, allocation, journal } = shared;
+        let inputs = walk::Inputs { file, graph: &self.graph, journal };
+        let walked = self.walker.walk(inputs, &mut self.notes, &mut self.slots, allocation)?;
+
+        sharing.share(file, &self.slots, options.mixes_slots, &mut allocation.slots);
+        output::rename_slots(self.walker.places_in_slots(), sharing, allocation);
+        output::sort_edits(self.walker.edits(), allocation.list_count(), sharing, allocation);
+        if options.lists_registers {
+            output::list_registers(file, walked.written, walked.received, &self.notes.destroyed, allocation);
+        }
+        allocation.roots.clear();
+        allocation.safepoints.clear();
+        allocation.late_save_block = None;
+        if journal.is_on() {
+            record(walked.decisions, allocation.save_block(), journal);
+        }
+        Ok(())
+    }
+
+    /// The frequency of each block of the latest function, the entry first.
+    pub fn frequencies(&self) -> impl Iterator<Item = (Block, f32)> {
+        self.graph.nodes.iter().map(|node| (node.client, node.frequency))
+    }
+
+    /// Whether there are several ways into a block of the latest function, of which the function's start is one.
+    #[cfg(feature = "regalloc2")]
+    #[inline]
+    pub fn is_join(&self, block: Block) -> bool {
+        self.graph.nodes[self.graph.id_of(block)].ways_in > 1
+    }
+
+    /// Whether the latest function has an edge from a fork to a join.
+    #[cfg(feature = "regalloc2")]
+    pub fn has_critical_edge(&self) -> bool {
+        self.graph.has_critical_edge()
+    }
+}
+
+#[cold]
+fn record(decisions: Vec<Decision>, save_block: Block, journal: &mut Journal) {
+    decisions.into_iter().for_each(|decision| journal.record(|| decision));
+    journal.record(|| Decision::SaveBlock { block: save_block });
+}

@@ -1,0 +1,252 @@
+//! The second pass: goes through the blocks in order, and gives every operand its place.
+//!
+//! At each point it knows which value each register holds on every path that leads there. Any other value is taken to
+//! be in memory, and `memory` makes that true when a load first asks for it.
+//!
+//! | file | its part |
+//! |---|---|
+//! | `registers` | What the registers hold, and the copies of that which are kept for each block's exit. |
+//! | `choice` | Which register a value gets, and which value gives way. |
+//! | `plain` | Instructions without constraints, and copies: most of any function. |
+//! | `constrained` | Calls, fixed registers, and every other instruction. |
+//! | `joins` | The state in which a join or a loop starts, and the moves on its edges. |
+//! | `memory` | Slots, the stores at defs, and the making of edits. |
+//! | `log` | The decisions, for those who ask. |
+
+mod choice;
+mod constrained;
+mod joins;
+mod log;
+mod memory;
+mod plain;
+mod registers;
+
+use alloc::vec::Vec;
+
+use self::log::Log;
+use self::memory::{Edits, Moment};
+use self::registers::{Held, Registers, Saved};
+use super::graph::{Graph, NodeId};
+use super::notes::{BlockInfo, Clobber, Kind, ListId, Notes, Op, OpId, Position, Step, StepFlags, StepId};
+use super::notes::{DefSite, ValueInfo};
+use super::{Declined, Regs};
+use crate::allocation::{InstRecord, Side};
+use crate::allocator::decisions::{Decision, Journal};
+use crate::allocator::fast::graph::EdgeId;
+use crate::allocator::lir::ValueId;
+use crate::allocator::moves::{Location, Mover, Slots};
+use crate::allocator::regfile::RegisterFile;
+use crate::allocator::table::{EntityRef, Span, Table};
+use crate::{Allocation, Edit, Place};
+
+/// The results and buffers of the walk, kept between functions.
+#[derive(Default)]
+pub struct Walker {
+    edits: Edits,
+    /// The indices of the places that are slots.
+    places_in_slots: Vec<u32>,
+    mover: Mover,
+    /// What the saved states list.
+    held: Vec<Held>,
+    exits: Table<NodeId, Saved>,
+    /// For the headers.
+    entries: Table<NodeId, joins::Entry>,
+    /// Where the parameters of headers, and of the join in hand, arrive.
+    arrivals: Vec<Location>,
+    /// For the edges into the join in hand: the registers that each has filled as the join wants.
+    agreements: Vec<Regs>,
+    /// The last defs of variables in blocks that have been left behind, unless they are stored already.
+    earlier_defs: Vec<(ValueId, DefSite)>,
+    stored_at_all_defs: Vec<ValueId>,
+}
+
+pub struct Inputs<'a> {
+    pub file: &'a RegisterFile,
+    pub graph: &'a Graph,
+    pub journal: &'a Journal,
+}
+
+pub struct Walked {
+    pub written: Regs,
+    /// The registers that arguments arrive in.
+    pub received: Regs,
+    /// Empty unless the journal is on.
+    pub decisions: Vec<Decision>,
+}
+
+struct Walk<'a> {
+    file: &'a RegisterFile,
+    graph: &'a Graph,
+    kinds: &'a [Kind],
+    blocks: &'a Table<NodeId, BlockInfo>,
+    steps: &'a Table<StepId, Step>,
+    ops: &'a Table<OpId, Op>,
+    args: &'a [ValueId],
+    first_args: &'a Table<EdgeId, u32>,
+    loops: &'a [Span<Position>],
+    has_strays: bool,
+    /// The registers that the function's calls leave alone.
+    survivors: Regs,
+    first_edge_list: usize,
+
+    values: &'a mut [ValueInfo],
+    slots: &'a mut Slots,
+    records: &'a mut [InstRecord],
+    places: &'a mut [Place],
+    buffers: &'a mut Walker,
+    registers: Registers,
+    /// By rank: the value that the constrained instruction in hand reads there, or moves there.
+    readers: [ValueId; 64],
+    written: Regs,
+    received: Regs,
+    log: Option<Log>,
+
+    /// The block in hand, or the source of the edge in hand.
+    block: NodeId,
+    /// Where edits go.
+    moment: Moment,
+    /// Those not yet passed. The last is at no position.
+    clobbers: &'a [Clobber],
+}
+
+impl Walker {
+    pub fn walk(
+        &mut self,
+        Inputs { file, graph, journal }: Inputs<'_>,
+        notes: &mut Notes,
+        slots: &mut Slots,
+        allocation: &mut Allocation,
+    ) -> Result<Walked, Declined> {
+        self.edits.clear();
+        self.places_in_slots.clear();
+        self.mover.clear();
+        self.held.clear();
+        self.exits.clear();
+        self.entries.grow(graph.nodes.len(), joins::Entry::default());
+        self.arrivals.clear();
+        self.earlier_defs.clear();
+        self.stored_at_all_defs.clear();
+        let mut walk = Walk {
+            file,
+            graph,
+            kinds: &notes.kinds,
+            blocks: &notes.blocks,
+            steps: &notes.steps,
+            ops: &notes.ops,
+            args: &notes.args,
+            first_args: &notes.first_args,
+            loops: &notes.loops,
+            has_strays: notes.has_strays,
+            survivors: choice::survivors(file, &notes.clobbers),
+            first_edge_list: allocation.first_edge_list(),
+            values: &mut notes.values,
+            slots,
+            records: &mut allocation.insts,
+            places: &mut allocation.places,
+            buffers: self,
+            registers: Registers::default(),
+            readers: [ValueId::default(); 64],
+            written: Regs::EMPTY,
+            received: Regs::EMPTY,
+            log: journal.is_on().then(|| Log::new(journal.subject())),
+            block: NodeId::ENTRY,
+            moment: Moment::default(),
+            clobbers: &notes.clobbers,
+        };
+        walk.blocks()?;
+        walk.store_variables();
+        Ok(Walked { written: walk.written, received: walk.received, decisions: walk.finish_log() })
+    }
+
+    /// The edits, each with its list. Within a list they are in order.
+    pub fn edits(&self) -> impl Iterator<Item = (usize, Edit)> + Clone {
+        self.edits.all()
+    }
+
+    pub fn places_in_slots(&self) -> impl Iterator<Item = usize> {
+        self.places_in_slots.iter().map(|&index| index as usize)
+    }
+}
+
+impl<'a> Walk<'a> {
+    #[inline(never)]
+    fn blocks(&mut self) -> Result<(), Declined> {
+        // The block at whose exit the registers were as they are now.
+        let mut state_of = None;
+        for (id, node) in self.graph.nodes.entries() {
+            let block = &self.blocks[id];
+            let is_plain_entry = node.ways_in == 1 && node.loop_end == 0 && block.params.is_empty();
+            match self.graph.edges_into(id).next() {
+                Some((_, source)) if is_plain_entry && block.steps.is_empty() => {
+                    self.buffers.exits.push(self.buffers.exits[source]);
+                    if node.has_backward_edge {
+                        self.close_loops(id);
+                        state_of = None;
+                    } else if state_of == Some(source) && node.edges.len() > 1 {
+                        state_of = Some(id);
+                    }
+                    continue;
+                }
+                Some((_, source)) if is_plain_entry && state_of == Some(source) => {}
+                Some((_, source)) if is_plain_entry => self.restore(self.buffers.exits[source], block.start),
+                None if is_plain_entry => {}
+                _ => self.enter_join(id),
+            }
+            self.block = id;
+            for step in &self.steps[block.steps] {
+                self.step(step)?;
+            }
+            let exit = if node.edges.is_empty() { Saved::default() } else { self.save(block.end) };
+            self.buffers.exits.push(exit);
+            state_of = Some(id);
+            if node.has_backward_edge {
+                self.close_loops(id);
+                state_of = None;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn step(&mut self, step: &Step) -> Result<(), Declined> {
+        self.moment = Moment { list: ListId::new(Side::before(step.inst).list()), position: step.position };
+        match step.flags {
+            _ if self.has_strays => self.constrained(step),
+            flags if flags.is_empty() => self.plain(step),
+            StepFlags::COPY => self.copy(step),
+            _ => self.constrained(step),
+        }
+    }
+
+    /// A step's uses and its defs.
+    #[inline(always)]
+    fn ops_of(&self, step: &Step) -> (&'a [Op], &'a [Op]) {
+        let ops: &'a [Op] = self.ops;
+        let use_count = usize::from(step.use_count);
+        ops[step.first_op.index()..][..use_count + usize::from(step.def_count)].split_at(use_count)
+    }
+
+    #[inline(always)]
+    fn info(&self, value: ValueId) -> &ValueInfo {
+        &self.values[value.index()]
+    }
+
+    #[inline(always)]
+    fn info_mut(&mut self, value: ValueId) -> &mut ValueInfo {
+        &mut self.values[value.index()]
+    }
+
+    #[inline(always)]
+    fn kind(&self, value: ValueId) -> &'a Kind {
+        &self.kinds[usize::from(self.info(value).kind)]
+    }
+
+    #[inline(always)]
+    fn set_place(&mut self, step: &Step, op: &Op, location: Location) {
+        let index = step.first_place as usize + usize::from(op.operand);
+        self.places[index] = memory::place(self.file, op.value, location);
+        if let Location::Slot(_) = location {
+            self.buffers.places_in_slots.push(index as u32);
+        }
+    }
+}

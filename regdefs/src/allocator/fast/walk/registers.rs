@@ -1,0 +1,121 @@
+//! What the registers hold. A value is in at most one of them.
+//!
+//! A value with a home is the exception to free eviction, since the client reads the home. Its register is *dirty* from
+//! a def until the value is written back, and is not given up before that.
+
+use super::Walk;
+use crate::allocator::fast::Regs;
+use crate::allocator::fast::notes::Position;
+use crate::allocator::lir::ValueId;
+use crate::allocator::regfile::Rank;
+use crate::allocator::table::EntityRef;
+
+pub struct Registers {
+    pub occupied: Regs,
+    pub dirty: Regs,
+    /// By rank. Only those of occupied registers mean anything.
+    holders: [ValueId; 64],
+}
+
+#[derive(Clone, Copy)]
+pub struct Held {
+    pub value: ValueId,
+    pub reg: Rank,
+}
+
+/// The registers as they were at some point.
+#[derive(Clone, Copy, Default)]
+pub struct Saved {
+    /// The part of the walk's list of `Held`s.
+    pub start: u32,
+    pub end: u32,
+    pub dirty: Regs,
+}
+
+impl Default for Registers {
+    fn default() -> Self {
+        Self { occupied: Regs::EMPTY, dirty: Regs::EMPTY, holders: [ValueId::default(); 64] }
+    }
+}
+
+impl Registers {
+    #[inline(always)]
+    pub fn holder(&self, reg: Rank) -> ValueId {
+        self.holders[reg.index() % 64]
+    }
+
+    /// Their values are forgotten, whether dirty or not.
+    #[inline(always)]
+    pub fn release(&mut self, regs: Regs) {
+        self.occupied -= regs;
+        self.dirty -= regs;
+    }
+}
+
+impl Saved {
+    #[inline(always)]
+    pub fn range(self) -> core::ops::Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
+impl Walk<'_> {
+    /// The register that holds a value, if any does.
+    #[inline(always)]
+    pub(super) fn find(&self, value: ValueId) -> Option<Rank> {
+        let reg = self.info(value).reg;
+        (self.registers.occupied.has(reg) & (self.registers.holder(reg) == value)).then_some(reg)
+    }
+
+    /// That register as a set.
+    #[inline(always)]
+    pub(super) fn registers_of(&self, value: ValueId) -> Regs {
+        self.find(value).map_or(Regs::EMPTY, Regs::of)
+    }
+
+    #[inline(always)]
+    pub(super) fn occupy(&mut self, reg: Rank, value: ValueId) {
+        self.registers.holders[reg.index() % 64] = value;
+        self.registers.occupied |= Regs::of(reg);
+        self.info_mut(value).reg = reg;
+    }
+
+    /// Releases the values that are dead at this position, and saves the rest.
+    #[inline(always)]
+    pub(super) fn save(&mut self, position: Position) -> Saved {
+        let start = self.buffers.held.len() as u32;
+        for reg in self.registers.occupied {
+            let value = self.registers.holder(reg);
+            if self.info(value).end >= position || self.registers.dirty.has(reg) {
+                self.buffers.held.push(Held { value, reg });
+            } else {
+                self.registers.occupied -= Regs::of(reg);
+            }
+        }
+        Saved { start, end: self.buffers.held.len() as u32, dirty: self.registers.dirty }
+    }
+
+    /// Goes back to a saved state, without the values that are dead at this position.
+    #[inline(always)]
+    pub(super) fn restore(&mut self, saved: Saved, position: Position) {
+        let live = self.restore_all(saved, position);
+        self.registers.occupied = live | saved.dirty;
+    }
+
+    /// Goes back to a saved state. Returns the registers whose values are live at this position.
+    #[inline(always)]
+    pub(super) fn restore_all(&mut self, saved: Saved, position: Position) -> Regs {
+        let mut occupied = Regs::EMPTY;
+        let mut live = Regs::EMPTY;
+        for &Held { value, reg } in &self.buffers.held[saved.range()] {
+            let info = &mut self.values[value.index()];
+            info.reg = reg;
+            self.registers.holders[reg.index() % 64] = value;
+            occupied |= Regs::of(reg);
+            live |= Regs::of_if(reg, info.end >= position);
+        }
+        self.registers.occupied = occupied;
+        self.registers.dirty = saved.dirty;
+        live
+    }
+}

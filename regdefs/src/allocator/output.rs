@@ -1,0 +1,71 @@
+//! Completes an [`Allocation`], for every strategy: sorts the edits into their lists, gives slots their final numbers,
+//! and lists the registers that are used and saved.
+//!
+//! Needs: slots have been shared.
+
+use core::mem::take;
+
+use super::regfile::{MAX_WORDS, Mask, RegisterFile, bits};
+use super::spill::SlotSharing;
+use super::table::sort_into_buckets;
+use crate::{Allocation, Edit, Place, Reg, Type, Value};
+
+/// For the places at these indices.
+#[inline]
+pub fn rename_slots(places: impl Iterator<Item = usize>, sharing: &SlotSharing, allocation: &mut Allocation) {
+    for index in places {
+        if let Place::Slot(slot) = &mut allocation.places[index] {
+            sharing.renumber(slot);
+        }
+    }
+}
+
+/// Each edit comes with the number of its list, and those of one list keep their order.
+#[inline]
+pub fn sort_edits(
+    listed: impl Iterator<Item = (usize, Edit)> + Clone,
+    list_count: usize,
+    sharing: &SlotSharing,
+    allocation: &mut Allocation,
+) {
+    let count = listed.clone().count();
+    let mut starts = take(&mut allocation.edit_starts);
+    let Allocation { edits, edit_lists, .. } = allocation;
+    edits.resize(count, Edit::Remat { value: Value::new(0, Type::from_index(0)), to: Reg::from_index(0) });
+    edit_lists.resize(count, 0);
+    sort_into_buckets(listed, list_count, &mut starts, |list, position, mut edit| {
+        if let Edit::Load { from: slot, .. } | Edit::Store { to: slot, .. } = &mut edit {
+            sharing.renumber(slot);
+        }
+        edits[position] = edit;
+        edit_lists[position] = list as u32;
+    });
+    allocation.edit_starts = starts;
+}
+
+/// Arguments arrive in the `received` registers. `destroyed` has the rest of what the function writes, by number.
+#[inline]
+pub fn list_registers<const W: usize>(
+    file: &RegisterFile,
+    written: Mask<W>,
+    received: Mask<W>,
+    destroyed: &[u64; MAX_WORDS],
+    allocation: &mut Allocation,
+) {
+    let mut used = [0_u64; MAX_WORDS];
+    let mut destroyed = *destroyed;
+    for rank in written | received {
+        let index = file.reg(rank).index();
+        used[index / 64 % MAX_WORDS] |= 1 << (index % 64);
+        destroyed[index / 64 % MAX_WORDS] |= u64::from(written.has(rank)) << (index % 64);
+    }
+    allocation.used.clear();
+    allocation.saves.clear();
+    for (word, ((&used, &destroyed), &saved)) in
+        used.iter().zip(&destroyed).zip(file.saved_numbers()).enumerate()
+    {
+        let reg = |bit| Reg::from_index(word * 64 + bit);
+        bits(used).for_each(|bit| allocation.used.push(reg(bit)));
+        bits(destroyed & saved).for_each(|bit| allocation.saves.push(file.save(reg(bit))));
+    }
+}
