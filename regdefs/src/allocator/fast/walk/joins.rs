@@ -69,7 +69,9 @@ impl<'a> Walk<'a> {
         }
         dirty &= kept;
         if let Some(own_loop) = own_loop {
-            self.load_before_loop(id, [kept, taken], own_loop);
+            if main.is_some() {
+                self.load_before_loop(id, [kept, taken], own_loop);
+            }
             dirty |= self.prepare_for_backward_edges(start, block.start);
         }
         let carried = Saved { start, end: self.buffers.held.len() as u32, dirty };
