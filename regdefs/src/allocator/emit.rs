@@ -17,7 +17,12 @@ use super::table::{EntityRef, Table};
 use crate::allocation::Side;
 use crate::{Allocation, Inst, Place, Root, Slot};
 
-pub fn edits<const W: usize>(lir: &Lir, output: &Output<W>, sharing: &SlotSharing, allocation: &mut Allocation) {
+pub fn edits<const W: usize>(
+    lir: &Lir,
+    output: &Output<W>,
+    sharing: &SlotSharing,
+    allocation: &mut Allocation,
+) {
     rename_slots(output.places_in_slots.iter().map(|place| place.index()), sharing, allocation);
     let entries = output.edits.log.entries();
     // The stores at defs were added last, but go first.

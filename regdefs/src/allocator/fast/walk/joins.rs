@@ -53,6 +53,10 @@ impl<'a> Walk<'a> {
         for param in params.iter().filter(|param| param.is(OpFlags::REDEFINES)) {
             kept -= self.registers_of(param.value);
         }
+        if self.has_strays {
+            // Only an operand may draw a value out of its default class.
+            kept = kept.keep(|reg| self.kind(self.registers.holder(reg)).default.has(reg));
+        }
         let own_loop = self.loop_at(id);
         if let Some(own_loop) = own_loop {
             kept = self.suited_to_loop(kept, params.len(), own_loop);
@@ -205,7 +209,8 @@ impl<'a> Walk<'a> {
         let mut are_all_placed = true;
         for (index, param) in params.iter().enumerate() {
             self.inherit_slot(id, index, param.value);
-            let own = args.get(index).map_or(Regs::EMPTY, |&arg| self.registers_of(arg));
+            let own = args.get(index).map_or(Regs::EMPTY, |&arg| self.registers_of(arg))
+                & self.kind(param.value).default;
             let suited = if self.crosses_clobber(self.info(param.value)) { own & safe } else { own };
             let reg = (suited - taken).first().filter(|_| !self.is_better_in_memory(param, args[index]));
             taken |= reg.map_or(Regs::EMPTY, Regs::of);
