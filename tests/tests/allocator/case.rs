@@ -13,11 +13,11 @@ pub fn allocate<const W: usize>(target: &Target<W>, source: &str) -> impl Iterat
     Strategy::ALL.into_iter().map(move |strategy| Case::new(strategy, target, source))
 }
 
+pub const PLANNERS: [Strategy; 2] = [Strategy::Priority, Strategy::Coloring];
+
 /// The case under each strategy that plans ahead.
 pub fn plan<const W: usize>(target: &Target<W>, source: &str) -> impl Iterator<Item = Case> {
-    [Strategy::Priority, Strategy::Coloring]
-        .into_iter()
-        .map(move |strategy| Case::new(strategy, target, source))
+    PLANNERS.into_iter().map(move |strategy| Case::new(strategy, target, source))
 }
 
 pub fn parse<const W: usize>(target: &Target<W>, source: &str) -> Parsed {

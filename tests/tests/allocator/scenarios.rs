@@ -1,6 +1,6 @@
 //! Faults that users of other compilers and allocators have reported.
 
-use crate::case::{Case, allocate, lines, live_across, only, parse};
+use crate::case::{Case, allocate, lines, live_across, only, parse, plan};
 use crate::{AARCH64, ARM, AVR, RISCV, SYSV, WIN64, X86_32};
 use regdefs::{Allocator, Edit, Error, FrameOptions, Inst, Locations, Place, Reg, RegSet, Slot, Strategy};
 use regdefs_machines::{aarch64, arm, avr, riscv, x86, z80};
@@ -103,7 +103,7 @@ fn one_of_six_x86_values_gets_a_byte_view_without_a_spill() {
     let target = X86_32.reserve(x86::registers::RBP);
     for needy in 0..6 {
         let source = live_across(6, "i32", &format!("setcc %i32_{needy} in Q_REGS")) + "ret";
-        for case in allocate(&target, &source) {
+        for case in plan(&target, &source) {
             assert!(x86::MACHINE.members(x86::classes::Q_REGS).contains(case.reg("setcc", 0)));
             assert!(!case.spills());
         }

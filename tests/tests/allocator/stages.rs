@@ -75,7 +75,7 @@ mod class_choice {
         for class in [classes::SSE_REGS, classes::GENERAL_REGS] {
             let source =
                 format!("%x:i64 in INT_SSE_REGS = load\ntake %x in {}\nret", x86::MACHINE.class_name(class));
-            allocate(&SYSV, &source)
+            plan(&SYSV, &source)
                 .for_each(|case| assert!(is_in(class, case.reg("load", 0)) && case.edits() == NO_EDITS));
         }
     }
@@ -89,7 +89,7 @@ mod class_choice {
         };
         for (hot, cold) in [("SSE_REGS", "GENERAL_REGS"), ("GENERAL_REGS", "SSE_REGS")] {
             assert_eq!(classes_of(&source(hot, cold)).0, x86::MACHINE.class(hot));
-            allocate(&SYSV, &source(hot, cold)).for_each(|case| assert_eq!(case.edits_in_loop(1), []));
+            plan(&SYSV, &source(hot, cold)).for_each(|case| assert_eq!(case.edits_in_loop(1), []));
         }
     }
 
@@ -421,7 +421,7 @@ mod post_reload {
     #[test]
     fn a_register_that_still_holds_the_value_is_not_written_again() {
         let source = format!("%x:i64 @rax = args\n{}ret", lines(4, "shift %x @rcx\ntest %x @rax"));
-        allocate(&SYSV, &source).for_each(|case| assert_eq!(case.edits(), [1, 0, 0, 0]));
+        plan(&SYSV, &source).for_each(|case| assert_eq!(case.edits(), [1, 0, 0, 0]));
     }
 
     #[test]

@@ -17,7 +17,7 @@ fn an_early_exit_comes_before_every_save() {
             call
             call
             ret %n @rax";
-    for case in allocate(&SYSV, source) {
+    for case in plan(&SYSV, source) {
         assert_eq!(case.allocation.save_block(), Block(2));
         assert!(case.spills() || !case.saves().is_empty());
     }
@@ -43,7 +43,7 @@ fn the_save_block_is_outside_every_loop() {
             branch -> loop, exit
         exit:
             ret %sum @rax";
-    allocate(&SYSV, source).for_each(|case| assert_eq!(case.allocation.save_block(), Block(2)));
+    plan(&SYSV, source).for_each(|case| assert_eq!(case.allocation.save_block(), Block(2)));
 }
 
 #[test]
@@ -112,13 +112,13 @@ fn a_value_does_not_go_round_a_fixed_register() {
 #[test]
 fn a_value_for_a_late_use_is_defined_clear_of_the_clobbers() {
     let source = "%x:i64 = load\nasm %x late !clobbers(rax, rcx, rdx)\nret";
-    allocate(&SYSV, source).for_each(|case| assert_eq!(case.allocation.edits(), []));
+    plan(&SYSV, source).for_each(|case| assert_eq!(case.allocation.edits(), []));
 }
 
 #[test]
 fn inputs_commute_into_the_fixed_register_that_the_result_needs() {
     let source = "%a:i64 @rsi, %b:i64 @rdi = args\n%c:i64 tied 1 = add %a commutes 2, %b\ncall %c @rdi\nret";
-    allocate(&SYSV, source).for_each(|case| assert_eq!(case.allocation.edits(), []));
+    plan(&SYSV, source).for_each(|case| assert_eq!(case.allocation.edits(), []));
 }
 
 #[test]

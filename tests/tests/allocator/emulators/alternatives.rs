@@ -2,7 +2,7 @@
 
 use regdefs::{Place, Target};
 
-use crate::case::{Case, allocate};
+use crate::case::{Case, allocate, plan};
 use crate::{AARCH64, AVR, RISCV, SYSV};
 
 const WAITING: &str = ".home %a:i64 client0\n.home %b:i64 client1\n";
@@ -24,7 +24,7 @@ fn only_one_of_the_marked_operands_is_in_memory() {
 #[test]
 fn a_tied_def_and_its_use_are_in_memory_as_one() {
     let source = "%c:i64 = make\n%a tied 1 = add %a or memory alone, %c or memory alone\nret !reads_homes";
-    for case in allocate(&SYSV, &format!("{WAITING}{source}")) {
+    for case in plan(&SYSV, &format!("{WAITING}{source}")) {
         assert_eq!(in_memory(&case, "add"), [true, true, false]);
     }
 }

@@ -3,7 +3,7 @@
 use regdefs::{Allocator, Block, Code, FrameOptions, Function, Label, Strategy};
 use regdefs_machines::x86::registers as r;
 
-use crate::case::{allocate, lines, parse};
+use crate::case::{PLANNERS, allocate, lines, parse};
 use crate::{AARCH64, SYSV};
 
 const HANDLERS: usize = 200;
@@ -171,7 +171,7 @@ fn a_listing_has_no_block_or_epilogue_on_such_an_edge() {
     let source = "br -> slow, exit\nslow:\ncall\nswitch -> exit!, other!\nother:\nret\nexit:\nret";
     for (source, save_block, edge_blocks) in [(source.replace('!', ""), 1, 1), (source.into(), 0, 0)] {
         let function = parse(&AARCH64, &source).function;
-        for mut allocator in Strategy::ALL.map(Allocator::new) {
+        for mut allocator in PLANNERS.map(Allocator::new) {
             let (allocation, frame) =
                 allocator.run_with_frame(&AARCH64, &function, &FrameOptions::default()).unwrap();
             let listing = frame.code(&AARCH64, &function, allocation, (0..4).map(Block)).unwrap();

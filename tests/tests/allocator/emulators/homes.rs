@@ -6,7 +6,7 @@ use regdefs::{Address, Allocator, Block, Builder, Calls, ClientSlot, Code, Edit,
 use regdefs::{Inst, Offset, Place, Signature, Site, Slot, SlotShape, Strategy};
 use regdefs_machines::x86::{registers as r, types};
 
-use crate::case::{allocate, lines, parse};
+use crate::case::{PLANNERS, allocate, lines, parse};
 use crate::{AARCH64, SYSV, X86_32};
 
 /// The homes that some edits load from, and those that they store to.
@@ -137,7 +137,7 @@ fn a_frame_reaches_an_external_home_from_its_base_with_no_prologue() {
     let function = parse(&target, source).function;
     let client_slots = &[ClientSlot::External { base: r::R15.any(), offset: -24 }];
     let options = FrameOptions { client_slots, ..FrameOptions::default() };
-    for mut allocator in Strategy::ALL.map(Allocator::new) {
+    for mut allocator in PLANNERS.map(Allocator::new) {
         let (allocation, frame) = allocator.run_with_frame(&target, &function, &options).unwrap();
         assert_eq!(frame.save_block(allocation), Block(1));
         let listing = frame.code(&target, &function, allocation, (0..3).map(Block)).unwrap();
