@@ -82,7 +82,7 @@ pub use {
     allocation::{Allocation, AllocationParts, Edit, InstParts, Place, Root, Save, Slot, Step},
     allocator::{Allocator, Candidate, Decision, Reason, Strategy, Usage, Verdict, Wish, Work},
     calls::{Calls, Entry, Unnamed},
-    check::{CheckError, Locations, Stay, check},
+    check::{CheckError, Locations, OccupiedRegisters, Stay, check},
     entities::{Block, Inst, Value},
     error::{Error, Site},
     frame::{Code, Frame, FrameAction, FrameOptions, FramePointer, FrameStep},

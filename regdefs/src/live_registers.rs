@@ -2,7 +2,7 @@
 
 use alloc::{vec, vec::Vec};
 
-use crate::function::{blocks, clobbers};
+use crate::function::{blocks, clobbers, edge_clobbers};
 use crate::{Block, Constraint, Function, Inst, Reg, RegSet, Target};
 
 /// Which [fixed registers with no value](crate::Operand::fixed) are live at each place in a function.
@@ -43,7 +43,9 @@ impl<const W: usize> LiveRegisters<W> {
         for (index, block) in (0..count as u32).map(Block).enumerate() {
             live.successors.extend(function.successors(block));
             live.first_successors.push(live.successors.len());
-            arrivals.extend(function.successors(block).map(|to| (to.0 as usize, index)));
+            arrivals.extend(
+                function.successors(block).enumerate().map(|(edge, to)| (to.0 as usize, index, edge)),
+            );
             for effect in function.insts(block).map(|inst| Effect::of(target, function, inst)) {
                 live.blocks[index] |= effect.reads - writes[index];
                 writes[index] |= effect.writes;
@@ -54,8 +56,9 @@ impl<const W: usize> LiveRegisters<W> {
         let mut grown = Vec::from_iter((0..count).filter(|&block| !live.blocks[block].is_empty()));
         while let Some(block) = grown.pop() {
             let first = arrivals.partition_point(|edge| edge.0 < block);
-            for &(_, from) in arrivals[first..].iter().take_while(|edge| edge.0 == block) {
-                let gained = live.blocks[block] - writes[from] - live.blocks[from];
+            for &(_, from, edge) in arrivals[first..].iter().take_while(|edge| edge.0 == block) {
+                let passed = live.blocks[block] - edge_clobbers(function, Block(from as u32), edge);
+                let gained = passed - writes[from] - live.blocks[from];
                 live.blocks[from] |= gained;
                 grown.extend((!gained.is_empty()).then_some(from));
             }
@@ -63,7 +66,9 @@ impl<const W: usize> LiveRegisters<W> {
 
         let mut insts = Vec::new();
         for block in blocks(function) {
-            let mut after = function.successors(block).fold(RegSet::EMPTY, |all, to| all | live.at_start(to));
+            let passed = |(edge, to)| live.at_start(to) - edge_clobbers(function, block, edge);
+            let mut after =
+                function.successors(block).enumerate().map(passed).fold(RegSet::EMPTY, RegSet::union);
             insts.extend(function.insts(block));
             while let Some(inst) = insts.pop() {
                 let effect = Effect::of(target, function, inst);

@@ -17,6 +17,8 @@ pub struct Program {
     pub addresses: BTreeMap<u32, u32>,
     pub homes: BTreeMap<u32, u32>,
     pub references: BTreeSet<u32>,
+    /// The base of each derived pointer.
+    pub bases: BTreeMap<u32, Value>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -26,6 +28,8 @@ pub struct BlockData {
     pub edges: Vec<(Block, Vec<Value>)>,
     /// Positions in `edges`.
     pub unsplittable: BTreeSet<usize>,
+    /// By position in `edges`.
+    pub edge_clobbers: BTreeMap<usize, Vec<u64>>,
     pub frequency: Option<f32>,
 }
 
@@ -63,6 +67,10 @@ impl Program {
             unsplittable: (0..function.successors(block).count())
                 .filter(|&edge| !function.can_split(block, edge))
                 .collect(),
+            edge_clobbers: (0..function.successors(block).count())
+                .map(|edge| (edge, function.edge_clobbers(block, edge).as_ref().to_vec()))
+                .filter(|(_, words)| !words.is_empty())
+                .collect(),
             frequency: function.frequency(block),
         };
         let inst = |inst| InstData {
@@ -86,6 +94,7 @@ impl Program {
             constants: values().map(|it| function.constant(it)).collect(),
             constant_bits: values().filter_map(|it| Some((it.index, function.constant_bits(it)?))).collect(),
             addresses: values().filter_map(|it| Some((it.index, function.address(it)?))).collect(),
+            bases: values().filter_map(|it| Some((it.index, function.derived_from(it)?))).collect(),
             homes: values().filter_map(|it| Some((it.index, function.home(it)?))).collect(),
             references: values().filter(|&it| function.is_reference(it)).map(|it| it.index).collect(),
         }
@@ -96,7 +105,7 @@ impl Program {
         self.insts.push(inst);
     }
 
-    /// The values that its blocks mention, in order of their numbers.
+    /// The values that its blocks mention and their bases, in order of their numbers.
     pub fn mentioned(&self) -> Vec<Value> {
         let mut values = BTreeSet::new();
         for block in &self.blocks {
@@ -104,12 +113,19 @@ impl Program {
             values.extend(operands.filter_map(|operand| operand.value));
             values.extend(block.params.iter().chain(block.edges.iter().flat_map(|edge| &edge.1)));
         }
+        let bases = Vec::from_iter(values.iter().filter_map(|&value| self.derived_from(value)));
+        values.extend(bases);
         values.into_iter().collect()
     }
 
     /// Whether it is a constant of either kind.
     pub fn is_constant(&self, value: Value) -> bool {
         self.constant(value).is_some() || self.address(value).is_some()
+    }
+
+    /// Whether it is a reference, or derived from one.
+    pub fn is_moved(&self, value: Value) -> bool {
+        self.is_reference(value) || self.derived_from(value).is_some()
     }
 
     /// The instructions that are in its blocks.
@@ -159,6 +175,10 @@ impl Function for Program {
 
     fn can_split(&self, block: Block, successor: usize) -> bool {
         !self.blocks[block.0 as usize].unsplittable.contains(&successor)
+    }
+
+    fn edge_clobbers(&self, block: Block, successor: usize) -> impl AsRef<[u64]> {
+        self.blocks[block.0 as usize].edge_clobbers.get(&successor).map_or(&[][..], Vec::as_slice)
     }
 
     fn params(&self, block: Block) -> impl Iterator<Item = Value> {
@@ -233,6 +253,10 @@ impl Function for Program {
 
     fn home(&self, value: Value) -> Option<u32> {
         self.homes.get(&value.index).copied()
+    }
+
+    fn derived_from(&self, value: Value) -> Option<Value> {
+        self.bases.get(&value.index).copied()
     }
 
     fn is_reference(&self, value: Value) -> bool {

@@ -8,7 +8,7 @@
 use alloc::{vec, vec::Vec};
 
 use super::error::{CheckError, require};
-use crate::function::{blocks, clobbers};
+use crate::function::{blocks, clobbers, edge_clobbers};
 use crate::{Allocation, Block, Constraint, Edit, Function, Inst, Reg, Site, Target};
 
 pub(super) fn check<const W: usize>(
@@ -23,8 +23,9 @@ pub(super) fn check<const W: usize>(
         while let Some((block, on_entry)) = waiting.pop() {
             let at_end = damage.block(block, on_entry)?;
             for (edge, to) in function.successors(block).enumerate() {
+                let lasting = at_end.filter(|_| !edge_clobbers::<W>(function, block, edge).contains(reg));
                 let culprit =
-                    damage.edits(allocation.on_edge(block, edge), Site::Edge(block, edge)).or(at_end);
+                    damage.edits(allocation.on_edge(block, edge), Site::Edge(block, edge)).or(lasting);
                 if culprit.is_some() && !core::mem::replace(&mut arrives_damaged[to.0 as usize], true) {
                     waiting.push((to, culprit));
                 }

@@ -9,10 +9,12 @@
 use alloc::{collections::BinaryHeap, format, vec, vec::Vec};
 use core::{cell::OnceCell, cmp::Reverse, mem};
 
+use hashbrown::HashSet;
+
 use super::error::{CheckError, require};
-use super::needs::{Need, Position, Tracer, Unmet};
+use super::needs::{ExtraNeeds, Need, Position, Tracer, Unmet};
 use super::order::Order;
-use super::program::{Action, Program, Span};
+use super::program::{Action, DEFINED, Program, Span};
 use super::sets::Set;
 
 /// What a right program needs where.
@@ -24,8 +26,16 @@ pub(super) struct Solution<'a> {
 }
 
 pub(super) fn follow(program: &Program) -> Result<Solution<'_>, CheckError> {
-    let (order, all) = (Order::successors_first(&program.listing), 0..program.listing.next_action());
-    let flow = Flow::solve(program, &order, &all).map_err(|unmet| blame(program, &order, all, unmet))?;
+    let order = Order::successors_first(&program.listing);
+    let all = 0..program.listing.next_action();
+    let mut extra = vec![Vec::new(); program.second_returns as usize];
+    let flow = loop {
+        let flow = Flow::solve(program, Tracer::new(program, extra.clone()), &order, &all)
+            .map_err(|unmet| blame(program, &order, &extra, unmet))?;
+        if !retrace_second_returns(&flow, &order, &mut extra) {
+            break flow;
+        }
+    };
     // Such a load has a reason only if some value is read while it is still undefined.
     if let Some(site) = program.blind_load {
         require!(flow.any_undefined, site, "an edit loads from a slot that is never written");
@@ -33,17 +43,39 @@ pub(super) fn follow(program: &Program) -> Result<Solution<'_>, CheckError> {
     Ok(Solution { tracer: flow.tracer, at_end: flow.at_end })
 }
 
+/// Finds what later calls need of each instruction that returns twice. Returns whether any of that is new.
+fn retrace_second_returns(flow: &Flow<'_>, order: &Order, extra: &mut ExtraNeeds) -> bool {
+    let mut has_grown = false;
+    for index in 0..flow.program.second_returns {
+        let known = flow.tracer.arrived(index);
+        let mut tracer = Tracer::new(flow.program, vec![Vec::new(); extra.len()]);
+        let started = tracer.start_retrace(index, &known);
+        let Ok(retrace) = started.and_then(|()| Flow::solve(flow.program, tracer, order, &(0..0))) else {
+            unreachable!("no need of a retrace is unmet")
+        };
+        let known = HashSet::<_>::from_iter(known.iter().map(Need::key));
+        for need in retrace.tracer.arrived(index).into_iter().filter(|need| !known.contains(&need.key())) {
+            extra[index as usize].push(need);
+            has_grown = true;
+        }
+    }
+    has_grown
+}
+
 /// Needs do not record the reads that made them, so this finds the first read that fails, by bisection.
 #[cold]
-fn blame(program: &Program, order: &Order, mut reads: Span, unmet: Unmet) -> CheckError {
+fn blame(program: &Program, order: &Order, extra: &ExtraNeeds, unmet: Unmet) -> CheckError {
+    let solve = |reads: &Span| Flow::solve(program, Tracer::new(program, extra.clone()), order, reads);
+    let mut reads = 0..program.listing.next_action();
     while reads.len() > 1 {
         let first_half = reads.start..reads.start.midpoint(reads.end);
-        let fails = Flow::solve(program, order, &first_half).is_err();
+        let fails = solve(&first_half).is_err();
         reads = if fails { first_half } else { first_half.end..reads.end };
     }
     let place = match program.listing.actions()[reads.start as usize] {
         Action::ReadHomes => "its home",
         Action::ReadRoot { .. } => "its place in the stack map",
+        Action::SecondReturn(_) => "its place for a second return",
         _ => "this place",
     };
     let site = |at: Position| program.listing.site(at.as_u32());
@@ -51,10 +83,11 @@ fn blame(program: &Program, order: &Order, mut reads: Span, unmet: Unmet) -> Che
         let cause = need.lost_at.map(|at| format!(", which is overwritten at or beside {}", site(at)));
         format!("does not reach {place}{}", cause.unwrap_or_default())
     };
-    let reason = match Flow::solve(program, order, &reads).err().unwrap_or(unmet) {
+    let reason = match solve(&reads).err().unwrap_or(unmet) {
         Unmet::AtDef(need, at) => format!("%{} from {} {}", need.value, site(at), fate(need)),
         Unmet::Constant(need) => format!("constant %{} {}", need.value, fate(need)),
         Unmet::Unloaded(need) => format!("%{} from its home on entry {}", need.value, fate(need)),
+        Unmet::Undefined(need) => format!("%{} may be undefined, but its stack map lists it", need.value),
         Unmet::Unmade(need) => format!("constant %{} is never put here", need.value),
     };
     CheckError::new(program.listing.site(reads.start), format_args!("{reason}"))
@@ -74,9 +107,13 @@ struct Flow<'a> {
 
 impl<'a> Flow<'a> {
     /// Follows the reads at these positions.
-    fn solve(program: &'a Program, order: &Order, reads: &Span) -> Result<Self, Unmet> {
+    fn solve(
+        program: &'a Program,
+        tracer: Tracer<'a, ()>,
+        order: &Order,
+        reads: &Span,
+    ) -> Result<Self, Unmet> {
         let empty = vec![Set::EMPTY; program.listing.block_count()];
-        let tracer = Tracer::new(program);
         let mut flow = Self {
             program,
             tracer,
@@ -130,7 +167,7 @@ impl<'a> Flow<'a> {
         if at_start == Set::EMPTY {
             return Ok(());
         }
-        if block == program.listing.entry() {
+        if block == program.listing.entry() && !self.tracer.is_retracing() {
             self.enter(at_start)?;
         } else {
             self.any_undefined |= is_root;
@@ -156,6 +193,9 @@ impl<'a> Flow<'a> {
                 Some(home) if need.is_met_by(home) => {}
                 Some(_) => return Err(Unmet::Unloaded(need)),
                 None if self.program.values.is_constant(need.value) => return Err(Unmet::Unmade(need)),
+                None if need.cell == DEFINED && self.program.values.is_reference(need.value) => {
+                    return Err(Unmet::Undefined(need));
+                }
                 None => self.any_undefined = true,
             }
         }

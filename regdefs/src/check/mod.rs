@@ -5,7 +5,8 @@
 //!
 //! `restate` checks what needs no paths, and restates the code as a `program` of a few kinds of action. `flow` then
 //! follows each read back through it, as `needs` in shared `sets`, to the defs that must supply it. What it passes
-//! on the way is where the values are: `locations`. `flags`, `region`, `requests` and `saves` each check one more rule.
+//! on the way is where the values are: `locations` and `occupied`.
+//! `flags`, `region`, `requests` and `saves` each check one more rule.
 
 mod error;
 mod flags;
@@ -13,6 +14,7 @@ mod flow;
 mod layout;
 mod locations;
 mod needs;
+mod occupied;
 mod order;
 mod program;
 mod region;
@@ -27,6 +29,7 @@ pub use error::CheckError;
 #[cfg(feature = "regalloc2")]
 pub(crate) use error::require;
 pub use locations::{Locations, Stay};
+pub use occupied::OccupiedRegisters;
 pub(crate) use subject::Leeway;
 
 use self::subject::Subject;
@@ -38,8 +41,10 @@ use crate::{Allocation, Function, Target};
 /// [`used`](Allocation::used), the [framed region](Allocation::save_block), that no edit without a sparing form
 /// [destroys](crate::EditRule::destroys) a live register, that no value enters a register
 /// [on request](Target::on_request) unless an operand of it or of a copy asks for one, and that on every path each
-/// use, home and stack map finds its value. The time is about linear in the instructions and edits, however many
-/// values are live or have homes.
+/// use, home and stack map finds its value, even after a [second return](Function::returns_twice).
+///
+/// The time is about linear in the instructions and edits, however many values are live or have homes. Each
+/// instruction that returns twice takes one more pass.
 pub fn check<const W: usize>(
     target: &Target<W>,
     function: &impl Function,

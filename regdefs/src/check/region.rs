@@ -3,16 +3,16 @@
 //! See [`Allocation::save_block`]. That no value leaves the region in a saved register is for the flow of
 //! values to confirm. None can leave in a spill slot, since nothing outside may name one.
 //!
-//! Promises: the save block is reached and on no cycle, and no code outside the region calls, names a spill slot or
-//! writes a saved register.
+//! Promises: the save block is reached and on no cycle, and no code outside the region calls, names a spill slot,
+//! writes a saved register, or can have the address of a slot.
 
 use alloc::{vec, vec::Vec};
 use core::mem;
 
 use super::error::{CheckError, require};
-use crate::function::{blocks, clobbers};
+use crate::function::{blocks, clobbers, edge_clobbers};
 use crate::{
-    Allocation, Block, Constraint, Edit, Function, Inst, Place, Reg, RegSet, Site, Slot, Target, Type,
+    Allocation, Block, Constraint, Edit, Function, Inst, Place, Reg, RegSet, Site, Slot, Target, Type, Value,
 };
 
 pub(super) struct Region {
@@ -29,9 +29,9 @@ impl Region {
         let is_known = (save_block.0 as usize) < function.block_count();
         require!(is_known, Site::Function, "the save block, {save_block}, is out of range");
         let (site, index) = (Site::Block(save_block), save_block.0 as usize);
-        let mut unframed = reached(function, [entry], save_block);
+        let mut unframed = reached(function, [entry], Some(save_block));
         require!(mem::take(&mut unframed[index]), site, "it is the save block, but is never reached");
-        let repeats = reached(function, function.successors(save_block), save_block)[index];
+        let repeats = reached(function, function.successors(save_block), Some(save_block))[index];
         require!(!repeats, site, "it is the save block, but lies on a cycle");
         Ok(Self { unframed })
     }
@@ -54,13 +54,45 @@ impl Region {
     ) -> Result<(), CheckError> {
         let outside = Outside { target, allocation, saved: saved(target, allocation) };
         for block in blocks(function).filter(|&block| self.is_unframed(block)) {
-            function.insts(block).try_for_each(|inst| outside.inst(function, inst))?;
+            function.insts(block).try_for_each(|inst| outside.inst(function, block, inst))?;
             for (edge, _) in function.successors(block).enumerate() {
+                outside.writes(edge_clobbers(function, block, edge), Site::Edge(block, edge))?;
                 outside.edits(allocation.on_edge(block, edge), Site::Edge(block, edge))?;
             }
         }
-        Ok(())
+        if self.unframed.is_empty() { Ok(()) } else { self.check_addresses(function, allocation) }
     }
+
+    /// Any later instruction may have an address that has been made, so the frame must stand from there on.
+    fn check_addresses(&self, function: &impl Function, allocation: &Allocation) -> Result<(), CheckError> {
+        let makers = blocks(function).filter(|&block| makes_address(function, allocation, block));
+        let follows_one = reached(function, makers, None);
+        match blocks(function).find(|&block| follows_one[block.0 as usize] && self.is_unframed(block)) {
+            Some(block) => {
+                let reason =
+                    "it is outside the framed region, but a slot's address is made in it or before it";
+                Err(CheckError::new(Site::Block(block), format_args!("{reason}")))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn makes_address(function: &impl Function, allocation: &Allocation, block: Block) -> bool {
+    let is_address = |value| function.address(value).is_some();
+    let by_operand = |inst| {
+        let mut placed = function.operands(inst).zip(allocation.places(inst));
+        !allocation.is_deleted(inst)
+            && placed.any(|(operand, &place)| match (operand.value, place) {
+                (Some(value), Place::Constant(index)) => is_address(Value::new(index, value.ty)),
+                (Some(value), _) => operand.writes() && is_address(value),
+                (None, _) => false,
+            })
+    };
+    let around = function.insts(block).flat_map(|inst| [allocation.before(inst), allocation.after(inst)]);
+    let on_edges = function.successors(block).enumerate().map(|(edge, _)| allocation.on_edge(block, edge));
+    let by_edit = |edit: &Edit| matches!(*edit, Edit::Remat { value, .. } if is_address(value));
+    function.insts(block).any(by_operand) || around.chain(on_edges).flatten().any(by_edit)
 }
 
 /// The registers that an epilogue restores.
@@ -70,11 +102,15 @@ pub(super) fn saved<const W: usize>(target: &Target<W>, allocation: &Allocation)
 }
 
 /// By block, whether a path from the roots reaches it. Paths end at `last`.
-fn reached(function: &impl Function, roots: impl IntoIterator<Item = Block>, last: Block) -> Vec<bool> {
+fn reached(
+    function: &impl Function,
+    roots: impl IntoIterator<Item = Block>,
+    last: Option<Block>,
+) -> Vec<bool> {
     let (mut reached, mut stack) = (vec![false; function.block_count()], Vec::from_iter(roots));
     while let Some(block) = stack.pop() {
         let is_new = reached.get_mut(block.0 as usize).is_some_and(|known| !mem::replace(known, true));
-        if is_new && block != last {
+        if is_new && Some(block) != last {
             stack.extend(function.successors(block));
         }
     }
@@ -88,7 +124,7 @@ struct Outside<'a, const W: usize> {
 }
 
 impl<const W: usize> Outside<'_, W> {
-    fn inst(&self, function: &impl Function, inst: Inst) -> Result<(), CheckError> {
+    fn inst(&self, function: &impl Function, block: Block, inst: Inst) -> Result<(), CheckError> {
         let (allocation, site) = (self.allocation, Site::Inst(inst));
         self.edits(allocation.before(inst), site)?;
         self.edits(allocation.after(inst), site)?;
@@ -105,7 +141,8 @@ impl<const W: usize> Outside<'_, W> {
             let site = Site::Operand(inst, index);
             self.names(place, site)?;
             let is_fixed = matches!(operand.constraint, Constraint::Reg(_));
-            let only_arrives = function.is_entry(inst) && is_fixed && !operand.reads();
+            let only_arrives =
+                block == function.entry() && function.is_entry(inst) && is_fixed && !operand.reads();
             let (Place::Reg(first), true) = (place, operand.writes() && !only_arrives) else { continue };
             let count = match (operand.value, operand.part_offset()) {
                 (Some(value), None) => self.target.span(value.ty, first),

@@ -27,7 +27,7 @@ enum Fate {
     #[default]
     Untouched,
     Loaded,
-    /// An argument or a root is there already. The register is in use, but has lost nothing.
+    /// An argument is there already. The register is in use, but has lost nothing.
     Received,
     Written,
 }

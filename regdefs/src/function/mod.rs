@@ -195,6 +195,20 @@ pub(crate) fn all_args(function: &impl Function, block: Block) -> impl Iterator<
 /// An instruction's [clobbers](Function::clobbers) as a set.
 #[inline]
 pub(crate) fn clobbers<const W: usize>(function: &impl Function, inst: Inst) -> crate::RegSet<W> {
-    let words = function.clobbers(inst);
-    crate::RegSet::from_words(core::array::from_fn(|word| words.as_ref().get(word).copied().unwrap_or(0)))
+    set_of_words(function.clobbers(inst).as_ref())
+}
+
+/// An edge's [clobbers](Function::edge_clobbers) as a set.
+#[inline]
+pub(crate) fn edge_clobbers<const W: usize>(
+    function: &impl Function,
+    block: Block,
+    edge: usize,
+) -> crate::RegSet<W> {
+    set_of_words(function.edge_clobbers(block, edge).as_ref())
+}
+
+#[inline]
+fn set_of_words<const W: usize>(words: &[u64]) -> crate::RegSet<W> {
+    crate::RegSet::from_words(core::array::from_fn(|word| words.get(word).copied().unwrap_or(0)))
 }

@@ -6,7 +6,7 @@
 use alloc::{vec, vec::Vec};
 
 use super::graph::DependenceGraph;
-use crate::function::{all_args, blocks, clobbers};
+use crate::function::{all_args, blocks, clobbers, insts};
 use crate::{Block, Constraint, Error, Function, HomeAccess, Inst, Operand, Reg, RegSet, Site, Target};
 
 /// The pressure of a full class. A value weighs its share of that.
@@ -28,6 +28,8 @@ pub struct Dependences<'a, const W: usize, F> {
     escapes: Vec<bool>,
     /// The registers that may change although they are not allocatable.
     tracked: RegSet<W>,
+    /// Whether some instruction returns twice. What it then sees depends on which defs came before a later call.
+    calls_may_go_back: bool,
     /// By type.
     weights: Vec<i64>,
     graph: DependenceGraph,
@@ -73,8 +75,9 @@ impl<'a, const W: usize, F: Function> Dependences<'a, W, F> {
         let weights = target.machine().types().map(weight).collect();
         let changes = |&reg: &Reg| target.exists(reg) && target.constant(reg).is_none();
         let tracked = target.fixed().iter().filter(changes).collect();
+        let calls_may_go_back = insts(function).any(|inst| function.returns_twice(inst));
         let graph = DependenceGraph::new(escapes.len() + 64 * W + HOMED_VALUES + 1);
-        Ok(Self { target, function, given, escapes, tracked, weights, graph })
+        Ok(Self { target, function, given, escapes, tracked, calls_may_go_back, weights, graph })
     }
 
     /// An order of low pressure for the block; empty if that is its own.
@@ -93,6 +96,9 @@ impl<'a, const W: usize, F: Function> Dependences<'a, W, F> {
             // A pointer into an object may be any value, and must not come to outlive a safepoint.
             let is_barrier = (receives && function.call(inst).is_none())
                 || function.safepoint(inst).is_some()
+                || function.returns_twice(inst)
+                || (self.calls_may_go_back && function.call(inst).is_some())
+                || function.is_entry(inst)
                 || function.is_terminator(inst);
             let since = if is_barrier { barrier.replace(at).unwrap_or(0) } else { at };
             self.graph.add_node(given.chain(since..at));
@@ -136,10 +142,10 @@ impl<'a, const W: usize, F: Function> Dependences<'a, W, F> {
             }
             if let Some(value) = operand.value.filter(|_| operand.reads()) {
                 let is_constant = || function.constant(value).is_some() || function.address(value).is_some();
-                let is_immediate = operand.allows_constant() && is_constant();
+                let needs_no_register = operand.is_anywhere() || (operand.allows_constant() && is_constant());
                 graph.read(
                     value.index as usize,
-                    if is_immediate { 0 } else { self.weights[value.ty.index()] },
+                    if needs_no_register { 0 } else { self.weights[value.ty.index()] },
                 );
             }
         }

@@ -26,7 +26,7 @@ impl Allocator {
     /// other side effects. Pairs that span blocks are ignored. These hold without being given: those through
     /// values, homes, registers that are not allocatable, and client slots; the order of calls; the terminator's
     /// place; and that nothing passes a safepoint, or an instruction that takes a value from a given place and
-    /// reads none, as one that receives arguments does.
+    /// reads none, as one that receives arguments does. If any instruction returns twice, nothing passes that or a call.
     pub fn schedule<'a, const W: usize, F: Function>(
         &mut self,
         target: &Target<W>,

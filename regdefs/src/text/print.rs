@@ -29,9 +29,12 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
             let insts = function.insts(block).filter(|inst| (inst.0 as usize) < function.inst_count());
             let operands = insts.flat_map(|inst| function.operands(inst)).filter_map(|operand| operand.value);
             function.params(block).chain(operands).chain(all_args(function, block)).for_each(|value| {
-                let is_known = (value.index as usize) < function.value_count();
-                if is_known && mentions.add(value.index, || function.value_name(value).is_some()) {
+                let mut next = Some(value);
+                while let Some(value) = next.filter(|value| (value.index as usize) < function.value_count())
+                    && mentions.add(value.index, || function.value_name(value).is_some())
+                {
                     values.push(value);
+                    next = function.derived_from(value);
                 }
             });
         }
@@ -42,6 +45,7 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
                 function.address(it).is_none(),
                 function.home(it).is_none(),
                 !function.is_reference(it),
+                function.derived_from(it).is_none(),
             )
         });
 
@@ -111,6 +115,9 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
         }
         for &value in self.values.iter().filter(|&&it| function.is_reference(it)) {
             writeln!(out, ".ref {}", self.typed_value(value))?;
+        }
+        for (value, base) in self.values.iter().filter_map(|&it| Some((it, function.derived_from(it)?))) {
+            writeln!(out, ".derived {} from {}", self.typed_value(value), self.typed_value(base))?;
         }
         let Some(allocation) = self.allocation else { return Ok(()) };
         for (slot, shape) in allocation.slots().iter().enumerate() {
@@ -187,10 +194,7 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
             let name = (machine.owns_convention(other)).then(|| machine.convention_name(other));
             write!(out, " !call({})", named(name, other.index(), &[]))?;
         }
-        let words = function.clobbers(inst);
-        let words = words.as_ref();
-        let clobbers = (0..64 * words.len()).filter(|index| words[index / 64] >> (index % 64) & 1 != 0);
-        list(out, " !clobbers(", clobbers.map(|index| self.reg(Reg::from_index(index), None)), ")")?;
+        self.write_clobbers(out, function.clobbers(inst).as_ref())?;
         out.write_str(if function.returns_twice(inst) { " !returns_twice" } else { "" })?;
         out.write_str(match function.home_access(inst) {
             HomeAccess::None => "",
@@ -211,10 +215,16 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
             shown(move |out| {
                 successor.fmt(out)?;
                 list(out, "(", function.args(block, edge).map(|value| self.typed_value(value)), ")")?;
-                out.write_str(if function.can_split(block, edge) { "" } else { "!" })
+                out.write_str(if function.can_split(block, edge) { "" } else { "!" })?;
+                self.write_clobbers(out, function.edge_clobbers(block, edge).as_ref())
             })
         });
         list(out, " -> ", edges, "")
+    }
+
+    fn write_clobbers(&self, out: &mut Formatter<'_>, words: &[u64]) -> Result {
+        let clobbers = (0..64 * words.len()).filter(|index| words[index / 64] >> (index % 64) & 1 != 0);
+        list(out, " !clobbers(", clobbers.map(|index| self.reg(Reg::from_index(index), None)), ")")
     }
 
     fn write_operand(
@@ -256,6 +266,7 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
         }
         let flags = [
             (operand.is_fresh(), " fresh"),
+            (operand.is_anywhere(), " anywhere"),
             (operand.is_throughout(), if operand.writes() { " early" } else { " late" }),
             (operand.allows_memory(), " or memory"),
             (operand.allows_memory() && operand.is_alone(), " alone"),

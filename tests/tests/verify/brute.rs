@@ -144,7 +144,8 @@ fn options<const W: usize>(
     let mut runs = Vec::new();
     let is_tied_to = operands.iter().any(|def| def.constraint == Constraint::Tied(at as u16));
     let is_immediate = operand.allows_constant() && program.is_constant(value) && !is_tied_to;
-    if rule.constraint == Constraint::Memory || rule.allows_memory() || is_immediate {
+    if rule.constraint == Constraint::Memory || rule.allows_memory() || is_immediate || operand.is_anywhere()
+    {
         runs.push(CLIENT - 1..CLIENT - 1);
     }
     if let Constraint::ClientSlot(slot) = rule.constraint {

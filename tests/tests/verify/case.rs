@@ -8,7 +8,7 @@ use std::fmt::Write;
 use anyhow::{Context, Result, bail};
 use regdefs::{
     Allocation, Block, ClientSlot, Constraint, FrameOptions, FramePointer, Function, Inst, Operand, Reg,
-    SlotShape, Target, Transfer, Value, text,
+    RegSet, SlotShape, Target, Transfer, Value, text,
 };
 
 use crate::program::Program;
@@ -24,8 +24,13 @@ pub mod names {
     pub const TAIL_CALL: &str = "tail_call";
     /// Its callee pops nothing.
     pub const PLAIN_TAIL_CALL: &str = "plain_tail_call";
+    /// Its callee pops [`GROWTH`](super::GROWTH) bytes more than this function would.
+    pub const GROWING_TAIL_CALL: &str = "growing_tail_call";
     pub const TRAP: &str = "trap";
 }
+
+/// A multiple of every stack's alignment.
+pub const GROWTH: u32 = 32;
 
 #[derive(Clone, Debug, Default)]
 pub struct Case {
@@ -84,6 +89,9 @@ impl Case {
             names::POPPING_CALL => Transfer::Call { popped_bytes: target.stack_align() },
             names::TAIL_CALL => Transfer::TailCall { popped_bytes: self.frame?.popped_bytes },
             names::PLAIN_TAIL_CALL => Transfer::TailCall { popped_bytes: 0 },
+            names::GROWING_TAIL_CALL => {
+                Transfer::TailCall { popped_bytes: self.frame?.popped_bytes + GROWTH }
+            }
             names::TRAP => Transfer::Trap,
             _ => return None,
         })
@@ -166,6 +174,7 @@ impl Case {
                     format!("local {bytes} align {align}{}", if scalable { " scalable" } else { "" })
                 }
                 ClientSlot::Incoming(offset) => format!("incoming {offset}"),
+                ClientSlot::BelowIncoming(depth) => format!("below {depth}"),
                 ClientSlot::Outgoing(offset) => format!("outgoing {offset}"),
                 ClientSlot::External { base, offset } => format!("external {} {offset}", name(base)),
                 other => unimplemented!("{other:?}"),
@@ -227,10 +236,16 @@ fn parse_slot<const W: usize>(target: &Target<W>, words: &[&str]) -> Result<Clie
             scalable: rest == ["scalable"],
         }),
         ["incoming", offset] => ClientSlot::Incoming(offset.parse()?),
+        ["below", depth] => ClientSlot::BelowIncoming(depth.parse()?),
         ["outgoing", offset] => ClientSlot::Outgoing(offset.parse()?),
         ["external", base, offset] => {
             ClientSlot::External { base: register(target.machine(), base)?, offset: offset.parse()? }
         }
         _ => bail!("`{}` is no kind of slot", words.join(" ")),
     })
+}
+
+/// A set of clobbers, of which words may be missing.
+pub fn set_of_words<const W: usize>(words: &[u64]) -> RegSet<W> {
+    RegSet::from_words(std::array::from_fn(|word| words.get(word).copied().unwrap_or(0)))
 }

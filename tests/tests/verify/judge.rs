@@ -3,12 +3,12 @@
 use std::panic::{self, AssertUnwindSafe};
 
 use regdefs::{
-    Allocation, Allocator, Constraint, Error, Frame, Function, Locations, Reg, RegSet, Strategy, Target,
-    check,
+    Allocation, Allocator, Constraint, Error, Frame, Function, Locations, OccupiedRegisters, Reg, RegSet,
+    Strategy, Target, check,
 };
 
 use crate::brute::placeable;
-use crate::case::Case;
+use crate::case::{Case, set_of_words};
 use crate::execute::{Script, Seen, Subject, execute};
 use crate::rng::Rng;
 use crate::shrink::shrink;
@@ -177,7 +177,7 @@ impl<const W: usize> Attempt<'_, W> {
                     Err(error) if is_beyond_a_listing(&error, target, &frame) => {}
                     Err(error) => return Ok(Some(error)),
                 },
-                Err(_) if self.may_lack_a_pointer() => {}
+                Err(error) if error.to_string().contains("cannot grow") || self.may_lack_a_pointer() => {}
                 Err(error) => return Ok(Some(error)),
             }
             *self.seen.entry("frames that cannot be had").or_default() += 1;
@@ -203,7 +203,17 @@ impl<const W: usize> Attempt<'_, W> {
         let has_locations = frame.is_none() && checked.is_ok() && program.insts.len() < LARGE;
         let locations =
             has_locations.then(|| Locations::new(target, program, allocation).expect("it was checked"));
-        let subject = Subject { target, case, allocation, frame, script, locations: locations.as_ref() };
+        let occupied = has_locations
+            .then(|| OccupiedRegisters::new(target, program, allocation).expect("it was checked"));
+        let subject = Subject {
+            occupied: occupied.as_ref(),
+            target,
+            case,
+            allocation,
+            frame,
+            script,
+            locations: locations.as_ref(),
+        };
         *self
             .seen
             .entry(if frame.is_some() { "listings" } else { "allocations without a frame" })
@@ -235,8 +245,7 @@ impl<const W: usize> Attempt<'_, W> {
                 (Constraint::Reg(reg), None) if it.writes() => Some(RegSet::of(&[reg])),
                 _ => None,
             });
-            let clobbers =
-                RegSet::from_words(std::array::from_fn(|word| *data.clobbers.get(word).unwrap_or(&0)));
+            let clobbers = set_of_words(&data.clobbers);
             let by_call =
                 program.call(inst).map(|callee| target.under(callee).call_used() & target.allocatable());
             named.chain([clobbers]).chain(by_call).any(|regs| !regs.is_disjoint(pointers))
@@ -245,6 +254,11 @@ impl<const W: usize> Attempt<'_, W> {
             || (choices.dynamic && choices.base_pointer.is_none())
             || !pointers.is_disjoint(target.global())
             || program.listed().any(destroys_one)
+            || program
+                .blocks
+                .iter()
+                .flat_map(|it| it.edge_clobbers.values())
+                .any(|words| !set_of_words(words).is_disjoint(pointers))
             || Strategy::ALL
                 .into_iter()
                 .any(|it| Allocator::new(it).run(&target.reserve_all(pointers), program).is_err())

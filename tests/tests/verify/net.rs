@@ -16,7 +16,7 @@ use crate::targets::{self, Test, Trial};
 const EXAMPLES: usize = 4;
 
 /// What must happen in one of so many functions at least, or else the test has stopped trying it.
-const EXPECTED: [(&str, usize); 12] = [
+const EXPECTED: [(&str, usize); 13] = [
     ("listings", 1),
     ("allocations without a frame", 4),
     ("returns", 1),
@@ -26,6 +26,7 @@ const EXPECTED: [(&str, usize); 12] = [
     ("homes read", 1),
     ("roots in slots", 1),
     ("roots in registers", 10),
+    ("derived pointers", 4),
     ("writes through pointers", 4),
     ("second returns", 10),
     ("refusals", 400),

@@ -49,6 +49,10 @@ impl Shrinker<'_> {
             }
             for edge in (0..self.case.program.blocks[block].edges.len()).rev() {
                 if !self.attempt(|it| remove_edge(&mut it.program, block, edge)) {
+                    let has_clobbers = self.case.program.blocks[block].edge_clobbers.contains_key(&edge);
+                    self.attempt_if(has_clobbers, |it| {
+                        _ = it.program.blocks[block].edge_clobbers.remove(&edge)
+                    });
                     let is_unsplittable = self.case.program.blocks[block].unsplittable.contains(&edge);
                     self.attempt_if(is_unsplittable, |it| {
                         _ = it.program.blocks[block].unsplittable.remove(&edge)
@@ -85,8 +89,11 @@ impl Shrinker<'_> {
             let index = &value.index;
             let has_home = self.case.program.homes.contains_key(index);
             self.attempt_if(has_home, |it| _ = it.program.homes.remove(index));
-            let is_reference = self.case.program.references.contains(index);
+            let is_base = self.case.program.bases.values().any(|&base| base == value);
+            let is_reference = self.case.program.references.contains(index) && !is_base;
             self.attempt_if(is_reference, |it| _ = it.program.references.remove(index));
+            let is_derived = self.case.program.bases.contains_key(index);
+            self.attempt_if(is_derived, |it| _ = it.program.bases.remove(index));
             let has_bits = self.case.program.constant_bits.contains_key(index);
             self.attempt_if(has_bits, |it| _ = it.program.constant_bits.remove(index));
             self.attempt_if(self.case.pointers.contains_key(index), |it| _ = it.pointers.remove(index));
@@ -162,6 +169,9 @@ fn remove_edge(program: &mut Program, block: usize, removed: usize) {
     data.edges.remove(removed);
     let others = data.unsplittable.iter().filter(|&&other| other != removed);
     data.unsplittable = others.map(|&other| other - usize::from(other > removed)).collect();
+    data.edge_clobbers.remove(&removed);
+    let others = std::mem::take(&mut data.edge_clobbers).into_iter();
+    data.edge_clobbers = others.map(|(other, words)| (other - usize::from(other > removed), words)).collect();
     let is_exit = data.edges.is_empty();
     let last = *data.insts.last().expect("a block has a terminator");
     let terminator = &mut program[last];
@@ -200,11 +210,13 @@ fn merge(program: &mut Program, block: usize) {
     data.insts.extend(moved.insts);
     data.edges = moved.edges;
     data.unsplittable = moved.unsplittable;
+    data.edge_clobbers = moved.edge_clobbers;
     program[terminator].is_terminator = false;
     program.push(next, InstData { is_terminator: true, name: names::TRAP.into(), ..InstData::default() });
 }
 
 fn remove_value(program: &mut Program, value: Value) {
+    program.bases.retain(|_, base| *base != value);
     for block in 0..program.blocks.len() {
         while let Some(param) = position_among_params(program, block, value) {
             remove_param(program, block, param);
@@ -235,10 +247,11 @@ fn remove_operand(inst: &mut InstData, removed: usize) {
 type Refinement = fn(new: Operand, old: Operand, moved: &dyn Fn(u16) -> Option<u16>) -> Option<Operand>;
 
 const ON_SUCCESSOR: usize = 0;
-const REFINEMENTS: [Refinement; 9] = [
+const REFINEMENTS: [Refinement; 10] = [
     |new, old, _| Some(new.on_successor(old.successor()?)),
     |new, old, _| old.is_throughout().then(|| if old.writes() { new.early() } else { new.late() }),
     |new, old, _| old.allows_memory().then(|| new.or_memory()),
+    |new, old, _| old.is_anywhere().then(|| new.anywhere()),
     |new, old, _| old.is_alone().then(|| new.or_memory_alone()),
     |new, old, _| old.allows_constant().then(|| new.or_constant()),
     |new, old, _| Some(new.parts(old.part_offset()?, old.part_span())),
@@ -294,6 +307,11 @@ fn renumber(case: &mut Case) {
     let renamed = |slots: &std::collections::BTreeMap<u32, u32>| {
         slots.iter().filter_map(|(&it, &slot)| Some((number(it)?, slot))).collect()
     };
+    program.bases = old
+        .bases
+        .iter()
+        .filter_map(|(&it, &base)| Some((number(it)?, Value::new(number(base.index)?, base.ty))))
+        .collect();
     program.homes = renamed(&old.homes);
     program.addresses = renamed(&old.addresses);
     case.pointers = renamed(&case.pointers);

@@ -12,7 +12,7 @@ use crate::check::flow::Solution;
 use crate::check::needs::{Needs, Watcher};
 use crate::check::program::{Program, Span};
 use crate::check::sets::{Forest, Item, Set, Sieve};
-use crate::{Place, growth};
+use crate::{Inst, Place, growth};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct SpanId(u32);
@@ -58,9 +58,7 @@ pub fn record(
             tracer.sets().release(mark);
         }
         mark = tracer.sets().mark();
-        if tracer.run(actions, at_end, actions).is_err() {
-            unreachable!("the flow has taken the same needs through this block")
-        }
+        tracer.run_again(actions, at_end);
     }
     tracer.switch_to(Set::EMPTY);
     let (needs, recorder) = tracer.finish();
@@ -93,7 +91,7 @@ impl Watcher for Recorder<'_> {
         }
     }
 
-    fn inst_starts(&mut self) {
+    fn inst_starts(&mut self, _: Inst, _: &Forest, _: Set) {
         self.cursor -= 1;
     }
 

@@ -8,6 +8,7 @@
 //! Needs: only the program. Promises: the needs before some actions are met just if those after them, and those
 //! of their reads, are.
 
+mod second_returns;
 mod sweeps;
 mod table;
 
@@ -16,10 +17,13 @@ use core::{mem, ops::Range};
 
 use cranelift_entity::packed_option::PackedOption;
 
+pub(super) use self::second_returns::ExtraNeeds;
+use self::second_returns::SecondReturns;
 use self::sweeps::Kinds;
 pub(super) use self::table::Needs;
-use super::program::{ANYWHERE, Action, Cells, LOST, Piece, Pieces, Program, Rename, Span};
+use super::program::{ANYWHERE, Action, Cells, DEFINED, LOST, Piece, Pieces, Program, Rename, Span};
 use super::sets::{Forest, Item, Set};
+use crate::Inst;
 
 /// Bits `low..high` of a value must be in a cell, at whose low end the value's bit `base` would be.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,6 +52,8 @@ pub(super) enum Unmet {
     Unmade(Need),
     /// Its value starts in its home, and is never brought here.
     Unloaded(Need),
+    /// Its value is a root, and has had no def.
+    Undefined(Need),
 }
 
 impl Need {
@@ -58,6 +64,16 @@ impl Need {
     /// Whether its cell is a register or a slot.
     pub fn has_place(&self) -> bool {
         Cells::is_storage(self.cell)
+    }
+
+    /// Whether any def of its value meets it.
+    fn wants_only_a_def(&self) -> bool {
+        matches!(self.cell, ANYWHERE | DEFINED)
+    }
+
+    /// Whether it is the same need, wherever it was lost.
+    pub fn key(&self) -> (u32, u32, i32, i32, i32) {
+        (self.value, self.cell, self.base, self.low, self.high)
     }
 
     fn lost(self, at: Position) -> Self {
@@ -80,7 +96,7 @@ impl Need {
 pub(super) trait Watcher {
     fn need_begins(&mut self, _item: Item) {}
     fn need_ends(&mut self, _item: Item) {}
-    fn inst_starts(&mut self) {}
+    fn inst_starts(&mut self, _inst: Inst, _sets: &Forest, _needs: Set) {}
 
     /// Many needs begin and end at once. Both sets are kept.
     fn needs_change(&mut self, _sets: &mut Forest, _old: Set, _new: Set) {}
@@ -94,6 +110,7 @@ pub(super) struct Tracer<'a, T> {
     needs: Needs,
     sets: Forest,
     kinds: Kinds,
+    second_returns: SecondReturns,
     watcher: T,
     /// The needs at the current point.
     set: Set,
@@ -105,19 +122,41 @@ pub(super) struct Tracer<'a, T> {
 }
 
 impl<'a> Tracer<'a, ()> {
-    pub fn new(program: &'a Program) -> Self {
+    pub fn new(program: &'a Program, extra: ExtraNeeds) -> Self {
         let expected = program.listing.actions().len() / 4;
         let mut needs = Needs::new(program.values.count(), expected);
         let mut sets = Forest::new(program.cells.register_count(), expected);
         let kinds = Kinds::new(program, &mut needs, &mut sets);
-        let (taken, arriving, registers) = Default::default();
-        Self { program, needs, sets, kinds, watcher: (), set: Set::EMPTY, taken, arriving, registers }
+        Self {
+            program,
+            needs,
+            sets,
+            kinds,
+            second_returns: SecondReturns::new(extra),
+            watcher: (),
+            set: Set::EMPTY,
+            taken: Vec::new(),
+            arriving: Vec::new(),
+            registers: Vec::new(),
+        }
     }
 
     /// The same needs and sets, with someone to hear of them.
     pub fn watched_by<T>(self, watcher: T) -> Tracer<'a, T> {
-        let Self { program, needs, sets, kinds, taken, arriving, registers, .. } = self;
-        Tracer { program, needs, sets, kinds, watcher, set: Set::EMPTY, taken, arriving, registers }
+        let Self { program, needs, sets, kinds, mut second_returns, taken, arriving, registers, .. } = self;
+        second_returns.stop_gathering();
+        Tracer {
+            program,
+            needs,
+            sets,
+            kinds,
+            second_returns,
+            watcher,
+            set: Set::EMPTY,
+            taken,
+            arriving,
+            registers,
+        }
     }
 }
 
@@ -156,13 +195,22 @@ impl<T: Watcher> Tracer<'_, T> {
         Ok(self.set)
     }
 
+    /// As [`run`](Self::run), for the watcher's sake. Needs: the flow has taken these needs through these actions.
+    pub fn run_again(&mut self, actions: &Span, after: Set) {
+        if self.run(actions, after, actions).is_err() {
+            unreachable!("the flow has taken the same needs through this block")
+        }
+    }
+
     #[inline(always)]
     fn pass(&mut self, at: Position, may_read: bool) -> Result<(), Unmet> {
         let program = self.program;
         match &program.listing.actions()[at.0 as usize] {
-            Action::Start { .. } => self.watcher.inst_starts(),
-            Action::Read { value, from, .. } | Action::ReadRoot { value, from } if may_read => {
-                program.pieces[*from].iter().try_for_each(|&piece| self.add(Need::of(*value, piece)))?;
+            Action::Start { inst, .. } => self.watcher.inst_starts(*inst, &self.sets, self.set),
+            Action::Read { value, from, .. } if may_read => self.read(*value, *from)?,
+            Action::ReadRoot { value, from } if may_read => {
+                self.read(*value, *from)?;
+                self.add(Need::of(*value, Piece { cell: DEFINED, base: 0, len: 1 }))?;
             }
             Action::Mention(value) if program.blind_load.is_some() && may_read => {
                 self.add(Need::of(*value, Piece { cell: ANYWHERE, base: 0, len: 1 }))?;
@@ -175,6 +223,8 @@ impl<T: Watcher> Tracer<'_, T> {
             Action::ReadHomes => {}
             Action::WriteHomes => self.write_homes(at)?,
             Action::Collect(roots) => self.collect(program.pieces.list(roots), at),
+            Action::SecondReturn(index) => self.pass_second_return(*index, may_read)?,
+            Action::Call => self.pass_call(),
             Action::Discard(cell) => self.overwrite(*cell, 0, at),
             Action::Rename(renames) => {
                 program.listing.renames(renames).iter().for_each(|rename| self.rename(rename))
@@ -183,9 +233,14 @@ impl<T: Watcher> Tracer<'_, T> {
         Ok(())
     }
 
+    #[inline]
+    fn read(&mut self, value: u32, from: Pieces) -> Result<(), Unmet> {
+        self.program.pieces[from].iter().try_for_each(|&piece| self.add(Need::of(value, piece)))
+    }
+
     fn write(&mut self, value: u32, to: Pieces, at: Position) -> Result<(), Unmet> {
         let (written, pieces) = (self.program.pieces.bits(to), &self.program.pieces[to]);
-        self.take_value(value);
+        self.take_written(value);
         while let Some(item) = self.taken.pop() {
             let whole = self.needs.get(item);
             let need = whole.within(written.clone());
@@ -195,7 +250,7 @@ impl<T: Watcher> Tracer<'_, T> {
             let Some(need) = need else { continue };
             let holds =
                 |to: &Piece| (to.cell, to.base) == (need.cell, need.base) && need.high <= to.base + to.len;
-            if need.cell != ANYWHERE && !pieces.iter().any(holds) {
+            if !need.wants_only_a_def() && !pieces.iter().any(holds) {
                 return Err(Unmet::AtDef(need, at));
             }
         }
@@ -249,12 +304,13 @@ impl<T: Watcher> Tracer<'_, T> {
     }
 
     fn rename(&mut self, rename: &Rename) {
-        self.take_value(rename.to);
+        self.take_written(rename.to);
         for need in self.taken.drain(..).map(|item| self.needs.get(item)) {
             self.arriving.extend(need.outside(&rename.written));
             let Some(need) = need.within(rename.copied.clone()) else { continue };
             let (value, low, high) = (rename.from, need.low + rename.shift, need.high + rename.shift);
-            let base = if matches!(need.cell, LOST | ANYWHERE) { 0 } else { need.base + rename.shift };
+            let base =
+                if matches!(need.cell, LOST | ANYWHERE | DEFINED) { 0 } else { need.base + rename.shift };
             self.arriving.push(Need { value, base, low, high, ..need });
         }
     }
@@ -280,9 +336,9 @@ impl<T: Watcher> Tracer<'_, T> {
         }
     }
 
-    /// Ends the needs of a value, and leaves them in `taken`.
+    /// Ends the needs of a value that is written, and leaves in `taken` those that the write must meet.
     #[inline]
-    fn take_value(&mut self, value: u32) {
+    fn take_written(&mut self, value: u32) {
         for item in self.needs.of_value(value) {
             if self.sets.contains(self.set, item) {
                 self.set = self.sets.remove(self.set, item);
@@ -290,12 +346,18 @@ impl<T: Watcher> Tracer<'_, T> {
                 self.taken.push(item);
             }
         }
+        if self.second_returns.is_retracing() {
+            self.taken.clear();
+        }
     }
 
     fn add(&mut self, need: Need) -> Result<(), Unmet> {
-        if !need.has_place() && self.program.values.is_constant(need.value) {
-            let is_met =
-                need.cell == ANYWHERE || (self.program.always_holds(need.cell, need.value) && need.base == 0);
+        if !need.has_place()
+            && self.program.values.is_constant(need.value)
+            && !self.second_returns.is_retracing()
+        {
+            let is_met = need.wants_only_a_def()
+                || (self.program.always_holds(need.cell, need.value) && need.base == 0);
             return if is_met { Ok(()) } else { Err(Unmet::Constant(need)) };
         }
         let (item, is_new) = self.needs.number(need, &mut self.sets);

@@ -9,7 +9,7 @@ use alloc::vec::Vec;
 use core::mem;
 
 use super::{Need, Needs, Position, Tracer, Unmet, Watcher};
-use crate::check::program::{ANYWHERE, LOST, Piece, Program};
+use crate::check::program::{LOST, Piece, Program};
 use crate::check::sets::{Forest, Item, Set};
 
 /// Sets of all the needs of some kind.
@@ -43,7 +43,7 @@ impl Kinds {
         } else if home.is_some() || program.values.owner(need.cell).is_some() {
             self.astray = sets.insert(self.astray, item);
         }
-        if !matches!(need.cell, LOST | ANYWHERE) && program.values.is_reference(need.value) {
+        if need.cell != LOST && !need.wants_only_a_def() && program.values.is_reference(need.value) {
             self.references = sets.insert(self.references, item);
         }
     }
@@ -52,7 +52,7 @@ impl Kinds {
 impl Need {
     /// Whether a home that holds its value meets it.
     pub fn is_met_by(&self, home: Piece) -> bool {
-        self.cell == ANYWHERE || (self.cell, self.base) == (home.cell, home.base)
+        self.wants_only_a_def() || (self.cell, self.base) == (home.cell, home.base)
     }
 }
 
@@ -68,7 +68,7 @@ impl<T: Watcher> Tracer<'_, T> {
     pub(super) fn write_homes(&mut self, at: Position) -> Result<(), Unmet> {
         for need in self.take_kind(self.kinds.astray) {
             match self.program.values.home(need.value) {
-                Some(home) if need.is_met_by(home) => {}
+                Some(home) if need.is_met_by(home) || self.second_returns.is_retracing() => {}
                 Some(_) => return Err(Unmet::AtDef(need, at)),
                 None => self.arriving.push(need.lost(at)),
             }

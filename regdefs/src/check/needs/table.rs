@@ -17,10 +17,6 @@ const FEW: usize = 8;
 
 type Key = (u32, u32, i32, i32, i32);
 
-fn key(need: &Need) -> Key {
-    (need.value, need.cell, need.base, need.low, need.high)
-}
-
 /// Every need that has come up.
 pub struct Needs {
     /// By item: the need, and the next need of the same value.
@@ -60,14 +56,14 @@ impl Needs {
     pub(super) fn number(&mut self, need: Need, sets: &mut Forest) -> (Item, bool) {
         let (mut last, mut count) = (None, 0);
         for item in self.of_value(need.value).take(FEW) {
-            if key(&self.list[item.index()].0) == key(&need) {
+            if self.list[item.index()].0.key() == need.key() {
                 return (item, false);
             }
             (last, count) = (Some(item), count + 1);
         }
         let new = Item::new(self.list.len());
         if count == FEW {
-            let item = *self.many.entry(key(&need)).or_insert(new);
+            let item = *self.many.entry(need.key()).or_insert(new);
             if item != new {
                 return (item, false);
             }

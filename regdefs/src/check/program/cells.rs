@@ -9,6 +9,10 @@ use hashbrown::HashMap;
 
 use crate::{Reg, Slot};
 
+/// The cell of a reference in a register that a second return restores, where no collector can update it.
+pub const FROZEN: u32 = CONSTANT - 4;
+/// The cell of a need that any def meets, and that a reference fails without one. Each root has such a need.
+pub const DEFINED: u32 = CONSTANT - 3;
 /// The cell of a need that any def meets, and that so shows only whether its value is defined.
 pub const ANYWHERE: u32 = CONSTANT - 2;
 /// The cell of a need that has been overwritten.
@@ -38,7 +42,7 @@ impl Cells {
     /// Whether a cell is a register or a slot.
     #[inline]
     pub fn is_storage(cell: u32) -> bool {
-        cell < ANYWHERE
+        cell < FROZEN
     }
 
     pub fn of_constant(value: u32) -> u32 {

@@ -52,6 +52,10 @@ pub enum Action {
     WriteHomes,
     /// The collector moves every object, and updates these pieces, which are in order of their cells.
     Collect(Span),
+    /// Control may come back here. The instructions that return twice are numbered from 0.
+    SecondReturn(u32),
+    /// It may go back from here. Only a function that has such an instruction has these.
+    Call,
 }
 
 /// The bits `written` of `to` become undefined, but for those `copied`, which become bits of `from`.

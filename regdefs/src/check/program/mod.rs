@@ -8,7 +8,7 @@ mod listing;
 mod pieces;
 mod values;
 
-pub(super) use self::cells::{ANYWHERE, Cells, LOST};
+pub(super) use self::cells::{ANYWHERE, Cells, DEFINED, FROZEN, LOST};
 pub(super) use self::listing::{ALL_BITS, Action, Listing, Rename};
 pub(super) use self::pieces::{Piece, PieceTable, Pieces};
 pub(super) use self::values::Values;
@@ -24,6 +24,8 @@ pub(super) struct Program {
     pub values: Values,
     /// A load from a slot that nothing writes.
     pub blind_load: Option<Site>,
+    /// How many instructions return twice.
+    pub second_returns: u32,
 }
 
 impl Program {

@@ -12,6 +12,10 @@ use crate::check::error::{CheckError, require};
 use crate::growth::grown_to;
 use crate::{Function, Machine, Site, Type, Value};
 
+fn is_moved_by_collector(function: &impl Function, value: Value) -> bool {
+    function.is_reference(value) || function.derived_from(value).is_some()
+}
+
 #[derive(Default)]
 pub struct Values {
     /// By value, at least up to the highest that is mentioned.
@@ -55,7 +59,7 @@ impl Values {
             require!(known.ty.index() == value.ty.index(), site, "{value} has two types");
             return Ok(());
         }
-        let (home, is_reference) = (function.home(value), function.is_reference(value));
+        let (home, is_reference) = (function.home(value), is_moved_by_collector(function, value));
         if is_constant {
             let is_plain = home.is_none() && !is_reference;
             require!(is_plain, site, "{value} is a constant, but has a home or is a reference");
@@ -117,6 +121,7 @@ impl Values {
         self.owners.get(&cell).copied()
     }
 
+    /// Whether it is a reference, or derived from one.
     pub fn is_reference(&self, value: u32) -> bool {
         self.references.contains(&value)
     }

@@ -1,7 +1,7 @@
 //! Checks the edges that leave a block, and restates them as actions.
 //!
-//! Needs: the block's terminator was the latest instruction. Promises: an edge's actions come in this order: the
-//! terminator's defs on that successor, the edits, the arguments, the end of the loans, and any epilogue.
+//! Needs: the block's terminator was the latest instruction. Promises: an edge's actions come in this order: its
+//! clobbers, the terminator's defs on that successor, the edits, the arguments, the end of the loans, and any epilogue.
 
 use alloc::vec::Vec;
 use core::mem;
@@ -12,7 +12,8 @@ use crate::check::error::{CheckError, require};
 use crate::check::program::Action;
 use crate::check::region;
 use crate::check::subject::Subject;
-use crate::{Access, Block, Constraint, Function, Inst, Operand, Site};
+use crate::function::edge_clobbers;
+use crate::{Access, Block, Function, Inst, Operand, Site};
 
 /// A terminator's def that gives its value along one edge.
 pub struct EdgeDef {
@@ -42,6 +43,11 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
             let is_bare = edits.is_empty() && !has_epilogue;
             let is_allowed = is_bare || function.can_split(block, edge);
             require!(is_allowed, site, "it cannot be split, but has an edit or an epilogue");
+            let destroyed = edge_clobbers(function, block, edge);
+            if !destroyed.is_empty() {
+                let pieces = self.clobbers.of_set(target, None, destroyed, &mut self.places, &mut self.usage);
+                self.listing.push(Action::Clobber(pieces));
+            }
             if !waiting.is_empty() {
                 let own;
                 (own, waiting) = waiting.split_at(waiting.partition_point(|def| def.successor == edge));
@@ -78,12 +84,11 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
         let deferred = EdgeDef { inst, successor: successor.into(), def: *def };
         let is_plain =
             operand.access == Access::Def && operand.part_offset().is_none() && !operand.is_throughout();
-        let is_named = matches!(operand.constraint, Constraint::Reg(_))
-            && self.places.lies_in(def.touched, self.subject.target.allocatable());
+        let is_in_register = self.places.lies_in(def.touched, self.subject.target.allocatable());
         require!(
-            is_plain && is_named && self.subject.function.is_terminator(inst),
+            is_plain && is_in_register && self.subject.function.is_terminator(inst),
             deferred.site(),
-            "only a terminator's whole, late def in an allocatable register that it names can be on one successor"
+            "only a terminator's whole, late def in an allocatable register can be on one successor"
         );
         self.usage.write(&self.places[def.touched]);
         // The other edges pass the older contents on.

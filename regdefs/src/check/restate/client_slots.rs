@@ -11,7 +11,7 @@ use hashbrown::HashSet;
 use crate::check::error::{CheckError, require};
 use crate::check::layout::width;
 use crate::check::program::Values;
-use crate::{Access, Function, Inst, Site, Target, Type, Value};
+use crate::{Function, Inst, Site, Target, Type, Value};
 
 #[derive(Default)]
 pub struct ClientSlots {
@@ -51,11 +51,10 @@ impl ClientSlots {
         &mut self,
         function: &impl Function,
         (inst, position): (Inst, usize),
-        access: Access,
+        receives_argument: bool,
         value: Value,
         cell: u32,
     ) {
-        let receives_argument = access == Access::Def && function.is_entry(inst);
         self.namings.push(Naming { cell, value, site: Site::Operand(inst, position), receives_argument });
         self.are_passed_on |= function.is_terminator(inst);
     }

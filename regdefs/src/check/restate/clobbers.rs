@@ -33,14 +33,26 @@ impl<const W: usize> Clobbers<W> {
         if call.is_none() && listed.is_empty() {
             return Ok(0..0);
         }
-        if let Some(known) = self.0.get(&(call, listed)) {
-            return Ok(known.clone());
-        }
         let is_known = call.is_none_or(|call| target.supports(call));
         require!(is_known, Site::Inst(inst), "the convention does not exist in this mode");
-        let (pieces, destroyed) = effect(target, call, listed);
-        usage.clobber(destroyed);
-        Ok(self.0.entry((call, listed)).or_insert(places.add_list(pieces)).clone())
+        Ok(self.of_set(target, call, listed, places, usage))
+    }
+
+    /// Needs: the target supports the convention.
+    pub fn of_set(
+        &mut self,
+        target: &Target<W>,
+        call: Option<Convention>,
+        listed: RegSet<W>,
+        places: &mut Places<'_, W>,
+        usage: &mut Usage<W>,
+    ) -> Span {
+        let work_out = || {
+            let (pieces, destroyed) = effect(target, call, listed);
+            usage.clobber(destroyed);
+            places.add_list(pieces)
+        };
+        self.0.entry((call, listed)).or_insert_with(work_out).clone()
     }
 }
 

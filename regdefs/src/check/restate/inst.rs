@@ -16,7 +16,9 @@ use crate::check::layout::layout;
 use crate::check::program::{ALL_BITS, Action, Rename, Span};
 use crate::check::subject::Subject;
 use crate::function::validate;
-use crate::{Access, Constraint, Edit, Function, HomeAccess, Inst, Operand, Place, Reg, Site, Slot, Value};
+use crate::{
+    Access, Constraint, Edit, Function, HomeAccess, Inst, Operand, Place, Reg, Root, Site, Slot, Value,
+};
 
 /// What checking an instruction needs, kept from one to the next.
 #[derive(Default)]
@@ -97,7 +99,15 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
         if !clobbers.is_empty() {
             self.listing.push(Action::Clobber(clobbers));
         }
-        self.defs(operands, placed, copy.map(|copy| &placed[copy.from.0]))
+        if self.marks_calls && function.returns_twice(inst) {
+            self.listing.push(Action::SecondReturn(self.second_returns));
+            self.second_returns += 1;
+        }
+        self.defs(operands, placed, copy.map(|copy| &placed[copy.from.0]))?;
+        if self.marks_calls && function.call(inst).is_some() {
+            self.listing.push(Action::Call);
+        }
+        Ok(())
     }
 
     /// Mentions the operands' values, and makes their loans.
@@ -138,7 +148,8 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
                 }
                 Constraint::ClientSlot(slot) if !is_elsewhere() => {
                     let at = (operands.inst(), position);
-                    self.loans.lend_client_slot(function, at, operand, slot, &mut self.places);
+                    let is_entry = self.is_in_entry_block && function.is_entry(operands.inst());
+                    self.loans.lend_client_slot(function, at, is_entry, operand, slot, &mut self.places);
                 }
                 _ => {}
             }
@@ -208,35 +219,56 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
         home_access: HomeAccess,
         clobbers: &Span,
     ) -> Result<(), CheckError> {
-        let Subject { function, allocation, .. } = self.subject;
-        let inst = operands.inst();
         if home_access != HomeAccess::None {
             self.listing.push(Action::ReadHomes);
         }
-        if let Some(safepoint) = function.safepoint(inst) {
-            // An early def is written before the collector runs, so no root can lie there.
-            for def in placed.iter().filter(|it| operands.of(it).writes() && operands.of(it).is_throughout())
-            {
-                self.places[def.touched]
-                    .iter()
-                    .for_each(|piece| self.listing.push(Action::Discard(piece.cell)));
-            }
-            let mut map = StackMap::new(inst, safepoint, clobbers.clone());
-            for (index, &root) in allocation.stack_map(inst).iter().enumerate() {
-                let from = self
-                    .mention(root.value, Site::Inst(inst))
-                    .and_then(|()| map.add(function, &mut self.places, &mut self.loans, root))
-                    .map_err(|fault| fault.within(format_args!("root {index}")))?;
-                if let Place::Reg(_) = root.place {
-                    self.usage.receive(&self.places[from]);
-                }
-                self.listing.push(Action::ReadRoot { value: root.value.index, from });
-                self.root_count += 1;
-            }
-            self.listing.push(Action::Collect(self.places.add_list(map.finish()?)));
+        if let Some(safepoint) = self.subject.function.safepoint(operands.inst()) {
+            self.safepoint(operands, placed, StackMap::new(operands.inst(), safepoint, clobbers.clone()))?;
         }
         if home_access == HomeAccess::Writes {
             self.listing.push(Action::WriteHomes);
+        }
+        Ok(())
+    }
+
+    /// The collector runs after the early defs are written, and before the late uses are done.
+    fn safepoint(
+        &mut self,
+        operands: Operands<'_>,
+        placed: &[Placed],
+        mut map: StackMap,
+    ) -> Result<(), CheckError> {
+        let held_throughout = placed.iter().filter(|it| operands.of(it).is_throughout());
+        for def in held_throughout.clone().filter(|it| operands.of(it).writes()) {
+            self.places[def.touched].iter().for_each(|piece| self.listing.push(Action::Discard(piece.cell)));
+        }
+        for (index, &root) in self.subject.allocation.stack_map(operands.inst()).iter().enumerate() {
+            let site = Site::Inst(operands.inst());
+            self.root(&mut map, root, site).map_err(|fault| fault.within(format_args!("root {index}")))?;
+        }
+        self.listing.push(Action::Collect(self.places.add_list(map.finish()?)));
+        for late in held_throughout.filter(|it| !operands.of(it).writes()) {
+            self.listing.push(Action::Read {
+                value: late.value.index,
+                from: late.touched,
+                operand: late.position,
+            });
+        }
+        Ok(())
+    }
+
+    fn root(&mut self, map: &mut StackMap, root: Root, site: Site) -> Result<(), CheckError> {
+        let function = self.subject.function;
+        self.mention(root.value, site)?;
+        let from = map.add(function, &mut self.places, &mut self.loans, root)?;
+        if let Place::Reg(_) = root.place {
+            self.usage.write(&self.places[from]);
+        }
+        self.listing.push(Action::ReadRoot { value: root.value.index, from });
+        self.root_count += 1;
+        if let Some(base) = function.derived_from(root.value) {
+            self.mention(base, site)?;
+            self.listing.push(Action::ReadRoot { value: base.index, from: map.latest_base(base)? });
         }
         Ok(())
     }
@@ -290,7 +322,8 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
                 continue;
             }
             let is_fixed = matches!(operand.constraint, Constraint::Reg(_));
-            if is_fixed && !operand.reads() && self.subject.function.is_entry(inst) {
+            if is_fixed && !operand.reads() && self.is_in_entry_block && self.subject.function.is_entry(inst)
+            {
                 self.usage.receive(&self.places[def.touched]);
             } else {
                 self.usage.write(&self.places[def.touched]);

@@ -12,7 +12,7 @@ use crate::check::error::{CheckError, require};
 use crate::check::program::{Piece, Pieces};
 use crate::check::subject::Leeway;
 use crate::check::usage::Usage;
-use crate::{Function, Inst, Operand, Reg, RegSet, Site, Target, Type};
+use crate::{Access, Function, Inst, Operand, Reg, RegSet, Site, Target, Type};
 
 pub struct Loans<'a, const W: usize> {
     target: &'a Target<W>,
@@ -72,6 +72,7 @@ impl<'a, const W: usize> Loans<'a, W> {
         &mut self,
         function: &impl Function,
         (inst, position): (Inst, usize),
+        is_entry: bool,
         operand: &Operand,
         slot: u32,
         places: &mut Places<'_, W>,
@@ -80,7 +81,8 @@ impl<'a, const W: usize> Loans<'a, W> {
         if function.home(value) != Some(slot) {
             let cell = places.client_cell(slot);
             self.lent.push(cell);
-            client_slots.name(function, (inst, position), operand.access, value, cell);
+            let receives_argument = is_entry && operand.access == Access::Def;
+            client_slots.name(function, (inst, position), receives_argument, value, cell);
         }
     }
 

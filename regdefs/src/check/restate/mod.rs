@@ -16,6 +16,7 @@ mod operands;
 mod overlaps;
 mod places;
 mod stack_maps;
+mod tail_calls;
 
 use alloc::vec::Vec;
 use core::mem;
@@ -31,7 +32,7 @@ use super::program::{ALL_BITS, Action, Listing, Program, Rename, Values};
 use super::region::Region;
 use super::subject::Subject;
 use super::usage::Usage;
-use crate::function::{all_args, blocks};
+use crate::function::{all_args, blocks, insts};
 use crate::growth::grown_to;
 use crate::{Block, Edit, Function, Site, Value};
 
@@ -60,6 +61,9 @@ pub(super) fn run<const W: usize>(
         usage: Usage::default(),
         is_listed: Vec::new(),
         edge_defs: Vec::new(),
+        is_in_entry_block: false,
+        marks_calls: leeway.is_none() && any_returns_twice(function),
+        second_returns: 0,
         edit_count: 0,
         root_count: 0,
         subject,
@@ -72,6 +76,10 @@ pub(super) fn run<const W: usize>(
         restater.edges(block)?;
     }
     restater.finish()
+}
+
+fn any_returns_twice(function: &impl Function) -> bool {
+    insts(function).any(|inst| (inst.0 as usize) < function.inst_count() && function.returns_twice(inst))
 }
 
 struct Restater<'a, const W: usize, F> {
@@ -87,6 +95,11 @@ struct Restater<'a, const W: usize, F> {
     is_listed: Vec<bool>,
     /// The defs of the latest terminator that are each on one successor.
     edge_defs: Vec<EdgeDef>,
+    is_in_entry_block: bool,
+    /// Whether calls are actions, because they may go back to an instruction that returns twice.
+    marks_calls: bool,
+    /// How many such instructions have come up.
+    second_returns: u32,
     /// How many of the allocation's edits, and of its roots, have come up.
     edit_count: usize,
     root_count: usize,
@@ -96,6 +109,7 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
     fn block(&mut self, block: Block, buffers: &mut InstBuffers) -> Result<(), CheckError> {
         let Subject { function, allocation, .. } = self.subject;
         let (site, first_action, mut ended) = (Site::Block(block), self.listing.next_action(), false);
+        self.is_in_entry_block = block == function.entry();
         for inst in function.insts(block) {
             let is_new = (inst.0 as usize) < function.inst_count()
                 && !mem::replace(grown_to(&mut self.is_listed, inst.0), true);
@@ -109,6 +123,9 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
             }
         }
         require!(ended, site, "it has no terminator");
+        if !self.loans.lent().is_empty() && function.successors(block).next().is_none() {
+            tail_calls::check(&self.subject, block)?;
+        }
         all_args(function, block).for_each(|arg| self.listing.push(Action::Mention(arg.index)));
         self.listing.end_block(block, first_action);
         Ok(())
@@ -128,7 +145,17 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
 
         let blind_load = self.usage.blind_load(|cell| self.values.owner(cell).is_some());
         let (cells, pieces) = self.places.finish();
-        Ok((Program { listing: self.listing, pieces, cells, values: self.values, blind_load }, self.usage))
+        Ok((
+            Program {
+                listing: self.listing,
+                pieces,
+                cells,
+                values: self.values,
+                blind_load,
+                second_returns: self.second_returns,
+            },
+            self.usage,
+        ))
     }
 
     /// Adds one action for each edit.

@@ -122,8 +122,10 @@ impl<'a> Operands<'a> {
                 Constraint::Class(class) if bits.is_some() => {
                     machine.owns_class(class) && machine.members(class).contains(reg)
                 }
-                _ if !run.is_allocatable => false,
-                Constraint::Default => is_tied || run.is_default || subject.function.is_copy(self.inst),
+                _ if !run.is_allocatable => bits.is_some() && operand.is_anywhere(),
+                Constraint::Default => {
+                    is_tied || operand.is_anywhere() || run.is_default || subject.function.is_copy(self.inst)
+                }
                 Constraint::Class(class) => {
                     is_tied || (machine.owns_class(class) && places.lies_in(touched, machine.members(class)))
                 }
@@ -135,6 +137,7 @@ impl<'a> Operands<'a> {
             require!(operand.part_offset().is_none(), site, "{value} has no such part in this place");
             is_allowed = match (place, rule.constraint) {
                 (Place::Slot(Slot::Client(slot)), Constraint::ClientSlot(named)) if slot == named => true,
+                _ if operand.is_anywhere() => true,
                 (Place::Slot(_), constraint) => constraint == Constraint::Memory || rule.allows_memory(),
                 _ => operand.allows_constant() && !operand.writes(),
             };

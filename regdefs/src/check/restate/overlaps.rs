@@ -67,6 +67,11 @@ impl Overlaps {
                 continue;
             }
             if operand.successor().is_some() && operand.writes() {
+                require!(
+                    it.is_fixed || !clobbers::destroy(clobbers, pieces),
+                    site,
+                    "it lies in what the instruction destroys"
+                );
                 let claim = Claim { holder: Holder::OnSuccessor, first_cell: 0, operand: it.position };
                 self.claims[1].claim(operands, pieces, claim)?;
                 continue;

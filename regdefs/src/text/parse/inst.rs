@@ -5,7 +5,14 @@ use core::mem;
 
 use super::{Parser, Result, grown, mistake};
 use crate::function::Implied;
-use crate::{Access, Constraint, InstParts, Machine, Operand, Place, RegSet, Safepoint};
+use crate::{Access, Block, Constraint, InstParts, Machine, Operand, Place, RegSet, Safepoint, Value};
+
+struct Edge<const W: usize> {
+    to: Block,
+    args: Vec<Value>,
+    can_split: bool,
+    clobbers: RegSet<W>,
+}
 
 impl<const W: usize> Parser<'_, W> {
     pub(super) fn inst(&mut self) -> Result<()> {
@@ -33,11 +40,7 @@ impl<const W: usize> Parser<'_, W> {
                     self.line.expect(")")?;
                 }
                 ("call", _) => call = Some(self.target.convention()),
-                ("clobbers", _) => {
-                    self.line.expect("(")?;
-                    self.list(|this| this.registers().map(|regs| clobbers |= regs))?;
-                    self.line.expect(")")?;
-                }
+                ("clobbers", _) => clobbers |= self.clobbers()?,
                 ("copy", _) => is_copy = true,
                 ("entry", _) => is_entry = true,
                 ("end", _) => is_terminator = true,
@@ -64,8 +67,7 @@ impl<const W: usize> Parser<'_, W> {
                 }
             }
         }
-        let edge = |this: &mut Self| Ok((this.block()?, this.values_in_parentheses()?, !this.line.eat("!")));
-        let edges = if self.line.eat("->") { self.list(edge)? } else { Vec::new() };
+        let edges = if self.line.eat("->") { self.list(Self::edge)? } else { Vec::new() };
 
         let mut inst = self.function.numbered_inst(number, &name, implied, self.operands.iter().copied());
         inst = if is_copy { inst.copy() } else { inst };
@@ -82,11 +84,35 @@ impl<const W: usize> Parser<'_, W> {
         {
             inst = inst.call(convention);
         }
-        edges.into_iter().fold(inst, |inst, (block, args, can_split)| inst.edge(block, args, can_split));
+        for Edge { to, args, can_split, clobbers } in edges {
+            inst = inst.edge(to, args, can_split);
+            inst = if clobbers.is_empty() { inst } else { inst.edge_clobbers(clobbers) };
+        }
         if parts != InstParts::default() {
             grown(&mut self.parts().insts, number as usize + 1)[number as usize] = parts;
         }
         Ok(())
+    }
+
+    fn edge(&mut self) -> Result<Edge<W>> {
+        let to = self.block()?;
+        let mut edge =
+            Edge { to, args: self.values_in_parentheses()?, can_split: true, clobbers: RegSet::EMPTY };
+        while self.line.eat("!") {
+            if self.line.eat("clobbers") {
+                edge.clobbers |= self.clobbers()?;
+            } else if !mem::take(&mut edge.can_split) {
+                return self.line.expected("`clobbers`");
+            }
+        }
+        Ok(edge)
+    }
+
+    fn clobbers(&mut self) -> Result<RegSet<W>> {
+        let mut clobbers = RegSet::EMPTY;
+        self.line.expect("(")?;
+        self.list(|this| this.registers().map(|regs| clobbers |= regs))?;
+        self.line.expect(")").map(|()| clobbers)
     }
 
     fn inst_number(&mut self) -> Result<u32> {
@@ -169,6 +195,7 @@ impl<const W: usize> Parser<'_, W> {
             }
             "commutes" | "part" | "on" | "prefers" => return mistake(at, format!("`{word}` is given twice")),
             "fresh" => operand.fresh(),
+            "anywhere" => operand.anywhere(),
             "late" if !operand.writes() => operand.late(),
             "early" if operand.writes() => operand.early(),
             "late" | "early" => return mistake(at, "only a use can be `late`, and only a write `early`"),

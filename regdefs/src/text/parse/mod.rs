@@ -125,13 +125,24 @@ impl<'a, const W: usize> Parser<'a, W> {
         } else if self.line.eat(".ref") {
             let values = self.list(Self::value)?;
             values.into_iter().for_each(|value| self.function.set_reference(value));
+        } else if self.line.eat(".derived") {
+            let at = self.line.at();
+            let pointer = self.value()?;
+            self.line.expect("from")?;
+            let base = self.value()?;
+            if self.function.derived_from(pointer).is_some() {
+                return mistake(at, "this value already has a base");
+            }
+            self.function.set_derived(pointer, base);
         } else if self.line.eat(".values") {
             self.value_count = self.count()?;
         } else if self.line.eat(".insts") {
             let count = self.count()?;
             grown(&mut self.inst_lines, count as usize);
         } else {
-            return self.line.expected("`.const`, `.address`, `.home`, `.ref`, `.values` or `.insts`");
+            return self
+                .line
+                .expected("`.const`, `.address`, `.home`, `.ref`, `.derived`, `.values` or `.insts`");
         }
         Ok(())
     }

@@ -89,11 +89,16 @@ impl<const W: usize> Run<'_, W> {
         Ok(())
     }
 
-    /// The homes that an instruction can see. An exit that has no frame cannot see those that are locals.
+    /// The homes that an instruction can see. An exit cannot see those in a frame that is gone, or that have been popped.
     fn homes_for(&self, inst: Inst, framed: bool) -> Vec<(Value, Place)> {
-        let is_gone = self.stack.is_some() && !framed && self.is_exit(inst);
-        let is_seen =
-            |home: u32| !is_gone || !matches!(self.case.client_slots[home as usize], ClientSlot::Local(_));
+        let has_left = self.stack.is_some() && !framed && self.is_exit(inst);
+        let is_seen = |home: u32| {
+            !has_left
+                || match self.case.client_slots[home as usize] {
+                    ClientSlot::Incoming(_) => self.case.frame.is_some_and(|frame| frame.popped_bytes == 0),
+                    other => !matches!(other, ClientSlot::Local(_)),
+                }
+        };
         let seen = self.homed.iter().filter(|(_, home)| is_seen(*home));
         seen.map(|&(value, home)| (value, Place::Slot(Slot::Client(home)))).collect()
     }
@@ -108,7 +113,18 @@ impl<const W: usize> Run<'_, W> {
     /// any other value that lies in a root.
     pub(super) fn collect(&mut self, inst: Inst, framed: bool) -> Outcome {
         let Some(safepoint) = self.program.safepoint(inst) else { return Ok(()) };
-        for root in self.allocation.stack_map(inst) {
+        let roots = self.allocation.stack_map(inst);
+        for (at, root) in roots.iter().enumerate() {
+            let Some(base) = self.program.derived_from(root.value) else { continue };
+            let latest = roots[..at].iter().rfind(|it| self.program.is_reference(it.value));
+            let is_found = match latest {
+                Some(latest) => self.holds(base, latest.place, framed)?,
+                None => false,
+            };
+            require!(is_found, "a derived pointer follows no root of its base; {root:?}");
+            self.note("derived pointers");
+        }
+        for root in roots {
             let is_in_register = matches!(root.place, Place::Reg(_));
             require!(
                 safepoint != Safepoint::Slots || !is_in_register,

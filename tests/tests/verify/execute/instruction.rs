@@ -9,7 +9,7 @@ use regdefs::{
 use super::bytes::{self, Bytes, UNKNOWN};
 use super::cpu::{Part, Spot, scaled};
 use super::{Outcome, Run, require};
-use crate::case::names;
+use crate::case::{names, set_of_words};
 
 /// An operand that has a value.
 #[derive(Clone)]
@@ -42,6 +42,10 @@ impl<const W: usize> Run<'_, W> {
     /// Returns the instruction after which control goes on: this one, or one that has returned a second time.
     pub(super) fn inst(&mut self, inst: Inst, framed: bool) -> Result<Inst, String> {
         let data = &self.program[inst];
+        if let Some(occupied) = self.occupied.filter(|_| !data.is_entry) {
+            let free = (self.target.allocatable() & self.target.call_used()) - occupied.at(inst);
+            free.iter().for_each(|reg| self.cpu.destroy(reg));
+        }
         self.check_locations(inst)?;
         if self.allocation.is_deleted(inst) {
             return self.copy_in_meaning(inst).map(|()| inst);
@@ -166,7 +170,7 @@ impl<const W: usize> Run<'_, W> {
         let transfer = self.case.transfer(target, inst);
         let is_tail_call = matches!(transfer, Some(Transfer::TailCall { .. }));
         let callee = data.call.filter(|_| !is_tail_call).map(|convention| target.under(convention));
-        let clobbers = RegSet::from_words(std::array::from_fn(|word| *data.clobbers.get(word).unwrap_or(&0)));
+        let clobbers = set_of_words(&data.clobbers);
         let overwritten =
             (clobbers & target.machine().registers()) | self.bare_registers(inst, Operand::writes);
         if callee.is_none() && overwritten.is_empty() {

@@ -38,7 +38,7 @@ impl<'a> Meaning<'a> {
 
     /// Whether a value that gets this one's bits counts as defined.
     pub fn passes_a_def(&self, source: Value) -> bool {
-        self.contents(source).is_defined || !self.program.is_reference(source)
+        self.contents(source).is_defined || !self.program.is_moved(source)
     }
 
     pub fn set(&mut self, value: Value, bytes: Bytes, is_defined: bool) {
@@ -48,7 +48,7 @@ impl<'a> Meaning<'a> {
 
     /// Moves every object.
     pub fn relocate_references(&mut self) {
-        for &index in &self.program.references {
+        for &index in self.program.references.iter().chain(self.program.bases.keys()) {
             if let Some(contents) = self.values.get_mut(index as usize) {
                 bytes::relocate(&mut contents.bytes);
             }

@@ -16,8 +16,8 @@ mod stack;
 use std::collections::BTreeMap;
 
 use regdefs::{
-    Allocation, Block, Edit, Frame, FrameStep, Function, Inst, Locations, Place, Reg, RegSet, Slot,
-    SlotAccess, Target, Transfer, Type, Value,
+    Allocation, Block, Edit, Frame, FrameStep, Function, Inst, Locations, OccupiedRegisters, Place, Reg,
+    RegSet, Slot, SlotAccess, Target, Transfer, Type, Value,
 };
 
 use self::bytes::{Byte, Bytes, UNKNOWN};
@@ -27,7 +27,7 @@ use self::meaning::Meaning;
 use self::script::Item;
 pub use self::script::Script;
 use self::stack::{Stack, evaluate};
-use crate::case::Case;
+use crate::case::{Case, set_of_words};
 use crate::program::Program;
 use crate::rng::Rng;
 
@@ -59,6 +59,8 @@ pub struct Subject<'a, const W: usize> {
     pub script: &'a Script<'a, W>,
     /// They are tested as each instruction starts.
     pub locations: Option<&'a Locations>,
+    /// Any other register that calls destroy is destroyed as each instruction starts.
+    pub occupied: Option<&'a OccupiedRegisters<W>>,
 }
 
 /// Runs an allocation's own steps.
@@ -70,11 +72,15 @@ pub fn execute_steps<const W: usize>(
     path: u64,
 ) -> Outcome {
     let script = &Script::of_steps(target, case, allocation)?;
-    execute(Subject { target, case, allocation, frame: None, script, locations }, path, &mut Seen::new())
+    execute(
+        Subject { target, case, allocation, frame: None, script, locations, occupied: None },
+        path,
+        &mut Seen::new(),
+    )
 }
 
 pub fn execute<const W: usize>(subject: Subject<'_, W>, path: u64, seen: &mut Seen) -> Outcome {
-    let Subject { target, case, allocation, frame, script, locations } = subject;
+    let Subject { target, case, allocation, frame, script, locations, occupied } = subject;
     let program = &case.program;
     let mut cpu = Cpu::new(target);
     let stack = frame.map(|frame| Stack::new(target, case, frame, &mut cpu)).transpose()?;
@@ -89,6 +95,7 @@ pub fn execute<const W: usize>(subject: Subject<'_, W>, path: u64, seen: &mut Se
         allocation,
         script,
         claims,
+        occupied,
         seen,
         rng: Rng::new(path),
         callers_registers: cpu.registers.clone(),
@@ -124,6 +131,7 @@ struct Run<'a, const W: usize> {
     script: &'a Script<'a, W>,
     /// By instruction, what the locations say.
     claims: Vec<Vec<(Value, Place)>>,
+    occupied: Option<&'a OccupiedRegisters<W>>,
     seen: &'a mut Seen,
     rng: Rng,
     callers_registers: Vec<Bytes>,
@@ -207,6 +215,10 @@ impl<const W: usize> Run<'_, W> {
         let Some((edge, to)) = self.rng.choose(self.program.successors(block).enumerate()) else {
             return Ok(false);
         };
+        let destroyed = set_of_words(self.program.edge_clobbers(block, edge).as_ref())
+            & self.target.machine().registers();
+        destroyed.iter().for_each(|reg| self.cpu.destroy(reg));
+        self.damaged -= destroyed;
         self.define_on_edge(terminator, edge, framed)?;
         let passed = |arg| (self.value(arg), self.meaning.passes_a_def(arg));
         let args = Vec::from_iter(self.program.args(block, edge).map(passed));
@@ -288,7 +300,13 @@ impl<const W: usize> Run<'_, W> {
                 require!(is_apart, "the ends of a move overlap");
                 (ty, Spot::Reg(from), Spot::Reg(to))
             }
-            Edit::Remat { value, to } => (value.ty, Spot::Immediate(self.made(value)), Spot::Reg(to)),
+            Edit::Remat { value, to } => {
+                let bytes = match access {
+                    Some(access) => bytes::of_address(self.go_to(access)?, self.cpu.size(value.ty)),
+                    None => self.made(value),
+                };
+                (value.ty, Spot::Immediate(bytes), Spot::Reg(to))
+            }
         };
         let bytes = self.cpu.read(ty, &from);
         self.cpu.write(ty, &to, &bytes, None);
@@ -297,23 +315,30 @@ impl<const W: usize> Run<'_, W> {
 
     /// Gets to the memory of a load or store as the listing says.
     fn reach(&mut self, ty: Type, reg: Reg, access: SlotAccess) -> Result<Spot, String> {
+        let address = self.go_to(access)?;
         let stack = self.stack.as_mut().expect("only a frame gives addresses");
-        let address = evaluate(&self.cpu, access.address)?;
         stack.check_access(&self.cpu, address, self.cpu.size(ty))?;
         let is_aligned = address % i64::from(self.target.slot_shape(ty).align) == 0;
         require!(is_aligned || !stack.is_in_body(&self.cpu, address), "a slot is misaligned");
-        let Some(through) = access.through else {
-            require!(self.target.reaches(ty, reg, access.address), "a slot is out of reach");
-            return Ok(Spot::Memory(address));
+        let is_reached = match access.through {
+            Some(through) => !self.target.run(ty, reg).touches(through),
+            None => self.target.reaches(ty, reg, access.address),
         };
-        require!(!self.target.run(ty, reg).touches(through), "an edit goes through its own register");
+        require!(is_reached, "a slot is out of reach");
+        Ok(Spot::Memory(address))
+    }
+
+    /// Computes an address, in a register if it is far.
+    fn go_to(&mut self, access: SlotAccess) -> Result<i64, String> {
+        let address = evaluate(&self.cpu, access.address)?;
+        let (Some(through), Some(stack)) = (access.through, &mut self.stack) else { return Ok(address) };
         if access.is_borrowed {
             stack.borrow(&mut self.cpu, through)?;
         } else {
             self.cpu.destroy(through);
         }
         self.note("far slots");
-        Ok(Spot::Memory(address))
+        Ok(address)
     }
 
     /// Where the code finds a whole value.

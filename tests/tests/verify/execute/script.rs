@@ -16,7 +16,7 @@ pub enum Item<'a> {
     Prologue(&'a [FrameStep]),
     Epilogue(&'a [FrameStep]),
     Step(&'a FrameStep),
-    /// A listing gives an address in place of the edit's slot.
+    /// A listing gives an address in place of the edit's slot, or for a constant that is one.
     Edit(Edit, Option<SlotAccess>),
     Inst {
         inst: Inst,
@@ -62,7 +62,9 @@ impl<'a, const W: usize> Script<'a, W> {
                 Code::Move { ty, from, to } => Item::Edit(Edit::Move { ty, from, to }, None),
                 Code::Load { ty, from, to } => Item::Edit(Edit::Load { ty, from: NO_SLOT, to }, Some(from)),
                 Code::Store { ty, from, to } => Item::Edit(Edit::Store { ty, from, to: NO_SLOT }, Some(to)),
-                Code::Remat { value, to } => Item::Edit(Edit::Remat { value, to }, None),
+                Code::Remat { value, to } => {
+                    Item::Edit(Edit::Remat { value, to }, listing.address(value, to))
+                }
             };
             script.items.push((item, live));
         }

@@ -7,17 +7,19 @@
 //! the frame            down to the stack pointer, or to the end of the red zone
 //! ```
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use regdefs::{Address, ClientSlot, Frame, FrameAction, FrameStep, Offset, Reg, Save, Slot, Target};
 
-use super::bytes::UNKNOWN;
+use super::bytes::{Byte, Bytes, UNKNOWN};
 use super::cpu::{Cpu, copy, length, room, scaled};
 use super::{Outcome, require};
 use crate::case::Case;
 
 /// How far below the frame a dynamic one may go.
 const SPARE_BYTES: i64 = 1024;
+const PACKED_BYTES: usize = 4;
 
 pub struct Stack<'a, const W: usize> {
     target: &'a Target<W>,
@@ -33,6 +35,9 @@ pub struct Stack<'a, const W: usize> {
     lowest_written: i64,
     /// How many bytes of its arguments the function has popped.
     popped_bytes: u32,
+    return_address: Bytes,
+    /// By the first byte of a word in which narrow registers have been saved together, all the registers at that time.
+    packed_saves: HashMap<Byte, Vec<Bytes>>,
 }
 
 impl<'a, const W: usize> Stack<'a, W> {
@@ -45,6 +50,7 @@ impl<'a, const W: usize> Stack<'a, W> {
     ) -> Result<Self, String> {
         let depth = (length(frame.size) + 2 * SPARE_BYTES) as usize;
         let top = depth.next_multiple_of(256) as i64 + i64::from(target.stack_align());
+        let return_address = cpu.new_bytes(target.return_address_bytes() as usize);
         let lent = vec![top..top + i64::from(target.home_bytes()); 1];
         let mut stack = Self {
             target,
@@ -55,6 +61,8 @@ impl<'a, const W: usize> Stack<'a, W> {
             lent,
             lowest_written: top,
             popped_bytes: 0,
+            return_address,
+            packed_saves: HashMap::new(),
         };
         let mut sizes = vec![0; case.client_slots.len()];
         for (slot, value, _) in case.slot_contents() {
@@ -62,12 +70,14 @@ impl<'a, const W: usize> Stack<'a, W> {
         }
         let incoming_end = |(slot, size): (&ClientSlot, &i64)| match *slot {
             ClientSlot::Incoming(offset) => i64::from(offset) + size,
+            ClientSlot::BelowIncoming(depth) => size - i64::from(depth),
             _ => 0,
         };
-        let external = top + case.client_slots.iter().zip(&sizes).map(incoming_end).max().unwrap_or(0) + 512;
+        let external = top + case.client_slots.iter().zip(&sizes).map(incoming_end).fold(0, i64::max) + 512;
         for (&slot, size) in case.client_slots.iter().zip(sizes) {
             let address = match slot {
                 ClientSlot::Incoming(offset) => top + i64::from(offset),
+                ClientSlot::BelowIncoming(depth) => top - i64::from(depth),
                 ClientSlot::External { base, offset } => {
                     cpu.point(base, external);
                     external + i64::from(offset)
@@ -80,6 +90,7 @@ impl<'a, const W: usize> Stack<'a, W> {
         cpu.memory = vec![UNKNOWN; stack.lent.iter().fold(external, |end, lent| end.max(lent.end)) as usize];
         stack.set_bottom(cpu, stack.bottom_on_entry());
         stack.find_locals(cpu)?;
+        copy(&stack.return_address, &mut cpu.memory[stack.bottom_on_entry() as usize..]);
         Ok(stack)
     }
 
@@ -135,7 +146,7 @@ impl<'a, const W: usize> Stack<'a, W> {
     /// Fails unless the function may touch these bytes now.
     pub fn check_access(&mut self, cpu: &Cpu<'_, W>, address: i64, size: usize) -> Outcome {
         let end = address + size as i64;
-        if end > self.bottom_on_entry() {
+        if end > self.top {
             let is_lent = self.lent.iter().any(|lent| lent.start <= address && end <= lent.end);
             require!(is_lent, "it touches the caller's frame; at {}", address - self.top);
             return Ok(());
@@ -151,14 +162,15 @@ impl<'a, const W: usize> Stack<'a, W> {
     /// Whether an address lies among the spill slots and locals.
     pub fn is_in_body(&self, cpu: &Cpu<'_, W>, address: i64) -> bool {
         let outgoing = self.bottom(cpu).map(|bottom| bottom..bottom + i64::from(self.frame.outgoing_bytes));
-        address < self.bottom_on_entry() && !outgoing.is_ok_and(|outgoing| outgoing.contains(&address))
+        let is_lent = self.lent.iter().any(|lent| lent.contains(&address));
+        !is_lent && !outgoing.is_ok_and(|outgoing| outgoing.contains(&address))
     }
 
     pub fn step(&mut self, cpu: &mut Cpu<'_, W>, step: &FrameStep) -> Outcome {
         step.scratch.into_iter().for_each(|reg| cpu.destroy(reg));
         let bottom = self.bottom(cpu)?;
         match step.action {
-            FrameAction::MoveStackPointer(by) => self.set_bottom(cpu, bottom + length(by)),
+            FrameAction::MoveStackPointer(by) => self.move_bottom(cpu, bottom, bottom + length(by)),
             FrameAction::Push(save) => {
                 let lowered = bottom - self.size_of(save) as i64;
                 self.set_bottom(cpu, lowered);
@@ -172,10 +184,15 @@ impl<'a, const W: usize> Stack<'a, W> {
             FrameAction::Restore(save, address) => self.restore(cpu, save, evaluate(cpu, address)?)?,
             FrameAction::SetFramePointer(pointer, address) => cpu.point(pointer, evaluate(cpu, address)?),
             FrameAction::ResetStackPointer(address) => cpu.point(self.pointer(), evaluate(cpu, address)?),
-            FrameAction::Realign(align) => self.set_bottom(cpu, bottom & -i64::from(align)),
+            FrameAction::Realign(align) => self.move_bottom(cpu, bottom, bottom & -i64::from(align)),
             FrameAction::SetBasePointer(base) => cpu.point(base, bottom - self.bias()),
             FrameAction::Probe { .. } => {}
-            FrameAction::PopArguments(bytes) => self.popped_bytes += bytes,
+            // The stack pointer stays, since the exit's operands are addressed from where it was.
+            FrameAction::PopArguments(bytes) => {
+                let from = bottom as usize;
+                cpu.memory.copy_within(from..from + self.return_address.len(), from + bytes as usize);
+                self.popped_bytes += bytes;
+            }
         }
         Ok(())
     }
@@ -213,13 +230,31 @@ impl<'a, const W: usize> Stack<'a, W> {
 
     /// `left_bytes` are those that a tail call's callee pops.
     pub fn check_exit(&self, cpu: &Cpu<'_, W>, left_bytes: u32) -> Outcome {
-        require!(self.bottom(cpu)? == self.bottom_on_entry(), "the stack pointer does not come back");
-        let due = self.case.frame.map_or(0, |frame| frame.popped_bytes);
-        require!(self.popped_bytes + left_bytes == due, "the wrong number of bytes is popped");
+        let bottom = self.bottom(cpu)? + i64::from(self.popped_bytes);
+        let due = self.bottom_on_entry() + i64::from(self.case.frame.map_or(0, |frame| frame.popped_bytes));
+        require!(bottom + i64::from(left_bytes) == due, "the stack pointer does not come back");
+        require!(
+            cpu.memory[bottom as usize..].starts_with(&self.return_address),
+            "the return address is lost"
+        );
         Ok(())
     }
 
+    fn move_bottom(&self, cpu: &mut Cpu<'_, W>, from: i64, to: i64) {
+        if to < from && self.target.has_back_chain() {
+            cpu.memory[to as usize..][..self.target.bits(self.pointer()) as usize / 8].fill(UNKNOWN);
+        }
+        self.set_bottom(cpu, to);
+    }
+
     fn save(&mut self, cpu: &mut Cpu<'_, W>, save: Save, address: i64) -> Outcome {
+        if self.is_packed(save) {
+            self.check_access(cpu, address, PACKED_BYTES)?;
+            let word = cpu.new_bytes(PACKED_BYTES);
+            copy(&word, &mut cpu.memory[address as usize..]);
+            self.packed_saves.insert(word[0], cpu.registers.clone());
+            return Ok(());
+        }
         for (reg, bytes) in self.shares(cpu, save, address)? {
             cpu.memory[bytes.clone()].fill(UNKNOWN);
             copy(&cpu.registers[reg], &mut cpu.memory[bytes]);
@@ -228,6 +263,11 @@ impl<'a, const W: usize> Stack<'a, W> {
     }
 
     fn restore(&mut self, cpu: &mut Cpu<'_, W>, save: Save, address: i64) -> Outcome {
+        if self.is_packed(save) {
+            let saved = self.packed_saves.get(&cpu.memory[address as usize]);
+            cpu.registers[save.reg.index()] = saved.map_or(Bytes::new(), |all| all[save.reg.index()].clone());
+            return Ok(());
+        }
         for (reg, bytes) in self.shares(cpu, save, address)? {
             cpu.registers[reg] = cpu.memory[bytes].to_vec();
         }
@@ -245,6 +285,11 @@ impl<'a, const W: usize> Stack<'a, W> {
         let each = self.size_of(save) / save.reg.count();
         let starts = (address as usize..).step_by(each);
         Ok(save.reg.registers().zip(starts).map(|(reg, start)| (reg.index(), start..start + each)).collect())
+    }
+
+    /// As the fields of PowerPC's condition register are.
+    fn is_packed(&self, save: Save) -> bool {
+        self.target.bits(save.reg) < 8
     }
 
     fn size_of(&self, save: Save) -> usize {

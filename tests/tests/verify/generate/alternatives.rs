@@ -38,7 +38,7 @@ impl<const W: usize> Generator<'_, W> {
 
     fn admit_constant_register(&mut self, inst: &mut InstData, reg: Reg) {
         let machine = self.target.machine();
-        for operand in inst.operands.iter_mut().filter(|it| !it.writes()) {
+        for operand in inst.operands.iter_mut().filter(|it| !it.writes() && !it.is_anywhere()) {
             let Some(value) = operand.value.filter(|&it| self.is_constant(it)) else { continue };
             let classes = machine.classes().filter(|&class| {
                 machine.members(class).contains(reg) && !self.target.starts(class, value.ty).is_empty()
@@ -51,7 +51,7 @@ impl<const W: usize> Generator<'_, W> {
 
     fn wish_ties(&mut self, inst: &mut InstData) {
         let is_plain = |it: &Operand, access| {
-            let is_whole = it.value.is_some() && it.part_offset().is_none();
+            let is_whole = it.value.is_some() && it.part_offset().is_none() && !it.is_anywhere();
             it.access == access
                 && is_whole
                 && !it.is_throughout()
@@ -77,7 +77,12 @@ impl<const W: usize> Generator<'_, W> {
         for (operand, strict) in inst.operands.iter_mut().zip(&mut strict.operands) {
             let is_free = matches!(operand.constraint, Constraint::Default | Constraint::Class(_));
             let is_whole = operand.value.is_some() && operand.part_offset().is_none();
-            if is_free && is_whole && !operand.allows_memory() && !self.rng.one_in(3) {
+            if is_free
+                && is_whole
+                && !operand.allows_memory()
+                && !operand.is_anywhere()
+                && !self.rng.one_in(3)
+            {
                 *operand = operand.or_memory_alone();
                 if std::mem::take(&mut may_be_in_memory) {
                     *strict = strict.or_memory();

@@ -1,4 +1,4 @@
-//! Defs that exist along one edge, and edges that cannot be split.
+//! Defs and clobbers on one edge, and edges that cannot be split.
 
 use regdefs::{Constraint, Function, HomeAccess, Operand};
 
@@ -21,6 +21,8 @@ impl<const W: usize> Generator<'_, W> {
                 continue;
             }
             let reg = self.start_for(first);
+            let use_count = self.case.program[terminator].operands.len();
+            let mut names_register = self.rng.one_in(2);
             for edge in 0..edge_count {
                 let alike = variables.iter().copied().filter(|value| value.ty == first.ty);
                 let Some(mut value) = self.rng.choose(alike).filter(|_| !self.rng.one_in(3)) else {
@@ -32,13 +34,31 @@ impl<const W: usize> Generator<'_, W> {
                     value = if self.rng.one_in(2) { self.fresh(Some(first.ty)) } else { value };
                     self.case.program.blocks[block].edges[edge].1[at] = value;
                 }
-                self.case.program[terminator]
-                    .operands
-                    .push(Operand::write(value).at(reg).on_successor(edge as u16));
+                self.case.program[terminator].operands.push(Operand::write(value).on_successor(edge as u16));
             }
+            names_register |= !self.is_placeable(&self.case.program[terminator]);
             let terminator = &mut self.case.program[terminator];
-            if terminator.operands.iter().all(Operand::writes) && self.rng.one_in(2) {
+            if !names_register {
+                continue;
+            }
+            terminator.operands[use_count..].iter_mut().for_each(|def| *def = def.at(reg));
+            if use_count == 0 && self.rng.one_in(2) {
                 terminator.call = Some(self.target.convention());
+            }
+        }
+    }
+
+    /// Unless it is risky, such an edge carries no def of the terminator but its own.
+    pub(super) fn add_edge_clobbers(&mut self) {
+        for block in 0..self.case.program.blocks.len() {
+            let data = &self.case.program.blocks[block];
+            let terminator = &self.case.program[*data.insts.last().expect("a block has a terminator")];
+            let has_def = terminator.operands.iter().any(|it| it.writes() && it.successor().is_none());
+            for edge in 0..data.edges.len() {
+                if (!has_def || self.has(Feature::RiskyEdges)) && self.takes(Feature::EdgeClobbers) {
+                    let clobbers = self.clobbers();
+                    self.case.program.blocks[block].edge_clobbers.insert(edge, clobbers);
+                }
             }
         }
     }
@@ -71,7 +91,9 @@ impl<const W: usize> Generator<'_, W> {
                 let is_shared =
                     defs().any(|def| args.iter().any(|&arg| def.value == Some(arg))) && ways_in[to] > 1;
                 let is_taken = is_closed[to] || (gives && is_reached[to]);
-                let may_need_code = is_shared || is_taken;
+                let is_unnamed =
+                    gives && ways_in[to] > 1 && defs().any(|def| def.constraint == Constraint::Default);
+                let may_need_code = is_shared || is_taken || is_unnamed;
                 let needs_code = is_stale || is_repeated || to == program.entry as usize;
                 let is_allowed =
                     if is_risky { !needs_code || self.rng.one_in(16) } else { !needs_code && !may_need_code };

@@ -50,7 +50,10 @@ features! {
     Homes: Special 1,
     NamedHomes: Special 2,
     References: Special 1,
+    DerivedPointers: Special 3,
+    Anywhere: Special 4,
     EdgeDefs: Special 1,
+    EdgeClobbers: Special 2,
     UnsplittableEdges: Special 1,
     StackArguments: Special 1,
     TailCalls: Special 1,
@@ -86,6 +89,7 @@ impl Odds {
         }));
         for (feature, needed) in [
             (Feature::ReturnsTwice, Feature::Calls),
+            (Feature::DerivedPointers, Feature::References),
             (Feature::PartCopies, Feature::Runs),
             (Feature::RiskyEdges, Feature::EdgeDefs),
             (Feature::RiskyReferences, Feature::References),

@@ -111,6 +111,12 @@ impl<const W: usize> Generator<'_, W> {
         }
         self.rng.shuffle(&mut operands);
         self.tie_and_commute(&mut operands);
+        if self.takes(Feature::Anywhere) {
+            for _ in 0..1 + self.rng.below(8) {
+                let record = Operand::read(self.used(None)).anywhere();
+                operands.push(throughout_if(self.rng.one_in(4), record));
+            }
+        }
 
         let mut inst = InstData::new(operands);
         if self.takes(Feature::Calls) {
@@ -118,12 +124,15 @@ impl<const W: usize> Generator<'_, W> {
             inst.call = if self.rng.one_in(3) { other } else { Some(target.convention()) };
         }
         if self.takes(Feature::Clobbers) {
-            let odds = self.rng.pick(&[1, 2, 4, 8]);
-            let open = target.allocatable() - self.stack.pointers;
-            inst.clobbers =
-                RegSet::<W>::from_iter(open.iter().filter(|_| self.rng.one_in(odds))).words().into();
+            inst.clobbers = self.clobbers();
         }
         inst
+    }
+
+    pub(super) fn clobbers(&mut self) -> Vec<u64> {
+        let odds = self.rng.pick(&[1, 2, 4, 8]);
+        let open = self.target.allocatable() - self.stack.pointers;
+        RegSet::<W>::from_iter(open.iter().filter(|_| self.rng.one_in(odds))).words().into()
     }
 
     fn operand(&mut self, earlier: &[Operand]) -> Operand {

@@ -28,7 +28,8 @@ impl<const W: usize> Generator<'_, W> {
             self.name_homes(inst);
             let data = &mut self.case.program[inst];
             // Its arguments take the place of the homes.
-            let overwrites_homes = data.name == names::TAIL_CALL && has_incoming_home;
+            let overwrites_homes =
+                [names::TAIL_CALL, names::GROWING_TAIL_CALL].contains(&&*data.name) && has_incoming_home;
             let odds = if data.is_terminator || data.call.is_some() { 2 } else { odds };
             if can_have_effects(data) && !overwrites_homes && self.rng.one_in(odds) {
                 data.home_access = self.rng.pick(&[HomeAccess::Reads, HomeAccess::Reads, HomeAccess::Writes]);
@@ -44,7 +45,8 @@ impl<const W: usize> Generator<'_, W> {
             let operand = data.operands[at];
             let Some(home) = operand.value.and_then(|value| self.case.program.home(value)) else { continue };
             let is_open = matches!(operand.constraint, Constraint::Default | Constraint::Memory)
-                && !operand.allows_memory();
+                && !operand.allows_memory()
+                && !operand.is_anywhere();
             let takes_another =
                 |def: &Operand| def.constraint == Constraint::Tied(at as u16) && def.value != operand.value;
             let is_sound = !data.operands.iter().any(takes_another) || self.has(Feature::RiskySlots);
@@ -73,12 +75,13 @@ impl<const W: usize> Generator<'_, W> {
                 self.case.program.references.insert(value.index);
             }
         }
+        self.derive_pointers(is_risky);
         let odds = self.rng.pick(&[2, 5, 12]);
         for inst in self.all_insts() {
             let program = &mut self.case.program;
             let data = &program[inst];
             let kind = self.rng.pick(&[Safepoint::Slots, Safepoint::SlotsOrRegisters]);
-            let follows_epilogue = ["ret", names::TAIL_CALL, names::PLAIN_TAIL_CALL].contains(&&*data.name);
+            let follows_epilogue = data.name == "ret" || data.name.ends_with(names::TAIL_CALL);
             let is_sound =
                 is_risky || late_references_can_be_roots(self.target.allocatable(), program, data, kind);
             let odds = if data.call.is_some() { 2 } else { odds };
@@ -86,6 +89,24 @@ impl<const W: usize> Generator<'_, W> {
                 program[inst].safepoint = Some(kind);
             }
         }
+    }
+
+    /// Turns some references into pointers that are derived from others.
+    fn derive_pointers(&mut self, is_risky: bool) {
+        let references =
+            Vec::from_iter(self.variables().into_iter().filter(|&it| self.case.program.is_reference(it)));
+        let (bases, pointers) = references.split_at(references.len() / 2);
+        for &pointer in pointers {
+            // The earliest values are the likeliest to be defined wherever the pointer is.
+            let Some(&base) = self.rng.choose(bases.iter().take(6)) else { return };
+            if self.takes(Feature::DerivedPointers) {
+                self.case.program.bases.insert(pointer.index, base);
+            }
+        }
+        let program = &mut self.case.program;
+        let is_doubtful = may_be_read_undefined(program);
+        program.bases.retain(|_, base| is_risky || !is_doubtful[base.index as usize]);
+        program.references.retain(|index| !program.bases.contains_key(index));
     }
 
     pub(super) fn add_second_returns(&mut self) {
@@ -117,13 +138,13 @@ fn late_references_can_be_roots<const W: usize>(
     inst: &InstData,
     kind: Safepoint,
 ) -> bool {
-    let is_reference = |it: &Operand| it.value.is_some_and(|value| program.is_reference(value));
+    let is_reference = |it: &Operand| it.value.is_some_and(|value| program.is_moved(value));
     let commutes = inst.operands.iter().any(|it| it.commuting_partner().is_some());
-    let registers_will_do = kind == Safepoint::SlotsOrRegisters && !inst.is_terminator;
+    let registers_will_do = kind == Safepoint::SlotsOrRegisters;
     let is_late = |it: &&Operand| it.access == Access::Use && it.is_throughout();
     inst.operands.iter().filter(is_late).filter(|it| commutes || is_reference(it)).all(|it| {
         match it.constraint {
-            _ if it.allows_memory() => true,
+            _ if it.allows_memory() || it.is_anywhere() => true,
             Constraint::Memory => true,
             Constraint::Reg(reg) => registers_will_do && allocatable.contains(reg),
             Constraint::Default | Constraint::Class(_) => registers_will_do,
@@ -132,7 +153,8 @@ fn late_references_can_be_roots<const W: usize>(
     })
 }
 
-/// By value, whether some path reads it before any def, or gives it what such a value has.
+/// By value, whether some path reads it before any def, or gives it what such a value has. Any
+/// mention of a derived pointer reads its base.
 fn may_be_read_undefined(program: &Program) -> Vec<bool> {
     let index = |value: Value| value.index as usize;
     let mut is_doubtful = vec![false; program.value_count()];
@@ -140,7 +162,16 @@ fn may_be_read_undefined(program: &Program) -> Vec<bool> {
     for value in program.mentioned() {
         on_entry[index(value)] = !program.is_constant(value) && program.home(value).is_none();
     }
-    let mut undefined = vec![is_doubtful.clone(); program.blocks.len()];
+    // A pointer that has a home is live from the start.
+    for base in program
+        .mentioned()
+        .into_iter()
+        .filter(|&it| program.home(it).is_some())
+        .filter_map(|it| program.derived_from(it))
+    {
+        is_doubtful[index(base)] |= on_entry[index(base)];
+    }
+    let mut undefined = vec![vec![false; program.value_count()]; program.blocks.len()];
     undefined[program.entry as usize] = on_entry;
     loop {
         let before = (undefined.clone(), is_doubtful.clone());
@@ -150,6 +181,8 @@ fn may_be_read_undefined(program: &Program) -> Vec<bool> {
             for inst in block.insts.iter().map(|&inst| &program[inst]) {
                 values = Vec::from_iter(inst.operands.iter().filter_map(|it| Some((it, index(it.value?)))));
                 values.iter().filter(|it| it.0.reads()).for_each(|it| is_doubtful[it.1] |= here[it.1]);
+                let bases = inst.operands.iter().filter_map(|it| program.derived_from(it.value?));
+                bases.for_each(|base| is_doubtful[index(base)] |= here[index(base)]);
                 let copies_doubt = inst.is_copy && values.iter().any(|it| it.0.reads() && is_doubtful[it.1]);
                 for &(_, value) in values.iter().filter(|it| it.0.writes() && it.0.successor().is_none()) {
                     here[value] = false;
@@ -163,6 +196,10 @@ fn may_be_read_undefined(program: &Program) -> Vec<bool> {
                     .filter(|it| it.0.successor() == Some(edge as u16))
                     .for_each(|it| there[it.1] = false);
                 args.iter().for_each(|&arg| is_doubtful[index(arg)] |= there[index(arg)]);
+                let passed = args.iter().chain(&program.blocks[to.0 as usize].params);
+                passed
+                    .filter_map(|&it| program.derived_from(it))
+                    .for_each(|base| is_doubtful[index(base)] |= there[index(base)]);
                 for (&param, &arg) in program.blocks[to.0 as usize].params.iter().zip(args) {
                     is_doubtful[index(param)] |= is_doubtful[index(arg)];
                     there[index(param)] = false;

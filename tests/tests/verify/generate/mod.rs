@@ -112,6 +112,7 @@ impl<'a, const W: usize> Generator<'a, W> {
         self.add_references();
         self.add_second_returns();
         self.add_unsplittable_edges();
+        self.add_edge_clobbers();
         self.add_alternatives();
         self.add_flags();
         self.finish_frame();

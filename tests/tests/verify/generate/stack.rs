@@ -7,7 +7,7 @@ use regdefs::{
 
 use super::features::Odds;
 use super::{Feature, Generator};
-use crate::case::{FrameChoices, names};
+use crate::case::{FrameChoices, GROWTH, names};
 use crate::program::InstData;
 use crate::rng::Rng;
 
@@ -136,17 +136,24 @@ impl<const W: usize> Generator<'_, W> {
         let is_tail_call = self.takes(Feature::TailCalls);
         let mut open = (self.target.allocatable() & self.target.call_used()) - self.stack.pointers;
         open -= RegSet::from_iter(self.target.return_address());
+        // The arguments of a callee that pops more start below the function's own.
+        let grows = is_tail_call && self.stack.first_incoming == 0 && self.takes(Feature::Popping);
+        let slot_at = |offset: u32| match offset.checked_sub(if grows { GROWTH } else { 0 }) {
+            Some(offset) => ClientSlot::Incoming(offset),
+            None => ClientSlot::BelowIncoming(GROWTH - offset),
+        };
         let mut next_offset = self.stack.first_incoming;
         let mut uses = Vec::new();
         for _ in 0..self.rng.below(if is_tail_call { 6 } else { 3 }) {
             let value = self.used(None);
             let offset = (is_tail_call && !self.rng.one_in(3)).then(|| self.pack(&mut next_offset, value.ty));
             uses.extend(match offset.flatten() {
-                Some(at) => Some(Operand::read(value).in_client_slot(self.alias(ClientSlot::Incoming(at)))),
+                Some(at) => Some(Operand::read(value).in_client_slot(self.alias(slot_at(at)))),
                 None => self.take_start(&mut open, value.ty).map(|reg| Operand::read(value).at(reg)),
             });
         }
         let name = match is_tail_call {
+            true if grows => names::GROWING_TAIL_CALL,
             true if next_offset == self.stack.first_incoming && self.rng.one_in(2) => names::PLAIN_TAIL_CALL,
             true => names::TAIL_CALL,
             false => "ret",
