@@ -18,9 +18,10 @@ pub fn frame_data(
         let Reach { features, step, scalable, .. } = form;
         let (types, regs, bases) = (form.types.words(4), set(&form.regs), set(&form.bases));
         let (least, greatest) = form.offsets.unwrap_or((1, 0));
+        let widest = optional(widest_value(model, mode, form));
         quote!(Reach {
             features: #features, types: [#(#types),*], regs: #regs, bases: #bases,
-            least: #least, greatest: #greatest, step: #step, scalable: #scalable,
+            least: #least, greatest: #greatest, step: #step, scalable: #scalable, widest: #widest,
         })
     });
     let in_bytes = frame.reach.iter().filter(|form| !form.scalable);
@@ -51,6 +52,23 @@ pub fn frame_data(
         reach: &[#(#forms),*], short_offset: #short_offset, address_registers: &[#(#address_registers),*],
         pushed: #pushed, saved_together: &[#(#saved_together),*], in_saved_runs: #in_saved_runs,
     })
+}
+
+/// The size of the largest value that starts in a form's registers, if it takes each such value at any offset in
+/// its range.
+fn widest_value(model: &Model, mode: usize, form: &Reach) -> Option<u32> {
+    let mut widest = 0;
+    for (number, ty) in model.types.iter().enumerate() {
+        let layout = &ty.layouts[mode];
+        if layout.placements.iter().all(|placement| (placement.starts & form.regs).is_empty()) {
+            continue;
+        }
+        if !form.types.contains(number) || ty.scalable {
+            return None;
+        }
+        widest = widest.max(layout.slot_bytes);
+    }
+    (form.step == 1 && !form.scalable).then_some(widest)
 }
 
 pub fn stack_rules(rules: &StackRules) -> TokenStream {

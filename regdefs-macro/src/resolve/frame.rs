@@ -106,7 +106,7 @@ fn check_shape(keys: &schema::Frame, frame: &Frame, items: &Items, mistakes: &Mi
         (!frame.save_area.is_empty(), keys.save_area.span, "save_area"),
         (frame.cfa_offset > 0, keys.cfa_offset.span, "cfa_offset"),
         (frame.back_chain, keys.back_chain.span, "back_chain"),
-        (has_window, keys.window.span, "window"),
+        (has_window && frame.stack_pointer.is_some(), keys.window.span, "window"),
     ];
     for (_, span, key) in shapes.into_iter().filter(|shape| shape.0) {
         let moves_once = matches!(key, "back_chain" | "window");
@@ -144,11 +144,12 @@ pub fn check_against(
     items: &Items,
     mistakes: &Mistakes,
 ) {
-    if !mistakes.is_empty() {
-        return;
-    }
     for convention in conventions {
         for mode in positions(convention.requires.modes) {
+            // One mistake may have caused another, and one convention's message serves for the rest.
+            if !mistakes.is_empty() {
+                return;
+            }
             let (frame, rules) = (&frames[mode], &convention.rules[mode]);
             let place = format!("under `{}`{}", convention.label.name, modes.in_mode(mode));
             if let Some(&run) = frame.saved_together.iter().find(|&&run| is_split(run, rules, items)) {
@@ -161,10 +162,12 @@ pub fn check_against(
             }
             let pointer_bytes = frame.stack_pointer.map_or(0, |sp| u32::from(items[sp].bits[mode]) / 8);
             let area_bytes = frame.save_area.iter().map(|save| save.offset + save.bytes).max().unwrap_or(0);
+            // A window that the stack backs is written out at the bottom of a frame.
+            let backed = frame.window.iter().filter(|_| frame.stack_pointer.is_some());
             let rooms = [
                 (area_bytes, keys.save_area.span, "save_area"),
                 (if frame.back_chain { pointer_bytes } else { 0 }, keys.back_chain.span, "back_chain"),
-                (u32::from(!frame.window.is_empty()), keys.window.span, "window"),
+                (backed.map(|reg| u32::from(items[reg].bits[mode]) / 8).sum(), keys.window.span, "window"),
             ];
             for (_, span, key) in rooms.into_iter().filter(|room| room.0 > rules.home_bytes) {
                 let help = "raise the convention's `home_bytes`, which every caller sets aside";
@@ -184,8 +187,9 @@ fn is_split(run: usize, rules: &Rules, items: &Items) -> bool {
 pub fn fixed_by_job(frames: &[Frame], constants: &[(usize, i64)], items: &Items) -> PerMode<Set> {
     let fixed = |frame: &Frame| {
         let virtuals = [frame.arg_pointer, frame.virtual_frame_pointer].into_iter();
+        let given = frame.frame_pointer.filter(|_| !frame.window.is_empty());
         let pointers =
-            virtuals.filter(|&pointer| pointer != frame.frame_pointer).chain([frame.stack_pointer]);
+            virtuals.filter(|&pointer| pointer != frame.frame_pointer).chain([frame.stack_pointer, given]);
         let pointers = pointers.flatten().flat_map(|item| items[item].registers());
         pointers.chain(constants.iter().map(|&(reg, _)| reg)).collect()
     };

@@ -45,3 +45,41 @@ fn registers_with_a_job_in_the_frame_are_checked() {
         check(&format!("{frame}; {keys}"), expected);
     }
 }
+
+#[test]
+fn a_key_that_cannot_take_effect_is_a_mistake() {
+    let frame = "[[views]]; kind = 'pair'; names = ['p0']; of = ['r0-r1']; \
+        [frame]; stack_pointer = 'r7'; return_address = 'r6'";
+    let roomy = "[conventions.c]; home_bytes = 64";
+    for (keys, rest, expected) in [
+        ("saved_together = ['p0']", "[conventions.c]; call_used = ['r0-r1']", &[][..]),
+        ("saved_together = ['p0']", "[conventions.c]; call_used = ['r0']", &["`p0` cannot be saved as one"]),
+        ("save_multiple = { regs = ['r0-r3'], most = 2, max_offset = 64, writeback = 32 }", "", &[]),
+        ("save_multiple = { regs = ['r0'], writeback = 32 }", "", &["`writeback` needs `max_offset`"]),
+        ("save_multiple = { regs = ['r0'], most = 0 }", "", &["`most` is out of range"]),
+        ("save_multiple = { regs = ['p0'] }", "", &["`p0` is not what a prologue saves"]),
+        ("saved_together = ['p0']; save_multiple = { regs = ['r1'] }", "", &["`r1` is not what a prologue"]),
+        ("save_multiple = [{ regs = ['r0'] }, { regs = ['r0'] }]", "", &["`r0` is listed twice"]),
+        ("save_area = { regs = ['r0-r3'], offset = 32 }; back_chain = true", roomy, &[]),
+        ("save_area = { regs = ['r0-r3'], offset = 33 }", roomy, &["there is no room for `save_area`"]),
+        (
+            "save_area = { regs = ['r0'], offset = 0 }; save_multiple = { regs = ['r0'] }",
+            roomy,
+            &["`r0` is in `save_area`"],
+        ),
+        (
+            "save_area = [{ regs = ['r0-r1'], offset = 0 }, { regs = ['r2'], offset = { a = 8, b = 8 } }]",
+            roomy,
+            &["`r2` and `r1` overlap"],
+        ),
+        ("back_chain = true", "", &["there is no room for `back_chain`"]),
+        ("back_chain = true; pushed = ['r0']", roomy, &["`back_chain` does not go with pushes"]),
+        ("window = ['r0-r5']; frame_pointer = 'r5'", roomy, &[]),
+        ("window = ['r0-r4']; frame_pointer = 'r5'", roomy, &["`window` lacks the `frame_pointer`"]),
+        ("window = ['r5']; frame_pointer = 'r5'; anchor = 'top'", roomy, &["`anchor` has no effect"]),
+        ("window = ['r5']; frame_pointer = 'r5'; back_chain = true", roomy, &["`window` does not go with"]),
+    ] {
+        check(&format!("{frame}; {keys}; {rest}"), expected);
+    }
+    check("[frame]; cfa_offset = 160", &["`cfa_offset` needs a `stack_pointer`"]);
+}

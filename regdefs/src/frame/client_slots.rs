@@ -62,8 +62,8 @@ impl<const W: usize> SlotSummary<W> {
 /// How the allocator knows of a slot.
 #[derive(Clone, Copy, Default)]
 pub struct Mentions {
-    /// An operand names it, or it is a home.
-    holds_value: bool,
+    is_operand: bool,
+    is_home: bool,
     /// A value is marked as its address.
     has_address: bool,
 }
@@ -87,8 +87,8 @@ pub fn may_be_reached_unseen<const W: usize>(
     };
     let mut has_unknown_pointer = false;
     let mut visit = |value: Value, slot: Option<u32>| {
-        note(slot, |it| it.holds_value = true);
-        note(function.home(value), |it| it.holds_value = true);
+        note(slot, |it| it.is_operand = true);
+        note(function.home(value), |it| it.is_home = true);
         note(function.address(value), |it| it.has_address = true);
         has_unknown_pointer |= function.constant(value).is_some()
             && function.constant_bits(value).is_none()
@@ -109,12 +109,14 @@ pub fn may_be_reached_unseen<const W: usize>(
     }
 
     let is_unseen = |(slot, mentions): (&ClientSlot, &Mentions)| match slot {
+        // An instruction that touches the homes names none of them.
+        ClientSlot::Local(_) | ClientSlot::BelowIncoming(_) if mentions.is_home => true,
         _ if mentions.has_address => false,
         ClientSlot::External { .. } => false,
         ClientSlot::Local(_) | ClientSlot::BelowIncoming(_) => true,
         // An instruction is told whether the frame stands, but a constant that is made again is not.
-        ClientSlot::Incoming(_) => !mentions.holds_value || has_unknown_pointer,
-        ClientSlot::Outgoing(_) => !mentions.holds_value,
+        ClientSlot::Incoming(_) => !(mentions.is_operand || mentions.is_home) || has_unknown_pointer,
+        ClientSlot::Outgoing(_) => !mentions.is_operand,
     };
     options.has_unnamed_outgoing() || options.client_slots.iter().zip(&*mentions).any(is_unseen)
 }

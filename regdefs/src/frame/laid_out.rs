@@ -129,6 +129,14 @@ impl Frame {
         Some(SlotAccess { address, through, is_borrowed })
     }
 
+    /// As [`access`](Self::access), for a slot that is in reach.
+    #[inline]
+    pub(super) fn near(&self, slot: Slot, framed: bool) -> Option<SlotAccess> {
+        let place = self.place(slot).filter(|place| !place.is_far)?;
+        let address = if framed { place.address } else { place.unframed? };
+        Some(SlotAccess { address, through: None, is_borrowed: false })
+    }
+
     /// What replaces the machine's virtual [argument](Target::arg_pointer) or
     /// [frame](Target::virtual_frame_pointer) pointer. `None` for any other register.
     pub fn eliminate<K>(&self, reg: Reg<K>) -> Option<Address> {
@@ -168,8 +176,8 @@ impl Frame {
     #[inline]
     fn place(&self, slot: Slot) -> Option<&SlotPlace> {
         match slot {
-            Slot::Spill(slot) => self.slots[..self.spill_count].get(slot as usize),
-            Slot::Client(slot) => self.slots[self.spill_count..].get(slot as usize),
+            Slot::Spill(slot) => self.slots.get(slot as usize).filter(|_| (slot as usize) < self.spill_count),
+            Slot::Client(slot) => self.slots.get(self.spill_count.checked_add(slot as usize)?),
         }
     }
 }

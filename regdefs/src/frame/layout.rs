@@ -41,8 +41,8 @@ pub fn lay_out<const W: usize>(
     frame: &mut Frame,
 ) -> Result<bool, Error> {
     let target = pointers.target;
-    let has_window = !target.window().is_empty();
-    let mut known = Consequences { moves_stack_pointer: needs.has_calls() || has_window, probes: false };
+    let opens_window = !target.window().is_empty() && target.stack_pointer().is_some();
+    let mut known = Consequences { moves_stack_pointer: needs.has_calls() || opens_window, probes: false };
     loop {
         let layout = Layout::new(pointers, needs, allocation, traffic, known, saves);
         let is_near = layout.fill(false, stacked, frame)? || layout.fill(true, stacked, frame)?;
@@ -95,7 +95,7 @@ impl<'a, const W: usize> Layout<'a, W> {
         let bias = Offset::of(target.stack_bias().into());
         let mut outgoing_bytes = needs.outgoing_bytes;
         if known.moves_stack_pointer && pointers.is_linked() {
-            outgoing_bytes = outgoing_bytes.max(target.home_bytes().into());
+            outgoing_bytes = outgoing_bytes.max(pointers.linkage_bytes().into());
         }
         let request = SaveRequest {
             start: pushed + Offset::of(below_incoming.into()),
@@ -287,19 +287,25 @@ impl<'a, const W: usize> Layout<'a, W> {
         if frame.slots.is_empty() {
             return is_all_near;
         }
+        for local in stacked.iter().filter(|slot| slot.number >= frame.spill_count && !slot.shape.scalable) {
+            is_all_near &= reach.covers(frame.slots[local.number].address, local.shape.bytes.max(1));
+        }
+        // Only the arguments lie elsewhere before the prologue.
+        let has_arguments = self.pointers.slots.has_incoming;
+        let mut unframed = frame.slots.iter().filter_map(|slot| slot.unframed);
+        frame.may_wait &= !(has_arguments && self.pointers.shuns_stack_pointer(Area::Arguments));
+
+        // Most frames are settled here, without a look at any access.
+        let holders = self.needs.holders(self.allocation);
+        if reach.surely_reaches(holders, frame.slots.iter().map(|slot| slot.address))
+            && (!has_arguments || reach.surely_reaches(holders, unframed.clone()))
+        {
+            return is_all_near;
+        }
+        frame.may_wait &= unframed.all(|address| reach.is_near(address));
         for slot in &mut frame.slots[frame.spill_count..] {
             slot.is_far = !reach.is_near(slot.address);
             is_all_near &= !slot.is_far;
-        }
-        // Only the arguments lie elsewhere before the prologue.
-        if self.pointers.slots.has_incoming || !is_all_near {
-            let is_shunned = self.pointers.shuns_stack_pointer(Area::Arguments);
-            let is_open = |address: Address| !is_shunned || address.base != self.pointers.stack;
-            let mut unframed = frame.slots.iter().filter_map(|slot| slot.unframed);
-            frame.may_wait &= unframed.all(|address| reach.is_near(address) && is_open(address));
-        }
-        for local in stacked.iter().filter(|slot| slot.number >= frame.spill_count && !slot.shape.scalable) {
-            is_all_near &= reach.covers(frame.slots[local.number].address, local.shape.bytes.max(1));
         }
         self.traffic.mark_far(&mut reach, self.allocation, frame) && is_all_near
     }

@@ -104,8 +104,13 @@ impl<F: Function, const W: usize> Subject<'_, F, W> {
             let mut operands = entries.flat_map(|inst| function.operands(inst));
             operands.any(|operand| !operand.named_registers(target).is_disjoint(pointers))
         };
-        !pointers.is_disjoint(estimate.named | estimate.destroyed | target.call_used() | target.never_saved())
-            || allocation.saves().iter().any(|save| pointers.touches(save.reg))
+        !pointers.is_disjoint(
+            estimate.named
+                | estimate.destroyed
+                | target.call_used()
+                | target.never_saved()
+                | target.unsaved(),
+        ) || allocation.saves().iter().any(|save| pointers.touches(save.reg))
             || is_defined_on_entry()
     }
 
@@ -223,6 +228,11 @@ impl<F: Function, const W: usize> Subject<'_, F, W> {
 impl<const W: usize> FrameNeeds<W> {
     pub fn has_calls(&self) -> bool {
         self.callees != 0
+    }
+
+    /// Every register that an edit or an operand has a value in, and maybe more.
+    pub fn holders(&self, allocation: &Allocation) -> RegSet<W> {
+        if self.is_estimate { self.named } else { self.named | RegSet::of(allocation.used()) }
     }
 
     /// Whether any operand of the latest allocation is in a slot.

@@ -37,9 +37,8 @@ pub enum Area {
 
 impl<'a, const W: usize> Pointers<'a, W> {
     pub fn new(target: &'a Target<W>, options: &'a FrameOptions<'a>) -> Result<Self, Error> {
-        let given = || target.frame_pointer().filter(|&fp| !target.allocatable().touches(fp));
-        let missing =
-            || fault("a frame needs a machine that names its stack pointer, or a fixed frame pointer");
+        let given = || target.frame_pointer().filter(|_| !target.window().is_empty());
+        let missing = || fault("a frame needs a machine that names its stack pointer, or has a window");
         let stack = target.stack_pointer().or_else(given).ok_or_else(missing)?;
         if options.probe_bytes.is_some_and(|bytes| !bytes.is_power_of_two()) {
             return Err(fault("`probe_bytes` is not a power of two"));
@@ -116,9 +115,7 @@ impl<'a, const W: usize> Pointers<'a, W> {
         let target = self.target;
         let furthest = Address { base: self.stack, offset: Offset::of(self.floor.into()) + self.pushed };
         let can_carry = |&reg: &Reg| {
-            i64::from(target.bits(reg)) == 8 * self.pushed.bytes
-                && target.allocatable().contains(reg)
-                && target.data().frame.pushed.contains(reg)
+            i64::from(target.bits(reg)) == 8 * self.pushed.bytes && target.allocatable().contains(reg)
         };
         let is_in_reach = target.stack_bias() == 0 && target.is_near(furthest);
         target.address_registers().iter().copied().find(can_carry).filter(|_| is_in_reach)
@@ -127,6 +124,16 @@ impl<'a, const W: usize> Pointers<'a, W> {
     /// Whether the bottom of every frame belongs to the machine, for a back chain or a window's registers.
     pub fn is_linked(&self) -> bool {
         self.target.has_back_chain() || !self.target.window().is_empty()
+    }
+
+    /// How much of it does.
+    pub fn linkage_bytes(&self) -> u32 {
+        let target = self.target;
+        match target.has_back_chain() {
+            true => target.home_bytes(),
+            false if target.stack_pointer().is_none() => 0,
+            false => target.window().iter().map(|reg| target.bits(reg) / 8).sum(),
+        }
     }
 
     /// Whether the prologue may stand anywhere but at the entry, for all that is known before allocation.

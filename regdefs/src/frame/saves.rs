@@ -193,8 +193,8 @@ impl<const W: usize> SaveChooser<'_, W> {
         if !frame.window.is_empty() {
             own -= frame.window | link;
         }
-        let is_left = |save: &&Save| frame.window.is_empty() || !(frame.window | link).touches(save.reg);
-        let destroyed = allocation.saves().iter().filter(is_left);
+        let is_due = |save: &&Save| frame.window.is_empty() || !link.touches(save.reg);
+        let destroyed = allocation.saves().iter().filter(is_due);
 
         if !frame.saved_together.is_empty() {
             let all = destroyed.clone().fold(own, |all, save| all.with(save.reg));

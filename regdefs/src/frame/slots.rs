@@ -166,22 +166,18 @@ impl Traffic {
         frame: &mut Frame,
     ) -> bool {
         let mut is_all_near = true;
-        let mut visit = |(slot, ty, start)| {
-            let Some(place) = frame.slots.get_mut(number(slot, allocation)) else { return };
+        for (slot, ty, start) in
+            allocation.edits().iter().filter_map(access).chain(self.operands.iter().copied())
+        {
+            let Some(place) = frame.slots.get_mut(number(slot, allocation)) else { continue };
             if !reach.reaches(ty, start, place.address) {
                 place.is_far = true;
                 is_all_near = false;
             } else if place.unframed.is_none_or(|address| address == place.address) {
-                return;
+                continue;
             }
             frame.may_wait &= place.unframed.is_none_or(|address| reach.reaches(ty, start, address));
-        };
-        allocation
-            .edits()
-            .iter()
-            .filter_map(access)
-            .chain(self.operands.iter().copied())
-            .for_each(&mut visit);
+        }
         is_all_near
     }
 }

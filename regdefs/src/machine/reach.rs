@@ -82,6 +82,32 @@ impl<'a, const W: usize> ReachMemo<'a, W> {
             || self.find_reaching(ty, start, address)
     }
 
+    /// Whether any value in any of `regs` surely reaches each of these addresses. If not, it may still do so.
+    #[inline]
+    pub fn surely_reaches(
+        &self,
+        regs: crate::RegSet<W>,
+        mut addresses: impl Iterator<Item = Address>,
+    ) -> bool {
+        let mut window = Window::default();
+        reaches_all(self.hardware)
+            || addresses.all(|address| {
+                window.has(address) || {
+                    window = self.sure_window(regs, address.base);
+                    window.has(address)
+                }
+            })
+    }
+
+    fn sure_window(&self, regs: crate::RegSet<W>, base: Reg) -> Window {
+        let mut forms = forms(self.hardware, base).filter(|form| regs.is_subset(form.regs));
+        let window = forms.find_map(|form| {
+            let greatest = i64::from(form.greatest) - i64::from(form.widest?);
+            Some(Window { base: Some(base), least: form.least.into(), greatest, step_mask: 0 })
+        });
+        window.unwrap_or_default()
+    }
+
     fn find_near(&mut self, address: Address) -> bool {
         let Some(form) = form_near(self.hardware, address) else { return reaches_all(self.hardware) };
         if !form.scalable {
@@ -174,6 +200,7 @@ mod tests {
             greatest: 7,
             step: 1,
             scalable: false,
+            widest: None,
         };
         assert_eq!(
             [-9, -8, 7, 8].map(|bytes| form.distance(Offset::of(bytes))),

@@ -113,6 +113,8 @@ pub struct Reach<const W: usize> {
     pub greatest: i32,
     pub step: u32,
     pub scalable: bool,
+    /// If it takes every value that starts in `regs`, at any offset, the size of the largest.
+    pub widest: Option<u32>,
 }
 
 pub struct StackRules {

@@ -1,8 +1,13 @@
 //! The frame: exact layouts that the ABIs call for, and random ones that a simulated prologue must find sound.
 
+mod addresses;
+#[cfg(feature = "external")]
+mod clang;
 mod listing;
+mod processor;
 mod reach;
 mod running;
+mod shapes;
 mod unwinding;
 
 use crate::case::{Case, live_across, parse};
@@ -159,6 +164,8 @@ fn what_no_frame_can_serve_is_an_error() {
     assert_eq!(fault("%a:i64 = make\nret %a @rbp", always).site(), Site::Inst(Inst(1)));
     assert_eq!(fault("%a:i64 in client1 = args\nret", always).site(), Site::Operand(Inst(0), 0));
     assert_eq!(fault("%a:v128 in client0 = args\nret", always).site(), Site::Operand(Inst(0), 0));
+    let tied = "%a:i64 @rdi = args\nop %a in client0, def %v:v128 tied 0\nop %v\nret";
+    assert_eq!(fault(tied, always).site(), Site::Operand(Inst(1), 1));
     assert!(lay_out(&SYSV.make_global(RBP), "ret", &always).err().unwrap().to_string().contains("global"));
     let both = FrameOptions { dynamic: true, ..options(FramePointer::IfNeeded, &[CACHE_LINE]) };
     assert!(fault("ret", both).to_string().contains("base_pointer"));

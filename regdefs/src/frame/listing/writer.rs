@@ -44,14 +44,14 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
         let builds_frame = !is_entry && block == self.save_block;
         self.label(Label::Block(block), !facts.is_unframed && !builds_frame);
         if let Some((from, edge)) = facts.arriving.filter(|_| facts.ways_in == 1) {
-            self.edits(allocation.on_edge(from, edge as usize), Site::Block(block))?;
+            self.edits(allocation.on_edge(from, edge as usize), || Site::Block(block))?;
         }
         if builds_frame {
             self.prologue();
         }
         for inst in function.insts(block) {
             let (before, after) = allocation.around(inst);
-            self.edits(before, Site::Inst(inst))?;
+            self.edits(before, || Site::Inst(inst))?;
             if function.is_terminator(inst) {
                 return self.terminator(block, inst, next);
             }
@@ -62,7 +62,7 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
             if !frame.steps.transfers.is_empty() {
                 self.after_call(inst);
             }
-            self.edits(after, Site::Inst(inst))?;
+            self.edits(after, || Site::Inst(inst))?;
         }
         Ok(())
     }
@@ -133,7 +133,7 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
     }
 
     fn edge(&mut self, from: Block, edge: usize, to: Block) -> Result<(), Error> {
-        self.edits(self.listing.allocation.on_edge(from, edge), Site::Edge(from, edge))?;
+        self.edits(self.listing.allocation.on_edge(from, edge), || Site::Edge(from, edge))?;
         if self.listing.leaves_frame(from, to) {
             self.epilogue();
         }
@@ -253,13 +253,29 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
     }
 
     #[inline(always)]
-    fn edits(&mut self, edits: &[Edit], site: Site) -> Result<(), Error> {
+    fn edits(&mut self, edits: &[Edit], site: impl Fn() -> Site) -> Result<(), Error> {
+        let frame = self.listing.frame;
         for &edit in edits {
-            self.edit(edit, site)?;
+            let near = match edit {
+                Edit::Move { ty, from, to } => Some(Code::Move { ty, from, to }),
+                Edit::Load { ty, from, to } => {
+                    frame.near(from, self.framed).map(|from| Code::Load { ty, from, to })
+                }
+                Edit::Store { ty, from, to } => {
+                    frame.near(to, self.framed).map(|to| Code::Store { ty, from, to })
+                }
+                Edit::Remat { .. } => None,
+            };
+            match near {
+                Some(code) => self.push(code),
+                None => self.edit(edit, site())?,
+            }
         }
         Ok(())
     }
 
+    /// Any edit, where `edits` is quick for the usual ones.
+    #[inline(never)]
     fn edit(&mut self, edit: Edit, site: Site) -> Result<(), Error> {
         let access = |slot, ty, start| {
             let is_in_use = |reg| self.target.run(ty, start).touches(reg);

@@ -33,15 +33,23 @@ impl<'a, const W: usize> StepWriter<'a, W> {
         let free = self.inputs.scratch.filter(|&reg| !self.unsaved.touches(reg));
         let carrier = Save { reg: free.unwrap_or(spare), bits: 8 * pushed.bytes as u32 };
         let first = self.steps.len();
-        if free.is_none() {
-            self.lowered = self.lowered + pushed;
+        let floor = self.lowered;
+        let is_pushed = self.target.data().frame.pushed.contains(carrier.reg);
+        if free.is_none() && is_pushed {
+            self.lowered = floor + pushed;
             self.add_moving(FrameAction::Push(carrier));
+        } else if free.is_none() {
+            self.move_to(floor + pushed);
+            self.add(FrameAction::Save(carrier, self.at_stack_pointer(ZERO - self.lowered)));
         }
         self.add(FrameAction::Restore(carrier, self.at_stack_pointer(ZERO)));
-        self.add(FrameAction::Save(carrier, self.at_stack_pointer(ZERO - Offset::of(floor.into()))));
-        if free.is_none() {
-            self.lowered = self.lowered - pushed;
+        self.add(FrameAction::Save(carrier, self.at_stack_pointer(ZERO - floor)));
+        if free.is_none() && is_pushed {
+            self.lowered = floor;
             self.add_moving(FrameAction::Pop(carrier));
+        } else if free.is_none() {
+            self.add(FrameAction::Restore(carrier, self.at_stack_pointer(ZERO - self.lowered)));
+            self.move_to(floor);
         }
         self.steps[first..].iter_mut().for_each(|step| step.scratch = None);
     }

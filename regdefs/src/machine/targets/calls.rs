@@ -53,7 +53,7 @@ impl<const W: usize> Target<W> {
         self.allocatable().difference(self.call_used()).difference(self.unsaved)
     }
 
-    /// The registers given to [`without_saving`](Self::without_saving).
+    /// The registers given to [`without_saving`](Self::without_saving), and those of a [window](Self::window).
     #[inline]
     pub const fn unsaved(&self) -> RegSet<W> {
         self.unsaved

@@ -47,7 +47,7 @@ impl<const W: usize> Machine<W> {
             rules,
             reserved: RegSet::EMPTY,
             global: RegSet::EMPTY,
-            unsaved: RegSet::EMPTY,
+            unsaved: hardware.data().frame.window,
         })
     }
 }
@@ -246,7 +246,7 @@ impl<const W: usize> Target<W> {
         self.data().frame.back_chain
     }
 
-    /// The registers that a prologue saves by opening a register window, as on SPARC.
+    /// The registers of which each function gets its own, as in SPARC's windows. They need no saves.
     pub const fn window(&self) -> RegSet<W> {
         self.data().frame.window
     }

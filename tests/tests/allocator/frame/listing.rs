@@ -3,14 +3,16 @@
 use regdefs::{
     Address, Allocation, AllocationParts, Block, ClientSlot, Code, Error, FrameAction, FrameOptions,
 };
+use regdefs::{Edit, Slot};
 use regdefs::{FramePointer, Function, Inst, Label, Reg, Save, Site, SlotShape, Target, Transfer};
-use regdefs_machines::{arm, riscv};
+use regdefs_machines::{aarch64, arm, riscv, x86};
 
 use super::{WORD, lay_out, options};
+use crate::case::live_across;
 use crate::{AARCH64, SYSV, WIN64, X86_32};
 
 /// One phrase for each item but the unwind rules, with `; ` between.
-fn listed<const W: usize>(
+pub fn listed<const W: usize>(
     target: &Target<W>,
     source: &str,
     options: &FrameOptions,
@@ -59,7 +61,7 @@ fn listed<const W: usize>(
 }
 
 #[track_caller]
-fn check<const W: usize>(target: &Target<W>, source: &str, options: FrameOptions, expected: &str) {
+pub fn check<const W: usize>(target: &Target<W>, source: &str, options: FrameOptions, expected: &str) {
     assert_eq!(listed(target, &source.replace("; ", "\n"), &options, None).unwrap(), expected);
 }
 
@@ -86,6 +88,85 @@ fn prologues_take_the_usual_forms() {
         "push rbp; probe 5024; sp -5024; rbp = rsp+240; save zmm6 rsp+5008; block0:; call; \
          restore zmm6 rsp+5008; sp +5024; pop rbp; ret",
     );
+}
+
+#[test]
+fn windows_prologues_keep_to_what_unwind_codes_can_say() {
+    let large = [ClientSlot::Local(SlotShape { bytes: 5000, align: 8, scalable: false })];
+    let large = options(FramePointer::IfNeeded, &large);
+    // Saves count from the final stack pointer, and an epilogue has one addition to it.
+    let expected =
+        "probe 5032; sp -5032; save zmm6 rsp+5008; block0:; op; restore zmm6 rsp+5008; sp +5032; ret";
+    check(&WIN64, "op !clobbers(xmm6); ret", large, expected);
+
+    let apx = WIN64.with(x86::features::APX);
+    let crowded = live_across(40, "i64", "call") + "ret";
+    assert!(!listed(&apx, &crowded, &FrameOptions::default(), None).unwrap().contains("r3"));
+    let expected = "push rbx; sp -8; save r31 rsp+0; block0:; op; restore r31 rsp+0; sp +8; pop rbx; ret";
+    check(&apx, "op !clobbers(rbx, r31); ret", FrameOptions::default(), expected);
+
+    // __chkstk is a call. Elsewhere a probe is the client's own loop.
+    let arm64 = aarch64::target(aarch64::modes::DEFAULT, aarch64::conventions::WINDOWS);
+    let expected =
+        "sp -16; save x30 sp+0; probe 5008; sp -5008; block0:; sp +5008; restore x30 sp+0; sp +16; ret";
+    check(&arm64, "ret", large, expected);
+    let probed = FrameOptions { probe_bytes: Some(4096), ..large };
+    check(&AARCH64, "ret", probed, "probe 5008; sp -5008; block0:; sp +5008; ret");
+}
+
+#[test]
+fn a_tail_call_may_have_more_arguments_than_its_caller() {
+    let transfers = [(Inst(3), Transfer::TailCall { popped_bytes: 32 })];
+    let slots = [ClientSlot::BelowIncoming(16)];
+    let growing =
+        FrameOptions { transfers: &transfers, popped_bytes: 16, ..options(FramePointer::IfNeeded, &slots) };
+    let source = "test -> block1, block2; block1:; ret; block2:; %a:i32 @ARG = make; tail %a in client0 !end";
+    check(
+        &X86_32,
+        &source.replace("ARG", "rax"),
+        growing,
+        "sp -16; restore rcx rsp+16; save rcx rsp+0; block0:; test next block2; block1:; PopArguments(32); ret; \
+         block2:; make; [rsp+4] = rax; tail",
+    );
+    check(
+        &AARCH64,
+        &source.replace("ARG", "x0"),
+        growing,
+        "sp -16; block0:; test next block2; block1:; PopArguments(32); ret; block2:; make; [sp+0] = x0; tail",
+    );
+    let refusal = listed(&crate::AVR, &source.replace("ARG", "r22").replace("; ", "\n"), &growing, None);
+    assert!(refusal.unwrap_err().to_string().contains("cannot grow"));
+}
+
+#[test]
+fn a_variadic_functions_registers_lie_just_below_its_stack_arguments() {
+    let slots = [ClientSlot::BelowIncoming(56), ClientSlot::Incoming(0)];
+    let always = options(FramePointer::Always, &slots);
+    assert_eq!(super::prologue(&crate::RISCV, "ret", &always), "80, ra:64 at -72, s0:64 at -80, s0 = -64");
+    let (_, frame) = lay_out(&crate::RISCV, "ret", &always).unwrap();
+    let [below, first] = [0, 1].map(|slot| frame.slot(Slot::Client(slot)).unwrap());
+    assert_eq!((below.base, below.offset.bytes + 56), (first.base, first.offset.bytes));
+}
+
+#[test]
+fn an_edges_edits_wait_for_a_jump_that_does_more() {
+    let listing = |jump: &str| {
+        let source = format!(
+            "%a:i64 @rdi = args\njump -> block1(%a)\nblock1(%b:i64):\ntest %b @rdi -> block2, block3\n\
+             block2:\n%c:i64 @rsi = make\n{jump} -> block1(%c)\nblock3:\nret"
+        );
+        let (case, frame) = lay_out(&SYSV, &source, &FrameOptions::default()).unwrap();
+        let mut parts = AllocationParts::from(&case.allocation);
+        let (from, to) = (x86::registers::RSI.any(), x86::registers::RDI.any());
+        parts.edges[2][0] = vec![Edit::Move { ty: x86::types::I64, from, to }];
+        let allocation = Allocation::from(parts);
+        let listing = frame.code(&SYSV, &case.parsed.function, &allocation, (0..4).map(Block)).unwrap();
+        Vec::from_iter(listing.targets(Block(2)))
+    };
+    assert_eq!(listing("jump"), [Label::Block(Block(1))]);
+    for flag in ["!safepoint", "!reads_homes", "!writes_homes", "!clobbers(rax)"] {
+        assert_eq!(listing(&format!("poll {flag}")), [Label::Edge(Block(2), 0)], "{flag}");
+    }
 }
 
 #[test]

@@ -1,0 +1,92 @@
+//! Where the prologue stands when slots' addresses are taken, and what a warm listing costs.
+
+use regdefs::{Allocator, Block, ClientSlot, Code, FrameOptions, FramePointer, Function, Slot, SlotShape};
+use regdefs_machines::{riscv, x86};
+
+use super::{WORD, lay_out, options};
+use crate::case::{lines, parse};
+use crate::{RISCV, SYSV};
+
+/// Whether the prologue waits for the one way that has `slow` and a call.
+fn waits(declarations: &str, early: &str, slow: &str, options: &FrameOptions) -> bool {
+    let source =
+        format!("{declarations}\n{early}\ntest -> block1, block2\nblock1:\nret\nblock2:\n{slow}\ncall\nret");
+    let (case, frame) = lay_out(&SYSV, &source, options).unwrap();
+    assert_eq!(frame.save_block(&case.allocation), case.allocation.save_block());
+    case.allocation.save_block() == Block(2)
+}
+
+#[test]
+fn the_prologue_waits_only_if_every_address_is_known() {
+    let with = |slots| options(FramePointer::IfNeeded, slots);
+    let marked = ".address %p:i64 client0";
+    let named = "%a:i64 = make\ntake %a in client0";
+    assert!(waits("", "", "", &with(&[])));
+    assert!(!waits("", "lea @argp", "", &with(&[])));
+    assert!(!waits("", "%a:i64 = lea @rsp", "", &with(&[])));
+
+    assert!(!waits("", "", "", &with(&[WORD])));
+    assert!(!waits("", "", named, &with(&[WORD])));
+    assert!(waits(marked, "", "take %p", &with(&[WORD])));
+    assert!(!waits(marked, "", "take %p", &with(&[WORD, WORD])));
+    assert!(!waits(&format!("{marked}\n.home %h:i64 client0"), "", "take %p, %h", &with(&[WORD])));
+
+    assert!(!waits("", "", "", &with(&[ClientSlot::Outgoing(0)])));
+    assert!(waits("", "", named, &with(&[ClientSlot::Outgoing(0)])));
+    let stored = FrameOptions { outgoing_bytes: 16, ..with(&[]) };
+    assert!(!waits("", "", "", &stored));
+    assert!(waits("", "", "", &FrameOptions { named_outgoing_bytes: 16, ..stored }));
+
+    let incoming = with(&[ClientSlot::Incoming(0)]);
+    let fetched = "%a:i64 in client0 = fetch";
+    assert!(!waits("", "", "", &incoming));
+    assert!(waits("", fetched, "", &incoming));
+    assert!(!waits(".const %p:i64", &format!("{fetched}\ntake %p"), "", &incoming));
+}
+
+#[test]
+fn an_address_is_listed_with_its_slot() {
+    let buffer = ClientSlot::Local(SlotShape { bytes: 4096, align: 8, scalable: false });
+    let slots = [buffer, ClientSlot::Incoming(0)];
+    let source = ".address %near:i64 client0\n.address %far:i64 client1\ntake %near\ntake %far\nret";
+    let (case, frame) = lay_out(&RISCV, source, &options(FramePointer::IfNeeded, &slots)).unwrap();
+    let listing = frame.code(&RISCV, &case.parsed.function, &case.allocation, [Block(0)]).unwrap();
+    let made = listing.iter().filter_map(|code| match code {
+        Code::Remat { value, to } => listing.address(value, to),
+        _ => None,
+    });
+    let made = Vec::from_iter(made.map(|access| (Some(access.address), access.through)));
+    let far = (frame.slot(Slot::Client(1)), Some(riscv::registers::T6.any()));
+    assert_eq!(made, [(frame.slot(Slot::Client(0)), None), far]);
+
+    for slots in [&[][..], &[WORD]] {
+        let function = parse(&RISCV, ".address %p:i64 client1\ntake %p\nret").function;
+        let options = options(FramePointer::IfNeeded, slots);
+        let refusal = Allocator::default().with_listing(&RISCV, &function, &options, [Block(0)], |_| ());
+        assert!(refusal.unwrap_err().to_string().contains("address of a slot"));
+    }
+}
+
+#[test]
+fn a_warm_frame_and_listing_take_nothing_from_the_heap() {
+    let target = SYSV.reserve(x86::registers::R15);
+    let body = lines(20, "%v#:i64 = make") + "call\n" + &lines(20, "take %v#");
+    let source = format!("test -> block1, block2\nblock1:\nret\nblock2:\n{body}tail !end");
+    let function = parse(&target, &source).function;
+    let last = regdefs::Inst(function.inst_count() as u32 - 1);
+    let transfers = [(last, regdefs::Transfer::TailCall { popped_bytes: 0 })];
+    let slots = [ClientSlot::External { base: x86::registers::R15.any(), offset: 0 }];
+    let options = FrameOptions { transfers: &transfers, ..options(FramePointer::IfNeeded, &slots) };
+
+    let mut allocator = Allocator::default();
+    let (allocation, frame) = allocator.run_with_frame(&target, &function, &options).unwrap();
+    let length = frame.code(&target, &function, allocation, (0..3).map(Block)).unwrap().iter().count();
+    let mut list = || {
+        let listed =
+            allocator.with_listing(&target, &function, &options, (0..3).map(Block), |it| it.iter().count());
+        assert_eq!(listed, Ok(length));
+    };
+    list();
+    list();
+    assert_eq!(allocation_counter::measure(list).count_total, 0);
+}
