@@ -55,7 +55,8 @@ impl Framing {
         self.anchors.refill(blocks.len(), BlockId::ENTRY);
         let mut member = first;
         while member != BlockId::ENTRY {
-            (self.anchors[member], member) = (member, self.dominators[member]);
+            self.anchors[member] = member;
+            member = self.dominators[member];
         }
         let mut deepest = first;
         for block in blocks.iter().skip(1) {
@@ -82,7 +83,8 @@ impl Framing {
             let preds = lir.preds_of(block);
             // Any cycle through a block has an edge from there or later to there or earlier.
             cycles_reach = preds.last().map_or(cycles_reach, |latest| cycles_reach.max(latest.block));
-            let (frequency, lowest) = (lir.blocks[block].frequency, self.frequency(lir));
+            let frequency = lir.blocks[block].frequency;
+            let lowest = self.frequency(lir);
             // One way out of a branch is rarer than the branch, even where the frequencies do not tell.
             let is_one_way = matches!(preds, [only] if lir.edges_of(only.block).len() > 1);
             if self.anchors[block] == block
@@ -125,7 +127,8 @@ mod tests {
 
     /// The client's number for the save block, where the blocks with calls need the frame.
     fn save_block(lines: &str) -> u32 {
-        let (lir, mut framing) = (analysed(lines).lir, Framing::default());
+        let lir = analysed(lines).lir;
+        let mut framing = Framing::default();
         framing.find(&lir, |block| lir.blocks[block].needs_frame);
         assert!(
             lir.all_blocks().iter().all(|block| framing.is_framed(block) || !lir.blocks[block].needs_frame)

@@ -89,7 +89,7 @@ impl Cost {
             self.copies += frequency;
         }
         for (operand, place) in function.operands(inst).zip(allocation.places(inst)) {
-            if let Place::Slot(Slot::Spill(_)) = place {
+            if matches!(place, Place::Slot(Slot::Spill(_))) && !operand.is_anywhere() {
                 let accesses = f64::from(operand.reads()) + f64::from(operand.writes());
                 self.operands += MEMORY_ACCESS * accesses * frequency;
             }

@@ -107,9 +107,11 @@ impl Classes {
         ty: &TypeInfo,
         is_constant: bool,
     ) -> ClassChoice {
-        let (all, first) = (&self.demands, self.first_demands[value].expand());
+        let all = &self.demands;
+        let first = self.first_demands[value].expand();
         let demands = || core::iter::successors(first, |&id| all[id].next.expand()).map(|id| &all[id]);
-        let (default, unasked) = (file.set::<W>(ty.default), file.set::<W>(ty.unasked));
+        let default = file.set::<W>(ty.default);
+        let unasked = file.set::<W>(ty.unasked);
         // Registers that are entered only on request make a class only as some operand gives it.
         let is_open =
             |&set: &SetId| (file.set(set) - unasked).is_empty() || demands().any(|it| it.starts == set);
@@ -143,7 +145,8 @@ impl Classes {
         };
         let in_memory: f32 = demands().map(|demand| demand.frequency * in_memory(demand)).sum();
         // What lies outside both the default class and the preferred one is for waiting, not for work.
-        let (least, most) = (file.set::<W>(preferred), default | file.set(preferred));
+        let least = file.set::<W>(preferred);
+        let most = default | file.set(preferred);
         let is_wider = |set: Mask<W>| (least - set).is_empty() && (set - most).is_empty();
         let wider = self.costs.iter().filter(|&&(set, cost)| cost < in_memory && is_wider(file.set(set)));
         let alternate =

@@ -12,7 +12,7 @@ use core::ops::Range;
 use super::Walk;
 use super::bundles::Bundles;
 use super::edges::{Arrival, Edges};
-use super::entry::{Seating, SeatingBuffers};
+use super::entry::{Candidate, EntryChooser};
 use super::hoisting::{hoist, hoistable};
 use super::solver::Solver;
 use super::votes::Votes;
@@ -30,7 +30,7 @@ const REGISTER_TAKEN: &str = "it needs or destroys a register in which a value m
 pub struct Borders<const W: usize> {
     edges: Edges<W>,
     votes: Votes,
-    seating: SeatingBuffers<W>,
+    candidates: Vec<Candidate<W>>,
     bundles: Bundles,
     /// The blocks in which an edit stands where the flags are live.
     has_edits_in_stretch: Table<BlockId, bool>,
@@ -94,7 +94,15 @@ impl<const W: usize> Borders<W> {
         let is_settled = is_last_walked && !self.edges.has_arrivals();
         if !is_settled {
             self.votes.count(facts, &self.edges, block);
-            Seating::run((facts, walk.plan, walk.framing), &mut walk.state, &self.votes, &mut self.seating);
+            EntryChooser {
+                facts,
+                plan: walk.plan,
+                framing: walk.framing,
+                state: &mut walk.state,
+                votes: &self.votes,
+                candidates: &mut self.candidates,
+            }
+            .run();
         }
         note_dirty_params(walk, block);
         if !is_last_walked {

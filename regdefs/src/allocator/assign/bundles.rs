@@ -322,5 +322,5 @@ impl Bundles {
 fn planned_in<const W: usize>(chooser: &Chooser<'_, W>, inner: LoopId) -> BTreeMap<WebId, Rank> {
     let around = core::iter::successors(Some(inner), |&it| chooser.facts.lir.loops[it].parent.expand());
     let webs = around.map(|it| chooser.plan.loop_webs(it)).find(|webs| !webs.is_empty()).unwrap_or_default();
-    webs.iter().filter_map(|it| Some((it.web, it.assigned.reg.expand()?))).collect()
+    webs.iter().filter_map(|it| Some((it.web, it.assignment.reg.expand()?))).collect()
 }

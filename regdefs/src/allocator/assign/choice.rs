@@ -18,10 +18,16 @@ const PINS_AHEAD: usize = 8;
 const FAR: f32 = 4096.0;
 /// How soon after an edge a value that is passed along it is taken to be used.
 const BEYOND_EDGE: usize = 16;
-/// A block is hot if it runs this many times as often as the prologue.
+/// In a block that runs this many times as often as the prologue, a move there and back costs more than a save.
 const HOT_RATIO: f32 = 4.0;
 /// A bank that has work of its own lends a register for waiting only while it has this many free.
 const PLENTY: u32 = 4;
+/// The chance that a trip leaves its loop, as the default frequencies have it.
+const EXIT_CHANCE: f32 = 1.0 / 8.0;
+/// The chance that a value which is passed along an edge is soon used beyond it.
+const BEYOND_EDGE_CHANCE: f32 = 0.5;
+/// Below this chance of its next use, a load that may follow is cheaper than a move now.
+const WORTH_A_MOVE: f32 = 0.4;
 
 #[derive(Clone, Copy)]
 pub struct Chooser<'a, const W: usize> {
@@ -46,38 +52,47 @@ impl<const W: usize> Chooser<'_, W> {
     }
 
     /// The registers that must be left alone until the prologue has run.
-    #[inline(always)]
     pub fn barred(&self) -> Mask<W> {
         self.state.barred
     }
 
     /// The registers whose use would cost a further save.
-    #[inline(always)]
     pub fn unpaid(&self) -> Mask<W> {
         (self.state.unplanned - self.state.registers.ever_used()) | self.barred()
     }
 
     /// Where the result of a copy, which could be anywhere, had better be.
-    #[inline(always)]
     pub fn resting_starts(&self, value: ValueId) -> Mask<W> {
         self.facts.acceptable(value) | self.assignment(value).reg.expand().map_or(Mask::EMPTY, Mask::of)
     }
 
+    /// Where the value can be without a move before its next use, most likely.
+    pub fn working_starts(&self, value: ValueId) -> Mask<W> {
+        self.facts.acceptable(value) | self.facts.file.set(self.facts.type_of(value).default)
+    }
+
+    /// Whether the value must be in its assigned register before long: at a loop's header, or to survive a call.
+    pub fn needs_assigned(&self, value: ValueId) -> bool {
+        let assignment = self.assignment(value);
+        assignment.next_trip.is_some()
+            || (assignment.survives_calls
+                && self.facts.uses.of(value).end > self.state.cursor.clobber_point())
+    }
+
     /// The op that next asks for particular registers for a value, unless a clobber comes first.
-    #[inline(always)]
     fn near_goal(&self, goal: PackedOption<Point>) -> Option<Point> {
         goal.expand().filter(|&goal| goal < self.state.cursor.clobber_point())
     }
 
     /// The goal of a value between two of its occurrences.
-    #[inline(always)]
     pub fn next_goal(&self, value: ValueId) -> PackedOption<Point> {
         let next = self.state.cursor.next(value);
         let is_use = self.facts.lir.ops.get(next).is_some_and(|op| !op.is(OpFlags::DEF));
         if is_use { self.facts.goal::<W>(next) } else { None.into() }
     }
 
-    /// The one start at which a value would best be, if there is one: its assigned register, or a fixed register that it heads for.
+    /// The one start at which a value would best be, if there is one: its assigned register, or a fixed register that it
+    /// heads for.
     #[inline(always)]
     pub fn wish(&self, value: ValueId, goal: PackedOption<Point>) -> Option<Rank> {
         (!self.barred()).member(self.assignment(value).reg).or_else(|| {
@@ -107,13 +122,12 @@ impl<const W: usize> Chooser<'_, W> {
         mut free: Mask<W>,
         now: Point,
     ) -> Option<(Rank, Reason)> {
-        let (facts, cursor, web) = (self.facts, &self.state.cursor, self.facts.webs.bound_for(value));
-        if let Some(assigned) =
-            web.and_then(|web| (free - self.barred()).member(self.state.assignments.of(web).reg))
-        {
+        let facts = self.facts;
+        if let Some(assigned) = (free - self.barred()).member(self.assignment(value).reg) {
             return Some((assigned, Reason::Home));
         }
-        let (goal, life_end) = (self.near_goal(goal), facts.uses.of(value).end);
+        let goal = self.near_goal(goal);
+        let life_end = facts.uses.of(value).end;
         let ahead = Span::new(now, life_end.max(goal.unwrap_or(now).plus(1)).min(now.plus(LOOKAHEAD)));
         let mut reason = Reason::Order;
         let mut narrow = |free: &mut Mask<W>, wanted: Mask<W>, why| {
@@ -124,7 +138,10 @@ impl<const W: usize> Chooser<'_, W> {
         let unpinned = self.unpinned(value, goal, free, ahead);
         let unpaid = self.unpaid();
         if let Some(goal) = goal {
-            let wanted = facts.file.set(facts.lir.ops[goal].starts) & free;
+            let mut wanted = facts.file.set(facts.lir.ops[goal].starts) & free;
+            if Mask::<W>::HAS_RUNS && facts.lir.ops[goal].is(OpFlags::PIECE) {
+                wanted = self.starts_in_run(goal, wanted);
+            }
             let is_only = wanted.is_single() && facts.lir.ops[goal].is(OpFlags::FIXED);
             narrow(
                 &mut free,
@@ -137,25 +154,7 @@ impl<const W: usize> Chooser<'_, W> {
             let lasting = self.lasting_for_late_use(value, life_end, free);
             narrow(&mut free, lasting, Reason::Survives);
         }
-        if let Some(web) = web {
-            if life_end > cursor.clobber_point()
-                && facts.webs.of(value).is_some()
-                && !facts.lir.is_constant(value)
-            {
-                let lasting =
-                    facts.lir.surviving(&facts.file, cursor.next_clobber(), facts.lir.values[value].ty, free);
-                let room = self.plan.occupancy().free(!self.overpriced(value, true), ahead);
-                let lasting = facts.fitting(value, lasting, room);
-                narrow(&mut free, lasting, Reason::Survives);
-            }
-            if let Some(recent) =
-                (free & unpinned).member(self.state.recent[web]).filter(|&it| !self.barred().has(it))
-            {
-                return Some((recent, Reason::Copy));
-            }
-        }
-        // In a hot block, a move out of the way costs more than a save.
-        if cursor.block().frequency > HOT_RATIO * self.state.save_frequency {
+        if self.state.cursor.block().frequency > HOT_RATIO * self.state.save_frequency {
             narrow(&mut free, unpinned - self.barred(), Reason::Unwanted);
         }
         let paid = facts.fitting(value, free, !unpaid);
@@ -185,11 +184,47 @@ impl<const W: usize> Chooser<'_, W> {
         ))
     }
 
+    /// Of these starts for a value that the op at `goal` makes part of a run, those that suit the run best: beside the
+    /// other parts, and else where the rest of the run is free.
+    #[cold]
+    fn starts_in_run(&self, goal: Point, starts: Mask<W>) -> Mask<W> {
+        let facts = self.facts;
+        let lir = &facts.lir;
+        let registers = &self.state.registers;
+        let inst = lir.inst_at(lir.ops[goal].block, goal);
+        if lir.ops[goal].is(OpFlags::DEF) {
+            return starts;
+        }
+        let def = inst.defs().start;
+        let whole = lir.ops[def].value;
+        let own_start = |start| facts.file.after(start, lir.ops[goal].offset.into());
+        let mut runs = facts
+            .file
+            .set::<W>(lir.ops[def].starts)
+            .keep(|start| starts.member(own_start(start).into()).is_some());
+        let mut room = !registers.occupied();
+        for part in &lir.ops[inst.uses()] {
+            if let Some(at) = registers.location(part.value).expand() {
+                runs =
+                    runs.prefer(runs.keep(|start| facts.file.after(start, part.offset.into()) == Some(at)));
+                room |= registers.run_at(at);
+            }
+        }
+        runs = runs.prefer(facts.fitting(
+            whole,
+            runs,
+            room | facts.file.cover(lir.values[lir.ops[goal].value].ty, starts),
+        ));
+        let best = self.choose(whole, facts.goal::<W>(def), runs, def);
+        best.and_then(|(start, _)| own_start(start)).map_or(starts, Mask::of)
+    }
+
     /// A live range that ends with a late use must still outlast what that instruction destroys. Gives those of these
     /// starts that do, if the op at `last` is such a use and its instruction has the next clobber.
     #[cold]
     fn lasting_for_late_use(&self, value: ValueId, last: Point, starts: Mask<W>) -> Mask<W> {
-        let (lir, cursor) = (&self.facts.lir, &self.state.cursor);
+        let lir = &self.facts.lir;
+        let cursor = &self.state.cursor;
         let op = &lir.ops[last];
         let mut rest = lir.ops[Span::new(last.plus(1), lir.ops.next_key())]
             .iter()
@@ -206,7 +241,8 @@ impl<const W: usize> Chooser<'_, W> {
     #[inline(always)]
     fn unpinned(&self, value: ValueId, goal: Option<Point>, starts: Mask<W>, ahead: Span<Point>) -> Mask<W> {
         let Some(first) = self.state.cursor.pin_before(ahead.end) else { return starts };
-        let (facts, mut pinned) = (self.facts, Mask::EMPTY);
+        let facts = self.facts;
+        let mut pinned = Mask::EMPTY;
         for pin in facts.uses.pins()[first..].iter().take(PINS_AHEAD).take_while(|pin| pin.point < ahead.end)
         {
             let owner = facts.lir.ops[pin.op].value;
@@ -218,18 +254,20 @@ impl<const W: usize> Chooser<'_, W> {
     }
 
     /// The registers whose save would cost more than a trip through memory here.
-    #[inline(always)]
     pub fn overpriced(&self, value: ValueId, is_dirty: bool) -> Mask<W> {
-        let (block, prices) = (self.state.cursor.block(), self.facts.prices(value));
+        let block = self.state.cursor.block();
+        let prices = self.facts.prices(value);
         let trip = block.frequency * (prices.load + if is_dirty { prices.store } else { 0.0 });
         let is_worth_it = block.is_kept_clean || trip > self.state.save_frequency * prices.save();
         if is_worth_it { self.barred() } else { self.unpaid() }
     }
 
-    /// A free start that the value is bound to move to before it dies, if there is one: an assigned register that it needs, or the
-    /// fixed register of its last use.
+    /// A start in `room` that the value is likely to move to anyway, if there is one: the fixed register of its last use,
+    /// or else its assigned register.
     pub fn destination(&self, value: ValueId, room: Mask<W>) -> Option<Rank> {
-        let (facts, assigned, next) = (self.facts, self.assignment(value), self.state.cursor.next(value));
+        let facts = self.facts;
+        let assigned = self.assignment(value);
+        let next = self.state.cursor.next(value);
         let is_last = |op: &&_| {
             facts.lir.ops[next].dies()
                 && next < self.state.cursor.block().end.min(self.state.cursor.clobber_point())
@@ -237,16 +275,12 @@ impl<const W: usize> Chooser<'_, W> {
         };
         let starts = match facts.lir.ops.get(next).filter(is_last) {
             Some(op) => self.unpinned(value, Some(next), facts.file.set(op.starts), Span::new(next, next)),
-            None if assigned.crossings > 0.0 || assigned.next_trip.is_some() => {
-                assigned.reg.expand().map_or(Mask::EMPTY, Mask::of)
-            }
-            None => Mask::EMPTY,
+            None => assigned.reg.expand().map_or(Mask::EMPTY, Mask::of),
         };
         facts.fitting(value, starts, room - self.barred()).first()
     }
 
     /// What it would cost to evict a value, over its next-use distance. This is Belady's rule, with weights.
-    #[inline(always)]
     pub fn urgency(&self, value: ValueId, is_dirty: bool, now: Point) -> f32 {
         let (distance, chance) = self.next_use(value, now);
         let store = if is_dirty { self.facts.prices(value).store } else { 0.0 };
@@ -255,14 +289,16 @@ impl<const W: usize> Chooser<'_, W> {
 
     /// How far off the value's next use is, and how likely to be reached. Leaving the loop counts as far, and a
     /// value that the loop keeps at its header is needed on the next trip.
-    #[inline(always)]
     pub fn next_use(&self, value: ValueId, now: Point) -> (f32, f32) {
-        let (facts, block, next) = (self.facts, self.state.cursor.block(), self.state.cursor.next(value));
+        let facts = self.facts;
+        let block = self.state.cursor.block();
+        let next = self.state.cursor.next(value);
         let until = |point: Point| Span::new(now, point).len() as f32 + 1.0;
         if next < block.end {
             return (until(next), 1.0);
         }
-        let (assigned, life_end) = (self.assignment(value), facts.uses.of(value).end);
+        let assigned = self.assignment(value);
+        let life_end = facts.uses.of(value).end;
         let chance = || (facts.frequency_at(next) / block.frequency).min(1.0);
         match (block.around, assigned.next_trip.expand()) {
             (Some((id, trip)), Some(first)) if assigned.region == id.into() => (
@@ -274,16 +310,15 @@ impl<const W: usize> Chooser<'_, W> {
                 1.0,
             ),
             (Some((_, trip)), _) if next >= trip.end && life_end >= trip.end => {
-                (FAR + until(next.min(life_end)), 0.125)
+                (FAR + until(next.min(life_end)), EXIT_CHANCE)
             }
-            _ if next == Point::NEVER => (until(life_end.plus(BEYOND_EDGE)), 0.5),
+            _ if next == Point::NEVER => (until(life_end.plus(BEYOND_EDGE)), BEYOND_EDGE_CHANCE),
             _ => (until(next), chance()),
         }
     }
 
     /// The open start whose occupants are the cheapest to evict, and what that would cost. `occupant` names the
     /// value that has one of the `kept` registers.
-    #[inline(always)]
     pub fn victim(
         &self,
         value: ValueId,
@@ -292,9 +327,12 @@ impl<const W: usize> Chooser<'_, W> {
         now: Point,
         occupant: impl Fn(Rank) -> ValueId,
     ) -> Option<(Rank, f32)> {
-        let (facts, registers, mut best) = (self.facts, &self.state.registers, None);
+        let facts = self.facts;
+        let registers = &self.state.registers;
+        let mut best = None;
         for start in open.prefer(facts.acceptable(value)) {
-            let (mut cost, mut latest) = (0.0, None);
+            let mut cost = 0.0;
+            let mut latest = None;
             for other in (facts.run(value, start) & kept).into_iter().map(&occupant) {
                 if latest.replace(other) != Some(other) {
                     let is_dirty = if Mask::<W>::HAS_RUNS {
@@ -321,7 +359,8 @@ impl<const W: usize> Chooser<'_, W> {
         [allowed, kept]: [Mask<W>; 2],
         subject: Option<Value>,
     ) -> Decision {
-        let (facts, registers) = (self.facts, &self.state.registers);
+        let facts = self.facts;
+        let registers = &self.state.registers;
         let verdict = |other: Rank| match (facts.run(value, other) & kept & registers.occupied()).first() {
             _ if !allowed.has(other) => Verdict::NotAllowed { by: inst },
             Some(held) => Verdict::HeldBy(facts.client(registers.holder(held))),
@@ -355,9 +394,11 @@ impl<const W: usize> Chooser<'_, W> {
         clobber: Option<ClobberId>,
         now: Point,
     ) -> Option<Rank> {
-        let (facts, cursor, Displaced { value, from, is_dirty }) =
-            (self.facts, &self.state.cursor, displaced);
-        let (ty, block) = (facts.lir.values[value].ty, cursor.block());
+        let facts = self.facts;
+        let cursor = &self.state.cursor;
+        let Displaced { value, from, is_dirty } = displaced;
+        let ty = facts.lir.values[value].ty;
+        let block = cursor.block();
         let mut free = facts.fitting(value, facts.unasked(value), room);
         if let Some(clobber) = clobber {
             free = facts.lir.surviving(&facts.file, clobber, ty, free);
@@ -369,7 +410,7 @@ impl<const W: usize> Chooser<'_, W> {
             return Some(copy);
         }
         let direct = free & facts.file.moves_from(ty, from);
-        let working = direct & (facts.acceptable(value) | facts.file.set(facts.file.ty(ty).default));
+        let working = direct & self.working_starts(value);
         let choose = |starts| self.choose(value, self.next_goal(value), starts, now).map(|(start, _)| start);
         if block.is_kept_clean {
             return choose(working);
@@ -382,7 +423,7 @@ impl<const W: usize> Chooser<'_, W> {
         }
         let next = cursor.next(value);
         // A value that memory has, and that meets a call before its next use, loses nothing by waiting there.
-        if !is_dirty && (next > cursor.clobber_point() || self.next_use(value, now).1 < 0.4) {
+        if !is_dirty && (next > cursor.clobber_point() || self.next_use(value, now).1 < WORTH_A_MOVE) {
             return None;
         }
         let until_use =

@@ -1,434 +1,295 @@
 //! Decides what the registers hold where a block starts: its *entry state*.
 //!
-//! Only the edges that have been walked have a say, and those are the hot ones, since cold blocks come later. A join
-//! keeps what its edges bring, weighed by their frequencies. A loop's header takes the plan's state: every value that
-//! its hot path keeps in a register, and then as many of those that only pass through as there is room for.
+//! Needs: the votes of the edges that have been walked. Those are the hot ones, since cold blocks come later.
+//! Promises: each value has a run of its own, in registers that may be used. Any such state is correct, since the
+//! edges are made to meet it.
 //!
-//! Needs: the votes of those edges. Promises: nothing but that each value has a run of its own in registers that may
-//! be used. Any such state is correct, since the edges are made to meet it.
+//! Every block does the same. It lists *candidates*, the values that should start it in registers. Each of them then
+//! takes its first choice if that is free, else the register in which it arrives, else any that suits it. Blocks
+//! differ only in whom they list:
+//!
+//! | block | candidates |
+//! |---|---|
+//! | a join | The values that arrive in registers often enough to pay for a load on the other edges. |
+//! | a loop's header | The values that the plan keeps in registers for the loop. Then, while there is room, those that are only live through it. |
 
 use alloc::vec::Vec;
 
 use super::State;
 use super::choice::Chooser;
-use super::solver::{Read, Request, Search};
 use super::votes::{Vote, Votes};
 use crate::allocator::analysis::Facts;
 use crate::allocator::lir::{BlockId, InstFlags, LoopId, OpFlags, Point, ValueFlags, ValueId};
-use crate::allocator::plan::{Plan, Treatment};
+use crate::allocator::plan::Plan;
 use crate::allocator::prologue::Framing;
 use crate::allocator::regfile::{Mask, Rank};
+use crate::allocator::table::{EntityRef, PackedOption, heaviest_first};
 
-/// An unplanned loop keeps values that only pass through if it has no call, and no more points than this.
-const SMALL_LOOP: usize = 48;
+/// A value with more ops than this in a loop is taken to change there.
+const MAX_OPS_SEARCHED: usize = 32;
 
-/// The buffers of seating.
-#[derive(Default)]
-pub struct SeatingBuffers<const W: usize> {
-    /// The votes that are still to be seated.
-    queue: Vec<Vote>,
-    /// For an entry state that must be packed anew: each value with whether it is dirty, and its request.
-    packed: Vec<(ValueId, bool)>,
-    requests: Vec<Request<W>>,
-    search: Search<W>,
+/// A value that should be in a register where the block starts.
+#[derive(Clone, Copy)]
+pub struct Candidate<const W: usize> {
+    value: ValueId,
+    is_dirty: bool,
+    first_choice: PackedOption<Rank>,
+    arrives_in: PackedOption<Rank>,
+    /// The registers that it may take if it gets neither of those.
+    room: Mask<W>,
+    /// Of two that want one register, the lower gets it.
+    turn: u64,
 }
 
 /// Completes one block's entry state.
-pub struct Seating<'a, const W: usize> {
-    facts: &'a Facts,
-    plan: &'a Plan<W>,
-    framing: &'a Framing,
-    state: &'a mut State<W>,
-    votes: &'a Votes,
-    block: BlockId,
-    now: Point,
-    /// Whether some edge into the block has yet to be walked.
-    has_later_edges: bool,
+pub struct EntryChooser<'a, const W: usize> {
+    pub facts: &'a Facts,
+    pub plan: &'a Plan<W>,
+    pub framing: &'a Framing,
+    pub state: &'a mut State<W>,
+    pub votes: &'a Votes,
+    /// Empty between blocks.
+    pub candidates: &'a mut Vec<Candidate<W>>,
 }
 
-impl<'a, const W: usize> Seating<'a, W> {
+impl<const W: usize> EntryChooser<'_, W> {
     /// Needs: registers that hold only what all edges agree on, and a cursor that has entered the block.
-    pub fn run(
-        (facts, plan, framing): (&'a Facts, &'a Plan<W>, &'a Framing),
-        state: &'a mut State<W>,
-        votes: &'a Votes,
-        buffers: &mut SeatingBuffers<W>,
-    ) {
-        let block = state.cursor.block().id;
-        let has_later_edges = facts.lir.preds_of(block).last().is_some_and(|pred| pred.block >= block);
-        buffers.queue.clear();
-        buffers.packed.clear();
-        let mut seating = Self {
-            facts,
-            plan,
-            framing,
-            state,
-            votes,
-            block,
-            now: facts.lir.blocks[block].start,
-            has_later_edges,
-        };
+    pub fn run(mut self) {
+        let block = self.state.cursor.block().id;
         // The entry block has no edge on which to load anything.
-        match facts.lir.headed_by(block).filter(|_| block != BlockId::ENTRY) {
-            None => seating.join(buffers),
-            Some(id) => match plan.of_loop(id).treatment {
-                Treatment::Fits | Treatment::Crowded => {
-                    seating.loop_webs(id, buffers);
-                    seating.passers_by(id, buffers);
-                }
-                Treatment::Enclosed => seating.enclosed_header(buffers),
-                Treatment::Unplanned => seating.unplanned_header(id),
-            },
-        }
-        seating.repack(buffers);
-    }
-
-    /// Where values differ in width, the free registers may be enough and yet too scattered for a run. If that has
-    /// left a hot loop's value without a seat, this looks for seats for all.
-    #[inline(always)]
-    fn repack(&mut self, SeatingBuffers { packed, requests, search, .. }: &mut SeatingBuffers<W>) {
-        if !Mask::<W>::HAS_RUNS || packed.is_empty() || !self.state.cursor.block().is_kept_clean {
-            return;
-        }
-        let (facts, registers) = (self.facts, &mut self.state.registers);
-        packed.extend(
-            registers.starts().into_iter().map(|start| (registers.holder(start), registers.is_dirty(start))),
-        );
-        requests.clear();
-        requests.extend(packed.iter().map(|&(value, _)| {
-            let read = Some(Read { value: value.as_u32(), ty: facts.lir.values[value].ty, is_late: false });
-            Request {
-                starts: facts.acceptable(value),
-                read,
-                write: None,
-                current: registers.location(value).expand(),
-            }
-        }));
-        if let Some(starts) = search.try_to_place(&facts.file, requests) {
-            registers.clear();
-            for (&(value, is_dirty), &start) in packed.iter().zip(starts) {
-                registers.occupy(
-                    value,
-                    start,
-                    facts.run(value, start),
-                    is_dirty && !facts.lir.is_constant(value),
-                );
+        match self.facts.lir.headed_by(block).filter(|_| block != BlockId::ENTRY) {
+            None => self.list_arrivals(),
+            Some(id) => {
+                self.list_used_in(id);
+                self.place_candidates();
+                self.list_live_through(id);
             }
         }
+        self.place_candidates();
     }
 
-    #[inline(always)]
     fn chooser(&self) -> Chooser<'_, W> {
         Chooser { facts: self.facts, plan: self.plan, state: self.state }
     }
 
-    /// Seats a value at this start if it is free and allowed, and returns whether the value has a seat.
-    #[inline(always)]
-    fn try_seat(&mut self, value: ValueId, start: Option<Rank>, is_dirty: bool) -> bool {
-        if self.state.registers.location(value).is_some() {
-            return true;
-        }
-        let Some(start) = start else { return false };
-        let run = self.facts.run(value, start);
-        if run.meets(self.state.registers.occupied() | self.chooser().barred())
-            || !self.facts.unasked::<W>(value).has(start)
-        {
-            return false;
-        }
-        self.state.registers.occupy(value, start, run, is_dirty && !self.facts.lir.is_constant(value));
-        if let Some(web) = self.facts.webs.of(value) {
-            self.state.recent[web] = start.into();
-        }
-        true
+    fn now(&self) -> Point {
+        self.facts.lir.blocks[self.state.cursor.block().id].start
     }
 
-    /// Seats a value anywhere in `room` that its class allows.
-    fn seat_anywhere(&mut self, value: ValueId, room: Mask<W>, is_dirty: bool) -> bool {
-        let (facts, chooser) = (self.facts, self.chooser());
-        let starts = facts.acceptable(value) | facts.file.set(facts.type_of(value).default);
-        let free = facts.fitting(value, starts, room - self.state.registers.occupied() - chooser.barred());
-        let start = chooser.choose(value, chooser.next_goal(value), free, self.now).map(|(start, _)| start);
-        self.try_seat(value, start, is_dirty)
-    }
-
-    #[inline(always)]
-    fn join(&mut self, buffers: &mut SeatingBuffers<W>) {
-        let votes = self.votes;
-        let (facts, barred) = (self.facts, self.chooser().barred());
-        for &vote in votes.all().iter() {
-            let Vote { value, reg, lead, dirty, .. } = vote;
-            let is_conservative = facts.is_conservative(value);
-            if let Some(start) = reg.expand().filter(|_| lead >= votes.total())
-                && !facts.run(value, start).meets(self.state.registers.occupied() | barred)
-                && (!self.has_later_edges || (!is_conservative && facts.unasked::<W>(value).has(start)))
-            {
-                self.state.registers.occupy(
-                    value,
-                    start,
-                    facts.run(value, start),
-                    dirty > 0.0 && !facts.lir.is_constant(value),
-                );
-            } else if !is_conservative && self.is_worth_seating(&vote, votes.total()) {
-                // A conservative value may be dead, and so have been stored on no path.
-                buffers.queue.push(vote);
-            }
-        }
-        if buffers.queue.is_empty() {
+    fn place_candidates(&mut self) {
+        if self.candidates.is_empty() {
             return;
         }
-        buffers.queue.sort_unstable_by(|a, b| b.present.total_cmp(&a.present).then(a.value.cmp(&b.value)));
-        // A value that must go assigned register sooner or later moves least if it goes there now.
-        for &Vote { value, reg, dirty, lead, .. } in &buffers.queue {
-            let assigned = self.chooser().assignment(value);
-            let needs_assigned = assigned.next_trip.is_some()
-                || lead == 0.0
-                || (assigned.crossings > 0.0 && facts.uses.of(value).end > self.state.cursor.clobber_point());
-            self.try_seat(
-                value,
-                assigned.reg.expand().filter(|&start| needs_assigned || reg == start.into()),
-                dirty > 0.0,
-            );
+        let mut waiting = core::mem::take(self.candidates);
+        waiting.sort_unstable_by_key(|candidate| candidate.turn);
+        waiting.retain(|candidate| !self.try_place(candidate, candidate.first_choice));
+        waiting.retain(|candidate| !self.try_place(candidate, candidate.arrives_in));
+        for candidate in waiting.drain(..) {
+            self.try_place(&candidate, self.best_free(&candidate).into());
         }
-        self.seat_where_voted(&buffers.queue);
-        for &Vote { value, dirty, .. } in &buffers.queue {
-            let room = !self.chooser().overpriced(value, dirty > 0.0);
-            if self.state.registers.location(value).is_none() && !self.seat_anywhere(value, room, dirty > 0.0)
-            {
-                buffers.packed.push((value, dirty > 0.0));
-            }
+        *self.candidates = waiting;
+        if cfg!(debug_assertions) {
+            self.state.registers.verify();
         }
     }
 
-    #[inline(always)]
-    fn seat_where_voted(&mut self, votes: &[Vote]) {
-        for &Vote { value, reg, dirty, .. } in votes {
-            self.try_seat(value, reg.expand(), dirty > 0.0);
+    /// Returns whether the start was free and allowed.
+    fn try_place(&mut self, candidate: &Candidate<W>, start: PackedOption<Rank>) -> bool {
+        let start = self.facts.unasked::<W>(candidate.value).member(start);
+        start.is_some_and(|start| self.try_occupy(candidate.value, start, candidate.is_dirty))
+    }
+
+    fn try_occupy(&mut self, value: ValueId, start: Rank, is_dirty: bool) -> bool {
+        let run = self.facts.run(value, start);
+        let is_free = !run.meets(self.state.registers.occupied() | self.chooser().barred());
+        if is_free {
+            self.state.registers.occupy(value, start, run, is_dirty && !self.facts.lir.is_constant(value));
+        }
+        is_free
+    }
+
+    fn best_free(&self, &Candidate { value, room, .. }: &Candidate<W>) -> Option<Rank> {
+        let chooser = self.chooser();
+        let room = room - self.state.registers.occupied() - chooser.barred();
+        let free = self.facts.fitting(value, chooser.working_starts(value), room);
+        Some(chooser.choose(value, chooser.next_goal(value), free, self.now())?.0)
+    }
+
+    /// Lists the candidates of a join.
+    fn list_arrivals(&mut self) {
+        let facts = self.facts;
+        let block = self.state.cursor.block().id;
+        let has_later_edges = facts.lir.preds_of(block).last().is_some_and(|pred| pred.block >= block);
+        for vote in self.votes.all() {
+            let value = vote.value;
+            let is_dirty = vote.dirty > 0.0;
+            // A conservative value may be dead, and so have been stored on no path. No edge may have to load it.
+            let is_conservative = facts.is_conservative(value);
+            if let Some(start) = vote.reg.expand().filter(|_| vote.lead >= self.votes.total())
+                && (!has_later_edges || (!is_conservative && facts.unasked::<W>(value).has(start)))
+                && self.try_occupy(value, start, is_dirty)
+            {
+                continue;
+            }
+            if is_conservative || !self.is_worth_a_register(vote) {
+                continue;
+            }
+            // The blocks that follow expect a value in its assigned register, so it moves least if it goes there now.
+            self.candidates.push(Candidate {
+                value,
+                is_dirty,
+                first_choice: self.chooser().assignment(value).reg,
+                arrives_in: vote.reg,
+                room: !self.chooser().overpriced(value, is_dirty),
+                turn: heaviest_first(vote.present, value.index()),
+            });
         }
     }
 
     /// Weighs the loads on the edges that lack a value against the load that its next use would need, and the stores.
-    #[inline(always)]
-    fn is_worth_seating(&self, vote: &Vote, total: f32) -> bool {
-        let (cursor, chooser, missing) = (&self.state.cursor, self.chooser(), total - vote.present);
-        if missing <= 0.0 || (!cursor.block().is_framed && !self.facts.lir.is_constant(vote.value)) {
+    fn is_worth_a_register(&self, vote: &Vote) -> bool {
+        let cursor = &self.state.cursor;
+        let block = cursor.block();
+        let is_constant = self.facts.lir.is_constant(vote.value);
+        let missing = self.votes.total() - vote.present;
+        // Before the prologue there is no slot to wait in.
+        if missing <= 0.0 || (!block.is_framed && !is_constant) {
             return true;
         }
-        let (assigned, (_, mut chance)) =
-            (chooser.assignment(vote.value), chooser.next_use(vote.value, self.now));
-        let next =
-            cursor.next(vote.value).min(cursor.block().around.map_or(Point::NEVER, |(_, trip)| trip.end));
-        if cursor.clobber_point() < next && assigned.crossings == 0.0 {
+        let assignment = self.chooser().assignment(vote.value);
+        let next = cursor.next(vote.value).min(block.around.map_or(Point::NEVER, |(_, trip)| trip.end));
+        let mut chance = self.chooser().next_use(vote.value, self.now()).1;
+        if cursor.clobber_point() < next && !assignment.survives_calls {
             let clobber = self.facts.lir.clobbers[cursor.next_clobber()];
-            chance *= 1.0 - (clobber.frequency / cursor.block().frequency).min(1.0);
+            chance *= 1.0 - (clobber.frequency / block.frequency).min(1.0);
         }
-        if assigned.reg.is_none() && next >= cursor.block().end && !self.facts.lir.is_constant(vote.value) {
-            chance *= 0.5;
-        }
-        missing < chance * (cursor.block().frequency.min(total) + vote.dirty * 0.5) * 0.75
+        missing < chance * (block.frequency.min(self.votes.total()) + vote.dirty)
     }
 
-    fn loop_webs(&mut self, id: LoopId, buffers: &mut SeatingBuffers<W>) {
-        let votes = self.votes;
-        let (facts, plan, framing) = (self.facts, self.plan, self.framing);
-        let mut all_seated = true;
-        for (value, assigned, is_dirty) in residents((facts, plan, framing), id, votes) {
-            all_seated &= self.try_seat(value, assigned, is_dirty);
-        }
-        if all_seated {
-            return;
-        }
-        let (lir, clobbers) = (&facts.lir, facts.lir.clobbers_in(facts.lir.loops[id].blocks));
-        let mut unseated = core::mem::take(&mut buffers.packed);
-        for (value, _, is_dirty) in residents((facts, plan, framing), id, votes) {
-            let ty = lir.values[value].ty;
-            let lasting = clobbers.iter().take(1).fold(facts.unasked(value), |starts, clobber| {
-                lir.surviving(&facts.file, clobber, ty, starts)
-            });
-            let is_used_first = self.state.cursor.next(value) < self.state.cursor.clobber_point();
-            let is_wanted = is_used_first || (self.state.cursor.block().is_kept_clean && !lasting.is_empty());
-            if self.state.registers.location(value).is_none()
-                && !self.seat_anywhere(value, facts.file.cover(ty, lasting), is_dirty)
-                && is_wanted
-                && !self.seat_anywhere(value, !Mask::EMPTY, is_dirty)
-            {
-                unseated.push((value, is_dirty));
+    /// Lists the values that the plan keeps in registers for a loop, whether or not they arrive in one.
+    fn list_used_in(&mut self, id: LoopId) {
+        let facts = self.facts;
+        let lir = &facts.lir;
+        let header = lir.loops[id].blocks.start;
+        let end = lir.points_in(lir.loops[id].blocks).end;
+        let covered_by = self.plan.of_loop(id).covered_by;
+        let live = facts.liveness.live_into(header).map(|value| (value, false));
+        for (value, is_param) in live.chain(facts.segments.params(lir, header).map(|value| (value, true))) {
+            let assignment = self.chooser().assignment(value);
+            let vote = self.votes.of(value);
+            let arrives_in = vote.map_or(None.into(), |vote| vote.reg);
+            let is_planned_here = assignment.region == id.into();
+            let is_wanted = match covered_by.expand() {
+                // The loop around this one has made room for everything that arrives.
+                Some(_) => vote.is_some(),
+                None if is_planned_here => assignment.next_trip.is_some(),
+                None => assignment.reg.is_some() && (is_param || self.state.cursor.next(value) < end),
+            };
+            if !is_wanted || facts.is_conservative(value) {
+                continue;
             }
-        }
-        buffers.packed = unseated;
-        self.repack(buffers);
-        buffers.packed.clear();
-    }
-
-    /// Keeps values that the loop does not use, the soonest needed first, while they are in nothing's way.
-    fn passers_by(&mut self, id: LoopId, buffers: &mut SeatingBuffers<W>) {
-        let votes = self.votes;
-        let (facts, lir, mut planned) = (self.facts, &self.facts.lir, self.plan.of_loop(id));
-        let is_passing = |vote: &&Vote| {
-            self.chooser().assignment(vote.value).region != id.into()
-                && vote.present >= votes.total()
-                && !facts.is_conservative(vote.value)
-        };
-        buffers.queue.extend(votes.all().iter().filter(is_passing));
-        buffers.queue.sort_unstable_by_key(|it| {
-            (lir.is_constant(it.value), self.state.cursor.next(it.value), it.value)
-        });
-        let clobbers = lir.clobbers_in(lir.loops[id].blocks);
-        let mut lasting = None;
-        for stays_put in [true, false] {
-            for &Vote { value, reg, dirty, .. } in &buffers.queue {
-                let (ty, (pool, span)) = (lir.values[value].ty, self.plan.pools().need(facts, value));
-                if planned.headroom[pool] < span
-                    || self.state.registers.location(value).is_some()
-                    || reg.is_none()
-                {
-                    continue;
-                }
-                if lasting.is_none_or(|(known, _)| known != ty) {
-                    let starts =
-                        facts.file.fitting(ty, facts.file.set(facts.file.ty(ty).starts), !planned.taken);
-                    lasting = Some((
-                        ty,
-                        clobbers
-                            .iter()
-                            .fold(starts, |starts, clobber| lir.surviving(&facts.file, clobber, ty, starts)),
-                    ));
-                }
-                let (starts, assigned) =
-                    (lasting.map_or(Mask::EMPTY, |(_, starts)| starts), self.chooser().assignment(value));
-                let is_seated = if stays_put {
-                    let start = starts
-                        .member(assigned.reg)
-                        .filter(|_| assigned.crossings > 0.0 || assigned.next_trip.is_some())
-                        .or(starts.member(reg));
-                    self.try_seat(
-                        value,
-                        start.filter(|&start| facts.acceptable::<W>(value).has(start)),
-                        dirty > 0.0,
-                    )
-                } else {
-                    let is_needed = dirty > 0.0
-                        || self.state.cursor.next(value)
-                            < lir.clobbers.get(clobbers.end).map_or(Point::NEVER, |it| it.point);
-                    let room = facts.file.cover(ty, starts) - self.chooser().unpaid();
-                    is_needed && !lir.is_constant(value) && self.seat_anywhere(value, room, dirty > 0.0)
-                };
-                planned.headroom[pool] -= if is_seated { span } else { 0 };
-            }
-        }
-    }
-
-    /// The loop around this one has made room for everything that arrives.
-    fn enclosed_header(&mut self, buffers: &mut SeatingBuffers<W>) {
-        let votes = self.votes;
-        let (facts, lir) = (self.facts, &self.facts.lir);
-        let arriving = || votes.all().iter().filter(|vote| !facts.is_conservative(vote.value));
-        let mut around = core::iter::successors(lir.blocks[self.block].within.expand(), |&inner| {
-            lir.loops[inner].parent.expand()
-        });
-        let planned = around.find(|&outer| self.plan.of_loop(outer).treatment == Treatment::Fits).into();
-        // Those that only pass through keep out of the way of the assigned registers where they are.
-        for &Vote { value, reg, dirty, .. } in arriving() {
-            let assigned = self.chooser().assignment(value);
-            self.try_seat(
+            let changes = match covered_by.expand() {
+                Some(_) => false,
+                None if is_planned_here => assignment.changes,
+                None => is_param || self.may_be_defined_before(value, end),
+            };
+            let arrives_dirty = vote.is_some_and(|vote| vote.dirty > 0.0);
+            let is_live_through = covered_by.is_some() && assignment.region != covered_by;
+            self.candidates.push(Candidate {
                 value,
-                if assigned.region == planned { assigned.reg } else { reg }.expand(),
-                dirty > 0.0,
-            );
+                is_dirty: changes || (arrives_dirty && !self.is_best_stored_before(id, value)),
+                first_choice: if is_live_through { arrives_in } else { assignment.reg },
+                arrives_in,
+                room: !Mask::EMPTY,
+                turn: value.index() as u64,
+            });
         }
-        for &Vote { value, reg, dirty, .. } in arriving() {
-            if !self.try_seat(value, reg.expand(), dirty > 0.0)
-                && !self.seat_anywhere(value, !Mask::EMPTY, dirty > 0.0)
+    }
+
+    /// Whether a def of the value may lie between here and `end`.
+    fn may_be_defined_before(&self, value: ValueId, end: Point) -> bool {
+        let lir = &self.facts.lir;
+        let ops = lir.chain_from(self.state.cursor.next(value)).take_while(|&(point, _)| point < end);
+        lir.values[value].is(ValueFlags::REDEFINED)
+            && ops.enumerate().any(|(count, (_, op))| op.is(OpFlags::DEF) || count == MAX_OPS_SEARCHED)
+    }
+
+    /// What a loop may have to store is stored on the way in, so that it need not be on each trip. That can wait until
+    /// it is known to be needed, if a store at the value's one def would run no more often.
+    fn is_best_stored_before(&self, id: LoopId, value: ValueId) -> bool {
+        let lir = &self.facts.lir;
+        if self.plan.of_loop(id).fits[self.plan.pools().of(self.facts, value)] {
+            return false;
+        }
+        let def = self.facts.uses.of(value).first;
+        let has_one_def = lir.ops.get(def).is_some_and(|op| op.is(OpFlags::DEF))
+            && !lir.values[value].is(ValueFlags::REDEFINED);
+        if !has_one_def {
+            return true;
+        }
+        let block = lir.ops[def].block;
+        lir.blocks[block].frequency > self.votes.total()
+            || lir.inst_at(block, def).is(InstFlags::TERMINATOR | InstFlags::REGROUPS)
+            || self.plan.keeps_clean(lir, block)
+            || !self.framing.is_framed(block)
+    }
+
+    /// Lists the values that a loop does not use and that every edge brings, as far as the loop has room to spare.
+    fn list_live_through(&mut self, id: LoopId) {
+        let facts = self.facts;
+        let lir = &facts.lir;
+        let planned = self.plan.of_loop(id);
+        let clobbers = lir.clobbers_in(lir.loops[id].blocks);
+        let clobber_after = lir.clobbers.get(clobbers.end).map_or(Point::NEVER, |clobber| clobber.point);
+        let mut lasting = None;
+        let mut headroom = planned.headroom;
+        for vote in self.votes.all().iter().filter(|vote| vote.present >= self.votes.total()) {
+            let value = vote.value;
+            let chooser = self.chooser();
+            let assignment = chooser.assignment(value);
+            if headroom[self.plan.pools().of(facts, value)] <= 0
+                || vote.reg.is_none()
+                || assignment.region == id.into()
+                || self.state.registers.location(value).is_some()
+                || facts.is_conservative(value)
             {
-                buffers.packed.push((value, dirty > 0.0));
+                continue;
             }
-        }
-    }
-
-    /// Without a plan of its own, a header seats what has an assigned register there, and then keeps what arrives and will be used.
-    fn unplanned_header(&mut self, id: LoopId) {
-        let votes = self.votes;
-        let (facts, lir, plan) = (self.facts, &self.facts.lir, (self.facts, self.plan, self.framing));
-        let points = lir.points_in(lir.loops[id].blocks);
-        let is_small = points.len() <= SMALL_LOOP && self.state.cursor.clobber_point() >= points.end;
-        let (now, entries) = (self.now, votes.total());
-        let is_dirty = |value, arrives_dirty| {
-            // A value that no op has yet had is a parameter, unless it was in its client slot all along.
-            let is_param =
-                facts.uses.of(value).first >= now && !lir.values[value].is(ValueFlags::IN_CLIENT_SLOT);
-            is_param
-                || lir.values[value].is(ValueFlags::REDEFINED)
-                || (arrives_dirty && (is_small || is_stored_cheaply(plan, value, entries)))
-        };
-        if !self.plan.is_empty() {
-            let live = facts.liveness.live_into(self.block);
-            for value in live
-                .chain(facts.segments.params(lir, self.block))
-                .filter(|&value| !facts.is_conservative(value))
-            {
-                let (assigned, vote) = (self.chooser().assignment(value), votes.of(value));
-                if assigned.reg.is_some()
-                    && (facts.uses.of(value).first >= now || self.state.cursor.next(value) < points.end)
-                {
-                    self.try_seat(
-                        value,
-                        assigned.reg.expand(),
-                        is_dirty(value, vote.is_some_and(|vote| vote.dirty > 0.0)),
-                    );
-                }
+            let ty = lir.values[value].ty;
+            let survive = |starts, clobber| lir.surviving(&facts.file, clobber, ty, starts);
+            lasting.take_if(|(known, _)| *known != ty);
+            let untaken = || facts.file.fitting(ty, facts.file.set(facts.file.ty(ty).starts), !planned.taken);
+            let (_, lasting) = *lasting.get_or_insert_with(|| (ty, clobbers.iter().fold(untaken(), survive)));
+            let starts = lasting & facts.acceptable(value);
+            let first_choice = starts.member(assignment.reg).filter(|_| chooser.needs_assigned(value));
+            let arrives_in = starts.member(vote.reg);
+            let next = self.state.cursor.next(value);
+            // A move is wasted on a value that can be made again, or that memory has and a call will send there.
+            let is_worth_a_move = !lir.is_constant(value) && (vote.dirty > 0.0 || next < clobber_after);
+            let room = facts.file.cover(ty, starts) - chooser.unpaid();
+            let must_move = first_choice.or(arrives_in).is_none();
+            if must_move && (!is_worth_a_move || room.is_empty()) {
+                continue;
             }
+            self.candidates.push(Candidate {
+                value,
+                is_dirty: vote.dirty > 0.0,
+                first_choice: first_choice.or(arrives_in).into(),
+                arrives_in: arrives_in.into(),
+                room: if is_worth_a_move { room } else { Mask::EMPTY },
+                turn: value.index() as u64,
+            });
         }
-        // What the plan has left without an assigned register would not last for a whole trip.
-        let horizon = if self.plan.is_empty() {
-            points.end
-        } else {
-            self.state.cursor.block().end.min(self.state.cursor.clobber_point())
-        };
-        for &Vote { value, reg, dirty, .. } in
-            votes.all().iter().filter(|vote| !facts.is_conservative(vote.value))
-        {
-            if self.state.cursor.next(value) < horizon || is_small {
-                let (start, is_dirty) =
-                    (facts.preferred::<W>(value).member(reg), is_dirty(value, dirty > 0.0));
-                if !self.try_seat(value, start, is_dirty) {
-                    self.seat_anywhere(value, !self.chooser().unpaid(), is_dirty);
-                }
-            }
-        }
+        // Those that need no move come first, constants last, and otherwise the soonest needed.
+        let cursor = &self.state.cursor;
+        let order =
+            |it: &Candidate<W>| (it.first_choice.is_none(), lir.is_constant(it.value), cursor.next(it.value));
+        self.candidates.sort_unstable_by_key(|it| (order(it), it.value));
+        self.candidates.retain(|candidate| {
+            let (pool, span) = self.plan.pools().need(facts, candidate.value);
+            let fits = headroom[pool] >= span;
+            headroom[pool] -= if fits { span } else { 0 };
+            fits
+        });
     }
-}
-
-/// What a loop may evict is stored on the way in, so that it need not be on each trip. That can be left until it is
-/// known to be needed if a store at the value's one def would run no more often.
-fn is_stored_cheaply<const W: usize>(
-    (facts, plan, framing): (&Facts, &Plan<W>, &Framing),
-    value: ValueId,
-    entries: f32,
-) -> bool {
-    let (lir, first) = (&facts.lir, facts.uses.of(value).first);
-    let is_only_def = lir.ops.get(first).is_some_and(|op| op.is(OpFlags::DEF))
-        && !lir.values[value].is(ValueFlags::REDEFINED);
-    is_only_def && {
-        let block = facts.lir.ops[first].block;
-        let follows_inst = !lir.inst_at(block, first).is(InstFlags::TERMINATOR | InstFlags::REGROUPS);
-        lir.blocks[block].frequency <= entries
-            && follows_inst
-            && !plan.keeps_clean(lir, block)
-            && framing.is_framed(block)
-    }
-}
-
-/// The values that a loop's plan keeps in registers at its header, each with its assigned register and whether it is dirty.
-fn residents<'a, const W: usize>(
-    (facts, plan, framing): (&'a Facts, &'a Plan<W>, &'a Framing),
-    id: LoopId,
-    votes: &'a Votes,
-) -> impl Iterator<Item = (ValueId, Option<Rank>, bool)> {
-    let listed =
-        plan.loop_webs(id).iter().filter_map(|loop_web| Some((loop_web, loop_web.at_header.expand()?)));
-    listed.filter(|&(_, value)| !facts.is_conservative(value)).map(move |(loop_web, value)| {
-        let arrives_dirty = votes.of(value).is_some_and(|vote| vote.dirty > 0.0);
-        let stays_dirty = arrives_dirty
-            && (!loop_web.is_crowded || is_stored_cheaply((facts, plan, framing), value, votes.total()));
-        (value, loop_web.assigned.reg.expand(), loop_web.changes || stays_dirty)
-    })
 }

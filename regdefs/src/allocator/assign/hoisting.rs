@@ -12,7 +12,8 @@ use crate::allocator::table::{EntityRef, Position};
 /// A critical edge's edits would need a block of their own, and a jump. If it is a simple branch's usual way out, they
 /// may instead stand before the branch. Returns that edge and the other.
 pub(super) fn hoistable<const W: usize>(walk: &Walk<'_, W>, block: BlockId) -> Option<[EdgeId; 2]> {
-    let (lir, ids) = (&walk.facts.lir, walk.facts.lir.edges_of(block));
+    let lir = &walk.facts.lir;
+    let ids = lir.edges_of(block);
     if ids.len() != 2 {
         return None;
     }
@@ -34,7 +35,9 @@ pub(super) fn hoist<const W: usize>(
     first_edit: usize,
     edges: &mut Edges<W>,
 ) {
-    let (facts, lir, edge) = (walk.facts, &walk.facts.lir, &walk.facts.lir.edges[id]);
+    let facts = walk.facts;
+    let lir = &facts.lir;
+    let edge = &facts.lir.edges[id];
     let edits = &walk.edits.log.entries()[first_edit..];
     let price: f32 = edits.iter().map(|entry| facts.prices(entry.value).of(entry.edit)).sum();
     let jump = edits.first().map_or(0.0, |entry| facts.prices(entry.value).jump());

@@ -301,7 +301,7 @@ impl<const W: usize> Walk<'_, W> {
             // Those with an assigned register go first, so that no other takes it.
             let key = |it: &Displaced| {
                 (
-                    chooser.assignment(it.value).crossings == 0.0,
+                    !chooser.assignment(it.value).survives_calls,
                     !chooser.urgency(it.value, it.is_dirty, now).to_bits(),
                     it.from,
                 )

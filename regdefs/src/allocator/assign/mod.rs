@@ -47,7 +47,7 @@ use self::registers::Registers;
 use self::solver::ItemId;
 use self::solver::Solver;
 pub use self::solver::{Read, Request, Search, Write};
-use super::analysis::{Facts, WebId};
+use super::analysis::Facts;
 use super::decisions::Journal;
 use super::lir::{BlockId, OutsideId, Point, ValueId};
 use super::moves::{Edits, Location, Moment, Move, Router, RoutingMover, Staying, Ways};
@@ -97,8 +97,6 @@ struct State<const W: usize> {
     registers: Registers<W>,
     cursor: Cursor,
     assignments: Assignments,
-    /// Where each web was last defined or seated, so that its next value can go there too.
-    recent: Table<WebId, PackedOption<Rank>>,
     /// How often the prologue is expected to run.
     save_frequency: f32,
     /// The registers that cost a save and that the plan has not paid for.
@@ -157,7 +155,6 @@ impl<const W: usize> Assigner<W> {
         self.state.registers.reset(facts.lir.values.len());
         self.state.cursor.reset(facts);
         self.state.assignments.reset(plan.assignments());
-        self.state.recent.refill(facts.webs.count(), None.into());
         self.state.save_frequency = framing.frequency(&facts.lir);
         self.state.unplanned = facts.file.costly() - plan.paid();
         let mut walk = Walk {
@@ -210,6 +207,9 @@ impl<const W: usize> Walk<'_, W> {
             self.advance_to(block);
             if !is_carried {
                 borders.enter(self, solver, block)?;
+            }
+            if let Some(next) = lir.preheader_of(block) {
+                self.state.assignments.enter(next, self.plan.loop_webs(next));
             }
             let (insts, has_fixed_exit) = (lir.insts_of(block), lir.blocks[block].has_fixed_exit);
             let insts = &insts[..insts.len() - usize::from(has_fixed_exit)];

@@ -72,8 +72,7 @@ impl<const W: usize> Walk<'_, W> {
             return self.state.registers.overwrite(run);
         }
         self.state.registers.define(value, start, run, !self.facts.lir.is_constant(value));
-        if let Some(web) = self.facts.webs.of(value) {
-            self.state.recent[web] = start.into();
+        if self.facts.webs.of(value).is_some() {
             self.note_def(inst, value, start.into());
         }
     }

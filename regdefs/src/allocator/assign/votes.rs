@@ -30,19 +30,16 @@ pub struct Vote {
 }
 
 impl Votes {
-    #[inline(always)]
     pub fn all(&self) -> &[Vote] {
         &self.all
     }
 
     /// The summed frequency of the edges.
-    #[inline(always)]
     pub fn total(&self) -> f32 {
         self.total
     }
 
     /// Needs: the edges have been listed.
-    #[inline(always)]
     pub fn count<const W: usize>(&mut self, facts: &Facts, edges: &Edges<W>, block: BlockId) {
         self.all.clear();
         self.total = 0.0;
@@ -51,18 +48,21 @@ impl Votes {
             let frequency = facts.lir.edges[pred.edge].frequency;
             self.total += frequency;
             for &Arrival { value, reg, is_dirty, .. } in edges.arrivals(pred.edge) {
-                let (dirty, id) = (if is_dirty { frequency } else { 0.0 }, &mut self.of_value[value]);
+                let dirty = if is_dirty { frequency } else { 0.0 };
+                let id = &mut self.of_value[value];
                 let Some(vote) = self.all.get_mut(*id).filter(|vote| vote.value == value) else {
                     let lead = if reg.is_some() { frequency } else { 0.0 };
                     *id = self.all.push(Vote { value, reg, lead, present: frequency, dirty });
                     continue;
                 };
-                (vote.present, vote.dirty) = (vote.present + frequency, vote.dirty + dirty);
+                vote.present += frequency;
+                vote.dirty += dirty;
                 // Boyer and Moore's vote, with weights.
                 if reg.is_some() {
                     vote.lead += if reg == vote.reg { frequency } else { -frequency };
                     if vote.lead < 0.0 {
-                        (vote.reg, vote.lead) = (reg, -vote.lead);
+                        vote.reg = reg;
+                        vote.lead = -vote.lead;
                     }
                 }
             }

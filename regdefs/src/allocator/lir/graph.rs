@@ -70,7 +70,9 @@ impl Graph {
         self.entry = entry.0;
         self.targets.clear();
         self.fixed_edges.clear();
-        (self.is_ordered, self.goes_back, self.has_frequencies) = (entry.0 == 0, false, false);
+        self.is_ordered = entry.0 == 0;
+        self.goes_back = false;
+        self.has_frequencies = false;
     }
 
     #[inline(always)]
@@ -91,7 +93,9 @@ impl Graph {
         let node = &mut self.nodes[block.0 as usize];
         self.is_ordered &= (block.0 == 0) | (node.pred_count > 0);
         self.has_frequencies |= frequency.is_some();
-        (node.leads_to, node.frequency, node.first_edge) = (block.0, frequency, self.targets.len() as u32);
+        node.leads_to = block.0;
+        node.frequency = frequency;
+        node.first_edge = self.targets.len() as u32;
     }
 
     /// Follows the last block's edges.
@@ -126,7 +130,8 @@ impl Graph {
     #[inline(always)]
     pub fn fold(&mut self, block: Block) {
         let target = self.targets[self.edges(block).start];
-        (self.nodes[block.0 as usize].is_folded, self.nodes[block.0 as usize].leads_to) = (true, target.0);
+        self.nodes[block.0 as usize].is_folded = true;
+        self.nodes[block.0 as usize].leads_to = target.0;
         self.nodes[target.0 as usize].follows_folded = true;
     }
 
@@ -261,24 +266,29 @@ impl Graph {
         for (placed, &client) in loops.placements().zip(&self.order) {
             self.nodes[client.0 as usize].position = placed.position.as_u32();
             let block = &mut lir.blocks[placed.position];
-            (block.client, block.frequency, block.within) = (client, placed.frequency, placed.within);
+            block.client = client;
+            block.frequency = placed.frequency;
+            block.within = placed.within;
         }
         self.loops = loops;
         is_reducible
     }
 
     fn link(&self, lir: &mut Lir) {
-        let (all, mut pred_end) = (lir.all_blocks(), PredId::default());
+        let all = lir.all_blocks();
+        let mut pred_end = PredId::default();
         lir.edges.clear();
         lir.has_critical_edges = false;
         for from in all.iter() {
             let block = &mut lir.blocks[from];
             pred_end = pred_end.plus(self.node(block.client).pred_count as usize);
-            (block.first_edge, block.first_pred) = (lir.edges.next_key(), pred_end);
-            let (source, frequency) = (block.client, block.frequency);
+            block.first_edge = lir.edges.next_key();
+            block.first_pred = pred_end;
+            let source = block.client;
+            let frequency = block.frequency;
             for (successor, edge) in (0..).zip(self.edges(source)) {
-                let (next, to) =
-                    (self.targets[edge], BlockId::from_u32(self.node(self.follow(edge)).position));
+                let next = self.targets[edge];
+                let to = BlockId::from_u32(self.node(self.follow(edge)).position);
                 lir.has_critical_edges |= (self.edges(source).len() > 1) & self.is_join(next);
                 let Vertex { is_folded, frequency: given, .. } = *self.node(next);
                 let given = given.filter(|_| self.has_frequencies && is_folded);
@@ -292,7 +302,8 @@ impl Graph {
                 });
             }
         }
-        (lir.blocks[all.end].first_edge, lir.blocks[all.end].first_pred) = (lir.edges.next_key(), pred_end);
+        lir.blocks[all.end].first_edge = lir.edges.next_key();
+        lir.blocks[all.end].first_pred = pred_end;
         // Each block's list is filled from its end, which leaves `first_pred` at its start.
         lir.preds.refill(lir.edges.len(), Pred::default());
         for (id, edge) in lir.edges.entries().rev() {

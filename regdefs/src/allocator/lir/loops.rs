@@ -6,7 +6,7 @@
 
 use alloc::vec::Vec;
 
-use super::{BlockId, Loop, LoopId};
+use super::{BlockId, Lir, Loop, LoopId, just};
 use crate::allocator::table::{EntityRef, PackedOption, Position, Span, Table, find_root, indices, push_if};
 
 /// How much more often a loop's body is assumed to run than the code around it.
@@ -67,6 +67,18 @@ pub struct Arranged {
     pub position: BlockId,
     pub frequency: f32,
     pub within: PackedOption<LoopId>,
+}
+
+impl Lir {
+    /// The loop that follows a block, if the block leads nowhere else and has no clobber. What is defined there does
+    /// best in the registers that it has in the loop.
+    #[inline]
+    pub fn preheader_of(&self, block: BlockId) -> Option<LoopId> {
+        let next = self.headed_by(block.plus(1))?;
+        let is_only_way = self.successors(block).eq([block.plus(1)]);
+        let is_outside = self.blocks[block].within == self.loops[next].parent;
+        (is_only_way && is_outside && self.clobbers_in(just(block)).is_empty()).then_some(next)
+    }
 }
 
 impl Nest {
@@ -148,12 +160,14 @@ impl LoopFinder {
                 let member = find_root(&mut self.outermost, source);
                 if member != header {
                     let nest = &mut self.nests[member];
-                    (nest.parent, self.outermost[member]) = (header.into(), header);
+                    nest.parent = header.into();
+                    self.outermost[member] = header;
                     height = height.max(nest.height + u32::from(nest.is_header));
                     is_reducible &= self.visit_sources(member, header);
                 }
             }
-            (self.nests[header].is_header, self.nests[header].height) = (true, height);
+            self.nests[header].is_header = true;
+            self.nests[header].height = height;
         }
         is_reducible
     }
@@ -188,7 +202,8 @@ impl LoopFinder {
         }));
         for (block, nest) in self.nests.entries() {
             let Some(header) = nest.parent.expand() else { continue };
-            let (arrivals, bound) = (self.arrivals(block), self.cold_bounds[header].frequency);
+            let arrivals = self.arrivals(block);
+            let bound = self.cold_bounds[header].frequency;
             if arrivals < bound
                 && self.earlier_sources(block).any(|from| self.nests[from].frequency() >= bound)
             {
@@ -206,7 +221,8 @@ impl LoopFinder {
     /// A block that only cold blocks lead to is cold too, so that each block still follows a predecessor.
     fn move_cold_blocks_out(&mut self) {
         for block in self.nests.keys().iter() {
-            let (arrivals, mut parent) = (self.arrivals(block), self.nests[block].parent);
+            let arrivals = self.arrivals(block);
+            let mut parent = self.nests[block].parent;
             while let Some(header) = parent.expand()
                 && self.nests[header].height <= MAX_LOOP_HEIGHT
                 && (arrivals < self.cold_bounds[header].frequency
@@ -236,7 +252,8 @@ impl LoopFinder {
             let next =
                 parent.expand().map_or(&mut outside_loops, |header| &mut self.nests[header].next_position);
             let position = core::mem::replace(next, next.plus(size as usize));
-            (self.nests[block].position, self.nests[block].next_position) = (position, position.plus(1));
+            self.nests[block].position = position;
+            self.nests[block].next_position = position.plus(1);
             self.pending.extend(is_header.then_some(block));
         }
         self.pending.sort_unstable_by_key(|&header| self.nests[header].position);
@@ -260,7 +277,8 @@ mod tests {
 
     /// Each block's new position, and each loop's blocks.
     fn find(frequencies: &[f32], edges: &[(usize, usize)]) -> (Vec<usize>, Vec<[usize; 2]>) {
-        let (mut finder, mut loops) = (LoopFinder::default(), Table::default());
+        let mut finder = LoopFinder::default();
+        let mut loops = Table::default();
         let pred_count = |block| edges.iter().filter(|edge| edge.1 == block).count() as u32;
         finder.reset(frequencies.iter().enumerate().map(|(block, &given)| (pred_count(block), Some(given))));
         edges.iter().for_each(|&(from, to)| finder.add_edge(RpoIndex::new(from), RpoIndex::new(to)));

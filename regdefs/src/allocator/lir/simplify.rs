@@ -77,7 +77,8 @@ impl Simplifier {
 
     /// Returns whether the block has a copy that stays, and so may be of a part.
     fn propagate(&mut self, lir: &mut Lir, block: BlockId) -> bool {
-        let (points, mut has_other_copies) = (lir.points_of(block), false);
+        let points = lir.points_of(block);
+        let mut has_other_copies = false;
         let runs_once = lir.preds_of(BlockId::ENTRY).is_empty();
         let entry_end = if runs_once { lir.points_of(BlockId::ENTRY).end } else { Point::default() };
         for &param in &lir.params[lir.params_of(block)] {
@@ -92,7 +93,8 @@ impl Simplifier {
             has_other_copies |= inst.is(InstFlags::COPY);
             if inst.is(InstFlags::TIED_COPY) {
                 let [from, to] = [0, 1].map(|offset| lir.ops[inst.first_op.plus(offset)].value);
-                let (original, copy) = (lir.values[from], lir.values[to]);
+                let original = lir.values[from];
+                let copy = lir.values[to];
                 let is_near =
                     |at: Point| at >= points.start || at < entry_end || !copy.is(ValueFlags::GLOBAL);
                 let is_steady = original.is(ValueFlags::CONSTANT)
@@ -148,13 +150,23 @@ impl Simplifier {
 
         whole.starts = file.intern(starts);
         whole.flags -= OpFlags::PART;
+        // Each piece would best be made where the run will have it.
+        for PartCopy { own, part, .. } in self.pieces.iter_mut() {
+            let places = file.members(whole.starts).filter_map(|start| file.after(start, part.offset.into()));
+            let places = Vec::from_iter(places);
+            if !own.is(OpFlags::FIXED) {
+                own.starts = file.intern(places);
+                own.flags |= OpFlags::NARROW;
+            }
+        }
         let own_ops = self.pieces.iter().map(|piece| Op {
             operand: (piece.places[0].index() - first.first_op.index()) as u16,
             flags: piece.own.flags | OpFlags::PIECE,
             offset: piece.part.offset,
             ..piece.own
         });
-        let (count, joins) = (self.pieces.len() as u16, whole.is(OpFlags::DEF));
+        let count = self.pieces.len() as u16;
+        let joins = whole.is(OpFlags::DEF);
         for id in group.iter() {
             allocation.insts[lir.insts[id].client.0 as usize].deleted = true;
             erase(lir, id);
@@ -219,5 +231,7 @@ fn piece(lir: &Lir, inst: &Instruction) -> Option<PartCopy> {
 fn erase(lir: &mut Lir, id: InstId) {
     let inst = &mut lir.insts[id];
     lir.ops[inst.points()].iter_mut().for_each(|op| *op = Op { block: op.block, ..Op::GAP });
-    (inst.use_count, inst.def_count, inst.flags) = (0, 0, InstFlags::empty());
+    inst.use_count = 0;
+    inst.def_count = 0;
+    inst.flags = InstFlags::empty();
 }

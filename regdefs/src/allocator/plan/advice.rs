@@ -2,17 +2,17 @@
 
 use super::assignments::{Assignment, LoopWeb};
 use super::occupancy::Occupancy;
-use super::pressure::{Load, Pools};
+use super::pressure::{Load, POOLS, Pools};
 use crate::allocator::analysis::WebId;
 use crate::allocator::lir::{BlockId, Lir, LoopId};
 use crate::allocator::regfile::Mask;
-use crate::allocator::table::{Span, Table, indices};
+use crate::allocator::table::{PackedOption, Span, Table, indices};
 
 indices! { LoopWebId = "loop_web"; }
 
 #[derive(Default)]
 pub struct Plan<const W: usize> {
-    /// The assigned registers outside all loops.
+    /// Those that hold outside all loops.
     pub(super) assignments: Table<WebId, Assignment>,
     pub(super) loops: Table<LoopId, LoopPlan<W>>,
     pub(super) loop_webs: Table<LoopWebId, LoopWeb>,
@@ -23,27 +23,20 @@ pub struct Plan<const W: usize> {
     pub(super) pools: Pools<W>,
 }
 
+/// The default is that of a crowded loop which follows the plan of the code around it.
 #[derive(Clone, Copy, Default)]
 pub struct LoopPlan<const W: usize> {
-    pub treatment: Treatment,
+    /// For each pool, whether the values that the hot path uses fit in it.
+    pub fits: [bool; POOLS],
+    /// A loop that fits, and on whose hot path this one lies. Its plan serves both.
+    pub covered_by: PackedOption<LoopId>,
     /// Whether its values are sure to be in registers when an inner loop is entered, so that those need no plans.
     pub(super) covers_inner_loops: bool,
     pub(super) loop_webs: Span<LoopWebId>,
-    /// The registers that are no use to a value that only passes through.
+    /// The registers that are no use to a value which is only live through the loop.
     pub taken: Mask<W>,
     /// How many registers of each pool such values may have.
     pub headroom: Load,
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Treatment {
-    #[default]
-    Unplanned,
-    /// The values that its hot path uses fit in registers.
-    Fits,
-    /// It lies on the hot path of a loop that fits, and follows that loop's plan.
-    Enclosed,
-    Crowded,
 }
 
 impl<const W: usize> Plan<W> {
@@ -59,7 +52,6 @@ impl<const W: usize> Plan<W> {
         &self.assignments
     }
 
-    #[inline(always)]
     pub fn of_loop(&self, id: LoopId) -> LoopPlan<W> {
         self.loops.get(id).copied().unwrap_or_default()
     }
@@ -69,15 +61,11 @@ impl<const W: usize> Plan<W> {
     }
 
     /// Whether a block lies on a hot path that must stay free of loads and stores.
-    #[inline(always)]
+    #[inline]
     pub fn keeps_clean(&self, lir: &Lir, block: BlockId) -> bool {
-        lir.blocks[block]
-            .within
-            .expand()
-            .is_some_and(|id| matches!(self.of_loop(id).treatment, Treatment::Fits | Treatment::Enclosed))
+        lir.blocks[block].within.expand().is_some_and(|id| self.of_loop(id).fits == [true; POOLS])
     }
 
-    #[inline(always)]
     pub fn occupancy(&self) -> &Occupancy<W> {
         &self.occupancy
     }

@@ -1,9 +1,9 @@
-//! The assigned register of each web in the region in hand. The planner and the walk each keep one as they enter and leave loops.
+//! Each web's assignment in the region in hand. The planner and the walk each keep one as they enter and leave loops.
 
 use alloc::vec::Vec;
 
 use crate::allocator::analysis::WebId;
-use crate::allocator::lir::{BlockId, Lir, LoopId, Point, ValueId};
+use crate::allocator::lir::{BlockId, Lir, LoopId, Point};
 use crate::allocator::regfile::Rank;
 use crate::allocator::table::{PackedOption, Table};
 
@@ -15,36 +15,32 @@ pub struct Assignment {
     pub region: PackedOption<LoopId>,
     /// If the web is in a register at that loop's header, its first occurrence on each trip.
     pub next_trip: PackedOption<Point>,
-    /// The frequency of the calls that it survives in its assigned register.
-    pub crossings: f32,
-    /// Whether it gives its assigned register up in parts of the region.
-    pub is_cut: bool,
+    /// Whether that loop's hot path defines it.
+    pub changes: bool,
+    /// Whether it crosses calls or other clobbers, and its register survives them.
+    pub survives_calls: bool,
+    /// Whether it gives its register up in parts of the region.
+    pub is_split: bool,
 }
 
 /// A web that a loop's hot path uses.
 #[derive(Clone, Copy)]
 pub struct LoopWeb {
     pub web: WebId,
-    pub assigned: Assignment,
-    /// The value that should be in a register at the header, if any.
-    pub at_header: PackedOption<ValueId>,
-    /// Whether the hot path defines it.
-    pub changes: bool,
-    /// Whether its registers are so crowded that the hot path may evict it.
-    pub is_crowded: bool,
+    pub assignment: Assignment,
 }
 
 #[derive(Default)]
 pub struct Assignments {
     current: Table<WebId, Assignment>,
-    /// The assigned registers that the open loops have replaced.
+    /// The assignments that the open loops have replaced.
     replaced: Vec<(WebId, Assignment)>,
     /// The open loops, each with where its part of `replaced` starts.
     open: Vec<(LoopId, usize)>,
 }
 
 impl Assignments {
-    /// Starts from the assigned registers of the whole function.
+    /// Starts from the assignments of the whole function.
     pub fn reset(&mut self, assignments: &[Assignment]) {
         self.current.clear();
         self.current.extend(assignments.iter().copied());
@@ -52,7 +48,7 @@ impl Assignments {
         self.open.clear();
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn of(&self, web: WebId) -> Assignment {
         self.current.get(web).copied().unwrap_or_default()
     }
@@ -62,19 +58,22 @@ impl Assignments {
         self.current[web].reg = start.into();
     }
 
+    /// Does nothing if the loop is the innermost open one already.
     pub fn enter(&mut self, id: LoopId, loop_webs: &[LoopWeb]) {
+        if self.open.last().is_some_and(|&(open, _)| open == id) {
+            return;
+        }
         self.open.push((id, self.replaced.len()));
-        for loop_web in loop_webs {
-            self.replaced
-                .push((loop_web.web, core::mem::replace(&mut self.current[loop_web.web], loop_web.assigned)));
+        for &LoopWeb { web, assignment } in loop_webs {
+            self.replaced.push((web, core::mem::replace(&mut self.current[web], assignment)));
         }
     }
 
     /// Leaves the loops that do not have this block.
-    #[inline(always)]
+    #[inline]
     pub fn advance_to(&mut self, lir: &Lir, block: BlockId) {
         while let Some((_, first)) = self.open.pop_if(|(open, _)| lir.loops[*open].blocks.end <= block) {
-            self.replaced.drain(first..).for_each(|(web, assigned)| self.current[web] = assigned);
+            self.replaced.drain(first..).for_each(|(web, assignment)| self.current[web] = assignment);
         }
     }
 }

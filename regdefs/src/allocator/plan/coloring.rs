@@ -3,15 +3,15 @@
 //!
 //! Needs: the pieces in order of priority. Promises: the same pieces, in an order in which they may choose.
 //!
-//! The interference graph only decides the order. Homes come from the occupancy, which is exact, so it is enough to
+//! The interference graph only decides the order. Registers come from the occupancy, which is exact, so it is enough to
 //! find the edges where a value is defined. A piece is trivially colourable if its neighbours cannot block all of
 //! its starts, where a wide neighbour may block several, and one in another class none.
 
 use alloc::{collections::BinaryHeap, vec::Vec};
 use core::cmp::Reverse;
 
-use super::choice::RegisterChooser;
 use super::pieces::{PieceId, Pieces};
+use super::region::RegionAssigner;
 use crate::allocator::analysis::Facts;
 use crate::allocator::decisions::{Decision, Journal};
 use crate::allocator::lir::Point;
@@ -80,12 +80,12 @@ impl<const W: usize> Node<W> {
 }
 
 impl<const W: usize> Coloring<W> {
-    /// Turns `order` from that of priority to that of the pops. Leaves it if the graph would be too large.
+    /// RegionAssigner `order` from that of priority to that of the pops. Leaves it if the graph would be too large.
     pub fn reorder(
         &mut self,
         facts: &Facts,
-        (pieces, points): (&Pieces, usize),
-        chooser: &RegisterChooser<W>,
+        RegionAssigner { pieces, chooser, .. }: &RegionAssigner<W>,
+        points: usize,
         order: &mut Vec<PieceId>,
         journal: &mut Journal,
     ) {

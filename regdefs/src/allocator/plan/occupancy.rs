@@ -28,8 +28,21 @@ impl<const W: usize> Occupancy<W> {
         self.free_at_ends(self.free_in_whole_words(registers, points), points)
     }
 
+    /// Those that are free throughout a live range.
     #[inline(always)]
-    pub fn free_in_whole_words(&self, registers: Mask<W>, points: Span<Point>) -> Mask<W> {
+    pub fn free_throughout(&self, mut registers: Mask<W>, range: &[Span<Point>]) -> Mask<W> {
+        // Whole words rule out many registers at once, and leave few to be tested at the segments' ends.
+        for &segment in range {
+            registers = self.free_in_whole_words(registers, segment);
+            if registers.is_empty() {
+                return registers;
+            }
+        }
+        range.iter().fold(registers, |free, &segment| self.free_at_ends(free, segment))
+    }
+
+    #[inline(always)]
+    fn free_in_whole_words(&self, registers: Mask<W>, points: Span<Point>) -> Mask<W> {
         let whole =
             self.busy.get(points.start.index().div_ceil(64)..points.end.index() / 64).unwrap_or_default();
         whole.iter().fold(registers, |free, &busy| free - busy)
@@ -37,7 +50,7 @@ impl<const W: usize> Occupancy<W> {
 
     /// Looks only at the first and the last word that the points touch.
     #[inline(always)]
-    pub fn free_at_ends(&self, mut registers: Mask<W>, points: Span<Point>) -> Mask<W> {
+    fn free_at_ends(&self, mut registers: Mask<W>, points: Span<Point>) -> Mask<W> {
         for (word, bits) in ends(points) {
             if let Some(&busy) = self.busy.get(word).filter(|busy| bits != 0 && busy.meets(registers)) {
                 let row = &self.bits[word * self.registers..][..self.registers];
@@ -88,9 +101,11 @@ impl<const W: usize> Occupancy<W> {
 /// word, the first has all the bits.
 #[inline(always)]
 fn ends(points: Span<Point>) -> [(usize, u64); 2] {
-    let (start, end) = (points.start.index(), points.end.index());
-    let (first, last) = (start / 64, end.saturating_sub(1) / 64);
-    let (low, high) = (!0 << (start % 64), !0 >> (end.wrapping_neg() % 64));
+    let [start, end] = [points.start, points.end].map(Point::index);
+    let first = start / 64;
+    let last = end.saturating_sub(1) / 64;
+    let low = !0 << (start % 64);
+    let high = !0 >> (end.wrapping_neg() % 64);
     if first == last { [(first, low & high), (last, 0)] } else { [(first, low), (last, high)] }
 }
 
@@ -98,18 +113,12 @@ fn ends(points: Span<Point>) -> [(usize, u64); 2] {
 #[inline(always)]
 pub fn words(points: Span<Point>) -> impl Iterator<Item = (usize, u64)> {
     let [(first, low), (last, high)] = ends(points);
-    (first..last + 1).map(move |word| {
-        (
-            word,
-            if word == first {
-                low
-            } else if word == last {
-                high
-            } else {
-                !0
-            },
-        )
-    })
+    let bits = move |word| match word {
+        _ if word == first => low,
+        _ if word == last => high,
+        _ => !0,
+    };
+    (first..last + 1).map(move |word| (word, bits(word)))
 }
 
 #[cfg(test)]
@@ -118,7 +127,8 @@ mod tests {
 
     #[test]
     fn a_register_is_busy_at_just_the_points_that_are_taken_and_not_released() {
-        let (mut occupancy, register) = (Occupancy::<1>::default(), Mask::of(Rank::new(2)));
+        let mut occupancy = Occupancy::<1>::default();
+        let register = Mask::of(Rank::new(2));
         let span = |start, end| Span::new(Point::new(start), Point::new(end));
         occupancy.reset(256, 4);
         occupancy.take(register, span(60, 200));

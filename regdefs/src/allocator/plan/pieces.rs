@@ -13,8 +13,8 @@ use crate::allocator::lir::{BasicBlock, BlockId, Op, OpFlags, Point, ValueId, Vi
 use crate::allocator::regfile::{Mask, Rank, SetId, TypeId};
 use crate::allocator::table::{PackedOption, Position, Span, Table, indices, push_if};
 
-/// What a use counts for if the block has used the value since its last call. Without an assigned register, the value is then
-/// likely to be in a register still.
+/// What a use counts for if the block has used the value since its last call. Even without a register from the
+/// plan, the value is then likely to be in a register still.
 const REPEAT_SHARE: f32 = 0.125;
 /// How many of a piece's demands are searched for an equal one.
 const DEMANDS_SEARCHED: usize = 8;
@@ -30,8 +30,14 @@ pub struct Pieces {
     of_web: Table<WebId, PackedOption<PieceId>>,
     segments: Vec<Segment>,
     demands: Table<DemandId, Demand>,
-    /// The classes of several registers that operands ask for, each with how often.
-    narrow_classes: Vec<(TypeId, SetId, f32)>,
+    narrow_classes: Vec<NarrowClass>,
+}
+
+/// A class of several registers, other than a type's default, and how often operands ask for it.
+pub struct NarrowClass {
+    pub ty: TypeId,
+    pub starts: SetId,
+    pub frequency: f32,
 }
 
 #[derive(Clone)]
@@ -39,27 +45,26 @@ pub struct Piece {
     pub web: WebId,
     /// One of its values, which stands for their type and classes.
     pub value: ValueId,
-    /// The one that is live where the region starts, once that has been [named](Pieces::name_values_at).
-    pub at_header: PackedOption<ValueId>,
     /// The loads, and the stores, that it would cost in memory.
     pub use_benefit: f32,
     pub def_benefit: f32,
     /// How often it would be loaded or stored.
     pub accesses: f32,
-    /// Whether the region defines it.
-    pub changes: bool,
     /// Whether the plan keeps it in a register from block to block.
     pub is_resident: bool,
     /// Whether it gives that register up in some blocks.
-    pub is_cut: bool,
+    pub is_split: bool,
     pub assigned: PackedOption<Rank>,
-    /// The frequency of the calls that it survives in its assigned register.
-    pub crossings: f32,
+    /// Whether it crosses calls or other clobbers, and that register survives them.
+    pub survives_calls: bool,
     segments: Range<u32>,
+    /// How many points those have.
+    pub length: u32,
     /// Its first op in the region, or [`Point::NEVER`].
     pub first: Point,
     /// How often it is read and written in a register, and then where memory would do.
     counts: [f32; 4],
+    /// [`Point::FIRST`] if the region does not define it.
     latest_def: Point,
     first_demand: PackedOption<DemandId>,
 }
@@ -76,13 +81,12 @@ pub struct Demand {
 pub enum Wanted {
     /// The starts that an operand allows.
     Starts(SetId),
-    /// The assigned register of a piece that it is copied to or from.
+    /// The register of a piece that it is copied to or from.
     Beside(PieceId),
 }
 
 impl Wanted {
     /// The starts that meet it, given where each piece is.
-    #[inline(always)]
     pub fn starts<const W: usize>(
         self,
         facts: &Facts,
@@ -96,9 +100,18 @@ impl Wanted {
 }
 
 impl Piece {
-    #[inline(always)]
     pub fn benefit(&self) -> f32 {
         self.use_benefit + self.def_benefit
+    }
+
+    /// Whether the region defines it.
+    pub fn changes(&self) -> bool {
+        self.latest_def != Point::FIRST
+    }
+
+    /// What it costs to give its register up for a while.
+    pub fn round_trip(&self, facts: &Facts) -> f32 {
+        facts.reload_price(self.value) + if self.changes() { facts.prices(self.value).store } else { 0.0 }
     }
 
     /// Counts an op, whose kind is its position in `counts`.
@@ -107,14 +120,14 @@ impl Piece {
         let is_def = kind % 2 == 1;
         let is_repeat = is_repeat | (is_def & (self.latest_def > block.start));
         self.counts[kind] += block.frequency * [1.0, REPEAT_SHARE][usize::from(is_repeat)];
-        (self.first, self.latest_def) = (self.first.min(point), select(is_def, point, self.latest_def));
+        self.first = self.first.min(point);
+        self.latest_def = select(is_def, point, self.latest_def);
     }
 
     /// Turns its counts into benefits.
-    #[inline(always)]
     fn price(&mut self, facts: &Facts) {
-        let (prices, [reads, writes, reads_in_memory, writes_in_memory]) =
-            (facts.prices(self.value), self.counts);
+        let prices = facts.prices(self.value);
+        let [reads, writes, reads_in_memory, writes_in_memory] = self.counts;
         if facts.lir.is_constant(self.value) {
             self.use_benefit += (reads + reads_in_memory) * prices.remat();
         } else {
@@ -122,43 +135,47 @@ impl Piece {
             self.def_benefit += writes * prices.store + writes_in_memory * prices.write_in_memory();
         }
         self.accesses += reads + writes + reads_in_memory + writes_in_memory;
-        self.changes |= self.latest_def != Point::FIRST;
     }
 }
 
 impl Pieces {
-    #[inline(always)]
     pub fn all(&self) -> &Table<PieceId, Piece> {
         &self.all
     }
 
-    #[inline(always)]
     pub fn get_mut(&mut self, id: PieceId) -> &mut Piece {
         &mut self.all[id]
     }
 
-    #[inline(always)]
     pub fn segments(&self, id: PieceId) -> &[Segment] {
         let range = &self.all[id].segments;
         &self.segments[range.start as usize..range.end as usize]
     }
 
     /// The piece of a value, if the region has one.
-    #[inline(always)]
     pub fn of(&self, web: WebId) -> Option<PieceId> {
         self.of_web[web].expand()
     }
 
-    #[inline(always)]
     pub fn demands(&self, id: PieceId) -> impl Iterator<Item = &Demand> {
         let first = self.all[id].first_demand.expand();
         core::iter::successors(first, |&demand| self.demands[demand].next.expand())
             .map(|demand| &self.demands[demand])
     }
 
+    /// The registers that a piece has been given.
+    pub fn run<const W: usize>(&self, facts: &Facts, id: PieceId) -> Mask<W> {
+        let piece = &self.all[id];
+        piece.assigned.expand().map_or(Mask::EMPTY, |start| facts.run(piece.value, start))
+    }
+
+    pub fn is_live_from(&self, id: PieceId, point: Point) -> bool {
+        self.segments(id).first().is_some_and(|segment| segment.start == point)
+    }
+
     /// Whether two pieces are live at the same point.
     pub fn meet(&self, a: PieceId, b: PieceId) -> bool {
-        let (mut few, mut many) = (self.segments(a), self.segments(b));
+        let [mut few, mut many] = [a, b].map(|id| self.segments(id));
         if few.len() > many.len() {
             core::mem::swap(&mut few, &mut many);
         }
@@ -167,21 +184,14 @@ impl Pieces {
         })
     }
 
-    pub fn name_values_at(&mut self, facts: &Facts, header: BlockId) {
-        for value in facts.liveness.live_into(header).chain(facts.segments.params(&facts.lir, header)) {
-            if let Some(id) = self.of(facts.webs.of_global(value)) {
-                self.all[id].at_header = value.into();
-            }
-        }
-    }
-
-    pub fn narrow_classes(&self) -> &[(TypeId, SetId, f32)] {
+    pub fn narrow_classes(&self) -> &[NarrowClass] {
         &self.narrow_classes
     }
 
     /// Takes these points, which are in order, out of a piece's live range.
-    pub fn cut(&mut self, id: PieceId, holes: &[Span<Point>]) {
-        let (old, first) = (self.all[id].segments.clone(), self.segments.len() as u32);
+    pub fn split(&mut self, id: PieceId, holes: &[Span<Point>]) {
+        let old = self.all[id].segments.clone();
+        let first = self.segments.len() as u32;
         let mut holes = holes.iter().peekable();
         for index in old {
             let mut rest = self.segments[index as usize];
@@ -196,12 +206,14 @@ impl Pieces {
             }
             self.segments.extend((rest.start < rest.end).then_some(rest));
         }
-        (self.all[id].segments, self.all[id].is_cut) = (first..self.segments.len() as u32, true);
+        self.all[id].segments = first..self.segments.len() as u32;
+        self.all[id].is_split = true;
     }
 
     /// Constants have a benefit only if `is_loop`: elsewhere they are best made where they are needed.
     pub fn collect<const W: usize>(&mut self, facts: &Facts, blocks: Span<BlockId>, is_loop: bool) {
-        let (lir, points) = (&facts.lir, facts.lir.points_in(blocks));
+        let lir = &facts.lir;
+        let points = lir.points_in(blocks);
         self.all.iter().for_each(|piece| self.of_web[piece.web] = None.into());
         self.all.clear();
         self.segments.clear();
@@ -222,13 +234,15 @@ impl Pieces {
         }
         for piece in self.all.iter_mut().filter(|piece| is_loop || !lir.is_constant(piece.value)) {
             piece.price(facts);
-            let (mut range, first) = (facts.webs.range(piece.web), self.segments.len() as u32);
+            let mut range = facts.webs.range(piece.web);
+            let first = self.segments.len();
             if is_loop {
                 range = &range[range.partition_point(|segment| segment.end <= points.start)..];
                 range = &range[..range.partition_point(|segment| segment.start < points.end)];
             }
             add_clipped(&mut self.segments, range, points);
-            piece.segments = first..self.segments.len() as u32;
+            piece.segments = first as u32..self.segments.len() as u32;
+            piece.length = self.segments[first..].iter().map(|segment| segment.len() as u32).sum();
         }
     }
 
@@ -265,15 +279,14 @@ impl Pieces {
         self.all.push(Piece {
             web,
             value,
-            at_header: None.into(),
             use_benefit: 0.0,
             def_benefit: 0.0,
             accesses: 0.0,
-            changes: false,
             is_resident: true,
-            is_cut: false,
+            is_split: false,
             assigned: None.into(),
-            crossings: 0.0,
+            survives_calls: false,
+            length: 0,
             segments: 0..0,
             first: Point::NEVER,
             counts: [0.0; 4],
@@ -283,9 +296,9 @@ impl Pieces {
     }
 
     /// A global that dies in the place of a local result would like what that result is bound for.
-    #[inline(always)]
     fn note_feeding<const W: usize>(&mut self, facts: &Facts, [input, output]: [Point; 2], is_loop: bool) {
-        let (lir, op) = (&facts.lir, &facts.lir.ops[input]);
+        let lir = &facts.lir;
+        let op = &lir.ops[input];
         if facts.webs.of(op.value).is_some()
             && op.dies()
             && op.is(OpFlags::TIED | OpFlags::FEEDS)
@@ -297,18 +310,19 @@ impl Pieces {
         }
     }
 
-    #[inline(always)]
     fn note_narrow(&mut self, facts: &Facts, point: Point, is_loop: bool) {
-        let (lir, op) = (&facts.lir, &facts.lir.ops[point]);
+        let lir = &facts.lir;
+        let op = &lir.ops[point];
         if op.is(OpFlags::IMMEDIATE) {
             return;
         }
-        if !op.is(OpFlags::FIXED) {
-            let (ty, frequency) = (lir.values[op.value].ty, facts.frequency_at(point));
-            match self.narrow_classes.iter().position(|known| (known.0, known.1) == (ty, op.starts)) {
-                Some(known) => self.narrow_classes[known].2 += frequency,
+        if !op.is(OpFlags::FIXED | OpFlags::PIECE) {
+            let ty = lir.values[op.value].ty;
+            let frequency = facts.frequency_at(point);
+            match self.narrow_classes.iter().position(|known| known.ty == ty && known.starts == op.starts) {
+                Some(known) => self.narrow_classes[known].frequency += frequency,
                 None if self.narrow_classes.len() < DEMANDS_SEARCHED => {
-                    self.narrow_classes.push((ty, op.starts, frequency))
+                    self.narrow_classes.push(NarrowClass { ty, starts: op.starts, frequency })
                 }
                 None => {}
             }
@@ -323,7 +337,8 @@ impl Pieces {
     /// Notes what an op asks of its own web, or of the web that its value flows into.
     #[inline(always)]
     fn demand_starts(&mut self, facts: &Facts, point: Point, starts: SetId, is_loop: bool) {
-        let (lir, op) = (&facts.lir, &facts.lir.ops[point]);
+        let lir = &facts.lir;
+        let op = &lir.ops[point];
         let Some(web) = facts.webs.bound_for(op.value).filter(|_| is_loop || !lir.is_constant(op.value))
         else {
             return;
@@ -333,8 +348,9 @@ impl Pieces {
             // An operand that is modified needs a move there and a move back.
             let is_modified =
                 op.is(OpFlags::TIED) && lir.ops[point.plus(op.tie_distance.into())].value == op.value;
+            let prices = facts.prices(op.value);
             let cost =
-                facts.frequency_at(point) * facts.prices(op.value).copy * if is_modified { 2.0 } else { 1.0 };
+                facts.frequency_at(point) * if is_modified { prices.there_and_back() } else { prices.copy };
             let id = self.piece(web, member);
             self.add_demand(id, Wanted::Starts(starts), cost);
         }
@@ -350,14 +366,15 @@ impl Pieces {
         if input == output || !(is_edge || (has_piece(input) && has_piece(output))) {
             return;
         }
-        let (from, to, prices) =
-            (self.piece(input, link.input), self.piece(output, link.output), facts.prices(link.input));
+        let from = self.piece(input, link.input);
+        let to = self.piece(output, link.output);
+        let prices = facts.prices(link.input);
         if is_edge {
             self.all[from].use_benefit += link.frequency * facts.reload_price(link.input);
             self.all[to].def_benefit += link.frequency * prices.store;
             self.all[from].accesses += link.frequency;
             self.all[to].accesses += link.frequency;
-            self.all[to].changes = true;
+            self.all[to].latest_def = Point::NEVER;
         }
         self.add_demand(from, Wanted::Beside(to), link.frequency * prices.copy);
         self.add_demand(to, Wanted::Beside(from), link.frequency * prices.copy);
@@ -389,7 +406,6 @@ fn add_clipped(segments: &mut Vec<Segment>, range: &[Segment], points: Span<Poin
 }
 
 /// Whether an op makes its value pass through a register.
-#[inline(always)]
 pub fn needs_register(op: &Op) -> bool {
     ((op.starts != SetId::EMPTY) | op.is(OpFlags::OUTSIDE)) & !op.is(OpFlags::IMMEDIATE)
 }

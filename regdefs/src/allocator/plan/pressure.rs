@@ -1,7 +1,7 @@
 //! Register pressure in one loop: whether the values that its hot path uses fit in registers.
 //!
 //! Needs: the loop's pieces. Promises: `measure` counts every register that the hot path needs at each point, but for
-//! those that narrow classes and fixed registers waste. The quick tests only ever say that a loop is crowded.
+//! those that narrow classes and fixed registers waste. The quick test only ever says that a loop is crowded.
 //!
 //! Pressure is counted in registers for each *pool*, a union of default classes that overlap. A call takes all of a
 //! pool but what survives it.
@@ -28,7 +28,8 @@ pub struct Pools<const W: usize> {
 
 impl<const W: usize> Pools<W> {
     pub fn find(&mut self, facts: &Facts) {
-        let (file, types) = (&facts.file, &facts.lir.types);
+        let file = &facts.file;
+        let types = &facts.lir.types;
         let cover = |ty: TypeId| file.cover::<W>(ty, file.set(file.ty(ty).default));
         self.registers.clear();
         for mut pool in types.iter().map(|&ty| cover(ty)).filter(|pool| !pool.is_empty()) {
@@ -47,18 +48,20 @@ impl<const W: usize> Pools<W> {
         }
     }
 
+    pub fn of(&self, facts: &Facts, value: ValueId) -> usize {
+        usize::from(self.of_type[facts.lir.values[value].ty]) % POOLS
+    }
+
     /// The pool of a value, and how many of its registers the value takes.
-    #[inline(always)]
     pub fn need(&self, facts: &Facts, value: ValueId) -> (usize, i16) {
-        let ty = facts.lir.values[value].ty;
         (
-            usize::from(self.of_type[ty]) % POOLS,
-            if Mask::<W>::HAS_RUNS { facts.file.ty(ty).default_span as i16 } else { 1 },
+            self.of(facts, value),
+            if Mask::<W>::HAS_RUNS { facts.type_of(value).default_span as i16 } else { 1 },
         )
     }
 
-    pub fn registers(&self) -> &[Mask<W>] {
-        &self.registers
+    pub fn registers(&self) -> [Mask<W>; POOLS] {
+        core::array::from_fn(|pool| self.registers.get(pool).copied().unwrap_or_default())
     }
 
     /// How many registers of each pool a clobber takes from values of these types.
@@ -66,8 +69,8 @@ impl<const W: usize> Pools<W> {
         // A type that survives nowhere, such as a wide vector, must not make its neighbours look crowded.
         let mut lost = [None; POOLS];
         for ty in types {
-            let (pool, default) =
-                (usize::from(self.of_type[ty]), facts.file.set::<W>(facts.file.ty(ty).default));
+            let pool = usize::from(self.of_type[ty]);
+            let default = facts.file.set::<W>(facts.file.ty(ty).default);
             let kept = facts.file.cover(ty, facts.lir.surviving(&facts.file, clobber, ty, default));
             let own = (facts.file.cover(ty, default) - kept).len() as i16;
             lost[pool] = Some(own.min(lost[pool].unwrap_or(own)));
@@ -75,19 +78,8 @@ impl<const W: usize> Pools<W> {
         lost.map(Option::unwrap_or_default)
     }
 
-    /// The loop's first clobber, if it has one, and how many registers of each pool outlast that.
-    fn tightest(&self, facts: &Facts, of: LoopId) -> (Option<Point>, Load) {
-        let (lir, capacity) = (&facts.lir, self.capacity());
-        let clobber = lir.clobbers_in(lir.loops[of].blocks).iter().next();
-        let lost = clobber.map_or([0; POOLS], |clobber| self.lost(facts, clobber, lir.types.iter().copied()));
-        (
-            clobber.map(|clobber| lir.clobbers[clobber].point),
-            core::array::from_fn(|pool| capacity[pool] - lost[pool]),
-        )
-    }
-
     pub fn capacity(&self) -> Load {
-        core::array::from_fn(|pool| self.registers.get(pool).map_or(0, |all| all.len() as i16))
+        self.registers().map(|pool| pool.len() as i16)
     }
 }
 
@@ -107,7 +99,8 @@ impl Pressure {
         of: LoopId,
         pieces: &Pieces,
     ) -> Load {
-        let (lir, blocks) = (&facts.lir, facts.lir.loops[of].blocks);
+        let lir = &facts.lir;
+        let blocks = lir.loops[of].blocks;
         let points = lir.points_in(blocks);
         // These start as changes from one point to the next.
         refill(&mut self.loads, points.len() + 1, [0; POOLS]);
@@ -133,10 +126,12 @@ impl Pressure {
                 add(&mut self.loads, origin, Span::new(point, point.plus(1)), (pool, lost[pool]))
             });
         }
-        let (mut load, mut peak) = ([0; POOLS], [0; POOLS]);
+        let mut load = [0; POOLS];
+        let mut peak = [0; POOLS];
         for here in &mut self.loads {
             load = core::array::from_fn(|pool| here[pool].wrapping_add(load[pool]));
-            (*here, peak) = (load, core::array::from_fn(|pool| peak[pool].max(load[pool])));
+            *here = load;
+            peak = core::array::from_fn(|pool| peak[pool].max(load[pool]));
         }
         core::array::from_fn(|pool| capacity[pool] - peak[pool])
     }
@@ -144,24 +139,6 @@ impl Pressure {
     /// The load at each point of the loop that has just been measured.
     pub fn loads(&self) -> &[Load] {
         &self.loads
-    }
-
-    /// Whether the pieces alone are too many at the loop's header or at its first clobber.
-    pub fn is_crowded_early<const W: usize>(
-        facts: &Facts,
-        pools: &Pools<W>,
-        of: LoopId,
-        pieces: &Pieces,
-    ) -> bool {
-        let (lir, blocks) = (&facts.lir, facts.lir.loops[of].blocks);
-        let (point, mut left) = pools.tightest(facts, of);
-        let point = point.unwrap_or(lir.points_in(blocks).start);
-        pieces.all().entries().any(|(id, piece)| {
-            let ((pool, span), mut segments) = (pools.need(facts, piece.value), pieces.segments(id).iter());
-            left[pool] -=
-                if segments.find(|it| it.end > point).is_some_and(|it| it.start <= point) { span } else { 0 };
-            left[pool] < 0
-        })
     }
 
     /// Whether the values that are live throughout a loop and that it uses are already too many. This is far quicker
@@ -172,8 +149,14 @@ impl Pressure {
         pools: &Pools<W>,
         of: LoopId,
     ) -> bool {
-        let (lir, blocks) = (&facts.lir, facts.lir.loops[of].blocks);
-        let (points, (_, mut left)) = (lir.points_in(blocks), pools.tightest(facts, of));
+        let lir = &facts.lir;
+        let blocks = lir.loops[of].blocks;
+        let points = lir.points_in(blocks);
+        let mut left = pools.capacity();
+        if let Some(first) = lir.clobbers_in(blocks).iter().next() {
+            let lost = pools.lost(facts, first, lir.types.iter().copied());
+            left = core::array::from_fn(|pool| left[pool] - lost[pool]);
+        }
         self.invariants.clear();
         let ops = facts.uses.global_visits_in(points).iter().map(|visit| &lir.ops[visit.first]);
         for op in ops.filter(|op| facts.uses.of(op.value).first < points.start) {
@@ -194,7 +177,6 @@ impl Pressure {
 }
 
 /// Adds the locals that an instruction defines, and the registers that any operand holds beyond its live range.
-#[inline(always)]
 fn add_operands<const W: usize>(
     facts: &Facts,
     pools: &Pools<W>,
@@ -202,13 +184,14 @@ fn add_operands<const W: usize>(
     changes: &mut [Load],
     trip: Span<Point>,
 ) {
-    let (points, origin) = (inst.points(), trip.start.index());
+    let points = inst.points();
+    let origin = trip.start.index();
     for point in if inst.is(InstFlags::INTRICATE) { points } else { inst.defs() }.iter() {
         let op = &facts.lir.ops[point];
         let Some(value) = facts.lir.values.get(op.value) else { continue };
         let need = pools.need(facts, op.value);
         if !op.is(OpFlags::DEF) {
-            if op.is(OpFlags::THROUGHOUT) && op.dies() {
+            if op.is(OpFlags::THROUGHOUT) && op.dies() && needs_register(op) {
                 add(changes, origin, Span::new(point, points.end), need);
             }
             continue;
@@ -237,7 +220,6 @@ fn add_operands<const W: usize>(
     }
 }
 
-#[inline(always)]
 fn add(changes: &mut [Load], origin: usize, points: Span<Point>, (pool, count): (usize, i16)) {
     for (point, change) in [(points.start, count), (points.end, -count)] {
         let here = &mut changes[point.index() - origin][pool];

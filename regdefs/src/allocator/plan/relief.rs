@@ -1,7 +1,7 @@
 //! Decides which pieces of a crowded loop stay in registers.
 //!
 //! Needs: the loop has just been measured. The pieces take what the locals leave, those that save most for the crowded
-//! points they cover first. A piece that finds some blocks full is cut round them if that costs less than living in
+//! points they cover first. A piece that finds some blocks full is split round them if that costs less than living in
 //! memory.
 
 use alloc::vec::Vec;
@@ -12,11 +12,14 @@ use super::pressure::{Pools, Pressure};
 use crate::allocator::analysis::Facts;
 use crate::allocator::decisions::{Decision, Journal};
 use crate::allocator::lir::{BlockId, LoopId, OpFlags, Point};
+use crate::allocator::regfile::SetId;
 use crate::allocator::table::{EntityRef, Position, Span, heaviest_first, index_in};
 
 /// Points that the choice of residents may look at: for each point of the loop, and regardless.
 const WORK_PER_POINT: usize = 128;
 const FREE_WORK: usize = 1 << 14;
+/// Keeps a rounding error from passing for a gain.
+const ROUNDING: f32 = 0.99;
 
 #[derive(Default)]
 pub struct Relief {
@@ -46,7 +49,9 @@ impl Relief {
         pieces: &mut Pieces,
         journal: &mut Journal,
     ) {
-        let (lir, capacity, blocks) = (&facts.lir, pools.capacity()[pool], facts.lir.loops[of].blocks);
+        let lir = &facts.lir;
+        let capacity = pools.capacity()[pool];
+        let blocks = lir.loops[of].blocks;
         self.origin = lir.points_in(blocks).start;
         self.work_left = FREE_WORK + WORK_PER_POINT * lir.points_in(blocks).len();
         self.taken.clear();
@@ -56,8 +61,8 @@ impl Relief {
             let (own_pool, span) = pools.need(facts, piece.value);
             for segment in pieces.segments(id).iter().filter(|_| own_pool == pool) {
                 let Range { start, end } = self.offsets(*segment);
-                (self.taken[start], self.taken[end]) =
-                    (self.taken[start].wrapping_add(span), self.taken[end].wrapping_sub(span));
+                self.taken[start] = self.taken[start].wrapping_add(span);
+                self.taken[end] = self.taken[end].wrapping_sub(span);
             }
         }
         let mut share: i16 = 0;
@@ -90,11 +95,17 @@ impl Relief {
         self.queue.sort_unstable();
         for index in 0..self.queue.len() {
             let id = PieceId::new(index_in(self.queue[index]));
-            let (value, benefit) = (pieces.all()[id].value, pieces.all()[id].benefit());
+            let piece = &pieces.all()[id];
+            let value = piece.value;
+            let mut benefit = piece.benefit();
+            // A piece that can wait in a spare register gains less from a working one.
+            if facts.type_of(value).spare != SetId::EMPTY {
+                benefit = benefit.min(piece.accesses * facts.prices(value).spare_copy);
+            }
             let span = pools.need(facts, value).1;
             let cost = self.find_room(facts, pieces, id, capacity - span);
             journal.record(|| Decision::Weighed { value: facts.client(value), benefit, cost });
-            if cost >= benefit * 0.99 {
+            if cost >= benefit * ROUNDING {
                 pieces.get_mut(id).is_resident = false;
                 continue;
             }
@@ -102,7 +113,7 @@ impl Relief {
                 self.take(self.parts[index], span);
             }
             if !self.holes.is_empty() {
-                pieces.cut(id, &self.holes);
+                pieces.split(id, &self.holes);
             }
         }
     }
@@ -146,8 +157,8 @@ impl Relief {
     fn take_cores<const W: usize>(&mut self, facts: &Facts, pools: &Pools<W>, pool: usize, pieces: &Pieces) {
         for index in 0..self.cores.len() {
             let (id, _, core) = self.cores[index];
-            let ((own_pool, span), segments) =
-                (pools.need(facts, pieces.all()[id].value), pieces.segments(id));
+            let (own_pool, span) = pools.need(facts, pieces.all()[id].value);
+            let segments = pieces.segments(id);
             let later = &segments[segments.partition_point(|segment| segment.end <= core.start)..];
             for segment in later.iter().take_while(|segment| own_pool == pool && segment.start < core.end) {
                 let part = core.clip(*segment);
@@ -162,10 +173,10 @@ impl Relief {
     /// Fills in `parts` and `holes`, and returns what the holes cost. It stops once they cost the piece's benefit.
     fn find_room(&mut self, facts: &Facts, pieces: &Pieces, id: PieceId, limit: i16) -> f32 {
         let piece = &pieces.all()[id];
-        let round_trip = facts.reload_price(piece.value)
-            + if piece.changes { facts.prices(piece.value).store } else { 0.0 };
+        let round_trip = piece.round_trip(facts);
         let own = &self.cores[self.cores.partition_point(|core| core.0 < id)..];
-        let (mut cores, mut cost) = (own.iter().take_while(|core| core.0 == id).peekable(), 0.0);
+        let mut cores = own.iter().take_while(|core| core.0 == id).peekable();
+        let mut cost = 0.0;
         self.parts.clear();
         self.holes.clear();
         for segment in pieces.segments(id) {

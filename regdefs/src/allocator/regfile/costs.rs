@@ -28,6 +28,11 @@ impl Prices {
         self.copy
     }
 
+    /// Moving a value to another register, and later back.
+    pub fn there_and_back(self) -> f32 {
+        2.0 * self.copy
+    }
+
     /// The jump of a block that exists only for an edge's edits.
     pub fn jump(self) -> f32 {
         self.copy

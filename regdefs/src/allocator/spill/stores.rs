@@ -84,7 +84,8 @@ impl StorePlacer {
         for &DefSite { value, start, anchor, point, is_tight } in &self.sites {
             let is_needed = if is_web_wide(value) { !is_tight } else { self.values[value].pays_alone() };
             if let Some(slot) = walked.backing.slot(facts, value).filter(|_| is_needed) {
-                let (from, to) = (Location::Reg(start.unwrap()), Location::Slot(slot));
+                let from = Location::Reg(start.unwrap());
+                let to = Location::Slot(slot);
                 let moment = Moment {
                     anchor,
                     points: Span::new(point, point.plus(1)),
@@ -134,7 +135,8 @@ impl StorePlacer {
             self.sites.push(*site);
         }
         for &value in &self.evicted {
-            let (gain, tally) = (&mut self.gains[facts.webs.of_global(value)], self.values[value]);
+            let gain = &mut self.gains[facts.webs.of_global(value)];
+            let tally = self.values[value];
             *gain = gain.map(|gain| gain + tally.at_evictions.min(tally.at_defs));
         }
     }
@@ -160,10 +162,13 @@ mod tests {
     /// The stores of a value that is defined once and evicted this often, if a store may stand after its def.
     fn stores(evictions: f32, is_allowed: bool) -> Vec<Purpose> {
         let facts = &analysed("%0:i32 = op; call; ret %0");
-        let (value, start, mut edits, mut backing) =
-            (value(facts, 0), Rank::new(0), Edits::default(), Backing::default());
+        let value = value(facts, 0);
+        let start = Rank::new(0);
+        let mut edits = Edits::default();
+        let mut backing = Backing::default();
         backing.reset(facts);
-        let (point, to) = (facts.uses.of(value).first, backing.location(facts, &mut edits.slots, value));
+        let point = facts.uses.of(value).first;
+        let to = backing.location(facts, &mut edits.slots, value);
         let moment =
             Moment { anchor: Anchor::Before(Inst(1)), points: facts.lir.ops.keys(), frequency: evictions };
         let spill = Move { value, from: Location::Reg(start), to, purpose: Purpose::Spill };

@@ -11,6 +11,12 @@ use crate::allocator::lir::{InstFlags, Instruction, Op, OpFlags, Point, ValueId,
 use crate::allocator::regfile::{Mask, Rank};
 use crate::allocator::table::{PackedOption, Position, Span};
 
+/// What a result that is not defined where it wants to be counts for, in moves. It will probably be moved there later.
+const LATER_MOVE_CHANCE: f32 = 0.75;
+/// How many times as urgent as its victim a result must be, if it could go to memory. That takes no instruction of its
+/// own, whereas the victim's store and load do.
+const EVICTION_MARGIN: f32 = 2.0;
+
 pub struct Greedy<'a, const W: usize> {
     chooser: &'a Chooser<'a, W>,
     inst: &'a Instruction,
@@ -60,7 +66,9 @@ impl<'a, const W: usize> Greedy<'a, W> {
 
     #[inline(always)]
     fn place_all(&mut self) -> Option<()> {
-        let (facts, ids, mut left) = (self.chooser.facts, self.items.all().keys(), 0);
+        let facts = self.chooser.facts;
+        let ids = self.items.all().keys();
+        let mut left = 0;
         for id in ids.iter() {
             let item = &self.items.all()[id];
             if item.spot == Spot::Open && item.flags & (OpFlags::FIXED | OpFlags::OR_MEMORY) == OpFlags::FIXED
@@ -106,12 +114,14 @@ impl<'a, const W: usize> Greedy<'a, W> {
 
     #[inline(always)]
     fn take(&mut self, id: ItemId, start: Rank, reason: Reason) {
-        let (facts, item) = (self.chooser.facts, &self.items.all()[id]);
+        let facts = self.chooser.facts;
+        let item = &self.items.all()[id];
         let value = item.owner();
         if self.journal.is_on()
             && (item.output.is_some() || self.chooser.state.registers.location(value) != start.into())
         {
-            let (masks, subject) = ([self.items.open(facts, item), self.kept], self.journal.subject());
+            let masks = [self.items.open(facts, item), self.kept];
+            let subject = self.journal.subject();
             self.journal
                 .record(|| self.chooser.placed(self.inst.client, value, (start, reason), masks, subject));
         }
@@ -134,8 +144,12 @@ impl<'a, const W: usize> Greedy<'a, W> {
     /// A start for an item whose input, if it has one, cannot simply stay where it is.
     #[inline(always)]
     fn pick(&self, item: &Item<W>) -> Option<(Rank, Reason)> {
-        let (chooser, facts, taken) = (self.chooser, self.chooser.facts, self.items.taken());
-        let (mut open, value, goal) = (self.items.open(facts, item), item.owner(), self.goal(item));
+        let chooser = self.chooser;
+        let facts = chooser.facts;
+        let taken = self.items.taken();
+        let mut open = self.items.open(facts, item);
+        let value = item.owner();
+        let goal = self.goal(item);
         if let Some(input) = item.input {
             let shared = (open & taken.early_reads).first().filter(|_| item.output.is_none());
             if let Some(start) =
@@ -171,7 +185,8 @@ impl<'a, const W: usize> Greedy<'a, W> {
     }
 
     fn victim(&self, value: ValueId, open: Mask<W>, now: Point) -> Option<(Rank, f32)> {
-        let (taken, registers) = (self.items.taken(), &self.chooser.state.registers);
+        let taken = self.items.taken();
+        let registers = &self.chooser.state.registers;
         let is_read = |reg| taken.early.has(reg) && !registers.occupied().has(reg);
         let occupant = |reg| if is_read(reg) { self.items.reader(reg) } else { registers.holder(reg) };
         self.chooser.victim(value, open, self.kept, now, occupant)
@@ -180,15 +195,18 @@ impl<'a, const W: usize> Greedy<'a, W> {
     /// Whether a result that could go to memory is needed more urgently than the value that it would evict.
     fn outweighs(&self, item: &Item<W>, eviction: f32) -> bool {
         let Some(End { value, dies: false, .. }) = item.output else { return false };
-        let (facts, def) = (self.chooser.facts, self.chooser.state.cursor.next(value));
+        let facts = self.chooser.facts;
+        let def = self.chooser.state.cursor.next(value);
         let next = facts.lir.ops[def].next();
         let distance = Span::new(def, next).len() as f32 + 1.0;
-        next < self.chooser.state.cursor.block().end && facts.prices(value).save() / distance > 2.0 * eviction
+        next < self.chooser.state.cursor.block().end
+            && facts.prices(value).save() / distance > EVICTION_MARGIN * eviction
     }
 
     /// An input that is in memory stays there, unless it is wanted again soon or the plan has a register for it.
     fn is_best_in_memory(&self, item: &Item<W>) -> bool {
-        let (facts, state) = (self.chooser.facts, self.chooser.state);
+        let facts = self.chooser.facts;
+        let state = self.chooser.state;
         let Some(input) = item.input else { return false };
         if state.registers.location(input.value).is_some() || facts.lir.is_constant(input.value) {
             return false;
@@ -211,7 +229,8 @@ impl<'a, const W: usize> Greedy<'a, W> {
         if !self.inst.is(InstFlags::COPY) || item.input.is_some() {
             return None;
         }
-        let (file, source) = (&self.chooser.facts.file, self.items.all().last()?);
+        let file = &self.chooser.facts.file;
+        let source = self.items.all().last()?;
         let Spot::Reg(start) = source.spot else { return None };
         let wanted = file.after(start, source.offset.into())?;
         free.into_iter().find(|&own| file.after(own, item.offset.into()) == Some(wanted))
@@ -221,8 +240,11 @@ impl<'a, const W: usize> Greedy<'a, W> {
     /// copied anyway, being the result's tied input, or it is bound for another register.
     #[inline(always)]
     fn yielded(&self, item: &Item<W>, occupied: Mask<W>, goal: PackedOption<Point>) -> Option<Rank> {
-        let (chooser, registers, taken) = (self.chooser, &self.chooser.state.registers, self.items.taken());
-        let (value, wish) = (item.owner(), chooser.wish(item.owner(), goal));
+        let chooser = self.chooser;
+        let registers = &chooser.state.registers;
+        let taken = self.items.taken();
+        let value = item.owner();
+        let wish = chooser.wish(item.owner(), goal);
         let room = !(registers.occupied() | taken.early | taken.late);
         let can_be_vacated =
             |&start: &Rank| (chooser.facts.run(value, start) & self.kept) == registers.run_at(start);
@@ -252,9 +274,12 @@ impl<'a, const W: usize> Greedy<'a, W> {
 
     /// Places the whole run of a regrouping where most of its pieces already are, and the pieces within it.
     fn regroup(&mut self) -> Option<()> {
-        let (chooser, facts, registers) = (self.chooser, self.chooser.facts, &self.chooser.state.registers);
+        let chooser = self.chooser;
+        let facts = chooser.facts;
+        let registers = &chooser.state.registers;
         let (whole_id, &whole) = self.items.all().entries().find(|(_, item)| !item.is(OpFlags::PIECE))?;
-        let (value, now) = (whole.owner(), self.inst.first_op);
+        let value = whole.owner();
+        let now = self.inst.first_op;
         let free = facts.fitting(value, whole.starts, !self.kept);
         let in_place = |start| {
             let is_there = |item: &&Item<W>| {
@@ -285,11 +310,13 @@ impl<'a, const W: usize> Greedy<'a, W> {
 
 /// Whether an instruction's commuting uses are cheaper the other way round.
 pub fn prefers_swap<const W: usize>(chooser: &Chooser<'_, W>, inst: &Instruction) -> bool {
-    let (facts, registers) = (chooser.facts, &chooser.state.registers);
+    let facts = chooser.facts;
+    let registers = &chooser.state.registers;
     let [a, b] = inst.commuting.map(|offset| inst.first_op.plus(offset.into()));
     let price = |rule_point: Point, used: Point| {
         let (rule, value): (&Op, _) = (&facts.lir.ops[rule_point], facts.lir.ops[used].value);
-        let (prices, is_constant) = (facts.prices(value), facts.lir.is_constant(value));
+        let prices = facts.prices(value);
+        let is_constant = facts.lir.is_constant(value);
         let Some(start) = registers.location(value).expand() else {
             return match (is_constant, rule.is(OpFlags::OR_CONSTANT), rule.is(OpFlags::OR_MEMORY)) {
                 (true, true, _) => 0.0,
@@ -304,12 +331,11 @@ pub fn prefers_swap<const W: usize>(chooser: &Chooser<'_, W>, inst: &Instruction
         if !rule.is(OpFlags::TIED | OpFlags::FEEDS) {
             return if is_allowed { 0.0 } else { prices.copy };
         }
-        // A result that is not born where it wants to be is likely to be moved there later.
         let def = rule_point.plus(rule.tie_distance.into());
         let is_astray =
             chooser.wish(facts.lir.ops[def].value, facts.goal::<W>(def)).is_some_and(|wish| wish != start);
         if is_allowed && facts.lir.dies_in(inst, used) {
-            prices.copy * 0.75 * f32::from(is_astray)
+            prices.copy * LATER_MOVE_CHANCE * f32::from(is_astray)
         } else {
             prices.copy
         }
@@ -324,7 +350,8 @@ pub fn is_worth_tying<const W: usize>(
     tie: &WishedTie,
     is_swapped: bool,
 ) -> bool {
-    let (facts, [a, b]) = (chooser.facts, inst.commuting.map(|offset| inst.first_op.plus(offset.into())));
+    let facts = chooser.facts;
+    let [a, b] = inst.commuting.map(|offset| inst.first_op.plus(offset.into()));
     let used = if is_swapped && tie.input == a {
         b
     } else if is_swapped && tie.input == b {
@@ -333,8 +360,8 @@ pub fn is_worth_tying<const W: usize>(
         tie.input
     };
     let [input, output] = [used, tie.def].map(|point| facts.lir.ops[point].value);
-    let (start, wish) =
-        (chooser.state.registers.location(input).expand(), chooser.wish(output, facts.goal::<W>(tie.def)));
+    let start = chooser.state.registers.location(input).expand();
+    let wish = chooser.wish(output, facts.goal::<W>(tie.def));
     let is_free = (facts.lir.dies_in(inst, used) || start.is_none())
         && start.zip(wish).is_none_or(|(start, wish)| start == wish);
     tie.price > if is_free { 0.0 } else { facts.prices(input).copy }
