@@ -71,7 +71,8 @@ impl<'a, C: Calls + ?Sized, const W: usize> CallLowering<'a, C, W> {
             self.pass(place, address);
         }
         let mut places = passing.arguments();
-        for (&value, place) in arguments.iter().zip(&mut places) {
+        for &value in arguments {
+            let place = places.next().expect("the values match the signature");
             match place.by_reference() {
                 None => self.pass(place, value),
                 Some(_) => self.pass_by_reference(place, value),

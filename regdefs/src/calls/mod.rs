@@ -174,8 +174,8 @@ fn enter<'a, const W: usize>(
         pointer
     });
     let mut places = passing.arguments();
-    for (&value, place) in arguments.iter().zip(&mut places) {
-        lowering.receive(place, value);
+    for &value in arguments {
+        lowering.receive(places.next().expect("the values match the signature"), value);
     }
     if let Some(unused) = unused {
         unused.receive(lowering.code, &mut lowering.operands);

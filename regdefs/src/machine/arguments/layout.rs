@@ -23,9 +23,10 @@ pub(super) fn struct_of(members: impl Iterator<Item = SlotShape>) -> Option<Slot
     Some(SlotShape { bytes: round_up(unpadded.bytes, unpadded.align), ..unpadded })
 }
 
+/// Needs: `align` is a power of two.
 #[inline]
 pub(super) fn round_up(bytes: u32, align: u32) -> u32 {
-    bytes.checked_next_multiple_of(align).unwrap_or(u32::MAX)
+    bytes.checked_add(align - 1).map_or(u32::MAX, |sum| sum & !(align - 1))
 }
 
 #[cfg(test)]

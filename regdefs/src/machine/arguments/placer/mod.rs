@@ -200,6 +200,7 @@ impl<'a, const W: usize> Placer<'a, W> {
         self.past_registers(ty, offset)
     }
 
+    #[inline]
     fn past_registers(&mut self, ty: Type, offset: u32) -> Argument {
         Argument::whole(ty, ArgPlace::Stack(self.stack.pass_at(offset).expect("the registers were skipped")))
     }
@@ -322,15 +323,18 @@ impl<'a, const W: usize> Placer<'a, W> {
         Some(start)
     }
 
+    #[inline]
     fn stack_shape(&self, ty: Type, rule: Option<&PassRule>) -> SlotShape {
         limited(self.target.slot_shape(ty), rule)
     }
 
+    #[inline]
     fn slot(&self, rule: Option<&PassRule>) -> u32 {
         rule.and_then(|rule| rule.stack_slot).unwrap_or(self.target.passing_data().stack_slot)
     }
 
     /// Takes whole slots, and returns the value's offset in the block. A narrow one lies in its slot's low bits.
+    #[inline]
     fn reserve(&mut self, shape: SlotShape, rule: Option<&PassRule>) -> u32 {
         let slot = self.slot(rule);
         let padding = if self.target.is_big_endian() { slot.saturating_sub(shape.bytes) } else { 0 };
