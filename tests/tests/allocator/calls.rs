@@ -322,6 +322,32 @@ fn a_call_may_be_a_safepoint_with_clobbers_that_records_values_and_has_a_landing
 }
 
 #[test]
+fn the_frame_stands_wherever_an_address_is_taken() {
+    use x86::types::I64;
+    let save_block = |takes_address: bool| {
+        let mut f = Builder::new();
+        let [quick, slow] = [f.block(), f.block()];
+        let nothing = Signature::new(&[], &[]);
+        let entry = f.add_entry(&SYSV, nothing, &[]).unwrap();
+        if takes_address {
+            let slot = f.client_slot(ClientSlot::Local(SYSV.slot_shape(I64)));
+            let address = f.value(I64);
+            f.new_inst(AbiOp::Address(slot), &[Operand::write(address)]);
+            f.new_inst(AbiOp::Store(0), &[Operand::read(address); 2]);
+        }
+        f.inst("branch", []).to(quick, []).to(slow, []);
+        f.switch_to(quick);
+        f.add_return(&entry, &[]).unwrap();
+        f.switch_to(slow);
+        f.add_call(&SYSV, nothing, &[], &[], &[]).unwrap();
+        f.add_return(&entry, &[]).unwrap();
+        let (allocation, frame) = allocate(&SYSV, &f);
+        frame.save_block(&allocation).0
+    };
+    assert_eq!([false, true].map(save_block), [2, 0]);
+}
+
+#[test]
 fn a_call_may_return_twice() {
     let mut f = Builder::new();
     let amend = |f: &mut Builder, call| {

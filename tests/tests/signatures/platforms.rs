@@ -253,7 +253,7 @@ pub fn thumb_vfp_sp() -> Platform<{ arm::WORDS }> {
 
 pub fn thumb1() -> Platform<{ arm::WORDS }> {
     let target = arm::target(arm::modes::THUMB1, arm::conventions::AAPCS);
-    a32(target, &Isa::THUMB, "-mthumb -march=armv6 -mfloat-abi=soft")
+    a32(target, &Isa::THUMB, "-mthumb -march=armv6 -Wa,-march=armv7-a -mfloat-abi=soft")
 }
 
 fn rv64(convention: regdefs::Convention, options: &'static str) -> Platform<{ riscv::WORDS }> {

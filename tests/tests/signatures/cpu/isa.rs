@@ -68,7 +68,9 @@ impl Isa {
     pub const ARM: Self = Self {
         gcc: "arm-linux-gnueabihf-gcc",
         emulator: "qemu-arm -cpu max",
-        header: ".arm; .type system_call, %function",
+        // Unwind tables name these routines, though nothing here unwinds.
+        header: ".arm; .type system_call, %function; .weak __aeabi_unwind_cpp_pr0, __aeabi_unwind_cpp_pr1; \
+            __aeabi_unwind_cpp_pr0: __aeabi_unwind_cpp_pr1:",
         code_tag: 0,
         numbers: [3, 4, 1],
         system_call: "push {r7, lr}; mov r7, r3; svc 0; pop {r7, pc}",

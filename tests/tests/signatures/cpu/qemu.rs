@@ -24,7 +24,7 @@ pub fn with_gcc<const W: usize>(
     addresses: Addresses,
     folder: &Path,
 ) -> Qemu {
-    link(isa, &trap(target, isa, addresses), &format!("{options} cases.c"), addresses, folder);
+    link(isa, &trap(target, isa, addresses), &format!("{options} cases.c ours.s"), addresses, folder);
     Qemu::start(isa, symbols(folder, "program", 0), folder)
 }
 

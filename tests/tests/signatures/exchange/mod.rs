@@ -142,6 +142,19 @@ impl<'a, const W: usize> Exchange<'a, W> {
         self.expect_stack_pointer(outer_stack)
     }
 
+    /// Their caller stops at the trap, and goes on into each function that `ours` has written for the case.
+    pub fn let_them_call_ours(&mut self) -> Result<(), String> {
+        for function in self.case.named.map(|_| "define").into_iter().chain(["forward"]) {
+            self.prepare_call(self.target.home_bytes() as usize, self.target.stack_align() as usize);
+            self.call("caller")?;
+            self.jump_to(function)
+                .and_then(|()| self.expect_received(0..self.values.len()))
+                .and_then(|()| self.expect_stack_pointer(self.stack))
+                .map_err(|fault| format!("with our `{function}`, {fault}"))?;
+        }
+        Ok(())
+    }
+
     /// Starts a fresh block, with a stack that has this alignment and no more. Returns where the arguments end.
     fn prepare_call(&mut self, stack_bytes: usize, align: usize) -> usize {
         self.block = vec![FILLER; BLOCK_BYTES];
@@ -157,6 +170,10 @@ impl<'a, const W: usize> Exchange<'a, W> {
         let top = self.stack - self.target.return_address_bytes() as usize;
         self.set_stack_pointer(top);
         self.put(self.return_address(top), &self.address(self.addresses.trap));
+        self.jump_to(function)
+    }
+
+    fn jump_to(&mut self, function: &str) -> Result<(), String> {
         self.put(PC, &self.address(self.cpu.symbol(&format!("{function}{}", self.case.seed))));
         self.cpu.run(&mut self.block)
     }
