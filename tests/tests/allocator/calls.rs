@@ -233,6 +233,18 @@ fn a_tail_call_whose_callee_pops_ends_its_arguments_where_the_callers_end() {
 }
 
 #[test]
+fn on_the_z80_a_tail_call_may_pop_fewer_bytes() {
+    let target = z80::target(z80::modes::DEFAULT, z80::conventions::SDCC);
+    let types = [z80::types::I16; 5];
+    let mut f = Builder::new();
+    let values = types.map(|ty| f.value(ty));
+    let entry = f.add_entry(&target, Signature::new(&types, &[]), &values).unwrap();
+    f.add_tail_call(&entry, Signature::new(&types[..3], &[]), &[], &values[..3]).unwrap();
+    assert_eq!(f.client_slots(), [0, 2, 4, 4].map(ClientSlot::Incoming));
+    allocate(&target, &f);
+}
+
+#[test]
 fn a_member_narrower_than_its_slot_is_reached_through_its_address() {
     use arm::types::{I8, I64};
     let f = check(
@@ -345,6 +357,40 @@ fn the_frame_stands_wherever_an_address_is_taken() {
         frame.save_block(&allocation).0
     };
     assert_eq!([false, true].map(save_block), [2, 0]);
+}
+
+/// The places are those that clang 19 gives a call of this signature.
+#[test]
+fn sparc_gives_each_argument_the_registers_of_its_slot() {
+    use crate::frame::shapes::{SPARC, sparc::conventions::CALLER, sparc::types::*};
+    let types = [I32, F32, F64, I64, I128, F128, I64, F32, F64];
+    let signature = Signature::new(&types, &[F64]);
+    let caller = SPARC.under(CALLER);
+    let shown = caller.arguments(&types).map(|argument| match argument.start() {
+        ArgPlace::Reg(reg) => caller.machine().name(reg).into(),
+        ArgPlace::Stack(offset) => offset.to_string(),
+    });
+    assert_eq!(Vec::from_iter(shown).join(" "), "o0 f3 f4 o3 o4 f12 192 f19 f20");
+    assert_eq!(caller.arguments(&types).totals().stack_bytes, 216);
+
+    let mut f = Builder::new();
+    let arguments = types.map(|ty| f.value(ty));
+    let result = f.value(F64);
+    let entry = f.add_entry(&SPARC, signature, &arguments).unwrap();
+    f.add_call(&caller, signature, &[], &arguments, &[result]).unwrap();
+    f.add_return(&entry, &[result]).unwrap();
+    allocate(&SPARC, &f);
+}
+
+#[test]
+fn ebpf_has_no_room_for_a_sixth_argument() {
+    use crate::frame::shapes::{BPF, bpf::types::I64};
+    let is_allocated = |count| {
+        let mut f = Builder::new();
+        forward(&mut f, &BPF, Signature::new(&[I64; 6][..count], &[I64]));
+        Allocator::default().run_with_frame(&BPF, &f, &f.frame_options()).is_ok()
+    };
+    assert_eq!([5, 6].map(is_allocated), [true, false]);
 }
 
 #[test]

@@ -7,7 +7,7 @@ mod listing;
 mod processor;
 mod reach;
 mod running;
-mod shapes;
+pub mod shapes;
 mod unwinding;
 
 use crate::case::{Case, live_across, parse};
