@@ -64,7 +64,8 @@ impl Mistakes {
 
     /// Blames the later of the two places.
     pub fn declared_twice(&self, name: &str, one: Span, other: Span) {
-        let (message, help) = (format!("`{name}` is declared twice"), "rename or remove one of them");
+        let message = format!("`{name}` is declared twice");
+        let help = "rename or remove one of them";
         self.conflict(one.max(other), message, one.min(other), "it is first declared here", help);
     }
 
@@ -123,7 +124,8 @@ impl Mistakes {
     /// Gives up on a search that would take too long, since a guess is only a courtesy.
     fn closest<'k>(&self, name: &str, known: &[&'k str]) -> Option<&'k str> {
         let length = name.chars().count();
-        let (name, most) = (folded(name), length.div_ceil(3).min(4));
+        let name = folded(name);
+        let most = length.div_ceil(3).min(4);
         let near: Vec<_> =
             known.iter().filter(|other| other.chars().count().abs_diff(length) <= most).collect();
         let cost = near.len().saturating_mul(length.saturating_mul(length + most));
@@ -193,9 +195,11 @@ fn excerpt(text: &str, origin: &Origin, at: Span) -> String {
     let start = (0..=at.start.min(text.len())).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0);
     let (before, after) = text.split_at(start);
     let row = before.matches('\n').count();
-    let (left, right) = (before.rsplit('\n').next().unwrap_or(""), after.lines().next().unwrap_or(""));
+    let left = before.rsplit('\n').next().unwrap_or("");
+    let right = after.lines().next().unwrap_or("");
     let indent = left.chars().count();
-    let (line, column) = (origin.line + row, indent + if row == 0 { origin.column } else { 1 });
+    let line = origin.line + row;
+    let column = indent + if row == 0 { origin.column } else { 1 };
 
     let cut = if indent > CONTEXT { "..." } else { "" };
     let left: String = cut.chars().chain(left.chars().skip(indent.saturating_sub(CONTEXT))).collect();
@@ -206,7 +210,8 @@ fn excerpt(text: &str, origin: &Origin, at: Span) -> String {
 
     let gutter = " ".repeat(line.to_string().len());
     let mut out = format!("\n{gutter}--> {}:{line}:{column}", printable(&origin.file));
-    let (pad, carets) = (" ".repeat(left.chars().count()), "^".repeat(marked.max(1)));
+    let pad = " ".repeat(left.chars().count());
+    let carets = "^".repeat(marked.max(1));
     let _ = write!(out, "\n{line} | {}\n{gutter} | {pad}{carets}", printable(&(left + &right)).trim_end());
     out
 }

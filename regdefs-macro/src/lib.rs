@@ -69,12 +69,15 @@ struct Call {
 impl Parse for Call {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
         let parse = || {
-            let (runtime, for_rustdoc) = (input.parse()?, input.parse::<LitBool>()?.value);
-            let (attributes, visibility) = (input.call(Attribute::parse_outer)?, input.parse()?);
+            let runtime = input.parse()?;
+            let for_rustdoc = input.parse::<LitBool>()?.value;
+            let attributes = input.call(Attribute::parse_outer)?;
+            let visibility = input.parse()?;
             input.parse::<Token![mod]>()?;
             let name = input.parse()?;
             input.parse::<Token![=]>()?;
-            let (inline, literal) = (input.parse::<Option<keyword::inline>>()?.is_some(), input.parse()?);
+            let inline = input.parse::<Option<keyword::inline>>()?.is_some();
+            let literal = input.parse()?;
             input.parse::<Option<Token![;]>>()?;
             Ok(Self { runtime, for_rustdoc, attributes, visibility, name, inline, literal })
         };
@@ -104,7 +107,8 @@ impl Call {
     }
 
     fn read(&self) -> Result<Source, String> {
-        let (value, span) = (self.literal.value(), self.literal.span().unwrap());
+        let value = self.literal.value();
+        let span = self.literal.span().unwrap();
         if self.inline {
             let quote = self.literal.token().to_string().find('"').map_or(0, |at| at + 1);
             let origin = Origin { file: span.file(), line: span.line(), column: span.column() + quote };

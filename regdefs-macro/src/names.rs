@@ -88,7 +88,8 @@ fn split_range<'t>(low: &'t str, high: &'t str) -> Option<(&'t str, &'t str, &'t
         let rest = &name[prefix.len()..];
         rest.split_at(rest.find(|c| !is_digit(c)).unwrap_or(rest.len()))
     };
-    let ((from, suffix), (to, high_suffix)) = (number(low), number(high));
+    let (from, suffix) = number(low);
+    let (to, high_suffix) = number(high);
     (suffix == high_suffix && !from.is_empty() && !to.is_empty()).then_some((prefix, from, to, suffix))
 }
 

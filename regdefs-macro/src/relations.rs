@@ -38,7 +38,8 @@ pub fn compute(classes: &[Set], register_count: usize) -> Relations {
     for a in 0..classes.len() {
         for b in 0..=a {
             // Take the best candidate; a register of it outside the union rules out all its holders.
-            let (mut candidates, neither) = (everything, others[a] & others[b]);
+            let mut candidates = everything;
+            let neither = others[a] & others[b];
             let subunion = loop {
                 let best = largest[first_common(&candidates, &everything).expect("the empty class fits")];
                 let Some(outside) = first_common(&classes[best].0, &neither.0) else { break best };
@@ -55,7 +56,9 @@ pub fn compute(classes: &[Set], register_count: usize) -> Relations {
 }
 
 fn ranks(ranked: &[usize], is_member: impl Fn(usize) -> bool) -> Ranks {
-    let (mut mask, mut rank, count) = ([0; 3], 0, ranked.len());
+    let mut mask = [0; 3];
+    let mut rank = 0;
+    let count = ranked.len();
     while rank < count {
         mask[rank / 128] |= (is_member(ranked[rank]) as u128) << (rank % 128);
         rank += 1;

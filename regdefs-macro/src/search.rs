@@ -58,7 +58,8 @@ fn evidence(source: &str, module: &str, path: &str) -> Evidence {
 
 /// Leaves out hidden folders, Cargo's output and other packages, and follows no link to a folder.
 fn rust_files(package: &Path) -> Vec<PathBuf> {
-    let (mut files, mut folders) = (Vec::new(), vec![package.to_owned()]);
+    let mut files = Vec::new();
+    let mut folders = vec![package.to_owned()];
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
             let path = entry.path();

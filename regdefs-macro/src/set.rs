@@ -38,7 +38,8 @@ impl Set {
 
     /// Its members, in ascending order.
     pub fn iter(&self) -> impl Iterator<Item = usize> + use<> {
-        let (mut words, mut word) = (self.0, 0);
+        let mut words = self.0;
+        let mut word = 0;
         std::iter::from_fn(move || {
             while word < WORDS {
                 if words[word] != 0 {
@@ -74,7 +75,8 @@ macro_rules! operators {
             fn $method(mut self, other: Set) -> Set {
                 let mut word = 0;
                 while word < WORDS {
-                    let ($a, $b) = (self.0[word], other.0[word]);
+                    let $a = self.0[word];
+                    let $b = other.0[word];
                     self.0[word] = $word;
                     word += 1;
                 }

@@ -14,7 +14,8 @@ use rng::Rng;
 const MACHINES: u64 = 48;
 
 pub fn write(out: &Path) -> io::Result<()> {
-    let (mut code, mut list) = (String::new(), String::new());
+    let mut code = String::new();
+    let mut list = String::new();
     for seed in 0..MACHINES {
         fs::write(out.join(format!("small{seed}.toml")), description(&mut Rng::new(seed), seed % 3 != 0))?;
         code += &format!("regdefs::machine!(pub mod small{seed} = \"small{seed}.toml\");\n");
@@ -100,7 +101,8 @@ fn description(rng: &mut Rng, has_frame_pointer: bool) -> String {
             text += &format!("[[moves]]\nfrom = {from}\nto = {to}\ncost = {cost}\ntypes = [\"t{ty}\"]\n");
             text += &format!("both_ways = {both_ways}\n");
         };
-        let (memory, list) = (|| String::from("\"memory\""), |regs: &[&String]| format!("{regs:?}"));
+        let memory = || String::from("\"memory\"");
+        let list = |regs: &[&String]| format!("{regs:?}");
         if rng.one_in(3) {
             rule([list(&all), list(&all)], "false", false);
             rule([list(&all), memory()], "false", true);

@@ -24,7 +24,8 @@ const BOX_HEIGHT: usize = 20;
 const GAP: usize = 32;
 
 pub fn class(linker: &Linker<'_>, at: usize) -> Parts {
-    let (model, members) = (linker.model(), linker.model().classes[at].members);
+    let model = linker.model();
+    let members = linker.model().classes[at].members;
     let others = |related: &dyn Fn(Set) -> bool| {
         let classes = model.classes.iter().enumerate().filter(|(_, class)| !class.members.is_empty());
         let classes = classes.filter(|(other, class)| *other != at && related(class.members));
@@ -76,7 +77,8 @@ pub fn matrix(linker: &Linker<'_>) -> String {
 /// A tree from left to right, in which each class hangs from the smallest around it. Its other
 /// neighbours reach it by dashed lines.
 pub fn picture(linker: &Linker<'_>) -> String {
-    let (classes, direct) = (&linker.model().classes, &linker.relatives().nesting.directly_within);
+    let classes = &linker.model().classes;
+    let direct = &linker.relatives().nesting.directly_within;
     let shown: Vec<_> = inhabited(linker).collect();
     let outers = |inner: usize| shown.iter().copied().filter(move |&outer| direct[outer].contains(inner));
     let parent = |inner: usize| outers(inner).min_by_key(|&outer| classes[outer].members.len());
@@ -92,7 +94,8 @@ pub fn picture(linker: &Linker<'_>) -> String {
     // Children fill their parent's rows from the bottom, so that they read in order.
     let height: usize =
         shown.iter().filter(|&&class| parent(class).is_none()).map(|&class| rows[class]).sum();
-    let (mut unfilled, mut unfilled_by_roots) = (vec![0; classes.len()], height);
+    let mut unfilled = vec![0; classes.len()];
+    let mut unfilled_by_roots = height;
     let mut corners = vec![(0, 0); classes.len()];
     for &class in shown.iter().rev() {
         let end = parent(class).map_or(&mut unfilled_by_roots, |parent| &mut unfilled[parent]);
@@ -103,11 +106,14 @@ pub fn picture(linker: &Linker<'_>) -> String {
         corners[class] = (left.unwrap_or(1), row * ROW + ROW / 2);
     }
 
-    let (mut lines, mut boxes) = (String::new(), String::new());
+    let mut lines = String::new();
+    let mut boxes = String::new();
     for &class in &shown {
-        let ((x, y), (address, name)) = (corners[class], linker.address(Page::Class(class)));
+        let (x, y) = corners[class];
+        let (address, name) = linker.address(Page::Class(class));
         for outer in outers(class) {
-            let (from_x, from_y) = (corners[outer].0 + width(outer), corners[outer].1);
+            let from_x = corners[outer].0 + width(outer);
+            let from_y = corners[outer].1;
             lines += &match parent(class) == Some(outer) {
                 true => format!("<path d='M{from_x} {from_y}h{}V{y}H{x}'/>", GAP / 2),
                 false => format!(

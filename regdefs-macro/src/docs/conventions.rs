@@ -11,7 +11,8 @@ use crate::set::Set;
 pub fn rules(linker: &Linker<'_>, at: usize) -> String {
     let convention = &linker.model().conventions[at];
     let tables = linker.by_mode(convention.requires.modes, |mode| {
-        let (rules, present) = (&convention.rules[mode], linker.present(mode));
+        let rules = &convention.rules[mode];
+        let present = linker.present(mode);
         let list = |regs: &[usize]| linker.items(regs.iter().copied().filter(|&reg| present.contains(reg)));
         let mut rows = vec![
             ("Turns on".into(), linker.features(convention.requires.features)),
@@ -89,7 +90,8 @@ pub fn value_type(linker: &Linker<'_>, at: usize) -> Parts {
 
 /// Where a type may start in one mode, and the moves that have a rule of their own.
 fn places(linker: &Linker<'_>, ty: usize, mode: usize) -> String {
-    let (placements, present) = (&linker.model().types[ty].layouts[mode].placements, linker.present(mode));
+    let placements = &linker.model().types[ty].layouts[mode].placements;
+    let present = linker.present(mode);
     let starts = placements.iter().map(|each| {
         let note = if each.named_only { ", only where an operand names it" } else { "" };
         [

@@ -38,7 +38,8 @@ impl<'m> Docs<'m> {
             return quote!(#[doc = "From a machine description; `cargo doc` shows its page."]);
         };
         let linker = Linker::new(self.model, relatives, page);
-        let (text, search_names) = (text(&linker, page), search_names(&linker, page));
+        let text = text(&linker, page);
+        let search_names = search_names(&linker, page);
         quote!(#[doc = #text] #(#[doc(alias = #search_names)])*)
     }
 }

@@ -8,7 +8,8 @@ use crate::model::Item;
 use crate::set::Set;
 
 pub fn item(linker: &Linker<'_>, at: usize) -> Parts {
-    let (model, item) = (linker.model(), &linker.model().items[at]);
+    let model = linker.model();
+    let item = &linker.model().items[at];
     let is_view = at >= model.register_count;
     let registers = linker.links(item.registers().map(Page::Item));
     let summary = if !is_view {
@@ -21,7 +22,8 @@ pub fn item(linker: &Linker<'_>, at: usize) -> Parts {
         format!("All of {registers}.")
     } else {
         let range = |mode: usize| {
-            let (offset, bits) = (u32::from(item.offset[mode]), u32::from(item.bits[mode]));
+            let offset = u32::from(item.offset[mode]);
+            let bits = u32::from(item.bits[mode]);
             format!("{offset}–{}", (offset + bits).saturating_sub(1))
         };
         format!("Bits {} of {registers}.", linker.per_mode(item.requires.modes, range))
@@ -90,7 +92,8 @@ pub fn kinds(linker: &Linker<'_>) -> String {
 }
 
 pub fn mode(linker: &Linker<'_>, mode: usize) -> String {
-    let (model, frame) = (linker.model(), &linker.model().frames[mode]);
+    let model = linker.model();
+    let frame = &linker.model().frames[mode];
     let conventions =
         (0..model.conventions.len()).filter(|&at| model.conventions[at].requires.has_mode(mode));
     let eliminations = (frame.eliminations.iter())
@@ -110,7 +113,9 @@ pub fn mode(linker: &Linker<'_>, mode: usize) -> String {
 }
 
 pub fn feature(linker: &Linker<'_>, at: usize) -> String {
-    let (model, feature, bit) = (linker.model(), &linker.model().features[at], 1 << at);
+    let model = linker.model();
+    let feature = &linker.model().features[at];
+    let bit = 1 << at;
     let conventions =
         (0..model.conventions.len()).filter(|&c| model.conventions[c].requires.features & bit != 0);
     let types =

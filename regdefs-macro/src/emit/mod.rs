@@ -19,13 +19,17 @@ pub fn items(model: &Model, docs: &Docs<'_>, runtime: &TokenTree) -> TokenStream
     let kind_indices = (0..kinds.len()).map(number);
 
     let register = |label: &Label, page, item: usize| {
-        let (doc, name, kind) = (docs.attributes(page), ident(label), &kinds[model.items[item].kind]);
+        let doc = docs.attributes(page);
+        let name = ident(label);
+        let kind = &kinds[model.items[item].kind];
         let value = tables::reg(model, item);
         quote!(#doc pub const #name: super::#kind = #value;)
     };
     let fingerprint = model.fingerprint();
     let handle = |label: &Label, page, index: usize| {
-        let (doc, name, index) = (docs.attributes(page), ident(label), number(index));
+        let doc = docs.attributes(page);
+        let name = ident(label);
+        let index = number(index);
         quote!(#doc pub const #name: Handle = Handle::in_machine(#fingerprint, #index);)
     };
     let public = model.items.iter().enumerate().filter(|(_, item)| !item.hidden);

@@ -18,7 +18,8 @@ pub fn statics(model: &Model) -> TokenStream {
     let catalog = encoder.catalog(&group_of);
     let groups = groups.list.iter().enumerate().map(|(group, &needs)| {
         let members = (0..model.register_count).filter(|&reg| group_of[reg] == group).collect();
-        let (needs, members) = (requires(needs), encoder.set(&members));
+        let needs = requires(needs);
+        let members = encoder.set(&members);
         quote!((#needs, #members))
     });
     let groups = slice(groups);
@@ -26,7 +27,8 @@ pub fn statics(model: &Model) -> TokenStream {
     let orders = slice(encoder.orders.list.iter().map(|order| {
         let mut inverse = vec![0; order.len()];
         order.iter().enumerate().for_each(|(position, &reg)| inverse[reg] = position);
-        let (order, inverse) = (column(order.iter().copied()), column(inverse));
+        let order = column(order.iter().copied());
+        let inverse = column(inverse);
         quote!((#order, #inverse))
     }));
 
@@ -51,8 +53,9 @@ pub fn statics(model: &Model) -> TokenStream {
     let conventions = slice(model.conventions.iter().map(|convention| requires(convention.requires)));
     let constants = slice(model.constants.iter().map(|(reg, value)| quote!((#reg, #value))));
     let narrowings = slice(model.narrowings.iter().map(|narrowing| {
-        let (regs, feature, bits) =
-            (encoder.set(&narrowing.regs), 1u64 << narrowing.feature, u32::from(narrowing.bits));
+        let regs = encoder.set(&narrowing.regs);
+        let feature = 1u64 << narrowing.feature;
+        let bits = u32::from(narrowing.bits);
         quote!(Narrowing { regs: #regs, feature: #feature, bits: #bits })
     }));
     let words = number(encoder.words);
@@ -117,14 +120,19 @@ impl<'m> Encoder<'m> {
             for &item in rest.iter().chain(&upper) {
                 starting_at[items[item].first].get_or_insert(item as u16);
             }
-            let (starting_at, by_encoding) = (sparse_column(starting_at), sorted_rows(members(), &encodings));
+            let starting_at = sparse_column(starting_at);
+            let by_encoding = sorted_rows(members(), &encodings);
             quote!(KindData { name: #name, starting_at: #starting_at, by_encoding: #by_encoding })
         }));
         let per_item = |field: fn(&Item) -> usize| column(items.iter().map(field));
-        let (first, count) = (per_item(|item| item.first), per_item(|item| item.count));
-        let (kind, scalable) = (per_item(|item| item.kind), per_item(|item| item.scalable.into()));
-        let (group, encoding) = (column(group_of.iter().copied()), sparse_column(encodings));
-        let (upper, next) = (per_item(|item| item.upper.into()), sparse_column(next_at_same_register(items)));
+        let first = per_item(|item| item.first);
+        let count = per_item(|item| item.count);
+        let kind = per_item(|item| item.kind);
+        let scalable = per_item(|item| item.scalable.into());
+        let group = column(group_of.iter().copied());
+        let encoding = sparse_column(encodings);
+        let upper = per_item(|item| item.upper.into());
+        let next = sparse_column(next_at_same_register(items));
         let fingerprint = self.model.fingerprint();
         quote!(Catalog {
             fingerprint: #fingerprint, upper: #upper, next: #next,
@@ -140,13 +148,14 @@ impl<'m> Encoder<'m> {
         let offset = column(items().map(|item| item.offset[mode].into()));
         let encoding = sparse_column(items().map(|item| item.encoding[mode]).collect());
         let dwarf: Vec<_> = items().map(|item| item.dwarf[mode]).collect();
-        let (by_dwarf, dwarf) = (sorted_rows(0..dwarf.len(), &dwarf), sparse_column(dwarf));
+        let by_dwarf = sorted_rows(0..dwarf.len(), &dwarf);
+        let dwarf = sparse_column(dwarf);
         let types = slice(model.types.iter().map(|ty| self.layout(&ty.layouts[mode], ty.scalable)));
         let conventions =
             slice(model.conventions.iter().map(|convention| self.rules(&convention.rules[mode])));
         let moves = slice(model.moves[mode].iter().map(|rule| self.move_rule(rule)));
-        let (on_request, never_saved) =
-            (self.set(&model.on_request[mode]), self.set(&model.never_saved[mode]));
+        let on_request = self.set(&model.on_request[mode]);
+        let never_saved = self.set(&model.never_saved[mode]);
         let big_endian = model.big_endian[mode];
 
         let frame = &model.frames[mode];
@@ -156,10 +165,12 @@ impl<'m> Encoder<'m> {
                 .map(pointer);
         let return_address = pointer(frame.return_address);
         let eliminations = slice(frame.eliminations.iter().map(|&(from, to)| {
-            let (from, to) = (reg(model, from), reg(model, to));
+            let from = reg(model, from);
+            let to = reg(model, to);
             quote!((#from, #to))
         }));
-        let (stack_bias, return_address_bytes) = (frame.stack_bias, frame.return_address_bytes);
+        let stack_bias = frame.stack_bias;
+        let return_address_bytes = frame.return_address_bytes;
         let anchor = quote::format_ident!("{}", frame.anchor);
         let frame = super::frame::frame_data(model, mode, |item| reg(model, item), |set| self.set(set));
         quote!(ModeData {
@@ -194,12 +205,14 @@ impl<'m> Encoder<'m> {
     fn rules(&mut self, rules: &'m Rules) -> TokenStream {
         let Rules { strict_order, stack_align, home_bytes, .. } = rules;
         let order = self.orders.index(&rules.order);
-        let (fixed, call_used) = (self.set(&rules.fixed), self.set(&rules.call_used));
+        let fixed = self.set(&rules.fixed);
+        let call_used = self.set(&rules.call_used);
         let keeps = slice(rules.keeps.iter().map(|(regs, bits)| {
             let regs = self.set(regs);
             quote!((#regs, #bits))
         }));
-        let (args, returns) = (column(rules.args.iter().copied()), column(rules.returns.iter().copied()));
+        let args = column(rules.args.iter().copied());
+        let returns = column(rules.returns.iter().copied());
         let passing = self.passing(&rules.passing);
         let stack = super::frame::stack_rules(&rules.stack);
         quote!(ConventionData {
@@ -251,19 +264,21 @@ impl<'m> Encoder<'m> {
     }
 
     fn pass_rule(&self, rule: &PassRule) -> TokenStream {
-        let (mut lengths, mut parts) =
-            (vec![None; self.model.types.len()], vec![None; self.model.types.len()]);
+        let mut lengths = vec![None; self.model.types.len()];
+        let mut parts = vec![None; self.model.types.len()];
         for carried in &rule.types {
             lengths[carried.ty] = Some(carried.length as u16);
             parts[carried.ty] = carried.part.map(|ty| ty as u16);
         }
-        let (lengths, parts) = (sparse_column(lengths), sparse_column(parts));
+        let lengths = sparse_column(lengths);
+        let parts = sparse_column(parts);
         let only = rule.only.iter().map(variant);
         let fill = variant(rule.fill);
         let overflow = variant(rule.overflow);
         let [regs, copies] = [&rule.regs, &rule.copies].map(|regs| column(regs.iter().copied()));
         let after = option(rule.after.clone().map(column));
-        let (stack_slot, stack_align) = (option(rule.stack_slot), option(rule.stack_align));
+        let stack_slot = option(rule.stack_slot);
+        let stack_align = option(rule.stack_align);
         let count_in = option(rule.count_in.map(|(reg, ty)| quote!((#reg, #ty))));
         let reg_bytes = rule.reg_bits.div_ceil(8);
         let PassRule { align, power_of_two, by_reference, .. } = rule;
@@ -284,8 +299,11 @@ impl<'m> Encoder<'m> {
             End::Memory => quote!(End::Memory),
             End::Constant => quote!(End::Constant),
         });
-        let (features, types, cost) = (rule.features, words(&rule.types, 4), option(rule.cost));
-        let (destroys, sparing_cost) = (self.set(&rule.destroys), option(rule.sparing_cost));
+        let features = rule.features;
+        let types = words(&rule.types, 4);
+        let cost = option(rule.cost);
+        let destroys = self.set(&rule.destroys);
+        let sparing_cost = option(rule.sparing_cost);
         let at_once = rule.at_once;
         quote!(MoveRule {
             features: #features, types: #types, from: #from, to: #to, cost: #cost,
@@ -316,7 +334,8 @@ impl<T: PartialEq> Distinct<T> {
 
 /// Chains each register to the views that start at it, in order of declaration.
 fn next_at_same_register(items: &[Item]) -> Vec<Option<u16>> {
-    let (mut next, mut head) = (vec![None; items.len()], vec![None; items.len()]);
+    let mut next = vec![None; items.len()];
+    let mut head = vec![None; items.len()];
     for (at, item) in items.iter().enumerate().rev() {
         next[at] = head[item.first].replace(at as u16);
     }

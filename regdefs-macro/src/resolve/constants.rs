@@ -7,7 +7,8 @@ use crate::schema::{Field, Table};
 /// Each such register, in order, with its value.
 pub fn resolve(table: &Field<Table<i64>>, scope: &Scope<'_>, mistakes: &Mistakes) -> Vec<(usize, i64)> {
     let items = scope.items();
-    let (mut constants, mut named_at) = (Vec::new(), vec![None; items.register_count()]);
+    let mut constants = Vec::new();
+    let mut named_at = vec![None; items.register_count()];
     for (name, value) in table.entries() {
         let mut meanings = Vec::new();
         scope.symbols().look_up(name, |symbol| meanings.extend(scope.meaning(symbol)));

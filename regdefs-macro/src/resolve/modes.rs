@@ -68,7 +68,8 @@ impl<'m> Modes<'m> {
     pub fn requires(&self, list: &Field<Names>) -> Requires {
         let Self { modes, features, mistakes } = self;
         let known = modes.iter().chain(features.iter().map(|feature| &feature.label));
-        let (mut requires, mut sound) = (Requires::default(), list.given == list.value.is_some());
+        let mut requires = Requires::default();
+        let mut sound = list.given == list.value.is_some();
         for name in list.value.iter().flatten() {
             match name.text().and_then(|name| find(name, "mode or feature", known.clone(), mistakes)) {
                 Some(mode) if mode < modes.len() => requires.modes |= 1 << mode,
@@ -90,7 +91,8 @@ impl<'m> Modes<'m> {
         read: impl Fn(&'f Field<T>) -> Option<U>,
     ) -> PerMode<Option<U>> {
         let Self { modes, mistakes, .. } = self;
-        let (mut values, mut missing) = (vec![None; modes.len()], needed);
+        let mut values = vec![None; modes.len()];
+        let mut missing = needed;
         let table = match &field.value {
             Some(ByMode::Table(table)) => table,
             Some(ByMode::Other(one)) => return vec![read(one); modes.len()],

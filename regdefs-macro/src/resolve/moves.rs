@@ -101,7 +101,8 @@ impl MoveReader<'_> {
         let allocatable =
             conventions.fold(Set::default(), |all, each| all | (destroys - each.rules[mode].fixed));
         if let Some(reg) = allocatable.iter().find(|&reg| items.exists_in(reg, mode)) {
-            let (name, mode) = (items.name(reg), self.modes.in_mode(mode));
+            let name = items.name(reg);
+            let mode = self.modes.in_mode(mode);
             let message = format!("an edit destroys `{name}`, which is allocatable{mode}");
             return self.mistakes.report(at, message, "add it to `fixed` in `[allocation]`");
         }

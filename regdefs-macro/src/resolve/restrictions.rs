@@ -81,7 +81,8 @@ fn narrowing(
     for ty in types.iter() {
         mistakes.spend(ty.placements().map(|each| each.starts.len() * each.span).sum(), bits.span)?;
         if overflows(ty, &narrowing, items) {
-            let (ty, feature) = (&ty.label.name, feature.text);
+            let ty = &ty.label.name;
+            let feature = feature.text;
             let message =
                 format!("type `{ty}` needs more of these registers than exists without `{feature}`");
             return mistakes.report(bits.span, message, format!("let the type require `{feature}`"));

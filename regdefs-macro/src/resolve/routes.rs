@@ -132,8 +132,10 @@ impl Routes<'_> {
     }
 
     fn report(&self, &Detour { run, verb, barred_at, .. }: &Detour<'_>, obstacle: Obstacle, features: u64) {
-        let (ty, start) = (self.types.name(run.ty), self.items.name(run.start));
-        let (mode, with) = (self.modes.in_mode(self.mode), self.modes.with_just(features));
+        let ty = self.types.name(run.ty);
+        let start = self.items.name(run.start);
+        let mode = self.modes.in_mode(self.mode);
+        let with = self.modes.with_just(features);
         let message = format!("type `{ty}` cannot be {verb} `{start}` by any route{mode}{with}");
         let help = match obstacle {
             Obstacle::OnRequest => "no route may pass through a register in `on_request`; allow another, \
@@ -208,7 +210,8 @@ fn detour<'a>(run: &'a Run, verb: &'static str, rules: &[(MoveRule, Span)]) -> O
     let applies = |rule: &MoveRule| {
         rule.types.contains(run.ty) && matches!(rule.from, End::Regs(regs) if regs.contains(run.start))
     };
-    let (mut barred_at, mut barred) = (None, Set::default());
+    let mut barred_at = None;
+    let mut barred = Set::default();
     for &(rule, span) in rules.iter().filter(|(rule, _)| applies(rule)) {
         match (rule.to, rule.cost) {
             (End::Memory, cost) => barred_at = cost.is_none().then_some(span),

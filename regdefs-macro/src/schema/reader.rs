@@ -39,7 +39,8 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(root: &'a DeValue<'a>, mistakes: &'a Mistakes) -> Self {
-        let (span, modes) = (Span::default(), root.get("modes").map(Spanned::get_ref));
+        let span = Span::default();
+        let modes = root.get("modes").map(Spanned::get_ref);
         Self { value: Some(root), span, key: "", modes, mistakes }
     }
 

@@ -13,7 +13,8 @@ pub fn parse<'a>(text: &'a str, mistakes: &Mistakes) -> Option<Spanned<DeValue<'
     let mut errors: Vec<_> =
         errors.iter().map(|error| (error.span().unwrap_or(0..0), error.message())).collect();
     errors.sort_by_key(|(span, _)| span.start);
-    let (mut reported_to, mut readable) = (None, true);
+    let mut reported_to = None;
+    let mut readable = true;
     for (span, message) in errors {
         // The parser often stumbles several times over one slip.
         if reported_to.is_some_and(|line_end| span.start <= line_end) || mistakes.is_full() {
@@ -28,8 +29,8 @@ pub fn parse<'a>(text: &'a str, mistakes: &Mistakes) -> Option<Spanned<DeValue<'
         let earlier = || earlier_key(&document, key, span.start).or_else(earlier_header);
         if let Some(first) = message.contains("duplicate").then(earlier).flatten() {
             readable &= text.get(span.end..).is_some_and(|rest| rest.trim_start().starts_with('='));
-            let (message, help) =
-                (format!("`{key}` is declared twice"), "rename or remove one, or merge them");
+            let message = format!("`{key}` is declared twice");
+            let help = "rename or remove one, or merge them";
             mistakes.conflict(span.into(), message, first, "it is first declared here", help);
             continue;
         }

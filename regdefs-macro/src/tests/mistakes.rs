@@ -61,7 +61,8 @@ fn echoes_of_a_mistake_are_dropped() {
 #[test]
 fn each_check_fires() {
     let view = "[[views]]; kind = 'v'; names = ['v']";
-    let (rule, ty) = ("[[moves]]; cost = false; from =", "[types]; t = { bits = 32, in = ['gpr']");
+    let rule = "[[moves]]; cost = false; from =";
+    let ty = "[types]; t = { bits = 32, in = ['gpr']";
     for (text, message) in [
         ("encoding = { a = 0 }", "`encoding` has no value for mode `b`"),
         ("encoding = 65530", "`encoding` is out of range"),

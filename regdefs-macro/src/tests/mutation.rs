@@ -52,9 +52,11 @@ fn is_accepted(text: &str) -> bool {
 /// Most changes keep the text valid TOML, so that they reach the later checks.
 fn mutate(text: &str, random: &mut Rng) -> String {
     let mut lines: Vec<String> = text.lines().map(Into::into).collect();
-    let (at, other) = (random.usize(..lines.len()), lines[random.usize(..lines.len())].clone());
+    let at = random.usize(..lines.len());
+    let other = lines[random.usize(..lines.len())].clone();
     let line = lines[at].clone();
-    let (key, strings) = (line.split(" = ").next().unwrap(), text.split('"').skip(1).step_by(2));
+    let key = line.split(" = ").next().unwrap();
+    let strings = text.split('"').skip(1).step_by(2);
     let value = random.choice(Vec::from_iter(VALUES.split_whitespace())).unwrap();
     let name = format!("\"{}\"", random.choice(Vec::from_iter(strings)).unwrap_or(""));
     let words: Vec<_> =

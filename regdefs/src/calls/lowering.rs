@@ -207,7 +207,8 @@ impl<'a, C: Calls + ?Sized, const W: usize> CallLowering<'a, C, W> {
                 self.code.new_inst(AbiOp::Copy, &operands.map(|operand| operand.within(class)));
             }),
             None => {
-                let (def, uses) = (Operand::write(whole).early(), parts.iter().copied().map(Operand::read));
+                let def = Operand::write(whole).early();
+                let uses = parts.iter().copied().map(Operand::read);
                 self.code.new_inst(AbiOp::Join, &Vec::from_iter([def].into_iter().chain(uses)));
             }
         }

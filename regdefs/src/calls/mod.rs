@@ -263,7 +263,8 @@ impl Builder {
     /// Options for a frame with this function's client slots and transfers, room for the arguments of its calls,
     /// and what it pops.
     pub fn frame_options(&self) -> FrameOptions<'_> {
-        let (client_slots, transfers) = (self.client_slots(), self.transfers());
+        let client_slots = self.client_slots();
+        let transfers = self.transfers();
         let mut options = FrameOptions { client_slots, transfers, ..FrameOptions::default() };
         for &(_, op) in self.abi_ops() {
             match op {

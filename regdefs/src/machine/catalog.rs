@@ -42,7 +42,8 @@ impl Column {
     /// The first row that holds `number`, given the rows in ascending order of what they hold.
     #[inline]
     pub(crate) const fn find(self, sorted_rows: Column, number: u16) -> Option<usize> {
-        let (mut low, mut high) = (0, sorted_rows.len());
+        let mut low = 0;
+        let mut high = sorted_rows.len();
         while low < high {
             let middle = (low + high) / 2;
             if self.at(sorted_rows.at(middle)) < number as usize { low = middle + 1 } else { high = middle }
@@ -68,7 +69,8 @@ pub struct Names {
 impl Names {
     pub(crate) const fn find(&self, name: &str) -> Option<u16> {
         let name = name.as_bytes();
-        let (mut low, mut high) = (0, self.sorted.len());
+        let mut low = 0;
+        let mut high = self.sorted.len();
         while low < high {
             let middle = (low + high) / 2;
             let other = self.text[self.sorted.at(middle)].as_bytes();
@@ -125,14 +127,16 @@ mod tests {
 
     #[test]
     fn a_search_finds_the_first_row_that_holds_a_number() {
-        let (numbers, sorted) = (Column(&[7, 0, 0, 1, 7, 0, 3, 0]), Column(&[3, 0, 0, 0, 2, 0, 1, 0]));
+        let numbers = Column(&[7, 0, 0, 1, 7, 0, 3, 0]);
+        let sorted = Column(&[3, 0, 0, 0, 2, 0, 1, 0]);
         let found = [3, 7, 256, 0, 8, 257].map(|number| numbers.find(sorted, number));
         assert_eq!(found, [Some(3), Some(0), Some(1), None, None, None]);
     }
 
     #[test]
     fn a_name_is_not_found_by_its_prefix_or_if_it_is_ambiguous() {
-        let (owner, sorted) = (Column(&[0, 0, 1, 0, 0xff, 0xff]), Column(&[1, 0, 0, 0, 2, 0]));
+        let owner = Column(&[0, 0, 1, 0, 0xff, 0xff]);
+        let sorted = Column(&[1, 0, 0, 0, 2, 0]);
         let names = Names { text: &["r10", "r1", "st"], owner, sorted };
         let found = ["r10", "r1", "r", "r100", "st"].map(|name| names.find(name));
         assert_eq!(found, [Some(0), Some(1), None, None, None]);

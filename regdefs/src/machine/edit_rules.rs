@@ -91,7 +91,8 @@ impl<'a, const W: usize> MoveRules<'a, W> {
 
     /// The registers that the rules in force destroy: all, or just those of rules with no sparing form.
     pub const fn destroyed(self, counts_spared: bool) -> RegSet<W> {
-        let (rules, mut destroyed) = (self.hardware.data().moves, RegSet::EMPTY);
+        let rules = self.hardware.data().moves;
+        let mut destroyed = RegSet::EMPTY;
         each!(at in 0..rules.len() => {
             let rule = &rules[at];
             if self.hardware.has_features(rule.features) && (counts_spared || rule.sparing_cost.is_none()) {
@@ -105,7 +106,8 @@ impl<'a, const W: usize> MoveRules<'a, W> {
     ///
     /// This takes one pass over the rules, where asking for every pair's rule would take one per register.
     pub const fn other_ends(self, ty: Type, known: Known, end: At, starts: RegSet<W>) -> RegSet<W> {
-        let (rules, mut allowed) = (self.hardware.data().moves, starts);
+        let rules = self.hardware.data().moves;
+        let mut allowed = starts;
         each!(at in 0..rules.len() => {
             let rule = &rules[at];
             let (near, far) = match known {

@@ -116,7 +116,8 @@ impl<const W: usize> Hardware<W> {
 
     /// The least width to which a missing feature cuts a register.
     const fn narrowed(&self, index: usize) -> Option<u32> {
-        let (narrowings, mut least) = (self.machine.0.narrowings, None);
+        let narrowings = self.machine.0.narrowings;
+        let mut least = None;
         each!(at in 0..narrowings.len() => {
             let narrowing = &narrowings[at];
             let applies = narrowing.regs.has(index) && !self.has_features(narrowing.feature);

@@ -166,7 +166,8 @@ impl<const W: usize> Machine<W> {
     }
 
     const fn related(self, triangle: Column, a: Class, b: Class) -> Option<Class> {
-        let (a, b) = (self.class_position(a), self.class_position(b));
+        let a = self.class_position(a);
+        let b = self.class_position(b);
         let (row, column) = if a < b { (b, a) } else { (a, b) };
         self.listed_class(triangle.get(row * (row + 1) / 2 + column))
     }

@@ -57,7 +57,8 @@ impl<'a, const W: usize> Placements<'a, W> {
     #[inline]
     const fn at<K: Kind>(self, start: Reg<K>) -> Option<&'static Placement<W>> {
         self.hardware.machine().0.catalog.expect_own::<K>();
-        let (placements, start) = (self.data.placements, start.index());
+        let placements = self.data.placements;
+        let start = start.index();
         each!(at in 0..placements.len() => {
             let placement = &placements[at];
             if placement.starts.has(start)
@@ -99,7 +100,8 @@ impl<'a, const W: usize> Placements<'a, W> {
     /// The starts from which a value lies at least partly in bits that are not kept.
     pub const fn clobbered(self, kept: &Kept<'_, W>) -> RegSet<W> {
         let placements = self.data.placements;
-        let (mut clobbered, mut taken) = (RegSet::EMPTY, RegSet::EMPTY);
+        let mut clobbered = RegSet::EMPTY;
+        let mut taken = RegSet::EMPTY;
         each!(at in 0..placements.len() => {
             let starts = self.usable_starts(&placements[at]).difference(taken);
             clobbered = clobbered.union(starts.difference(surviving(&placements[at], self.data.slot.scalable, kept)));
@@ -109,8 +111,10 @@ impl<'a, const W: usize> Placements<'a, W> {
     }
 
     const fn select_starts(self, regs: RegSet<W>, with_named_only: bool) -> RegSet<W> {
-        let (regs, placements) = (regs.intersection(self.hardware.present()), self.data.placements);
-        let (mut found, mut taken) = (RegSet::EMPTY, RegSet::EMPTY);
+        let regs = regs.intersection(self.hardware.present());
+        let placements = self.data.placements;
+        let mut found = RegSet::EMPTY;
+        let mut taken = RegSet::EMPTY;
         each!(at in 0..placements.len() => {
             let starts = self.usable_starts(&placements[at]).difference(taken);
             if with_named_only || !placements[at].named_only {
@@ -136,7 +140,9 @@ const fn surviving<const W: usize>(
     kept: &Kept<'_, W>,
 ) -> RegSet<W> {
     let Placement { span, part_bits, last_bits, .. } = *placement;
-    let (mut starts, mut holds_part, mut partly_kept) = (kept.regs.runs(span), kept.regs, kept.partly);
+    let mut starts = kept.regs.runs(span);
+    let mut holds_part = kept.regs;
+    let mut partly_kept = kept.partly;
     while let Some(reg) = partly_kept.first() {
         partly_kept.remove(reg);
         let bits = kept.low_bits[reg.index()] as u32;

@@ -17,7 +17,8 @@ macro_rules! operations {
             #[must_use]
             pub const fn $name(mut self, other: Self) -> Self {
                 each!(word in 0..W => {
-                    let ($a, $b) = (self.0[word], other.0[word]);
+                    let $a = self.0[word];
+                    let $b = other.0[word];
                     self.0[word] = $word;
                 });
                 self
@@ -127,7 +128,8 @@ impl<const W: usize> RegSet<W> {
 
     #[inline(always)]
     const fn put(&mut self, index: usize, is_member: bool) {
-        let (word, bit) = (&mut self.0[index / 64], 1 << (index % 64));
+        let word = &mut self.0[index / 64];
+        let bit = 1 << (index % 64);
         if is_member { *word |= bit } else { *word &= !bit }
     }
 
@@ -292,7 +294,8 @@ mod tests {
 
     #[test]
     fn a_view_counts_as_all_its_registers_across_words() {
-        let (view, last) = (Reg::<()>::pack(62, 3, 1), Reg::from_index(64));
+        let view = Reg::<()>::pack(62, 3, 1);
+        let last = Reg::from_index(64);
         let set = RegSet::<2>::from(view);
         assert_eq!(set.words(), [0b11 << 62, 1]);
         assert_eq!(set.runs(3).words(), [1 << 62, 0]);

@@ -56,7 +56,8 @@ pub const fn narrowest<const W: usize>(
 /// A register, or the view that is all of it in a mode that narrows it: `eax` in 32-bit mode.
 #[cfg(feature = "alloc")]
 pub fn whole<const W: usize>(hardware: &Hardware<W>, reg: Reg) -> Reg {
-    let (catalog, bits) = (hardware.machine().0.catalog, hardware.bits(reg));
+    let catalog = hardware.machine().0.catalog;
+    let bits = hardware.bits(reg);
     if hardware.machine().0.modes.iter().all(|mode| mode.bits.at(reg.index()) as u32 <= bits) {
         return reg;
     }

@@ -11,7 +11,8 @@ const SYSV: x86::Target = x86::target(x86::modes::M64, x86::conventions::SYSV);
 /// A function that hands its arguments to another of the same signature, and gives back that one's results.
 fn forward<const W: usize>(code: &mut impl Calls, target: &Target<W>, signature: Signature<'_>) {
     let mut values = |types: &[Type]| Vec::from_iter(types.iter().map(|&ty| code.new_value(ty)));
-    let (mut arguments, results) = (values(signature.arguments()), values(signature.results()));
+    let mut arguments = values(signature.arguments());
+    let results = values(signature.results());
     let entry = code.add_entry(target, signature, &arguments).unwrap();
     if signature.has_result_in_memory() {
         arguments.insert(0, entry.result_pointer().unwrap());
@@ -151,7 +152,8 @@ fn an_argument_aligned_beyond_the_stack_realigns_the_frame() {
 fn values_that_differ_from_the_signature_are_refused() {
     use x86::types::{F64, I64};
     let mut f = Builder::new();
-    let (x, signature) = (f.value(I64), Signature::new(&[F64], &[F64]));
+    let x = f.value(I64);
+    let signature = Signature::new(&[F64], &[F64]);
     let entry = f.add_entry(&SYSV, Signature::new(&[I64], &[]), &[x]).unwrap();
     for (result, reason) in [
         (f.add_entry(&SYSV, signature, &[x]).map(|entry| entry.inst()), "signature's arguments"),
@@ -180,7 +182,8 @@ fn a_callee_that_pops_is_told_to_the_frame() {
 #[test]
 fn a_tail_call_reuses_the_incoming_arguments_if_its_own_fit_there() {
     use x86::types::{F64, I64};
-    let (mut f, types) = (Builder::new(), [I64; 9]);
+    let mut f = Builder::new();
+    let types = [I64; 9];
     let values = types.map(|ty| f.value(ty));
     let entry = f.add_entry(&SYSV, Signature::new(&types[..8], &[I64]), &values[..8]).unwrap();
     for (count, result, reason) in [(9, I64, "cannot take the place"), (1, F64, "results are not where")] {
@@ -479,7 +482,8 @@ fn allocate_random<const W: usize>(target: &Target<W>, seed: u64) {
     let mut rng = fastrand::Rng::with_seed(seed);
     let known = Vec::from_iter(target.machine().types().filter(|&ty| !target.default_starts(ty).is_empty()));
     let mut types = |most| Vec::from_iter((0..rng.usize(0..=most)).map(|_| *rng.choice(&known).unwrap()));
-    let (arguments, mut results) = (types(16), types(3));
+    let arguments = types(16);
+    let mut results = types(3);
     if results.iter().any(|&ty| target.slot_shape(ty).scalable) {
         results.truncate(1);
     }
@@ -494,7 +498,8 @@ fn allocate_random<const W: usize>(target: &Target<W>, seed: u64) {
         signature = signature.variadic(rng.usize(0..=arguments.len()));
     }
 
-    let (mut f, mut own) = (Builder::new(), OwnIr::default());
+    let mut f = Builder::new();
+    let mut own = OwnIr::default();
     forward(&mut f, target, signature);
     forward(&mut own, target, signature);
     if signature.named() == Some(arguments.len()) || seed % 4 == 0 {

@@ -31,7 +31,8 @@ fn x86_conventions_with_apx() {
 #[test]
 fn x86_bytes_and_pairs_depend_on_the_mode() {
     use x86::{MACHINE, classes::*, conventions::*, modes::*, registers as r, types::*};
-    let (m32, m64) = (x86::target(M32, CDECL), x86::target(M64, SYSV));
+    let m32 = x86::target(M32, CDECL);
+    let m64 = x86::target(M64, SYSV);
     assert_eq!(names(MACHINE, m32.default_starts(I8)), "rax rdx rcx rbx");
     assert_eq!(m64.default_starts(I8).len(), 15);
     assert!(m64.exists(r::SIL) && !m32.exists(r::SIL) && !m64.exists(r::R16B) && !m64.exists(r::YMM0));

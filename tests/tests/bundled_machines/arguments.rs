@@ -40,7 +40,10 @@ fn shown<const W: usize>(target: &Target<W>, arguments: impl IntoIterator<Item =
 /// The signature is types with `{ }` around a group, `...` before the unnamed and `->` before any results.
 #[track_caller]
 fn check<const W: usize>(target: &Target<W>, signature: &str, expected: &str) {
-    let (mut lists, mut side, mut groups, mut named) = ([Vec::new(), Vec::new()], 0, Vec::new(), None);
+    let mut lists = [Vec::new(), Vec::new()];
+    let mut side = 0;
+    let mut groups = Vec::new();
+    let mut named = None;
     for word in signature.split(' ') {
         let count = lists[0].len();
         match word {

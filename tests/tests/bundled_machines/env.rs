@@ -121,7 +121,8 @@ fn run_ion<const W: usize>(target: &Target<W>, types: [Option<Type>; 3]) {
             let pregs = insts.map(|inst| output.inst_allocs(Inst::new(inst))[0].as_reg().unwrap());
             pregs.map(|preg| Reg::from_index(env.reg(preg).unwrap().index())).collect::<regdefs::RegSet<W>>()
         };
-        let (before, after) = (starts(0..VALUES), starts(VALUES + 1..2 * VALUES + 1));
+        let before = starts(0..VALUES);
+        let after = starts(VALUES + 1..2 * VALUES + 1);
         assert!((before | after).is_subset(target.default_starts(ty)), "{target:?}");
         // A value that was never stored was in its register during the call.
         let stored: PRegSet = (output.edits.iter())

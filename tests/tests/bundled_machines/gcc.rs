@@ -118,7 +118,8 @@ fn m68k_linux() {
         ("DF", F64),
         ("XF", F80),
     ] {
-        let (mode, sp) = (&gcc["inputs"]["modes"][name], m68k::registers::SP.index());
+        let mode = &gcc["inputs"]["modes"][name];
+        let sp = m68k::registers::SP.index();
         let spans = numbers(&mode["nregs"]);
         let mut runs = Vec::from_iter(numbers(&mode["ok"]).into_iter().map(|start| (start, spans[start])));
         // GCC lets a run end in the stack pointer.

@@ -21,7 +21,8 @@ macro_rules! targets {
 targets!(x86_64 x86_32 x86_64_avx512f x86_64_ms x86_64_fp aarch64 riscv64 arm m68k powerpc64le s390x mips32 mips64);
 
 fn check<const W: usize>(machine: Machine<W>, gcc: &Value) {
-    let (inputs, derived) = (&gcc["inputs"], &gcc["derived"]);
+    let inputs = &gcc["inputs"];
+    let derived = &gcc["derived"];
     let mut target = machine.target(Mode::from_index(0), Convention::from_index(0)).unwrap();
     assert_eq!(target.fixed(), set(&inputs["fixed"]));
     if inputs["omit_frame_pointer"] == false {
@@ -88,7 +89,8 @@ fn check_pair<const W: usize>(
 
 fn check_type<const W: usize>(target: &Target<W>, gcc: &Value, ty: regdefs::Type) {
     let derived = &gcc["derived"];
-    let (machine, mode) = (target.machine(), target.machine().type_name(ty));
+    let machine = target.machine();
+    let mode = target.machine().type_name(ty);
     let mut anywhere = RegSet::EMPTY;
     for (index, class) in their_classes(machine, &gcc["inputs"]).into_iter().enumerate() {
         let name = machine.class_name(class);

@@ -29,7 +29,8 @@ fn words(json: &serde_json::Value) -> Vec<u64> {
 fn every_fixed_and_call_used_bit_is_gccs() {
     let gcc = oracle("gcc-3.4.6-i386");
     for (mode, key) in [(modes::M32, "32-bit"), (modes::M64, "64-bit")] {
-        let (target, bit) = (i386::target(mode, conventions::C), number(&gcc["mask_values"][key]));
+        let target = i386::target(mode, conventions::C);
+        let bit = number(&gcc["mask_values"][key]);
         for (ours, key) in [(target.fixed(), "fixed_masks"), (target.call_used(), "call_used_masks")] {
             let masks = numbers(&gcc[key]).into_iter().enumerate();
             let theirs = masks.filter(|(_, mask)| mask & bit != 0).map(|(reg, _)| Reg::from_index(reg));
@@ -43,7 +44,8 @@ fn every_fixed_and_call_used_bit_is_gccs() {
 #[test]
 fn dwarf_numbers_are_gcc_12s() {
     for (mode, file, shared) in [(modes::M32, "gcc-12/x86-32", 33), (modes::M64, "gcc-12/x86-64", 48)] {
-        let (target, gcc) = (i386::target(mode, conventions::C), oracle(file));
+        let target = i386::target(mode, conventions::C);
+        let gcc = oracle(file);
         let names = gcc["inputs"]["registers"].as_array().unwrap().iter();
         let known = names.enumerate().filter_map(|(at, name)| Some((MACHINE.register(name.as_str()?)?, at)));
         let numbered: Vec<_> = known.filter(|&(reg, _)| target.dwarf(reg).is_some()).collect();

@@ -46,7 +46,8 @@ fn check_relations<const W: usize>(machine: Machine<W>, a: Class, b: Class) {
     let largest_within = |bound| {
         machine.classes().rev().filter(|&c| members(c).is_subset(bound)).max_by_key(|&c| members(c).len())
     };
-    let (union, both) = (members(a) | members(b), members(a) & members(b));
+    let union = members(a) | members(b);
+    let both = members(a) & members(b);
     let around = machine.classes().filter(|&c| union.is_subset(members(c))).min_by_key(|&c| members(c).len());
     assert_eq!(Some(machine.subunion(a, b)), largest_within(union), "subunion of {a:?} and {b:?}");
     assert_eq!(Some(machine.intersection(a, b)), largest_within(both), "intersection of {a:?} and {b:?}");

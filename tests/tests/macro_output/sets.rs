@@ -16,7 +16,8 @@ fn sets_behave_like_ordered_sets() {
             let density = random.usize(..=8);
             BTreeSet::from_iter((0..192).filter(|_| random.usize(..8) < density))
         });
-        let (x, y) = (ours(&a), ours(&b));
+        let x = ours(&a);
+        let y = ours(&b);
         assert_eq!([x | y, x & y, x - y, x ^ y], [&a | &b, &a & &b, &a - &b, &a ^ &b].map(|set| ours(&set)));
         assert_eq!((x.len(), x.is_empty()), (a.len(), a.is_empty()));
         assert_eq!((x.is_subset(y), x.is_disjoint(y)), (a.is_subset(&b), a.is_disjoint(&b)));

@@ -80,7 +80,8 @@ impl Case {
             }
         };
 
-        let (mut c_arguments, mut params) = (Vec::new(), Vec::new());
+        let mut c_arguments = Vec::new();
+        let mut params = Vec::new();
         for index in 0..count {
             let role =
                 named.map_or(Role::Argument, |named| if index < named { Role::Named } else { Role::Unnamed });
@@ -96,7 +97,8 @@ impl Case {
         };
 
         let types = |names: &[&str]| Vec::from_iter(names.iter().map(|name| platform.value_type(name)));
-        let (arguments, results) = (types(&c_arguments), types(&c_results));
+        let arguments = types(&c_arguments);
+        let results = types(&c_results);
         let groups = params.iter().filter(|members| members.len() > 1).cloned().collect();
         let mut case = Self {
             seed,

@@ -95,8 +95,8 @@ pub fn sysv() -> Platform<{ x86::WORDS }> {
 }
 
 pub fn win64() -> Platform<{ x86::WORDS }> {
-    let (target, toolchain) =
-        (sysv().target.under(x86::conventions::WIN64), Toolchain::Gcc(&Isa::X86_64, "-DWIN64"));
+    let target = sysv().target.under(x86::conventions::WIN64);
+    let toolchain = Toolchain::Gcc(&Isa::X86_64, "-DWIN64");
     Platform {
         attribute: "__attribute__((ms_abi))",
         packed_result_bytes: Some(8),

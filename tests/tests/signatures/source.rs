@@ -10,7 +10,8 @@ use crate::platforms::Platform;
 
 pub fn file<const W: usize>(platform: &Platform<W>, cases: &[Case]) -> String {
     let addresses = platform.toolchain.addresses();
-    let (sent, received) = (addresses.block + SENT, addresses.block + RECEIVED);
+    let sent = addresses.block + SENT;
+    let received = addresses.block + RECEIVED;
     let defines =
         [("TRAP", addresses.trap), ("SENT_AT", sent), ("RECEIVED_AT", received), ("STRIDE", STRIDE)];
     let mut source =
@@ -98,7 +99,8 @@ fn callee<const W: usize>(platform: &Platform<W>, case: &Case) -> String {
 }
 
 fn caller<const W: usize>(platform: &Platform<W>, case: &Case) -> String {
-    let (seed, params) = (case.seed, 0..case.params.len());
+    let seed = case.seed;
+    let params = 0..case.params.len();
     let mut body = format!("typedef {};\n", prototype(platform, case, &format!("(*type{seed})")));
     writeln!(body, "{} void caller{seed}(void) {{", platform.attribute).unwrap();
     for param in params.clone() {

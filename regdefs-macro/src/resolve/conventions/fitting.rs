@@ -41,7 +41,8 @@ impl<'a> Fitter<'a> {
             Some(Written::Rules(written)) => {
                 let rules = Vec::from_iter(written.iter().filter_map(|rule| self.rule(rule)));
                 self.check_splits(written, &rules);
-                let (mut starts, mut seen) = (Sequence::new(), Set::default());
+                let mut starts = Sequence::new();
+                let mut seen = Set::default();
                 for (reg, span) in rules.iter().flat_map(|(_, starts)| starts.iter().copied()) {
                     starts.extend((!seen.contains(reg)).then_some((reg, span)));
                     seen.put(reg, true);
@@ -80,7 +81,8 @@ impl<'a> Fitter<'a> {
         let width = |reg: usize| items[reg].bits[mode];
         rule.reg_bits = rule.regs.first().map_or(0, |&reg| width(reg));
         if let Some(&(reg, at)) = regs.iter().find(|&&(reg, _)| width(reg) != rule.reg_bits) {
-            let (name, first) = (items.name(reg), items.name(regs[0].0));
+            let name = items.name(reg);
+            let first = items.name(regs[0].0);
             let message = format!("`{name}` and `{first}` differ in width{}", self.modes.in_mode(mode));
             return self.mistakes.report(at, message, "give each width a rule of its own");
         }
@@ -119,7 +121,8 @@ impl<'a> Fitter<'a> {
             return Some(Carried { ty, length: 1, part: None });
         }
         let mode = self.mode;
-        let (name, layout) = (self.types.name(ty), &self.types[ty].layouts[mode]);
+        let name = self.types.name(ty);
+        let layout = &self.types[ty].layouts[mode];
         self.mistakes.spend(regs.len() * (layout.placements.len() + limits::RUN), at)?;
         let own_span = regs.iter().find_map(|&reg| self.types[ty].span_at(reg, mode));
         let length = own_span.unwrap_or(layout.bits.div_ceil(u32::from(*reg_bits).max(1)) as usize);
@@ -169,7 +172,8 @@ impl<'a> Fitter<'a> {
     pub fn check_fits(&self, ty: usize, reg: usize, at: Span) {
         let mode = self.mode;
         if self.types[ty].exists_in(mode) && self.types[ty].span_at(reg, mode).is_none() {
-            let (ty, reg) = (self.types.name(ty), self.items.name(reg));
+            let ty = self.types.name(ty);
+            let reg = self.items.name(reg);
             let message = format!("type `{ty}` does not fit `{reg}`{}", self.modes.in_mode(mode));
             self.mistakes.add(at, message, "name another register, or add this one to the type's `in`");
         }

@@ -48,7 +48,8 @@ pub fn partly_kept(
     items: &Items,
     mistakes: &Mistakes,
 ) -> Vec<(Set, u16)> {
-    let (mut result, mut earlier) = (Vec::new(), Vec::from_iter(call_used));
+    let mut result = Vec::new();
+    let mut earlier = Vec::from_iter(call_used);
     for &Keep { regs, bits, span } in keeps {
         if mistakes.spend(earlier.len() + regs.len(), span).is_none() {
             break;

@@ -32,7 +32,9 @@ pub fn resolve(
 ) -> Option<Vec<Convention>> {
     let schema::Allocation { fixed, order, strict_order, .. } = allocation;
     let shared = Allocation::read(fixed, order, strict_order, modes.all(), modes, scope);
-    let (mut idents, mut labels, mut tables) = (Module::of_constants(), Vec::new(), Vec::new());
+    let mut idents = Module::of_constants();
+    let mut labels = Vec::new();
+    let mut tables = Vec::new();
     for (name, table) in conventions.entries() {
         mistakes.within_limit(labels.len() + 1, limits::CONVENTIONS, "conventions", name.span)?;
         let table = table.value.as_ref()?;
@@ -93,7 +95,8 @@ struct ConventionReader<'a> {
 impl ConventionReader<'_> {
     fn rules(&self, keys: &Lineage<'_>, exists_in: u16) -> PerMode<Rules> {
         let &Self { ref shared, modes, scope, types, frames, fixed_by_job, mistakes } = self;
-        let (fixed, order) = (keys.get(|c| &c.fixed), keys.get(|c| &c.order));
+        let fixed = keys.get(|c| &c.fixed);
+        let order = keys.get(|c| &c.order);
         let own = Allocation::read(fixed, order, keys.get(|c| &c.strict_order), exists_in, modes, scope);
         let call_used = modes.in_each(keys.get(|c| &c.call_used), exists_in, |list| {
             Some((scope.set(list, ViewAs::Whole)?, list.span))

@@ -119,7 +119,8 @@ fn word_bits(frame: &Frame, items: &Items, mode: usize) -> u32 {
 /// The first of the narrowest types that hold a word, as far as there are any.
 fn usual_pointer(types: &[Type], word_bits: u32, mode: usize) -> usize {
     let rank = |&at: &usize| {
-        let (ty, bits) = (&types[at], types[at].layouts[mode].bits);
+        let ty = &types[at];
+        let bits = types[at].layouts[mode].bits;
         (!ty.exists_in(mode), ty.scalable, bits < word_bits, bits.abs_diff(word_bits))
     };
     (0..types.len()).min_by_key(rank).unwrap_or(0)

@@ -55,7 +55,9 @@ pub fn read<'a>(
     types: &Types<'_>,
     mistakes: &Mistakes,
 ) -> Option<Written<'a>> {
-    let (mut names, mut rules, mut tables) = (Names::new(), Vec::new(), 0);
+    let mut names = Names::new();
+    let mut rules = Vec::new();
+    let mut tables = 0;
     for element in list.value.as_ref()? {
         match element.value.as_ref()? {
             TableOr::Other(name) => names.push(name.clone()),
@@ -91,7 +93,8 @@ fn rule<'a>(
     mistakes: &Mistakes,
 ) -> Option<WrittenRule<'a>> {
     let sequence = |list| given(list, |list| scope.sequence(list, ViewAs::Whole));
-    let (regs, copies) = (sequence(&keys.regs), sequence(&keys.copy_in));
+    let regs = sequence(&keys.regs);
+    let copies = sequence(&keys.copy_in);
     let types = given(&keys.types, |list| all_types.sequence(list));
     let after = given(&keys.after, |list| all_types.sequence(list));
     let only = given(&keys.only, |words| conditions(words, mistakes));
@@ -103,7 +106,8 @@ fn rule<'a>(
     let count_in = given(&keys.count_in, |name| scope.item(name.text()?));
     check_keys(keys, fill.flatten(), overflow.flatten(), mistakes)?;
 
-    let (regs, copies) = (regs?.unwrap_or_default(), copies?.unwrap_or_default());
+    let regs = regs?.unwrap_or_default();
+    let copies = copies?.unwrap_or_default();
     if keys.copy_in.given && copies.len() != regs.len() {
         let message = format!("`copy_in` has {} registers for {} in `regs`", copies.len(), regs.len());
         return mistakes.report(keys.copy_in.span, message, "list one for each");

@@ -21,7 +21,8 @@ pub fn declare<'a>(
     symbols: &mut Symbols<'_>,
     mistakes: &Mistakes,
 ) -> Option<Vec<Group<'a>>> {
-    let (mut groups, mut count) = (Vec::new(), 0);
+    let mut groups = Vec::new();
+    let mut count = 0;
     for (key, targets) in table.entries() {
         let names = symbols.new_names(Some(key), register_count).unwrap_or_default();
         for name in &names {
@@ -42,7 +43,8 @@ impl Group<'_> {
     /// Pairs each name with the one that it stands for.
     pub fn definitions(self, symbols: &Symbols<'_>, mistakes: &Mistakes) -> Vec<Definition> {
         let Self { names, span, targets } = self;
-        let (mut terms, mut found) = (Vec::new(), true);
+        let mut terms = Vec::new();
+        let mut found = true;
         for text in targets.each().iter().map(Field::text) {
             found &= text
                 .and_then(|text| symbols.look_up(text, |symbol| terms.push(Term::new(symbol, text.span))))

@@ -73,7 +73,10 @@ pub fn declare<'a>(
     };
 
     let written = keys.names.value.as_ref().map_or(vec![None], |list| list.iter().map(Field::text).collect());
-    let (start, doc, mut spans, mut complete) = (items.len(), keys.doc.prose(), Vec::new(), true);
+    let start = items.len();
+    let doc = keys.doc.prose();
+    let mut spans = Vec::new();
+    let mut complete = true;
     for written in written {
         let (Some(names), Some(Text { span, .. })) = (symbols.new_names(written, first_of_sort), written)
         else {
@@ -106,7 +109,8 @@ impl Entry<'_> {
         field: &'f Field<OneOrMore<T>>,
         mistakes: &Mistakes,
     ) -> Option<&'f [Field<T>]> {
-        let (list, names) = (self.complete.then(|| field.each())?, self.items.len());
+        let list = self.complete.then(|| field.each())?;
+        let names = self.items.len();
         if list.len() != names {
             let message = format!("`{}` has {} entries for {names} names", field.key, list.len());
             return mistakes.report(field.span, message, "give one for each name, in the same order");

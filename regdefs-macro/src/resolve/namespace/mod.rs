@@ -25,8 +25,10 @@ use crate::names::Module;
 use crate::schema::{Description, Field, Names, Table};
 
 pub fn resolve<'m>(root: &Description, modes: &Modes<'_>, mistakes: &'m Mistakes) -> Option<Scope<'m>> {
-    let (mut symbols, mut claims) = (Symbols::new(mistakes), Claims::default());
-    let (mut idents, mut class_idents) = (ItemIdents::new(), Module::of_constants());
+    let mut symbols = Symbols::new(mistakes);
+    let mut claims = Claims::default();
+    let mut idents = ItemIdents::new();
+    let mut class_idents = Module::of_constants();
 
     let (mut items, banks) =
         registers::resolve(&root.registers, modes, &mut symbols, &mut idents, &mut claims, mistakes)?;
@@ -93,7 +95,8 @@ fn in_order(
     for group in aliases {
         definitions.extend(group.definitions(scope.symbols(), mistakes));
     }
-    let (first_views, items) = (definitions.len(), scope.items());
+    let first_views = definitions.len();
+    let items = scope.items();
     let mut definition_of_view = Vec::new();
     for ViewEntry { entry, table } in views {
         definition_of_view.extend(entry.items.clone().map(|_| definitions.len()));
@@ -119,7 +122,8 @@ fn in_order(
 /// Adds the prose of `[docs]` ahead of any that an entry gave to all its names.
 fn document(docs: &Field<Table<String>>, scope: &mut Scope<'_>, mistakes: &Mistakes) {
     for (name, prose) in docs.entries() {
-        let (mut symbols, prose) = (Vec::new(), prose.prose());
+        let mut symbols = Vec::new();
+        let prose = prose.prose();
         scope.symbols().look_up(name, |symbol| symbols.push(symbol));
         if mistakes.spend(symbols.len() * prose.len(), name.span).is_none() {
             return;

@@ -46,7 +46,8 @@ impl Claims {
                 let may_repeat = if is_encoding { entry.keys.shares_encoding.is_true() } else { inherited };
                 let is_unreadable = is_encoding && field.given && given.is_none();
                 for (position, item) in entry.items.clone().enumerate() {
-                    let (exists, mut span) = (items.exists_in(item, mode), entry.spans[position]);
+                    let exists = items.exists_in(item, mode);
+                    let mut span = entry.spans[position];
                     let value = items.number_mut(item, numbering, mode);
                     if !exists || is_unreadable {
                         *value = None;
@@ -68,10 +69,13 @@ impl Claims {
 
     fn claim(&mut self, number: Number, new: Holder, modes: &Modes<'_>, items: &Items, mistakes: &Mistakes) {
         let old = *self.holders.entry(number).or_insert(new);
-        let (a, b, Number { mode, kind, value }) = (&items[old.item], &items[new.item], number);
+        let a = &items[old.item];
+        let b = &items[new.item];
+        let Number { mode, kind, value } = number;
         // A view may repeat its own register's number, and need not answer for numbers it only inherits.
         let same_place = a.registers() == b.registers() && (kind.is_none() || old.inherited || new.inherited);
-        let (a, b) = (&a.label.name, &b.label.name);
+        let a = &a.label.name;
+        let b = &b.label.name;
         if old.item == new.item || same_place || (old.inherited && new.inherited) || a == b {
             return;
         }

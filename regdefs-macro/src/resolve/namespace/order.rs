@@ -26,8 +26,10 @@ pub fn uses_first(
     mistakes: &Mistakes,
 ) -> Vec<usize> {
     // The path has each definition that is being visited, with the position of its next term.
-    let (mut order, mut path) = (Vec::new(), Vec::<(usize, usize)>::new());
-    let (mut started, mut finished) = (vec![false; definitions.len()], vec![false; definitions.len()]);
+    let mut order = Vec::new();
+    let mut path = Vec::<(usize, usize)>::new();
+    let mut started = vec![false; definitions.len()];
+    let mut finished = vec![false; definitions.len()];
     for root in 0..definitions.len() {
         if !std::mem::replace(&mut started[root], true) {
             path.push((root, 0));

@@ -23,7 +23,9 @@ pub fn resolve(
     claims: &mut Claims,
     mistakes: &Mistakes,
 ) -> Option<(Items, Banks)> {
-    let (mut items, mut banks, mut positions) = (Items::default(), Vec::new(), Vec::new());
+    let mut items = Items::default();
+    let mut banks = Vec::new();
+    let mut positions = Vec::new();
     for table in tables.values() {
         let entry =
             entries::declare(ItemTable::Registers(table), modes, symbols, &mut items, idents, mistakes)?;

@@ -52,11 +52,13 @@ pub fn define(
     scope: &Scope<'_>,
     mistakes: &Mistakes,
 ) -> Vec<(usize, ViewShape)> {
-    let (own, items) = (modes.requires(&table.requires), scope.items());
+    let own = modes.requires(&table.requires);
+    let items = scope.items();
     let regs = of.all_terms().and_then(|terms| scope.sequence_of(terms, ViewAs::Whole, Repeats::Kept, "of"));
     let regs = regs.filter(|_| entry.complete);
     let runs = regs.as_ref().and_then(|regs| runs(entry.items.len(), regs, table.of.span, mistakes));
-    let (mut shapes, mut exists_in) = (Vec::new(), 0);
+    let mut shapes = Vec::new();
+    let mut exists_in = 0;
     for (view, run) in entry.items.clone().zip(runs.into_iter().flatten()).filter(|_| own.modes != 0) {
         let Some(registers) = adjacent(view, run, items, mistakes) else { continue };
         let requires = items[registers.clone()].iter().fold(own, |all, reg| all.and(reg.requires));
@@ -73,8 +75,8 @@ pub fn define(
     if bits == Some(None) {
         return shapes;
     }
-    let (bits, sized_at) =
-        (bits.flatten(), [&table.bits, &table.offset].into_iter().find(|field| field.given));
+    let bits = bits.flatten();
+    let sized_at = [&table.bits, &table.offset].into_iter().find(|field| field.given);
     for (view, shape) in shapes.iter_mut().filter(|(_, shape)| shape.requires.modes != 0) {
         let span = sized_at.map_or(entry.spans[*view - entry.items.start], |field| field.span);
         let sizing = Sizing { bits: bits.as_deref(), offsets: &offsets, span };
@@ -89,7 +91,8 @@ pub fn define(
 /// A value lies in the lowest part of its register that has a name: in `al` and not `ah`, but in
 /// PowerPC's `f1`, though that is the high half of `vs1`.
 pub fn upper(items: &Items, modes: &Modes<'_>) -> Vec<usize> {
-    let (registers, mut upper) = (items.registers(), Vec::new());
+    let registers = items.registers();
+    let mut upper = Vec::new();
     for mode in 0..modes.count() {
         let views = items.iter().enumerate().skip(registers.len());
         let views = views.filter(|&(at, view)| !items.is_broken(at) && view.requires.has_mode(mode));
@@ -150,7 +153,8 @@ fn extent(
         let width = bits.map_or((room - i64::from(offset)).max(1), |bits| bits[mode].into());
         let end = i64::from(offset) + width;
         if requires.has_mode(mode) && end > room {
-            let (reg, mode) = (&regs[0].label.name, modes.in_mode(mode));
+            let reg = &regs[0].label.name;
+            let mode = modes.in_mode(mode);
             let holder = if regs.len() == 1 { format!("`{reg}`") } else { format!("the run from `{reg}`") };
             let message = format!("view `{name}` needs {end} bits, but {holder} has {room}{mode}");
             mistakes.add(span, message, "lower `bits` or `offset`, or limit the view with `requires`");

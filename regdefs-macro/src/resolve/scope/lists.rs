@@ -47,7 +47,8 @@ impl Scope<'_> {
     /// The names that could be looked up, and whether that was all of them.
     pub fn terms(&self, list: &Field<Names>) -> (Vec<Term>, bool) {
         let Some(elements) = &list.value else { return (Vec::new(), false) };
-        let (mut terms, mut complete) = (Vec::with_capacity(elements.len()), true);
+        let mut terms = Vec::with_capacity(elements.len());
+        let mut complete = true;
         if let Some(Text { text, span }) = elements.first().and_then(Field::text)
             && text.starts_with('!')
         {
@@ -97,7 +98,9 @@ impl Scope<'_> {
         repeats: Repeats,
         key: &str,
     ) -> Option<Sequence> {
-        let (mut sequence, mut seen, mut complete) = (Sequence::new(), Set::default(), true);
+        let mut sequence = Sequence::new();
+        let mut seen = Set::default();
+        let mut complete = true;
         for term in terms {
             let (regs, named) = match self.members(term, views) {
                 Some(Members::Run(first, count)) => ((first..first + count).collect(), true),

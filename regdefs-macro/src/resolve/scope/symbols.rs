@@ -114,7 +114,8 @@ mod tests {
 
     #[test]
     fn a_range_gives_each_name_up_to_the_first_unknown() {
-        let (mistakes, mut found) = (Mistakes::default(), Vec::new());
+        let mistakes = Mistakes::default();
+        let mut found = Vec::new();
         assert_eq!(r0_and_r1(&mistakes).look_up(text("r0-r3"), |symbol| found.push(symbol)), None);
         assert_eq!(found, [Symbol::Item(0), Symbol::Item(1)]);
         assert!(!mistakes.is_empty());

@@ -20,7 +20,8 @@ pub fn resolve<'m>(
     scope: &Scope<'_>,
     mistakes: &'m Mistakes,
 ) -> Option<Types<'m>> {
-    let (mut types, mut idents) = (Vec::new(), Module::of_constants());
+    let mut types = Vec::new();
+    let mut idents = Module::of_constants();
     for (name, entries) in table.entries() {
         mistakes.within_limit(types.len() + 1, limits::TYPES, "types", name.span)?;
         let written = WrittenType { name, entries: entries.values().collect(), modes, scope, mistakes };
@@ -49,7 +50,8 @@ impl WrittenType<'_> {
         let scalable = once(entries, |entry| &entry.scalable, mistakes).is_some_and(Field::is_true);
 
         let mut layouts = Vec::from_iter((0..modes.count()).map(|_| Layout::default()));
-        let (mut exists_in, mut sound) = (0, true);
+        let mut exists_in = 0;
+        let mut sound = true;
         for entry in entries {
             match placements::add(entry, scalable, &mut layouts, modes, scope, mistakes) {
                 Some(modes) => exists_in |= modes,
@@ -133,8 +135,8 @@ fn once<'e, T>(
     let mut given = entries.iter().map(|entry| key(entry)).filter(|field| field.given);
     let first = given.next()?;
     for again in given {
-        let (message, help) =
-            (format!("`{}` is given twice", first.key), "it is for the whole type: keep one");
+        let message = format!("`{}` is given twice", first.key);
+        let help = "it is for the whole type: keep one";
         mistakes.conflict(again.span, message, first.span, "it is first given here", help);
     }
     Some(first)
@@ -148,7 +150,8 @@ fn bank_type(
     idents: &mut Module,
     mistakes: &Mistakes,
 ) -> Type {
-    let (items, regs) = (scope.items(), scope.banks().members[bank].unwrap_or_default());
+    let items = scope.items();
+    let regs = scope.banks().members[bank].unwrap_or_default();
     let scalable = regs.iter().any(|reg| items[reg].scalable);
     let layout = |mode| {
         let usable =

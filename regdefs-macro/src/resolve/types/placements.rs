@@ -34,10 +34,13 @@ pub fn add(
     let requires = modes.requires(&entry.requires);
     let up_to =
         |field, most| modes.in_each(field, requires.modes, |n| number::<i64, usize>(n, 1..=most, mistakes));
-    let (bits, spans) = (up_to(&entry.bits, MAX_BITS), up_to(&entry.span, limits::RUN as i64));
+    let bits = up_to(&entry.bits, MAX_BITS);
+    let spans = up_to(&entry.span, limits::RUN as i64);
     let aligns = up_to(&entry.align, limits::REGISTERS as i64);
     let starts = modes.in_each(&entry.starts, requires.modes, |list| scope.set(list, ViewAs::First));
-    let (features, named_only, at) = (requires.features, entry.named_only.is_true(), entry.starts.span);
+    let features = requires.features;
+    let named_only = entry.named_only.is_true();
+    let at = entry.starts.span;
 
     for mode in positions(requires.modes) {
         let span = if entry.span.given { Some(spans[mode]?) } else { None };
@@ -72,7 +75,8 @@ fn placement_at(
 ) -> Option<Placement> {
     let Demand { mode, bits, span, scalable, features, named_only } = demand;
     let regs = &registers[start..];
-    let (mut left, mut part_bits) = (bits, 0);
+    let mut left = bits;
+    let mut part_bits = 0;
     for (taken, reg) in (1..=span.unwrap_or(limits::RUN)).zip(regs) {
         mistakes.spend(1, at)?;
         if reg.kind != regs[0].kind || !reg.requires.has_mode(mode) || (scalable && !reg.scalable) {

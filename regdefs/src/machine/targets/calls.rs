@@ -95,7 +95,8 @@ impl<const W: usize> Target<W> {
             || self.constant(reg).is_some()
             || self.global.union(self.never_saved()).has(reg.index())
             || (self.unsaved.has(reg.index()) && !covers(self.return_address(), reg));
-        let (present, kept) = (self.present_bits(reg), self.kept_bits(reg));
+        let present = self.present_bits(reg);
+        let kept = self.kept_bits(reg);
         if is_exempt {
             0
         } else if covers(self.return_address(), reg) || present < kept {
@@ -117,7 +118,8 @@ impl<const W: usize> Target<W> {
     /// Unless it [`supports`](Self::supports) the convention.
     #[track_caller]
     pub const fn saved_for_call(&self, convention: Convention) -> RegSet<W> {
-        let (callee, mut saved) = (self.under(convention), RegSet::EMPTY);
+        let callee = self.under(convention);
+        let mut saved = RegSet::EMPTY;
         each!(index in 0..self.machine().register_count() => {
             let reg = Reg::from_index(index);
             let is_destroyed = callee.kept_bits(reg) < self.saved_bits(reg)

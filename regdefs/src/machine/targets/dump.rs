@@ -60,7 +60,8 @@ impl<const W: usize> fmt::Debug for Target<W> {
 
 fn heading<const W: usize>(f: &mut Formatter<'_>, target: &Target<W>) -> fmt::Result {
     let machine = target.machine();
-    let (mode, convention) = (machine.mode_name(target.mode()), machine.convention_name(target.convention()));
+    let mode = machine.mode_name(target.mode());
+    let convention = machine.convention_name(target.convention());
     write!(f, "mode {mode}, convention {convention}")?;
     let mut features = machine.features().filter(|&feature| target.has_feature(feature));
     features.try_for_each(|feature| write!(f, ", with {}", machine.feature_name(feature)))

@@ -40,8 +40,8 @@ impl<const W: usize> Machine<W> {
         if requires.modes >> mode.index() & 1 == 0 {
             return None;
         }
-        let (hardware, rules) =
-            (Hardware::new(self, mode, requires.features), Rules::new(self, mode, convention));
+        let hardware = Hardware::new(self, mode, requires.features);
+        let rules = Rules::new(self, mode, convention);
         Some(Target {
             hardware,
             rules,

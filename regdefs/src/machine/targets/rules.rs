@@ -151,7 +151,8 @@ mod tests {
 
     #[test]
     fn a_repeated_register_counts_at_its_first_position_and_the_inverse_follows() {
-        let ([r0, r1, r2, r3], all) = ([0, 1, 2, 3].map(Reg::from_index), RegSet::from_words([0b1111]));
+        let [r0, r1, r2, r3] = [0, 1, 2, 3].map(Reg::from_index);
+        let all = RegSet::from_words([0b1111]);
         let old = AllocOrder::<1> { regs: RegList::from_starts(&[r3, r2, r1, r0]), inverse: [[0; 64]] };
         let new = old.led_by(&[r1, r2, r1], all);
         assert_eq!((new.regs(), &new.inverse()[..4]), (&[r1, r2, r3, r0][..], &[3, 0, 1, 2][..]));

@@ -34,7 +34,8 @@ impl Avr {
             folder,
             &format!("{compiler} -mmcu=atmega328p -O1 -w -fno-strict-aliasing -S cases.c -o -"),
         );
-        let (mut code, mut symbols) = (Vec::new(), HashMap::new());
+        let mut code = Vec::new();
+        let mut symbols = HashMap::new();
         for line in assembly.lines().filter_map(|line| line.split(';').next()).map(str::trim) {
             if let Some(label) = line.strip_suffix(':') {
                 symbols.insert(label.into(), ORIGIN + code.len());
@@ -55,8 +56,8 @@ impl Cpu for Avr {
     }
 
     fn run(&mut self, block: &mut [u8]) -> Result<(), String> {
-        let (shared, sp) =
-            (self.addresses.block..self.addresses.block + block.len(), REGISTER_STRIDE * r::SP.index());
+        let shared = self.addresses.block..self.addresses.block + block.len();
+        let sp = REGISTER_STRIDE * r::SP.index();
         // Each byte of the registers: its address, and where its image is.
         let images = || (0..32).map(|reg| (reg, REGISTER_STRIDE * reg)).chain([(SP, sp), (SP + 1, sp + 1)]);
         let mut state = State { memory: vec![0; 1 << 16], pc: 0, carry: false, zero: false };
@@ -83,7 +84,8 @@ impl State {
     fn step(&mut self, words: &[&str]) {
         match *words {
             ["mov" | "lds" | "ld" | "ldd" | "sts" | "st" | "std", to, from] => {
-                let (to, from) = (self.address(to), self.address(from));
+                let to = self.address(to);
+                let from = self.address(from);
                 self.memory[to] = self.memory[from];
             }
             ["movw", to, from] => self.set_word(number(to), self.word(number(from))),

@@ -70,7 +70,8 @@ impl Toolchain {
 
 /// Compiles `cases.c` in the folder.
 pub fn start<const W: usize>(platform: &Platform<W>, folder: &Path) -> Box<dyn Cpu> {
-    let (target, addresses) = (&platform.target, platform.toolchain.addresses());
+    let target = &platform.target;
+    let addresses = platform.toolchain.addresses();
     match platform.toolchain {
         Toolchain::Gcc(isa, options) => Box::new(qemu::with_gcc(target, isa, options, addresses, folder)),
         Toolchain::Clang(isa, options, section) => {

@@ -50,7 +50,8 @@ impl Cpu for Z80 {
     }
 
     fn run(&mut self, block: &mut [u8]) -> Result<(), String> {
-        let (mut cpu, image) = (iz80::Cpu::new_z80(), |reg: Reg| REGISTER_STRIDE * reg.index());
+        let mut cpu = iz80::Cpu::new_z80();
+        let image = |reg: Reg| REGISTER_STRIDE * reg.index();
         let word = |at: usize| little_endian(&block[at..at + 2]) as u16;
         BYTES.into_iter().for_each(|(reg, theirs)| cpu.registers().set8(theirs, block[image(reg)]));
         WORDS.into_iter().for_each(|(reg, theirs)| cpu.registers().set16(theirs, word(image(reg))));

@@ -51,7 +51,8 @@ impl<'a, const W: usize> Exchange<'a, W> {
     }
 
     pub fn call_theirs(&mut self) -> Result<(), String> {
-        let (totals, first_result) = (self.passing.arguments().totals(), self.case.arguments.len());
+        let totals = self.passing.arguments().totals();
+        let first_result = self.case.arguments.len();
         let end = self.prepare_call(totals.stack_bytes as usize, totals.stack_align as usize);
         for (index, argument) in self.passing.arguments().enumerate() {
             let mut bytes = self.values[index].clone();
@@ -95,7 +96,8 @@ impl<'a, const W: usize> Exchange<'a, W> {
     }
 
     pub fn answer_theirs(&mut self) -> Result<(), String> {
-        let (totals, first_result) = (self.passing.arguments().totals(), self.case.arguments.len());
+        let totals = self.passing.arguments().totals();
+        let first_result = self.case.arguments.len();
         self.prepare_call(self.target.home_bytes() as usize, self.target.stack_align() as usize);
         let outer_stack = self.stack;
         self.call("caller")?;

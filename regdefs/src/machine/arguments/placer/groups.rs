@@ -44,7 +44,8 @@ impl<const W: usize> Placer<'_, W> {
             types.iter().all(|&ty| self.first_rule(ty, context).is_some_and(|it| core::ptr::eq(it, rule)))
         };
         if let Some(rule) = first.filter(|&rule| !rule.by_reference && shares(rule)) {
-            let (mut length, mut align) = (0_usize, 1);
+            let mut length = 0_usize;
+            let mut align = 1;
             for own in types.iter().map(|ty| rule.lengths.at(ty.index())) {
                 length = member_position(rule, length, own) + own;
                 align = align.max(alignment(rule, own));

@@ -280,12 +280,14 @@ impl<'a, const W: usize> Placer<'a, W> {
         first: usize,
         context: Context<'_>,
     ) -> Argument {
-        let (count, length) = (rule.regs.len(), rule.lengths.at(self.target.machine().type_position(ty)));
+        let count = rule.regs.len();
+        let length = rule.lengths.at(self.target.machine().type_position(ty));
         if first >= count {
             let skipped = ((first - count) as u32).saturating_mul(rule.reg_bytes.into());
             return Argument::whole(ty, ArgPlace::Stack(self.stack.start().saturating_add(skipped)));
         }
-        let (start, end) = (Reg::from_index(rule.regs.at(first)), count.min(first + length));
+        let start = Reg::from_index(rule.regs.at(first));
+        let end = count.min(first + length);
         let mut argument = Argument::whole(ty, ArgPlace::Reg(start));
         if context.is_variadic() && first < rule.copies.len() {
             argument.copy = Some(Reg::from_index(rule.copies.at(first)));
@@ -311,7 +313,8 @@ impl<'a, const W: usize> Placer<'a, W> {
         if self.covered.is_empty() {
             return None;
         }
-        let (target, machine) = (self.target, self.target.machine());
+        let target = self.target;
+        let machine = self.target.machine();
         let usual = target.starts_within(self.covered & machine.members(target.default_class(ty)), ty);
         let fitting = if usual.is_empty() { target.starts_within(self.covered, ty) } else { usual };
         let is_open = |&start: &Reg| fitting.contains(start) && target.run(ty, start).is_subset(self.free);
@@ -345,7 +348,8 @@ impl<'a, const W: usize> Placer<'a, W> {
         let (rule, (reg, ty)) = self.rules.iter().find_map(|rule| Some((rule, rule.count_in?)))?;
         let taken = self.target.present() - self.free;
         let count = (0..rule.regs.len()).filter(|&at| taken.has(rule.regs.at(at))).count();
-        let (ty, place) = (self.target.machine().listed_type(ty), ArgPlace::Reg(Reg::from_index(reg)));
+        let ty = self.target.machine().listed_type(ty);
+        let place = ArgPlace::Reg(Reg::from_index(reg));
         Some((ArgPart { ty, place }, count as u32))
     }
 
