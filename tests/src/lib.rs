@@ -37,6 +37,10 @@ mod allocator {}
 mod frames {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/assembly.md")]
+mod assembly {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/flags.md")]
 mod flags {}
 

@@ -1,7 +1,7 @@
 //! Writes the copies that no edit does: between banks that only memory connects, between types by way of a slot,
 //! and into or out of the parts in which a convention passes a value.
 
-use regdefs::{Address, Function, Inst, Operand, Place, Reg, Type, Value};
+use regdefs::{Address, Function, Inst, Operand, Place, Reg, RegSet, Type, Value};
 
 use super::output::fixed;
 use super::{Body, Direction, Error, Output, Result};
@@ -37,10 +37,15 @@ impl<F: Function, const W: usize> Body<'_, '_, F, W> {
         let number = number.ok_or_else(|| Error::new("it copies a constant whose bits are not known"))?;
         match to.at {
             At::Reg(reg) => self.out.constant(to.ty, reg, number),
-            At::Memory(address) => self.out.with_relay(to.ty, address, |out, relay, address| {
-                out.constant(to.ty, relay, number)?;
-                out.access(Direction::Store, to.ty, relay, address)
-            }),
+            At::Memory(address) => self.out.with_relay(
+                to.ty,
+                |_| true,
+                address,
+                |out, relay, address| {
+                    out.constant(to.ty, relay, number)?;
+                    out.access(Direction::Store, to.ty, relay, address)
+                },
+            ),
         }
     }
 
@@ -159,7 +164,9 @@ impl<const W: usize> Output<'_, W> {
         let unit = if target.type_bits(ty) >= target.type_bits(pointer) { pointer } else { ty };
         let bytes = target.type_bits(ty) / 8;
         let step = target.type_bits(unit) / 8;
-        self.with_relay(unit, self.on_stack(0)?, |out, relay, top| {
+        let bases = RegSet::EMPTY.with(to.base).with(from.base);
+        let suits = |reg| target.run(unit, reg).is_disjoint(bases) && target.load_rule(unit, reg).is_some();
+        self.with_relay(unit, suits, self.on_stack(0)?, |out, relay, top| {
             for offset in (0..bytes).step_by(step as usize) {
                 // The last word may overlap the one before it.
                 let offset = fixed(offset.min(bytes - step).into());
@@ -168,21 +175,5 @@ impl<const W: usize> Output<'_, W> {
             }
             Ok(())
         })
-    }
-
-    /// As [`with_register`](Self::with_register), for one that holds a value of this type.
-    fn with_relay(
-        &mut self,
-        ty: Type,
-        address: Address,
-        work: impl FnOnce(&mut Self, Reg, Address) -> Result,
-    ) -> Result {
-        let target = self.target();
-        self.with_register(|reg| (1..=reg.count()).contains(&target.span(ty, reg)), address, work)
-    }
-
-    /// An address as it is once the stack pointer has been lowered.
-    pub(super) fn lowered_by(&self, address: Address, bytes: i64) -> Address {
-        if self.is_stack_pointer(address.base) { address + fixed(bytes) } else { address }
     }
 }

@@ -1,6 +1,6 @@
 //! Writes moves, loads, stores and constants, by way of other registers or the stack where no edit does them.
 
-use regdefs::{Address, Code, Lowered, Offset, Reg, RegSet, SlotAccess, Type};
+use regdefs::{Address, Code, Lowered, Offset, Reg, SlotAccess, Type};
 
 use super::output::fixed;
 use super::{Direction, Error, Output, Result};
@@ -31,11 +31,9 @@ impl<const W: usize> Output<'_, W> {
         if !has_rule(reg) {
             let relays = |relay: Reg| {
                 let (to, from) = way.pick((reg, relay), (relay, reg));
-                target.span(ty, relay) == relay.count()
-                    && has_rule(relay)
-                    && target.move_rule(ty, from, to).is_some()
+                has_rule(relay) && target.move_rule(ty, from, to).is_some()
             };
-            return self.with_register(relays, address, |out, relay, address| {
+            return self.with_relay(ty, relays, address, |out, relay, address| {
                 if way == Direction::Store {
                     out.copy(ty, relay, reg)?;
                 }
@@ -55,10 +53,11 @@ impl<const W: usize> Output<'_, W> {
         if way == Direction::Load && run.len() == 1 && self.scratch == Some(reg) {
             return self.edit(edit(address, Some(reg)));
         }
+        // The base itself will do, since it is put back.
         self.with_register(
             |base| !run.touches(base),
-            address,
-            |out, base, address| out.edit(edit(address, Some(base))),
+            self.on_stack(0)?,
+            |out, base, top| out.edit(edit(out.lowered_by(address, top.offset.bytes), Some(base))),
         )
     }
 
@@ -181,29 +180,6 @@ impl<const W: usize> Output<'_, W> {
         }
     }
 
-    /// Lowers the stack pointer by so many bytes, and stores a register at the bottom of them.
-    pub fn push_into(&mut self, reg: Reg, bytes: u32) -> Result {
-        let ty = self.type_filling(reg, self.target().present_bits(reg), false)?;
-        self.move_stack_pointer(fixed(-i64::from(bytes)))?;
-        self.access(Direction::Store, ty, reg, self.top_of_stack()?)
-    }
-
-    /// Undoes that.
-    pub fn pop_from(&mut self, reg: Reg, bytes: u32) -> Result {
-        let ty = self.type_filling(reg, self.target().present_bits(reg), false)?;
-        self.access(Direction::Load, ty, reg, self.top_of_stack()?)?;
-        self.move_stack_pointer(fixed(bytes.into()))
-    }
-
-    fn top_of_stack(&self) -> Result<Address> {
-        self.on_stack((self.target().stack_bias() + self.linkage_bytes()).into())
-    }
-
-    /// What must stay free above the stack pointer at all times.
-    fn linkage_bytes(&self) -> u32 {
-        if self.target().has_back_chain() { self.target().home_bytes() } else { 0 }
-    }
-
     /// Adds to the stack pointer.
     pub fn move_stack_pointer(&mut self, by: Offset) -> Result {
         let sp = self.stack_pointer()?;
@@ -224,57 +200,5 @@ impl<const W: usize> Output<'_, W> {
                 target.machine().name(reg)
             ))
         })
-    }
-
-    /// Gives `work` a register that `suits`: the spare one, or else an address register that is borrowed meanwhile.
-    /// It gets `address` too, as that is while the stack pointer is lowered for the loan.
-    pub fn with_register(
-        &mut self,
-        suits: impl Fn(Reg) -> bool,
-        address: Address,
-        work: impl FnOnce(&mut Self, Reg, Address) -> Result,
-    ) -> Result {
-        let target = self.target();
-        let is_apart = |reg: Reg| !RegSet::<W>::EMPTY.with(reg).touches(address.base);
-        let spare = self.scratch.take();
-        if let Some(reg) = spare.filter(|&reg| suits(reg) && is_apart(reg)) {
-            work(self, reg, address)?;
-            self.scratch = spare;
-            return Ok(());
-        }
-        let mut candidates = target.address_registers().iter().copied();
-        let reg =
-            candidates
-                .find(|&reg| target.allocatable().contains(reg) && suits(reg) && is_apart(reg))
-                .ok_or_else(|| Error::new("it needs another register, and no address register will serve"))?;
-        let (mut before, _, after) =
-            SlotAccess { address, through: Some(reg), is_borrowed: true }.lowered(target);
-        let (Some(borrow), Some(Lowered::Address { address, .. })) = (before.next(), before.next()) else {
-            unreachable!("a loan is followed by the address")
-        };
-        self.lowered(borrow)?;
-        work(self, reg, address)?;
-        after.map_or(Ok(()), |give_back| self.lowered(give_back))?;
-        self.scratch = spare;
-        Ok(())
-    }
-
-    /// Gives `work` so many bytes at the top of the stack.
-    pub(super) fn with_temporary(
-        &mut self,
-        bytes: u32,
-        work: impl FnOnce(&mut Self, Address) -> Result,
-    ) -> Result {
-        let room = self.temporary_room(bytes);
-        self.move_stack_pointer(fixed(-room))?;
-        work(self, self.top_of_stack()?)?;
-        self.move_stack_pointer(fixed(room))
-    }
-
-    /// How far that lowers the stack pointer. Slots may lie in the red zone.
-    pub(super) fn temporary_room(&self, bytes: u32) -> i64 {
-        (bytes + self.target().red_zone_bytes() + self.linkage_bytes())
-            .next_multiple_of(self.target().stack_align())
-            .into()
     }
 }

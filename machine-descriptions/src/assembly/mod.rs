@@ -36,6 +36,7 @@ mod body;
 mod copies;
 mod edits;
 mod error;
+mod loans;
 mod machines;
 mod names;
 #[cfg(any(

@@ -3,6 +3,7 @@
 //! The corpus part translates bundled corpus files to bundled machines, keeping each operand and clobber. Time is
 //! the thread's CPU time under the default strategy, the best of several rounds that alternate between the rows.
 
+mod assembly;
 mod signatures;
 mod translate;
 
@@ -14,6 +15,7 @@ use regdefs::{
     Allocation, Allocator, Block, Builder, ClientSlot, Constraint, FrameOptions, Function, Inst, Locations,
     Place, Reg, RegSet, Target, Transfer, text,
 };
+use regdefs_machines::assembly::{AARCH64, Syntax, X86};
 use regdefs_machines::{aarch64, arm, avr, x86};
 use regdefs_tests::corpus::{self, File};
 use regdefs_tests::{program::Program, shapes};
@@ -89,6 +91,7 @@ fn on_x86(file: &File) {
     rows.extend(tools(&x86.target, &builders).into_iter().skip(1));
     race_by_size(file, rows);
     back_end(file, &x86);
+    writing(file, &x86, X86);
 }
 
 /// The position among x86's general registers, without the stack and frame pointers.
@@ -110,6 +113,7 @@ fn on_aarch64(file: &File) {
     let mapping = like_the_corpus(file, mapping);
     race_by_size(file, ways_in(file, &mapping));
     back_end(file, &mapping);
+    writing(file, &mapping, AARCH64);
 }
 
 /// What a back end's calls add to allocation. Each row does the work of those above it too.
@@ -140,6 +144,30 @@ fn back_end<const W: usize>(file: &File, mapping: &Mapping<W>) {
     let times = race_by_size(file, rows);
     let [small, rest] = [0, 1].map(|column| 100.0 * (times[3][column] / times[0][column] - 1.0));
     println!("  {:20} {small:9.1}% {rest:9.1}%", "which add");
+}
+
+/// Writing a function's assembly from its listing, beside allocating it.
+fn writing<const W: usize>(file: &File, mapping: &Mapping<W>, syntax: &dyn Syntax<W>) {
+    let target = &mapping.target;
+    let functions = &translate(file, mapping, true);
+    let mut allocator = Allocator::default();
+    let framed = Vec::from_iter(functions.iter().map(|f| {
+        let transfers = &traps(target, f, allocator.run(target, f).unwrap());
+        let options = FrameOptions { transfers, ..FrameOptions::default() };
+        let (allocation, frame) = allocator.run_with_frame(target, f, &options).unwrap();
+        (allocation.clone(), frame)
+    }));
+    let listings = functions
+        .iter()
+        .zip(&framed)
+        .map(|(f, (allocation, frame))| frame.code(target, f, allocation, blocks(f)));
+    let listings = Vec::from_iter(listings.map(Result::unwrap));
+    let mut text = String::new();
+    let rows = vec![
+        allocating("allocate", *target, functions),
+        row("write assembly", |at| assembly::write(syntax, target, &listings[at], &mut text)),
+    ];
+    race_by_size(file, rows);
 }
 
 fn blocks(f: &impl Function) -> impl Iterator<Item = Block> + Clone {

@@ -3,7 +3,7 @@
 //! Each register is put into an instruction by name, and its field is read back from the bytes.
 
 use regdefs::{Class, Machine, MachineKind, Reg};
-use regdefs_machines::{aarch64, arm, avr, m68k, riscv, x86, z80};
+use regdefs_machines::{aarch64, arm, avr, loongarch, m68k, mips, powerpc, riscv, s390x, x86, z80};
 
 use crate::tools::{llvm_mc, m68k_as, z80_as};
 
@@ -11,6 +11,10 @@ const X86: &str = "-triple=x86_64 -x86-asm-syntax=intel";
 const AARCH64: &str = "-triple=aarch64 -mattr=+sve";
 const RISCV: &str = "-triple=riscv64 -mattr=+d,+v";
 const ARM: &str = "-triple=armv7a -mattr=+neon";
+const POWERPC: &str = "-triple=powerpc64le";
+const S390X: &str = "-triple=s390x -mcpu=z13";
+const MIPS: &str = "-triple=mipsel -mcpu=mips32r2";
+const LOONGARCH: &str = "-triple=loongarch64 -mattr=+d";
 const AVR: &str = "-triple=avr -mcpu=atmega328p";
 
 #[test]
@@ -86,6 +90,52 @@ fn z80_encodings() {
     compare(spellings::<Gpr>(), " inc {}", z80_as, |code| field(code, 3, 3));
     compare(spellings::<Pair>(), " inc {}", z80_as, |code| field(code, 4, 2));
     compare(spellings::<Index>(), " inc {}", z80_as, |code| field(code, 0, 8));
+}
+
+#[test]
+fn powerpc_encodings() {
+    use powerpc::kind::*;
+    let rt = |code: &[u8]| field(code, 21, 5);
+    check::<Gpr>(POWERPC, "li %{}, 1", rt);
+    check::<Fpr>(POWERPC, "fabs %{}, 1", rt);
+    check::<Vector>(POWERPC, "vspltisb %{}, 1", rt);
+    check::<Vsx>(POWERPC, "xxlor %{}, 1, 1", |code| field(code, 0, 1) << 5 | field(code, 21, 5));
+    check::<Condition>(POWERPC, "cmpd %{}, 3, 4", |code| field(code, 23, 3));
+    check::<Branch>(POWERPC, "mt{} 3", |code| field(code, 16, 5));
+}
+
+#[test]
+fn s390x_encodings() {
+    use s390x::kind::*;
+    let vector = |code: &[u8]| u32::from(code[4] >> 3 & 1) << 4 | u32::from(code[1] >> 4);
+    check::<Gpr>(S390X, "lhi %{}, 1", |code| u32::from(code[1] >> 4));
+    check::<VectorView>(S390X, "vzero %{}", vector);
+    let named = |letter| spellings::<Fpr>().filter(move |(name, _)| name.starts_with(letter));
+    compare(named('f'), "ldr %{}, %f0", |source| llvm_mc(S390X, source), |code| u32::from(code[1] >> 4));
+    compare(named('v'), "vzero %{}", |source| llvm_mc(S390X, source), vector);
+}
+
+#[test]
+fn mips_encodings() {
+    use mips::kind::*;
+    let rt = |code: &[u8]| field(code, 16, 5);
+    // The description has n64's names up to a7, and o32's from there.
+    let named = |is_new| spellings::<Gpr>().filter(move |(_, number)| (8..12).contains(number) == is_new);
+    compare(named(false), "lui ${}, 1", |source| llvm_mc(MIPS, source), rt);
+    compare(named(true), "lui ${}, 1", |source| llvm_mc("-triple=mips64el", source), rt);
+    check::<Fpr>(MIPS, "lwc1 ${}, 0($4)", rt);
+    check::<Condition>(MIPS, "c.eq.s ${}, $f0, $f2", |code| field(code, 8, 3));
+    let doubles = mips::Double::all().map(|pair| (pair.to::<Fpr>().unwrap().to_string(), pair.encoding()));
+    compare(doubles, "ldc1 ${}, 0($4)", |source| llvm_mc(MIPS, source), rt);
+}
+
+#[test]
+fn loongarch_encodings() {
+    use loongarch::kind::*;
+    let rd = |code: &[u8]| field(code, 0, 5);
+    check::<Gpr>(LOONGARCH, "lu12i.w ${}, 1", rd);
+    check::<Fpr>(LOONGARCH, "fabs.d ${}, $fa0", rd);
+    check::<Condition>(LOONGARCH, "movgr2cf ${}, $a0", rd);
 }
 
 #[test]

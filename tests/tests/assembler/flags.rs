@@ -3,11 +3,10 @@
 use std::{fs, path::Path, process::Command};
 
 use regdefs::{Address, Edit, Offset, RegSet, Value};
-use regdefs_machines::m68k::{self, MACHINE, conventions, kind, modes, registers as r, types};
+use regdefs_machines::m68k::{self, conventions, modes, registers as r, types};
 
-use crate::edits::permitted;
-use crate::isa::M68K;
-use crate::isa::m68k::{keeping_flags, sparing};
+use crate::edits::{permitted, write};
+use crate::machines::M68K;
 
 const TARGET: m68k::Target = m68k::target(modes::DEFAULT, conventions::LINUX);
 /// No result is both negative and zero, so whatever sets the flags changes these.
@@ -22,25 +21,18 @@ fn each_form_destroys_just_what_its_rule_says() {
     let constants = [(types::I32, r::D3.any()), (types::PTR, r::A3.any()), (types::F64, r::FP3.any())];
     edits.extend(constants.map(|(ty, to)| Edit::Remat { value: Value::new(0, ty), to }));
 
+    // Each form of each edit, what is live there, and what it may destroy.
     let mut forms = Vec::new();
     for edit in edits {
         let rule = edit.rule(&TARGET).unwrap();
-        let (usual, dearer) = match edit {
-            Edit::Remat { to, .. } => {
-                let is_float = to.to::<kind::Float>().is_some();
-                let usual =
-                    vec![format!("{}move.l #5,{}", if is_float { "f" } else { "" }, MACHINE.printed(to))];
-                (usual.clone(), keeping_flags(is_float, usual))
-            }
-            _ => (M68K.edit(&TARGET, edit, slot), sparing(&TARGET, edit, slot)),
-        };
-        forms.push((usual.join("; "), rule.destroys));
-        forms.extend(rule.sparing_cost.map(|_| (dearer.join("; "), RegSet::EMPTY)));
+        forms.push((edit, RegSet::EMPTY, rule.destroys));
+        forms.extend(rule.sparing_cost.map(|_| (edit, rule.destroys, RegSet::EMPTY)));
     }
+    let (_, texts) = M68K.write_each(&TARGET, &forms, |out, &(edit, live, _)| write(out, edit, slot, live));
 
-    let changed = run(forms.iter().map(|(text, _)| &**text));
+    let changed = run(texts.iter().map(|text| &**text));
     assert_eq!(changed.len(), forms.len());
-    for ((text, destroys), changed) in forms.iter().zip(changed) {
+    for (((.., destroys), text), changed) in forms.iter().zip(&texts).zip(changed) {
         assert_eq!(changed, *destroys, "{text}");
     }
 }

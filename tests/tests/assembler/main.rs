@@ -1,9 +1,12 @@
-//! Holds the bundled descriptions against real assemblers. docs/machines.md lists the programs that this needs.
+//! Holds the bundled descriptions and the assembly writer against real assemblers. `.ci/run` lists the programs that
+//! this needs.
 
 mod edits;
 mod encodings;
+mod example;
 mod flags;
 mod frames;
-mod isa;
 mod m68k_programs;
+mod machines;
 mod tools;
+mod windows;

@@ -1,28 +1,13 @@
-//! Runs the assemblers: `llvm-mc-19`, and GNU as for the Z80 and the m68k.
+//! Runs the assemblers.
 
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-/// An assembler, set up for one target.
-pub enum Assembler {
-    /// Its flags, with spaces between.
-    Llvm(String),
-    Z80,
-    /// Its flags.
-    M68k(&'static str),
-}
-
-impl Assembler {
-    /// Its errors and warnings about these instructions: empty if it takes them all.
-    pub fn complaints(&self, lines: &[String]) -> String {
-        let source = String::from_iter(lines.iter().map(|line| format!(" {line}\n")));
-        let (program, flags) = match self {
-            Self::Llvm(flags) => ("llvm-mc-19", format!("-filetype=obj {flags}")),
-            Self::M68k(flags) => ("m68k-linux-gnu-as", flags.to_string()),
-            Self::Z80 => ("z80-unknown-coff-as", "-march=z80".into()),
-        };
-        run(Command::new(program).args(flags.split(' ')).args(["-o", "/dev/null"]), &source).1
-    }
+/// An assembler's errors and warnings about a file: empty if it takes it.
+pub fn complaints(command: &str, source: &str) -> String {
+    let mut words = command.split(' ');
+    let (_, errors) = run(Command::new(words.next().unwrap()).args(words).args(["-o", "/dev/null"]), source);
+    if errors.is_empty() { errors } else { format!("{command}:\n{errors}") }
 }
 
 /// The bytes of each line, or `None` where it was refused.
@@ -34,7 +19,8 @@ pub fn llvm_mc(flags: &str, source: &str) -> Vec<Option<Vec<u8>>> {
         |code: &str| code.split(',').map(|byte| u8::from_str_radix(&byte[2..], 16).unwrap()).collect();
     (1..=source.lines().count())
         .map(|line| {
-            (!errors.contains(&format!("<stdin>:{line}:"))).then(|| bytes(codes.next().expect(&errors)))
+            (!errors.lines().any(|it| it.starts_with(&format!("<stdin>:{line}:")) && it.contains("error")))
+                .then(|| bytes(codes.next().expect(&errors)))
         })
         .collect()
 }
@@ -64,7 +50,12 @@ pub fn m68k_as(source: &str) -> Vec<Option<Vec<u8>>> {
 fn run(command: &mut Command, input: &str) -> (String, String) {
     let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let mut child = child.unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program()));
-    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
-    let output = child.wait_with_output().unwrap();
+    let mut stdin = child.stdin.take().unwrap();
+    // GNU as complains as it reads, and would stop once nobody listens.
+    let output = std::thread::scope(|scope| {
+        scope.spawn(move || stdin.write_all(input.as_bytes()));
+        child.wait_with_output().unwrap()
+    });
+    assert!(output.status.success() || !output.stderr.is_empty(), "{command:?}: {}", output.status);
     (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
 }

@@ -1,10 +1,14 @@
-// What every generated driver starts with. It defines ABI, STACK_ALIGN, POOL_CELLS and KEPT first.
+// What every generated driver starts with. It defines ABI, STACK_ALIGN, LINKAGE_BYTES, POOL_CELLS and KEPT first.
 
+#ifdef FREESTANDING
+#include "freestanding.h"
+#else
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 #include <unwind.h>
+#endif
 
 typedef uintptr_t Word;
 #ifdef __SIZEOF_INT128__
@@ -26,7 +30,7 @@ typedef union {
     Vector Vector;
 } __attribute__((aligned(16))) Cell;
 
-static const struct { const char *name; size_t bytes; } kept[] = { KEPT };
+static const struct { const char *name; size_t bits; } kept[] = { KEPT };
 enum { KEPT_COUNT = sizeof kept / sizeof *kept };
 
 // A guard stores the callee-saved registers, then the stack pointer and the return address.
@@ -45,6 +49,34 @@ void (*attempt)(void), *subject;
 static int calls, fatal_call;
 int caught;
 
+#ifdef FREESTANDING
+void record_registers(uint64_t *registers);
+
+ABI void catch_exception(void) {
+    attempt();
+    caught = fatal_call;
+}
+
+static void print_bytes(const void *bytes, size_t size) {
+    putchar(' ');
+    for (const uint8_t *byte = bytes; size--; byte++) putchar("0123456789abcdef"[*byte >> 4]), putchar("0123456789abcdef"[*byte & 15]);
+}
+
+// Leaves the unwinding to snapshot.rs.
+static void __attribute__((noinline)) unwind(void) {
+    static uint64_t registers[64];
+    record_registers(registers);
+    // This function's own saves and return address lie above the stack pointer that was recorded.
+    const char *bottom = (const char *)registers[STACK_POINTER];
+    void *outermost[] = {subject, attempt, catch_exception};
+    printf("snapshot %s", running);
+    print_bytes(outermost, sizeof outermost);
+    print_bytes(before, sizeof before);
+    print_bytes(registers, sizeof registers);
+    print_bytes(bottom, (const char *)callers[KEPT_COUNT].Word - bottom);
+    putchar('\n');
+}
+#else
 static struct { uintptr_t functions[8]; size_t count; } backtrace;
 
 // Bit 0 of an address only tells Thumb from A32.
@@ -52,6 +84,11 @@ static int is_start_of(uintptr_t start, void *function) { return (start ^ (uintp
 
 static _Unwind_Reason_Code note_frame(struct _Unwind_Context *context, void *unused) {
     uintptr_t start = backtrace.functions[backtrace.count++] = _Unwind_GetRegionStart(context);
+#ifdef __s390x__
+    // A function that catches saves every general register itself, so a loss shows only here.
+    for (int at = 0; at < 6 && is_start_of(start, attempt); at++)
+        if (_Unwind_GetGR(context, 7 + at) != before[at].Word) printf("%s: unwinding lost %s\n", running, kept[at].name);
+#endif
     return is_start_of(start, catch_exception) || backtrace.count == 8 ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
@@ -65,6 +102,9 @@ static void __attribute__((noinline)) check_backtrace(void) {
             printf("%s: wrong backtrace\n", running);
 }
 
+#define unwind() (check_backtrace(), throw_exception(calls))
+#endif
+
 static void __attribute__((noinline)) mix(const void *value, size_t size) {
     for (size_t at = 0; at < sizeof(Cell); at++) {
         hash = (hash ^ (at < size ? ((const uint8_t *)value)[at] : 0)) * 16777619;
@@ -73,12 +113,18 @@ static void __attribute__((noinline)) mix(const void *value, size_t size) {
 }
 #define MIX(value) ({ __auto_type copy = (value); mix(&copy, sizeof copy); })
 
+#ifdef __s390x__
+#define CALLERS_STACK_POINTER ((char *)__builtin_dwarf_cfa() - 160)
+#else
+#define CALLERS_STACK_POINTER __builtin_dwarf_cfa()
+#endif
+
 // Ends a callee, which owns its arguments on the stack and Win64's home space too.
 static ABI const Cell *__attribute__((noinline)) finish_call(void *arguments, size_t size) {
     if ((uintptr_t)arguments % STACK_ALIGN) printf("%s: misaligned stack\n", running);
-    memset(arguments, 0xa5, size);
+    if (size > LINKAGE_BYTES) memset((char *)arguments + LINKAGE_BYTES, 0xa5, size - LINKAGE_BYTES);
     scramble();
-    if (++calls == fatal_call) check_backtrace(), throw_exception(calls);
+    if (++calls == fatal_call) unwind();
     return &pool[hash % POOL_CELLS];
 }
 
@@ -91,8 +137,12 @@ static void __attribute__((noinline)) start(const char *name, const Cell *cells)
 }
 
 static void check_registers(const char *verb) {
-    for (size_t at = 0; at < KEPT_COUNT; at++)
-        if (memcmp(&before[at], &after[at], kept[at].bytes)) printf("%s: %s %s\n", running, verb, kept[at].name);
+    for (size_t at = 0; at < KEPT_COUNT; at++) {
+        int changed = 0;
+        for (size_t bit = 0; bit < kept[at].bits; bit++)
+            changed |= (before[at].bytes[bit / 8] ^ after[at].bytes[bit / 8]) >> bit % 8 & 1;
+        if (changed) printf("%s: %s %s\n", running, verb, kept[at].name);
+    }
     if (after[KEPT_COUNT].Word != callers[KEPT_COUNT].Word) printf("%s: %s the stack pointer\n", running, verb);
 }
 

@@ -11,19 +11,22 @@ pub struct Case {
     pub names: [String; 3],
 }
 
-pub fn exception_source(platform: &Platform) -> String {
+pub fn exception_source<const W: usize>(platform: &Platform<W>) -> String {
     format!("#define ABI {}\n{}", platform.attribute, include_str!("exception.cc"))
 }
 
-pub fn source(platform: &Platform, cases: &[Case]) -> String {
+pub fn source<const W: usize>(platform: &Platform<W>, cases: &[Case]) -> String {
     let machine = platform.target.machine();
-    let kept = platform
-        .named(platform.kept)
-        .map(|(kind, reg)| format!("{{{:?}, sizeof({kind:?})}}", machine.name(reg)));
+    let kept = platform.named(platform.kept).map(|(kind, reg)| {
+        format!("{{{:?}, {}}}", machine.name(reg), platform.target.type_bits(platform.type_of(kind)))
+    });
     let mut text = format!(
-        "#define ABI {}\n#define STACK_ALIGN {}\n#define POOL_CELLS {POOL_CELLS}\n#define KEPT {}\n{}",
+        "#define ABI {}\n#define STACK_ALIGN {}\n#define LINKAGE_BYTES {}\n#define STACK_POINTER {}\n\
+         #define POOL_CELLS {POOL_CELLS}\n#define KEPT {}\n{}",
         platform.attribute,
         platform.stack_align,
+        platform.linkage_bytes,
+        platform.target.dwarf(platform.target.stack_pointer().unwrap()).unwrap(),
         list(kept),
         include_str!("driver.h"),
     );
@@ -33,7 +36,7 @@ pub fn source(platform: &Platform, cases: &[Case]) -> String {
         for (index, callee) in program.callees.iter().enumerate() {
             let mixes = String::from_iter((0..callee.params.len()).map(|at| format!("MIX(p{at}); ")));
             text += &format!(
-                "{} {{ {mixes}return finish_call(__builtin_dwarf_cfa(), {})->{:?}; }}\n",
+                "{} {{ {mixes}return finish_call(CALLERS_STACK_POINTER, {})->{:?}; }}\n",
                 declare(&format!("callee{seed}_{index}"), callee),
                 platform.target.arguments(&platform.types(&callee.params)).totals().stack_bytes,
                 callee.result,
@@ -66,7 +69,7 @@ pub fn source(platform: &Platform, cases: &[Case]) -> String {
             main += &format!("    caller{seed}({name:?}, guard_{name}, {name});\n");
         }
     }
-    format!("{text}int main(void) {{\n{main}}}\n")
+    format!("{text}int main(void) {{\n{main}    return 0;\n}}\n")
 }
 
 fn declare(name: &str, Signature { params, result }: &Signature) -> String {

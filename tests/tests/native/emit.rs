@@ -1,10 +1,11 @@
-//! Prints an allocated function as assembly, with its unwind table.
+//! Writes those instructions of a program that have no template, and makes the mistakes that a test asks for.
 
-use regdefs::{AbiOp, Allocation, Frame, FrameStep, Function, Inst, Label, Place, Reg, Slot, Unwind};
+use regdefs::{AbiOp, Allocation, Function, Inst, Offset, Reg};
+use regdefs_machines::assembly::{Body, Direction, Result};
 
-use crate::assembly::{Assembly, address};
+use crate::guards::address;
 use crate::lower::{CELL_BYTES, Lowered};
-use crate::platforms::{Asm, At};
+use crate::platforms::Platform;
 use crate::program::{Code, Kind};
 
 /// Something to get wrong on purpose.
@@ -16,154 +17,71 @@ pub enum Mistake {
     NoRulesForSaves,
 }
 
-pub struct Emitter<'a, 'p> {
-    pub out: &'a mut Assembly<'p>,
-    pub name: &'a str,
+pub struct Emitter<'a, const W: usize> {
+    pub platform: &'a Platform<W>,
     pub lowered: &'a Lowered,
     pub allocation: &'a Allocation,
-    pub frame: &'a Frame,
     pub mistake: Option<Mistake>,
 }
 
-impl Emitter<'_, '_> {
-    pub fn function(&mut self) {
-        use regdefs::Code::*;
-
-        let (platform, Lowered { function, order, .. }) = (self.out.platform, self.lowered);
-        let listing =
-            self.frame.code(&platform.target, function, self.allocation, order.iter().copied()).unwrap();
-        self.out.symbol(self.name);
-        self.out.lines(platform.tables.start(self.frame, |reg| self.is_told(reg)));
-        for code in &listing {
-            match code {
-                Label(label) => self.out.text += &format!("{}:\n", self.label(label)),
-                Prologue(steps) | Epilogue(steps) => steps.iter().for_each(|step| self.step(step)),
-                Step(step) => self.step(step),
-                Unwind(rule) => self.rule(rule),
-                Inst { inst, framed } => self.inst(inst, framed),
-                Branch { inst, block, next, .. } => {
-                    self.branch(inst, &Vec::from_iter(listing.targets(block)), next)
-                }
-                Jump(label) => self.out.print(Asm::Jump(&self.label(label))),
-                Remat { value, to } => {
-                    self.out.print(Asm::Constant(to, self.lowered.constants[&value.index]))
-                }
-                Store { ty, .. }
-                    if self.mistake == Some(Mistake::NoStoresOfDoubles)
-                        && platform.kind_of(ty) == Kind::Double => {}
-                Move { .. } | Load { .. } | Store { .. } => {
-                    self.out.lines(platform.printer.code(&platform.target, code))
-                }
+impl<const W: usize> Emitter<'_, W> {
+    pub fn write<'l>(&self, body: &mut Body<'_, 'l, regdefs::Builder, W>, code: regdefs::Code<'l>) -> Result {
+        let Lowered { function, codes, seed, .. } = self.lowered;
+        let inst = match code {
+            regdefs::Code::Inst { inst, .. } => inst,
+            regdefs::Code::Store { ty, .. }
+                if self.mistake == Some(Mistake::NoStoresOfDoubles)
+                    && ty == self.platform.type_of(Kind::Double) =>
+            {
+                return Ok(());
             }
-        }
-        self.out.lines([platform.tables.end().into()]);
-    }
-
-    fn step(&mut self, step: &FrameStep) {
-        let platform = self.out.platform;
-        self.out.lines(platform.printer.step(&platform.target, step));
-        step.unwind().for_each(|rule| self.rule(rule));
-    }
-
-    fn rule(&mut self, rule: Unwind) {
-        let platform = self.out.platform;
-        let is_withheld = |register| {
-            let mut saved = self.frame.saves.iter().map(|(save, _)| save.reg);
-            saved.any(|reg| platform.target.dwarf(reg) == Some(register) && !self.is_told(reg))
+            _ => return body.write(code),
         };
-        if !matches!(rule, Unwind::Saved { register, .. } if is_withheld(register)) {
-            self.out.lines(platform.tables.rule(rule));
-        }
-    }
-
-    /// Whether the unwind table says where this register is saved.
-    fn is_told(&self, saved: Reg) -> bool {
-        let platform = self.out.platform;
-        self.mistake != Some(Mistake::NoRulesForSaves)
-            || platform.named(platform.kept).all(|(_, reg)| reg.index() != saved.index())
-    }
-
-    fn branch(&mut self, inst: Inst, targets: &[Label], next: Option<Label>) {
-        if let &[taken, _] = targets {
-            let [a, b] = [0, 1].map(|position| self.allocation.expect_reg(inst, position));
-            self.out.print(Asm::BranchIfLess(a, b, &self.label(taken)));
-        }
-        if let Some(&otherwise) = targets.last().filter(|&&label| Some(label) != next) {
-            self.out.print(Asm::Jump(&self.label(otherwise)));
-        }
-    }
-
-    fn inst(&mut self, inst: Inst, framed: bool) {
-        let (platform, Lowered { function, codes, seed, .. }) = (self.out.platform, self.lowered);
-        let (sp, places) = (platform.stack_pointer(), self.allocation.places(inst));
-        let at = Vec::from_iter(places.iter().map(|&place| self.locate(place, framed)));
-        let kind =
-            |position| platform.kind_of(function.operands(inst).nth(position).unwrap().value.unwrap().ty);
-        let pointee = |bytes: u32| At::Memory(at[1].reg(), bytes.into());
+        let word = self.platform.type_of(Kind::Word);
         match (function.abi_op(inst), codes.get(&inst).copied()) {
             // A multiple of any alignment that the frame may have.
             (Some(AbiOp::Entry { .. }), _) if self.lowered.dynamic => {
-                self.out.set_pointer(sp, address(sp, -64 * (1 + *seed as i64 % 7)));
+                body.output()?.move_stack_pointer(Offset { bytes: -64 * (1 + *seed as i64 % 7), scalable: 0 })
             }
-            (Some(AbiOp::Entry { .. }), _) => {}
-            (Some(AbiOp::Address(slot)), _) => {
-                self.out
-                    .set_pointer(at[0].reg(), self.frame.access(Slot::Client(slot), framed).unwrap().address);
+            (_, Some(Code::Call(callee))) => body.call(&format!("callee{seed}_{callee}")),
+            (Some(op), _) => body.abi_op(op),
+            (_, Some(Code::Extract(_) | Code::Insert(_))) => {
+                body.output()?.copy(word, self.reg(inst, 0), self.reg(inst, 1))
             }
-            (Some(AbiOp::Load(bytes)), _) => self.out.transfer(kind(0), at[0], pointee(bytes)),
-            (Some(AbiOp::Copy), _) | (_, Some(Code::Extract(_) | Code::Insert(_))) => {
-                self.out.transfer(Kind::Word, at[0], at[1]);
-            }
-            (op, None) => panic!("no signature here needs {op:?}"),
             (_, Some(Code::Fetch(cell) | Code::LoadLocal(cell))) => {
-                self.out.transfer(kind(0), at[0], pointee(CELL_BYTES * cell as u32));
+                body.abi_op(AbiOp::Load(CELL_BYTES * cell as u32))
             }
-            (_, Some(Code::StoreLocal(cell))) => {
-                self.out.transfer(kind(0), pointee(CELL_BYTES * cell as u32), at[0])
-            }
+            (_, Some(Code::StoreLocal(cell))) => body.abi_op(AbiOp::Store(CELL_BYTES * cell as u32)),
             (_, Some(Code::Trace)) => {
-                self.out.transfer(kind(1), At::Memory(at[0].reg(), 0), at[1]);
-                self.out.print(Asm::Compute(
-                    Code::Add,
-                    Kind::Word,
-                    [at[0], at[0], At::Constant(CELL_BYTES as u8)],
-                ));
+                let cursor = self.reg(inst, 0);
+                let traced = function.operands(inst).nth(1).unwrap().value.unwrap();
+                let out = body.output()?;
+                out.access(Direction::Store, traced.ty, self.reg(inst, 1), address(cursor, 0))?;
+                out.set_address(cursor, address(cursor, CELL_BYTES.into()))
             }
-            (_, Some(Code::Misalignment)) => {
-                self.out.print(Asm::Mask(at[0].reg(), i64::from(self.lowered.local_align) - 1));
-            }
-            (_, Some(Code::Copy)) => self.out.transfer(kind(0), at[0], at[1]),
-            (_, Some(code @ (Code::Add | Code::Subtract))) if kind(0) == Kind::Pair => {
-                for half in 0..2 {
-                    self.out.print(Asm::Compute(
-                        code,
-                        Kind::Word,
-                        [0, 1, 2].map(|n| platform.half(at[n], half)),
-                    ));
-                }
-            }
-            (_, Some(code @ (Code::Add | Code::Subtract | Code::ShiftLeft | Code::Multiply))) => {
-                self.out.print(Asm::Compute(code, kind(0), [at[0], at[1], at[2]]));
-            }
-            (_, Some(Code::Call(callee))) => self.out.print(Asm::Call(&format!("callee{seed}_{callee}"))),
-            (_, Some(Code::Return)) => self.out.print(Asm::Return),
-            (_, Some(Code::Branch | Code::Jump)) => unreachable!("a branch has successors"),
+            _ => body.write(code),
         }
     }
 
-    fn locate(&self, place: Place, framed: bool) -> At {
-        match place {
-            Place::Reg(reg) => At::Reg(reg),
-            Place::Slot(slot) => {
-                let address = self.frame.access(slot, framed).unwrap().address;
-                At::Memory(address.base, address.offset.bytes)
-            }
-            Place::Constant(value) => At::Constant(self.lowered.constants[&value]),
-            Place::Nowhere => unreachable!("a deleted copy is not listed"),
-        }
+    fn reg(&self, inst: Inst, position: usize) -> Reg {
+        self.allocation.expect_reg(inst, position)
     }
+}
 
-    fn label(&self, label: Label) -> String {
-        format!(".L{}_{label}", self.name)
-    }
+/// Takes out of a file what its tables say of the callee-saved registers.
+pub fn without_rules_for_saves<const W: usize>(platform: &Platform<W>, file: &str) -> String {
+    let kept = platform.named(platform.kept).flat_map(|(_, reg)| reg.registers().chain([reg]));
+    let numbers = kept.filter_map(|reg| platform.target.dwarf(reg));
+    let rules = Vec::from_iter(numbers.map(|number| format!("\t.cfi_offset {number},")));
+    let rewritten = |line: &str| {
+        let count = line.split(',').count();
+        match line.trim_start().split(' ').next() {
+            _ if rules.iter().any(|rule| line.starts_with(rule)) => String::new(),
+            Some(".save") if line.contains("lr") => format!("\t.save {{lr}}\n\t.pad #{}\n", 4 * (count - 1)),
+            Some(".save") => format!("\t.pad #{}\n", 4 * count),
+            Some(".vsave") => format!("\t.pad #{}\n", 8 * count),
+            _ => format!("{line}\n"),
+        }
+    };
+    file.lines().map(rewritten).collect()
 }

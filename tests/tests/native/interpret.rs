@@ -9,28 +9,43 @@ pub struct Outcome {
     pub calls: usize,
 }
 
-pub fn interpret(platform: &Platform, program: &Program) -> Outcome {
+pub fn interpret<const W: usize>(platform: &Platform<W>, program: &Program) -> Outcome {
     let word = 8 * platform.bytes(Kind::Word);
     let low = |value: u128, bits: usize| value & u128::MAX >> (128 - bits);
     let fit = |value, kind| low(value, 8 * platform.bytes(kind));
+    let is_big_endian = platform.target.is_big_endian();
+    // A cell is two numbers of 64 bits, and a value is read from its first bytes.
+    let fetch = |cell: usize, kind| match is_big_endian {
+        true => program.pool[cell].rotate_left(64) >> (128 - 8 * platform.bytes(kind)),
+        false => fit(program.pool[cell], kind),
+    };
+    let cell_of = |value: u128, kind| match is_big_endian {
+        true => (value << (128 - 8 * platform.bytes(kind))).to_be_bytes(),
+        false => value.to_le_bytes(),
+    };
+    let is_high = |half: u8| (half == 1) != is_big_endian;
     let signed = |value: u128| (value << (128 - word)) as i128;
 
     let mut values = vec![0; program.variables.len()];
     for (at, &kind) in program.signature.params.iter().enumerate() {
-        values[at] = fit(program.pool[at], kind);
+        values[at] = fetch(at, kind);
     }
     program.constants.iter().for_each(|&(variable, constant)| values[variable] = constant.into());
-    let (mut hash, mut trace, mut locals) = (0, Vec::new(), [0; LOCAL_CELLS]);
+    let mut hash = 0;
+    let mut trace = Vec::new();
+    let mut locals = [0; LOCAL_CELLS];
+    let mut calls = 0;
 
-    let (mut block, mut calls) = (&program.blocks[0], 0);
+    let mut block = &program.blocks[0];
     'blocks: loop {
         for op in &block.ops {
             let input = |at: usize| values[op.inputs[at]];
+            let stored = |at: usize| cell_of(input(at), program.variables[op.inputs[at]]);
             let kind = op.output.map_or(Kind::Word, |output| program.variables[output]);
             let result = match op.code {
-                Code::Fetch(cell) => program.pool[cell],
+                Code::Fetch(cell) => fetch(cell, kind),
                 Code::Trace => {
-                    trace.push(input(1));
+                    trace.push(stored(1));
                     continue;
                 }
                 Code::StoreLocal(cell) => {
@@ -44,13 +59,13 @@ pub fn interpret(platform: &Platform, program: &Program) -> Outcome {
                 Code::Subtract => sum(kind, word, input(0), -1, input(1)),
                 Code::ShiftLeft => input(0) << (input(1) % word as u128),
                 Code::Multiply => input(0) * input(1),
-                Code::Extract(half) => input(0) >> (word * half as usize),
-                Code::Insert(0) => values[op.output.unwrap()] >> word << word | input(0),
+                Code::Extract(half) => input(0) >> (word * usize::from(is_high(half))),
+                Code::Insert(half) if !is_high(half) => values[op.output.unwrap()] >> word << word | input(0),
                 Code::Insert(_) => low(values[op.output.unwrap()], word) | input(0) << word,
                 Code::Call(_) => {
                     calls += 1;
-                    hash = op.inputs.iter().map(|&input| values[input]).fold(hash, mix);
-                    program.pool[hash as usize % POOL_CELLS]
+                    hash = (0..op.inputs.len()).map(stored).fold(hash, mix);
+                    fetch(hash as usize % POOL_CELLS, kind)
                 }
                 Code::Branch | Code::Jump => {
                     let is_not_less = matches!(op.code, Code::Branch) && signed(input(0)) >= signed(input(1));
@@ -64,7 +79,7 @@ pub fn interpret(platform: &Platform, program: &Program) -> Outcome {
                     return Outcome {
                         calls,
                         trace_cells: trace.len(),
-                        hash: trace.into_iter().fold(mix(hash, input(0)), mix),
+                        hash: trace.into_iter().fold(mix(hash, stored(0)), mix),
                     };
                 }
             };
@@ -82,6 +97,7 @@ fn sum(kind: Kind, word: usize, a: u128, sign: i8, b: u128) -> u128 {
     match kind {
         Kind::Word | Kind::Pair => lanes(word),
         Kind::Vector => lanes(32),
+        Kind::Condition => unreachable!("no program has a condition"),
         Kind::Single => {
             (f32::from_bits(a as u32) + f32::from(sign) * f32::from_bits(b as u32)).to_bits().into()
         }
@@ -92,8 +108,6 @@ fn sum(kind: Kind, word: usize, a: u128, sign: i8, b: u128) -> u128 {
 }
 
 /// Must agree with `mix` in `driver.h`.
-fn mix(hash: u32, cell: u128) -> u32 {
-    cell.to_le_bytes()
-        .into_iter()
-        .fold(hash, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(16_777_619).rotate_left(5))
+fn mix(hash: u32, cell: [u8; 16]) -> u32 {
+    cell.into_iter().fold(hash, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(16_777_619).rotate_left(5))
 }

@@ -16,6 +16,8 @@ pub enum Kind {
     Double,
     /// Four 32-bit integers.
     Vector,
+    /// A field of a condition register. No program has one, but a call may keep it.
+    Condition,
 }
 
 /// A position in [`Program::variables`].
@@ -94,14 +96,19 @@ struct Generator {
 }
 
 impl Program {
-    pub fn random(platform: &Platform, seed: u64) -> Self {
+    pub fn random<const W: usize>(platform: &Platform<W>, seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let mut random_signature = || Signature {
             params: (0..rng.usize(..24)).map(|_| rng.choice(platform.kinds).unwrap().0).collect(),
             result: *rng.choice(platform.returned).unwrap(),
         };
-        let callees = Vec::from_iter((0..3).map(|_| random_signature()));
+        let mut callees = Vec::from_iter((0..3).map(|_| random_signature()));
         let mut signature = random_signature();
+        if seed.is_multiple_of(6) {
+            // Many arguments on the stack need a frame from the start, and so does one that goes by reference.
+            signature.params.clear();
+            callees.iter_mut().for_each(|callee| callee.params.retain(|&kind| kind != Kind::Pair));
+        }
         signature.params.splice(0..0, [Kind::Word; 2]);
 
         let mut variables = signature.params.clone();

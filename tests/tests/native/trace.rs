@@ -1,13 +1,15 @@
 //! Compiles random traces of a guest with 24 registers for x86-64, runs them, and compares the guest's state at
 //! each exit with an interpreter's. Two helpers in C look at that state, and one changes it.
 
-use std::{fmt::Write, fs, path::Path};
+use std::fmt::Write;
 
-use regdefs::{Allocation, Allocator, Block, Builder, ClientSlot, Code, Frame, FrameAction, FrameOptions};
-use regdefs::{Function, Inst, Label, Operand, Place, Reg, SlotAccess, Strategy, Value};
+use regdefs::{
+    Allocator, Block, Builder, ClientSlot, Code, FrameOptions, Function, Operand, Strategy, Value,
+};
+use regdefs_machines::assembly::{Writer, X86};
 use regdefs_machines::x86::{self, conventions::SYSV, modes::M64, registers as r, types::I64};
 
-use crate::execute;
+use crate::tools;
 
 /// `r15` points to the guest's state.
 const TARGET: x86::Target = x86::target(M64, SYSV).reserve(r::R15);
@@ -64,7 +66,10 @@ fn a_home_that_is_not_stored_is_noticed() {
 
 /// What the compiled traces print, and what they should. Only the code that `is_kept` is emitted.
 fn run(label: &str, is_kept: impl Fn(&Code<'_>) -> bool) -> (String, String) {
-    let (mut assembly, mut calls, mut expected) = (TRAMPOLINE.to_string(), String::new(), String::new());
+    let mut assembly = TRAMPOLINE.to_string();
+    let mut writer = Writer::new(X86, &TARGET, &mut assembly);
+    let mut calls = String::new();
+    let mut expected = String::new();
     let client_slots = Vec::from_iter(
         (0..GUEST_REGISTERS as i32).map(|at| ClientSlot::External { base: r::R15.any(), offset: 8 * at }),
     );
@@ -73,11 +78,24 @@ fn run(label: &str, is_kept: impl Fn(&Code<'_>) -> bool) -> (String, String) {
         let trace = random_trace(seed);
         let function = lower(&trace);
         for strategy in Strategy::ALL {
-            let (name, mut allocator) = (format!("trace{seed}_{strategy:?}"), Allocator::new(strategy));
+            let name = format!("trace{seed}_{strategy:?}");
+            let mut allocator = Allocator::new(strategy);
             let (allocation, frame) = allocator.run_with_frame(&TARGET, &function, &options).unwrap();
             regdefs::check(&frame.target(&TARGET), &function, allocation).unwrap();
-            assembly +=
-                &Emitter { name: &name, function: &function, allocation, frame: &frame }.all(&is_kept);
+            let order = (0..function.block_count() as u32).map(Block);
+            let listing = frame.code(&TARGET, &function, allocation, order).unwrap();
+            let written = writer.function_with(&name, &listing, |body, code| match code {
+                _ if !is_kept(&code) => Ok(()),
+                Code::Inst { inst, .. } if function.inst_name(inst) == "add" => {
+                    body.template(if allocation.is_tied(inst, 0, 1) {
+                        "add {2}, {0}"
+                    } else {
+                        "lea ({1},{2}), {0}"
+                    })
+                }
+                _ => body.write(code),
+            });
+            written.unwrap();
             writeln!(calls, "extern char {name}[]; run(\"{name}\", {name});").unwrap();
             for start in 0..STARTS {
                 let mut state = first_state(start);
@@ -87,13 +105,10 @@ fn run(label: &str, is_kept: impl Fn(&Code<'_>) -> bool) -> (String, String) {
             }
         }
     }
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("native/trace-{label}"));
-    fs::create_dir_all(&folder).unwrap();
-    fs::write(folder.join("traces.s"), assembly).unwrap();
-    fs::write(folder.join("driver.c"), format!("{DRIVER}int main(void) {{\n{calls}}}\n")).unwrap();
-    let sizes = format!("-DCOUNT={GUEST_REGISTERS} -DSTARTS={STARTS}");
-    execute(&folder, &format!("gcc -O1 -static -z noexecstack {sizes} driver.c traces.s -o program"));
-    (execute(&folder, "./program"), expected)
+    let sizes = format!("#define COUNT {GUEST_REGISTERS}\n#define STARTS {STARTS}\n");
+    let driver = format!("{sizes}{DRIVER}int main(void) {{\n{calls}}}\n");
+    let folder = tools::folder(&format!("trace-{label}"));
+    (tools::X86_64.run(&folder, &[("driver.c", &driver), ("traces.s", &assembly)]), expected)
 }
 
 /// The body of a loop. Some traces have few enough registers to keep them all.
@@ -144,7 +159,7 @@ fn interpret(trace: &[Guest], state: &mut State) -> usize {
     }
 }
 
-/// Each instruction's name is its assembly, with `{0}` and so on for its operands.
+/// Each instruction's name is its template, but for `add`, which has two forms.
 fn lower(trace: &[Guest]) -> Builder {
     let mut f = Builder::new();
     let guests: [Value; GUEST_REGISTERS] = std::array::from_fn(|_| f.value(I64));
@@ -158,13 +173,13 @@ fn lower(trace: &[Guest]) -> Builder {
         match guest {
             Guest::Add { to, a, b } => _ = f.inst("add", [write(to).prefers_tie(1, 1), read(a), read(b)]),
             Guest::Xor { to, from } => {
-                f.inst("xor {0}, {1}", [modify(to).or_memory_alone(), read(from).or_memory_alone()]);
+                f.inst("xorq {1}, {0}", [modify(to).or_memory_alone(), read(from).or_memory_alone()]);
             }
-            Guest::Rotate(at) => _ = f.inst("rol {0}, 13", [modify(at).or_memory()]),
+            Guest::Rotate(at) => _ = f.inst("rolq $13, {0}", [modify(at).or_memory()]),
             Guest::Move { to, from } => _ = f.copy(guests[to], guests[from]),
             Guest::Guard(at) => {
                 let (next, exit) = (f.block(), f.block());
-                f.inst("test {0}, 31", [read(at).or_memory()]).to(next, []).to(exit, []);
+                f.inst("testq $31, {0}; jz {to 1}", [read(at).or_memory()]).to(next, []).to(exit, []);
                 exits.push((exit, position + 1));
                 f.switch_to(next);
             }
@@ -173,93 +188,16 @@ fn lower(trace: &[Guest]) -> Builder {
         }
     }
     let done = f.block();
-    f.inst("dec {0}", [modify(COUNTER)]).to(head, []).to(done, []);
+    f.inst("dec {0}; jnz {to 0}", [modify(COUNTER)]).to(head, []).to(done, []);
     for (block, number) in exits.into_iter().chain([(done, 0)]) {
         f.switch_to(block);
-        f.inst(&format!("mov eax, {number}; ret"), []).reads_homes().terminator();
+        f.inst(&format!("mov ${number}, %eax; ret"), []).reads_homes().terminator();
     }
     f
 }
 
-struct Emitter<'a> {
-    name: &'a str,
-    function: &'a Builder,
-    allocation: &'a Allocation,
-    frame: &'a Frame,
-}
-
-impl Emitter<'_> {
-    fn all(&self, is_kept: impl Fn(&Code<'_>) -> bool) -> String {
-        let order = (0..self.function.block_count() as u32).map(Block);
-        let listing = self.frame.code(&TARGET, self.function, self.allocation, order).unwrap();
-        let lines = listing.iter().filter(is_kept).map(|code| match code {
-            Code::Label(label) => self.label(label) + ":",
-            Code::Prologue(steps) | Code::Epilogue(steps) => steps.iter().map(|it| step(it.action)).collect(),
-            Code::Unwind(_) => String::new(),
-            Code::Inst { inst, framed } => self.inst(inst, framed),
-            Code::Branch { inst, framed, block, .. } => {
-                let targets = Vec::from_iter(listing.targets(block).map(|label| self.label(label)));
-                format!("{}; jnz {}; jmp {}", self.inst(inst, framed), targets[0], targets[targets.len() - 1])
-            }
-            Code::Jump(label) => format!("jmp {}", self.label(label)),
-            Code::Move { from, to, .. } => transfer(register(to), register(from)),
-            Code::Load { from, to, .. } => transfer(register(to), &memory(from)),
-            Code::Store { from, to, .. } => transfer(&memory(to), register(from)),
-            other => panic!("a trace has no {other:?}"),
-        });
-        format!(".globl {0}\n{0}:\n{1}\n", self.name, Vec::from_iter(lines).join("\n"))
-    }
-
-    fn inst(&self, inst: Inst, framed: bool) -> String {
-        let pattern = match self.function.inst_name(inst) {
-            "add" if self.allocation.is_tied(inst, 0, 1) => "add {0}, {2}",
-            "add" => "lea {0}, [{1} + {2}]",
-            pattern => pattern,
-        };
-        (0..).zip(self.allocation.places(inst)).fold(pattern.into(), |text: String, (position, &place)| {
-            let operand = match place {
-                Place::Reg(reg) => register(reg).into(),
-                Place::Slot(slot) => memory(self.frame.access(slot, framed).unwrap()),
-                other => panic!("{inst} has an operand at {other:?}"),
-            };
-            text.replace(&format!("{{{position}}}"), &operand)
-        })
-    }
-
-    fn label(&self, label: Label) -> String {
-        match label {
-            Label::Block(block) => format!(".L{}_{block}", self.name),
-            Label::Edge(block, edge) => format!(".L{}_{block}_{edge}", self.name),
-        }
-    }
-}
-
-fn step(action: FrameAction) -> String {
-    match action {
-        FrameAction::Push(save) => format!("push {}\n", register(save.reg)),
-        FrameAction::Pop(save) => format!("pop {}\n", register(save.reg)),
-        FrameAction::MoveStackPointer(by) => format!("add rsp, {}\n", by.bytes),
-        other => panic!("a trace's frame has no {other:?}"),
-    }
-}
-
-/// A value may wait in a vector register.
-fn transfer(to: &str, from: &str) -> String {
-    let operands = format!("{to}, {from}").replace("zmm", "xmm");
-    format!("{} {operands}", if operands.contains("xmm") { "movq" } else { "mov" })
-}
-
-fn register(reg: Reg) -> &'static str {
-    x86::MACHINE.name(reg)
-}
-
-fn memory(SlotAccess { address, .. }: SlotAccess) -> String {
-    format!("qword ptr [{}{:+}]", register(address.base), address.offset.bytes)
-}
-
-const TRAMPOLINE: &str = ".intel_syntax noprefix
-.globl enter_trace
-enter_trace: push r15; mov r15, rdi; call rsi; pop r15; ret
+const TRAMPOLINE: &str = ".globl enter_trace
+enter_trace: push %r15; mov %rdi, %r15; call *%rsi; pop %r15; ret
 ";
 
 const DRIVER: &str = r#"#include <stdio.h>

@@ -36,6 +36,9 @@ fn count<const W: usize>(target: &Target<W>, ty: Type) -> Result<usize, Error> {
     Ok(Allocator::default().run(target, &function)?.slots().len())
 }
 
+/// The assembly writer does without `std` too.
+pub use regdefs_machines::assembly::AVR;
+
 /// This clashes with the handler of `std`, if anything links that in.
 #[cfg(panic = "abort")]
 #[panic_handler]

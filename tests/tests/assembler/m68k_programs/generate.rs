@@ -18,9 +18,8 @@ const CARRIES: Operand = Operand::fixed(Access::Modify, r::CCR);
 #[derive(Default)]
 pub struct Program {
     pub function: Builder,
-    /// `{0}` stands for the place of an operand, and `{to0}` for the label of a successor.
-    pub templates: HashMap<Inst, String>,
-    pub constants: HashMap<u32, u32>,
+    /// The symbol of each call.
+    pub callees: HashMap<Inst, String>,
     pub twin: String,
 }
 
@@ -67,7 +66,7 @@ impl Generator {
         for number in [0, 1, u32::MAX, self.rng.u32(..)] {
             let constant = self.value(I32);
             self.program.function.set_constant(constant, classes::DATA_REGS);
-            self.program.constants.insert(constant.index, number);
+            self.program.function.set_constant_bits(constant, (number as i32).into());
             self.assign(constant, &format!("{number}u"));
             self.constants.push(constant);
         }
@@ -127,9 +126,7 @@ impl Generator {
         self.program.twin += "for (int trip = 0; trip < 2; trip++) {\n";
         (0..self.rng.usize(1..6)).for_each(|_| self.add("addx.l", CARRIES));
         self.program.twin += "}\n";
-        let branch =
-            self.program.function.inst("dbra", [Operand::modify(count)]).to(top, [count]).to(end, []).id();
-        self.program.templates.insert(branch, "dbra {0},{to0}; jra {to1}".into());
+        self.program.function.inst("dbra {0},{to 0}", [Operand::modify(count)]).to(top, [count]).to(end, []);
         self.program.function.switch_to(end);
         self.sample_flags();
     }
@@ -168,8 +165,7 @@ impl Generator {
             self.assign(sum, &format!("{} + {}", name(base), name(index)));
         }
         let [below, other, join] = [(); 3].map(|()| self.program.function.block());
-        let branch = self.program.function.inst("bcs", [READS]).to(below, []).to(other, []).id();
-        self.program.templates.insert(branch, "jcs {to0}; jra {to1}".into());
+        self.program.function.inst("jcs {to 0}", [READS]).to(below, []).to(other, []);
         self.arm("if (c)", below, join, depth);
         self.arm("else", other, join, depth);
         self.program.function.switch_to(join);
@@ -219,7 +215,7 @@ impl Generator {
         let (result, types) = (self.value(ty), Vec::from_iter(arguments.iter().map(|value| value.ty)));
         let call =
             self.program.function.add_call(&TARGET, Signature::new(&types, &[ty]), &[], arguments, &[result]);
-        self.program.templates.insert(call.unwrap(), format!("jsr {callee}"));
+        self.program.callees.insert(call.unwrap(), callee.into());
         let cast =
             |value: &Value| format!("{}{}", if value.ty == PTR { "(void *)" } else { "" }, name(*value));
         let list = Vec::from_iter(arguments.iter().map(cast)).join(", ");
@@ -263,8 +259,7 @@ impl Generator {
     }
 
     fn inst(&mut self, template: &str, operands: impl IntoIterator<Item = Operand>) {
-        let inst = self.program.function.inst("op", operands).id();
-        self.program.templates.insert(inst, template.into());
+        self.program.function.inst(template, operands);
     }
 
     fn assign(&mut self, value: Value, expression: &str) {

@@ -1,22 +1,25 @@
 //! AArch64, where a call keeps only the low halves of v8 to v15.
 
-use regdefs_machines::aarch64::{self, conventions, kind, modes, registers as r, types};
+use regdefs_machines::aarch64::{self, WORDS, conventions, modes, registers as r, types};
+use regdefs_machines::assembly;
 
-use super::{Asm, At, Platform, mnemonic, name, three_address};
-use crate::printers;
-use crate::program::{Code, Kind::*};
-use crate::unwind::Tables;
+use super::{Platform, mnemonic, plain, three_address};
+use crate::program::{Code, Kind, Kind::*};
+use crate::tools;
 
-pub const AAPCS64: Platform = Platform {
+pub const AAPCS64: Platform<WORDS> = Platform {
     name: "aarch64",
     target: aarch64::target(modes::DEFAULT, conventions::AAPCS64),
-    compiler: "aarch64-linux-gnu-gcc",
-    emulator: "qemu-aarch64",
+    toolchain: tools::AARCH64,
     attribute: "",
+    syntax: assembly::AARCH64,
     header: "",
-    printer: &printers::AARCH64,
-    tables: Tables::Dwarf,
-    print,
+    compute,
+    mask: "and {0}, {0}, MASK",
+    branches: &[("cmp {0}, {1}; b.lt {to 0}", None)],
+    address_of: "adrp x16, {}; add x16, x16, :lo12:{}",
+    take_return_address: "mov x17, x30",
+    jump: "br x16",
     constrain: three_address,
     kinds: &[
         (Word, types::I64),
@@ -27,6 +30,7 @@ pub const AAPCS64: Platform = Platform {
     ],
     returned: &[Word, Pair, Single, Double, Vector],
     stack_align: 16,
+    linkage_bytes: 0,
     kept: &[(Word, "x19 x20 x21 x22 x23 x24 x25 x26 x27 x28 x29"), (Double, "d8 d9 d10 d11 d12 d13 d14 d15")],
     unwound: None,
     destroyed: &[
@@ -37,35 +41,12 @@ pub const AAPCS64: Platform = Platform {
     scratch: [r::X16.any(), r::X17.any()],
 };
 
-fn print(asm: Asm) -> String {
-    let gpr = name::<kind::Gpr>;
-    let is_general = |at| matches!(at, At::Reg(reg) if reg.to::<kind::Gpr>().is_some());
-    let operand = |kind, at| match (at, kind) {
-        (At::Reg(reg), _) if is_general(at) => gpr(reg),
-        (At::Reg(reg), Single) => name::<kind::S>(reg),
-        (At::Reg(reg), _) => name::<kind::D>(reg),
-        (At::Memory(..), _) => unreachable!("only loads and stores reach memory"),
-        (At::Constant(constant), _) => constant.to_string(),
-    };
-    let lanes = |at: At, lanes| format!("{}.{lanes}", name::<kind::Vector>(at.reg()));
-    match asm {
-        Asm::Compute(code, kind, at) => {
-            let [to, a, b] = at.map(|at| if kind == Vector { lanes(at, "4s") } else { operand(kind, at) });
-            match (code, kind) {
-                (Code::ShiftLeft, _) => format!("lsl {to}, {a}, {b}"),
-                (Code::Multiply, _) => format!("mul {to}, {a}, {b}; umulh {}, {a}, {b}", gpr(at[0].next())),
-                (_, Single | Double) => format!("f{} {to}, {a}, {b}", mnemonic(code)),
-                _ => format!("{} {to}, {a}, {b}", mnemonic(code)),
-            }
-        }
-        Asm::Constant(to, number) => format!("mov {}, {number}", gpr(to)),
-        Asm::Mask(reg, mask) => format!("and {0}, {0}, {mask}", gpr(reg)),
-        Asm::AddressOf(to, symbol) => format!("adrp {0}, {symbol}; add {0}, {0}, :lo12:{symbol}", gpr(to)),
-        Asm::BranchIfLess(a, b, label) => format!("cmp {}, {}; b.lt {label}", gpr(a), gpr(b)),
-        Asm::Jump(label) => format!("b {label}"),
-        Asm::JumpTo(reg) => format!("br {}", gpr(reg)),
-        Asm::Call(symbol) => format!("bl {symbol}"),
-        Asm::TakeReturnAddress(to) => format!("mov {}, x30", gpr(to)),
-        Asm::Return => "ret".into(),
+fn compute(code: Code, kind: Kind) -> String {
+    match (code, kind) {
+        (Code::ShiftLeft, _) => plain("lsl"),
+        (Code::Multiply, _) => "mul {0}, {1}, {2}; umulh {0 part 1}, {1}, {2}".into(),
+        (_, Single | Double) => plain(format!("f{}", mnemonic(code))),
+        (_, Vector) => plain(mnemonic(code)).replace('}', " as vector}.4s"),
+        _ => plain(mnemonic(code)),
     }
 }

@@ -1,23 +1,25 @@
-//! A32 and Thumb-2 with NEON, where singles, doubles and vectors overlap in one bank.
+//! A32 and Thumb-2 with NEON, where singles, doubles and vectors overlap in one bank, and 16-bit Thumb.
 
-use regdefs_machines::arm::{self, conventions, features, kind, modes, registers as r, types};
+use regdefs_machines::arm::{self, WORDS, conventions, features, modes, registers as r, types};
+use regdefs_machines::assembly;
 
-use super::{Asm, At, Platform, mnemonic, name, three_address};
-use crate::printers;
-use crate::program::{Code, Kind::*};
-use crate::unwind::Tables;
+use super::{Platform, mnemonic, plain, three_address};
+use crate::program::{Code, Kind, Kind::*};
+use crate::tools;
 
-pub const AAPCS_VFP: Platform = Platform {
+pub const AAPCS_VFP: Platform<WORDS> = Platform {
     name: "arm",
     target: arm::target(modes::ARM, conventions::AAPCS_VFP).with(features::NEON),
-    // A backtrace cannot tell functions apart if they share an entry of the table.
-    compiler: "arm-linux-gnueabihf-gcc -mfpu=neon -Wl,--no-merge-exidx-entries",
-    emulator: "qemu-arm",
+    toolchain: tools::ARM,
     attribute: "",
-    header: ".syntax unified\n.arm\n.fpu neon\n",
-    printer: &printers::ARM,
-    tables: Tables::Ehabi,
-    print,
+    syntax: assembly::ARM,
+    header: "",
+    compute,
+    mask: "and {0}, {0}, #MASK",
+    branches: &[("cmp {0}, {1}; blt {to 0}", None)],
+    address_of: "movw r12, #:lower16:{}; movt r12, #:upper16:{}",
+    take_return_address: "",
+    jump: "bx r12",
     constrain: three_address,
     kinds: &[
         (Word, types::I32),
@@ -28,6 +30,7 @@ pub const AAPCS_VFP: Platform = Platform {
     ],
     returned: &[Word, Pair, Single, Double, Vector],
     stack_align: 8,
+    linkage_bytes: 0,
     kept: &[(Word, "r4 r5 r6 r7 r8 r9 r10 r11"), (Double, "d8 d9 d10 d11 d12 d13 d14 d15")],
     unwound: None,
     destroyed: &[(Word, "r0 r1 r2 r3"), (Vector, "q8 q9 q10 q11 q12 q13 q14 q15 q0 q1 q2 q3")],
@@ -35,49 +38,46 @@ pub const AAPCS_VFP: Platform = Platform {
     scratch: [r::R12.any(), r::LR.any()],
 };
 
-pub const THUMB: Platform = Platform {
+pub const THUMB: Platform<WORDS> = Platform {
     name: "thumb",
     target: arm::target(modes::THUMB, conventions::AAPCS_VFP).with(features::NEON),
-    header: ".syntax unified\n.thumb\n.fpu neon\n",
     ..AAPCS_VFP
 };
 
-fn print(asm: Asm) -> String {
-    let gpr = name::<kind::Gpr>;
-    let is_general = |at| matches!(at, At::Reg(reg) if reg.to::<kind::Gpr>().is_some());
-    let operand = |kind, at| match (at, kind) {
-        (At::Reg(reg), Pair | Double) if is_general(at) => format!("{}, {}", gpr(reg), gpr(at.next())),
-        (At::Reg(reg), _) if is_general(at) => gpr(reg),
-        (At::Reg(reg), Word | Single) => name::<kind::S>(reg),
-        (At::Reg(reg), Pair | Double) => name::<kind::D>(reg),
-        (At::Reg(reg), Vector) => name::<kind::Q>(reg),
-        (At::Memory(..), _) => unreachable!("only loads and stores reach memory"),
-        (At::Constant(constant), _) => format!("#{constant}"),
-    };
-    match asm {
-        Asm::Compute(Code::Multiply, _, [to, a, b]) => {
-            format!("umull {}, {}, {}", operand(Pair, to), operand(Word, a), operand(Word, b))
+/// Its own instructions are Thumb-2's, and borrow the floating-point unit. All else is 16-bit Thumb.
+pub const THUMB1: Platform<WORDS> = Platform {
+    name: "thumb1",
+    target: arm::target(modes::THUMB1, conventions::AAPCS),
+    attribute: "__attribute__((pcs(\"aapcs\")))",
+    compute: |code, kind| match kind {
+        Single => {
+            format!("vmov s0, {{1}}; vmov s1, {{2}}; v{}.f32 s0, s0, s1; vmov {{0}}, s0", mnemonic(code))
         }
-        Asm::Compute(code, kind, at) => {
-            let ([to, a, b], mnemonic) = (at.map(|at| operand(kind, at)), mnemonic(code));
-            match (code, kind) {
-                (Code::ShiftLeft, _) => format!("and {to}, {b}, #31; lsl {to}, {a}, {to}"),
-                (_, Word | Pair) => format!("{mnemonic} {to}, {a}, {b}"),
-                (_, Single) => format!("v{mnemonic}.f32 {to}, {a}, {b}"),
-                (_, Double) => format!("v{mnemonic}.f64 {to}, {a}, {b}"),
-                (_, Vector) => format!("v{mnemonic}.i32 {to}, {a}, {b}"),
-            }
+        Double => {
+            let fetch = "vmov d0, {1}, {1 part 1}; vmov d1, {2}, {2 part 1}";
+            format!("{fetch}; v{}.f64 d0, d0, d1; vmov {{0}}, {{0 part 1}}, d0", mnemonic(code))
         }
-        Asm::Constant(to, number) => format!("mov {}, #{number}", gpr(to)),
-        Asm::Mask(reg, mask) => format!("and {0}, {0}, #{mask}", gpr(reg)),
-        Asm::AddressOf(to, symbol) => {
-            format!("movw {0}, #:lower16:{symbol}; movt {0}, #:upper16:{symbol}", gpr(to))
-        }
-        Asm::BranchIfLess(a, b, label) => format!("cmp {}, {}; blt {label}", gpr(a), gpr(b)),
-        Asm::Jump(label) => format!("b {label}"),
-        Asm::JumpTo(reg) => format!("bx {}", gpr(reg)),
-        Asm::Call(symbol) => format!("bl {symbol}"),
-        Asm::TakeReturnAddress(to) => format!("mov {}, lr", gpr(to)),
-        Asm::Return => "bx lr".into(),
+        _ => compute(code, kind),
+    },
+    // Three pairs and a result that is early would take more low registers than a frame may leave.
+    constrain: |code, kind, [to, a, b]| match (code, kind) {
+        (Code::Add | Code::Subtract, Pair) => [to.tied(1), a, b],
+        _ => three_address(code, kind, [to, a, b]),
+    },
+    kinds: &[(Word, types::I32), (Pair, types::I64), (Single, types::F32), (Double, types::F64)],
+    returned: &[Word, Pair, Single, Double],
+    kept: &[(Word, "r4 r5 r6 r7 r8 r9 r10 r11")],
+    destroyed: &[(Word, "r0 r1 r2 r3")],
+    ..AAPCS_VFP
+};
+
+fn compute(code: Code, kind: Kind) -> String {
+    match (code, kind) {
+        (Code::Multiply, _) => "umull {0}, {0 part 1}, {1}, {2}".into(),
+        (Code::ShiftLeft, _) => "and {0}, {2}, #31; lsl {0}, {1}, {0}".into(),
+        (_, Single) => plain(format!("v{}.f32", mnemonic(code))),
+        (_, Double) => plain(format!("v{}.f64", mnemonic(code))),
+        (_, Vector) => plain(format!("v{}.i32", mnemonic(code))),
+        _ => plain(mnemonic(code)),
     }
 }

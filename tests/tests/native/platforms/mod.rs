@@ -4,36 +4,51 @@
 
 pub mod aarch64;
 pub mod arm;
+pub mod loongarch;
+pub mod mips;
+pub mod powerpc;
 pub mod riscv;
+pub mod s390x;
 pub mod x86;
 
 use regdefs::{Operand, Reg, Target, Type};
+use regdefs_machines::assembly::Syntax;
 
-use crate::printers::Printer;
 use crate::program::{Code, Kind};
-use crate::unwind::Tables;
+use crate::tools::Toolchain;
 
 #[derive(Clone, Copy)]
-pub struct Platform {
+pub struct Platform<const W: usize> {
     pub name: &'static str,
-    pub target: Target<2>,
-    pub compiler: &'static str,
-    pub emulator: &'static str,
+    pub target: Target<W>,
+    pub syntax: &'static dyn Syntax<W>,
+    pub toolchain: Toolchain,
     /// Selects the convention in C.
     pub attribute: &'static str,
+    /// Directives that the templates need.
     pub header: &'static str,
-    /// Prints edits and the steps of a frame.
-    pub printer: &'static Printer<2>,
-    pub tables: Tables,
-    pub print: fn(Asm) -> String,
-    /// Refines the result and two inputs of a [`Asm::Compute`].
+    /// The template of an addition or subtraction of one register's worth, a shift or a multiplication.
+    pub compute: fn(Code, Kind) -> String,
+    /// Refines its result and two inputs.
     pub constrain: fn(Code, Kind, [Operand; 3]) -> [Operand; 3],
+    /// The template that keeps the bits `MASK` of operand 0.
+    pub mask: &'static str,
+    /// Templates that go to successor 0 if operand 0 is less than operand 1, each with the register that it destroys.
+    pub branches: &'static [(&'static str, Option<Reg>)],
+    /// Points the first scratch register at the symbol `{}`.
+    pub address_of: &'static str,
+    /// Moves the return address to the second scratch register.
+    pub take_return_address: &'static str,
+    /// Jumps to where the first points.
+    pub jump: &'static str,
     pub kinds: &'static [(Kind, Type)],
     /// What may be a result without being split or going through memory.
     pub returned: &'static [Kind],
     pub stack_align: u32,
+    /// How many bytes at the bottom of its arguments hold what a compiled callee has saved.
+    pub linkage_bytes: u32,
     pub kept: Names,
-    /// Those of them that the unwinder restores, if not all.
+    /// Those of them whose loss in unwinding a few programs are sure to show, if not all.
     pub unwound: Option<Names>,
     /// All but `scratch`, which `scramble` and the call itself destroy anyway.
     pub destroyed: Names,
@@ -46,30 +61,12 @@ pub struct Platform {
 /// Register names with spaces between, and the kind of value that fills each.
 pub type Names = &'static [(Kind, &'static str)];
 
-#[derive(Clone, Copy)]
-pub enum At {
-    Reg(Reg),
-    Memory(Reg, i64),
-    Constant(u8),
-}
-
-/// Destinations come first.
-pub enum Asm<'a> {
-    Compute(Code, Kind, [At; 3]),
-    Constant(Reg, u8),
-    Mask(Reg, i64),
-    AddressOf(Reg, &'a str),
-    BranchIfLess(Reg, Reg, &'a str),
-    Jump(&'a str),
-    JumpTo(Reg),
-    Call(&'a str),
-    TakeReturnAddress(Reg),
-    Return,
-}
-
-impl Platform {
+impl<const W: usize> Platform<W> {
     pub fn type_of(&self, kind: Kind) -> Type {
-        self.kinds.iter().find(|entry| entry.0 == kind).unwrap().1
+        match kind {
+            Kind::Condition => self.target.machine().value_type("cc").unwrap(),
+            _ => self.kinds.iter().find(|entry| entry.0 == kind).unwrap().1,
+        }
     }
 
     pub fn types(&self, kinds: &[Kind]) -> Vec<Type> {
@@ -84,17 +81,6 @@ impl Platform {
         self.target.type_bits(self.type_of(kind)) as usize / 8
     }
 
-    pub fn stack_pointer(&self) -> Reg {
-        self.target.stack_pointer().unwrap()
-    }
-
-    pub fn half(&self, at: At, half: usize) -> At {
-        match at {
-            At::Reg(reg) => At::Reg(Reg::from_index(reg.index() + half)),
-            _ => at.plus((half * self.bytes(Kind::Word)) as i64),
-        }
-    }
-
     pub fn named(&self, lists: Names) -> impl Iterator<Item = (Kind, Reg)> {
         let machine = self.target.machine();
         lists.iter().flat_map(move |&(kind, names)| {
@@ -103,33 +89,26 @@ impl Platform {
     }
 }
 
-impl At {
-    pub fn reg(self) -> Reg {
-        let At::Reg(reg) = self else { panic!("this operand must be in a register") };
-        reg
-    }
-
-    /// The register after this one.
-    pub fn next(self) -> Reg {
-        Reg::from_index(self.reg().index() + 1)
-    }
-
-    pub fn plus(self, bytes: i64) -> Self {
-        let At::Memory(base, offset) = self else { panic!("this operand must be in memory") };
-        At::Memory(base, offset + bytes)
-    }
-}
-
-/// The printed name of the register or view of kind `K` that starts here.
-fn name<K: regdefs::MachineKind>(reg: Reg) -> String {
-    reg.to::<K>().expect("no such view starts at this register").to_string()
-}
-
 /// A result that takes several instructions is written before the last input is read.
-fn three_address(code: Code, kind: Kind, [to, a, b]: [Operand; 3]) -> [Operand; 3] {
+fn in_registers(code: Code, kind: Kind, [to, a, b]: [Operand; 3]) -> [Operand; 3] {
     [if kind == Kind::Pair || matches!(code, Code::ShiftLeft) { to.early() } else { to }, a, b]
+}
+
+/// The same, where an addition may have an immediate.
+fn three_address(code: Code, kind: Kind, [to, a, b]: [Operand; 3]) -> [Operand; 3] {
+    in_registers(code, kind, [to, a, if matches!(code, Code::Add) { b.or_constant() } else { b }])
 }
 
 fn mnemonic(code: Code) -> &'static str {
     if matches!(code, Code::Add) { "add" } else { "sub" }
+}
+
+/// The template of an instruction with a result and two inputs.
+fn plain(mnemonic: impl std::fmt::Display) -> String {
+    format!("{mnemonic} {{0}}, {{1}}, {{2}}")
+}
+
+/// The suffix of an instruction on floats.
+fn precision(kind: Kind) -> char {
+    if kind == Kind::Single { 's' } else { 'd' }
 }

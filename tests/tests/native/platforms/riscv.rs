@@ -1,27 +1,30 @@
 //! RV64GC, where pairs may overlap each other and floats may be passed in general registers.
 
-use regdefs_machines::riscv::{self, conventions, kind, modes, registers as r, types};
+use regdefs_machines::assembly;
+use regdefs_machines::riscv::{self, WORDS, conventions, modes, registers as r, types};
 
-use super::{Asm, At, Platform, mnemonic, name, three_address};
-use crate::printers;
-use crate::program::{Code, Kind::*};
-use crate::unwind::Tables;
+use super::{Platform, mnemonic, plain, precision, three_address};
+use crate::program::{Code, Kind, Kind::*};
+use crate::tools;
 
-pub const LP64D: Platform = Platform {
+pub const LP64D: Platform<WORDS> = Platform {
     name: "riscv",
     target: riscv::target(modes::RV64, conventions::LP64D),
-    // Relaxation makes linking slow.
-    compiler: "riscv64-linux-gnu-gcc -mno-relax",
-    emulator: "qemu-riscv64",
+    toolchain: tools::RV64,
     attribute: "",
+    syntax: assembly::RISCV,
     header: "",
-    printer: &printers::RISCV,
-    tables: Tables::Dwarf,
-    print,
+    compute,
+    mask: "andi {0}, {0}, MASK",
+    branches: &[("blt {0}, {1}, {to 0}", None)],
+    address_of: "lla t0, {}",
+    take_return_address: "mv t1, ra",
+    jump: "jr t0",
     constrain: three_address,
     kinds: &[(Word, types::I64), (Pair, types::I128), (Single, types::F32), (Double, types::F64)],
     returned: &[Word, Pair, Single, Double],
     stack_align: 16,
+    linkage_bytes: 0,
     kept: &[
         (Word, "s1 s2 s0 s3 s4 s5 s6 s7 s8 s9 s10 s11"),
         (Double, "fs0 fs1 fs2 fs3 fs4 fs5 fs6 fs7 fs8 fs9 fs10 fs11"),
@@ -35,31 +38,11 @@ pub const LP64D: Platform = Platform {
     scratch: [r::T0.any(), r::T1.any()],
 };
 
-fn print(asm: Asm) -> String {
-    let gpr = name::<kind::Gpr>;
-    let operand = |at| match at {
-        At::Reg(reg) => riscv::MACHINE.printed(reg).into(),
-        At::Memory(..) => unreachable!("only loads and stores reach memory"),
-        At::Constant(constant) => constant.to_string(),
-    };
-    match asm {
-        Asm::Compute(code, kind, at) => {
-            let [to, a, b] = at.map(operand);
-            match (code, kind) {
-                (Code::ShiftLeft, _) => format!("sll {to}, {a}, {b}"),
-                (Code::Multiply, _) => format!("mul {to}, {a}, {b}; mulhu {}, {a}, {b}", gpr(at[0].next())),
-                (_, Word) => format!("{} {to}, {a}, {b}", mnemonic(code)),
-                _ => format!("f{}.{} {to}, {a}, {b}", mnemonic(code), if kind == Single { 's' } else { 'd' }),
-            }
-        }
-        Asm::Constant(to, number) => format!("li {}, {number}", gpr(to)),
-        Asm::Mask(reg, mask) => format!("andi {0}, {0}, {mask}", gpr(reg)),
-        Asm::AddressOf(to, symbol) => format!("lla {}, {symbol}", gpr(to)),
-        Asm::BranchIfLess(a, b, label) => format!("blt {}, {}, {label}", gpr(a), gpr(b)),
-        Asm::Jump(label) => format!("j {label}"),
-        Asm::JumpTo(reg) => format!("jr {}", gpr(reg)),
-        Asm::Call(symbol) => format!("call {symbol}"),
-        Asm::TakeReturnAddress(to) => format!("mv {}, ra", gpr(to)),
-        Asm::Return => "ret".into(),
+fn compute(code: Code, kind: Kind) -> String {
+    match (code, kind) {
+        (Code::ShiftLeft, _) => plain("sll"),
+        (Code::Multiply, _) => "mul {0}, {1}, {2}; mulhu {0 part 1}, {1}, {2}".into(),
+        (_, Word) => plain(mnemonic(code)),
+        _ => plain(format!("f{}.{}", mnemonic(code), precision(kind))),
     }
 }

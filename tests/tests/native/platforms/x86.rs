@@ -1,23 +1,26 @@
 //! x86-64 under System V and Win64, and 32-bit x86, whose floats come back in the x87.
 
-use regdefs::{MachineKind, Operand};
-use regdefs_machines::x86::{self, conventions, kind, modes, registers as r, types};
+use regdefs::Operand;
+use regdefs_machines::assembly;
+use regdefs_machines::x86::{self, WORDS, conventions, modes, registers as r, types};
 
-use super::{Asm, At, Platform, mnemonic, name};
-use crate::printers;
+use super::{Platform, mnemonic};
 use crate::program::{Code, Kind, Kind::*};
-use crate::unwind::Tables;
+use crate::tools;
 
-pub const SYSV: Platform = Platform {
+pub const SYSV: Platform<WORDS> = Platform {
     name: "sysv",
     target: x86::target(modes::M64, conventions::SYSV),
-    compiler: "gcc",
-    emulator: "",
+    toolchain: tools::X86_64,
     attribute: "",
-    header: ".intel_syntax noprefix\n",
-    printer: &printers::X86,
-    tables: Tables::Dwarf,
-    print: print::<kind::Gpr>,
+    syntax: assembly::X86,
+    header: "",
+    compute: |code, kind| compute(code, kind, 'q'),
+    mask: "and $MASK, {0}",
+    branches: &[("cmp {1}, {0}; jl {to 0}", None)],
+    address_of: "leaq {}(%rip), %r11",
+    take_return_address: "popq %r10",
+    jump: "jmp *%r11",
     constrain,
     kinds: &[
         (Word, types::I64),
@@ -28,6 +31,7 @@ pub const SYSV: Platform = Platform {
     ],
     returned: &[Word, Pair, Single, Double, Vector],
     stack_align: 16,
+    linkage_bytes: 0,
     kept: &[(Word, "rbx r12 rbp r13 r14 r15")],
     unwound: None,
     destroyed: &[
@@ -38,7 +42,7 @@ pub const SYSV: Platform = Platform {
     scratch: [r::R11.any(), r::R10.any()],
 };
 
-pub const WIN64: Platform = Platform {
+pub const WIN64: Platform<WORDS> = Platform {
     name: "win64",
     target: x86::target(modes::M64, conventions::WIN64),
     attribute: "__attribute__((ms_abi))",
@@ -53,12 +57,14 @@ pub const WIN64: Platform = Platform {
     ..SYSV
 };
 
-pub const CDECL: Platform = Platform {
+pub const CDECL: Platform<WORDS> = Platform {
     name: "cdecl",
     target: x86::target(modes::M32, conventions::CDECL),
-    compiler: "i686-linux-gnu-gcc -msse2 -mfpmath=sse",
-    emulator: "qemu-i386",
-    print: print_m32,
+    toolchain: tools::I686,
+    compute: |code, kind| compute(code, kind, 'l'),
+    address_of: "movl ${}, %ecx",
+    take_return_address: "popl %edx",
+    jump: "jmp *%ecx",
     kinds: &[
         (Word, types::I32),
         (Pair, types::I64),
@@ -74,56 +80,21 @@ pub const CDECL: Platform = Platform {
 
 fn constrain(code: Code, _: Kind, [to, a, b]: [Operand; 3]) -> [Operand; 3] {
     match code {
-        Code::Add => [to.tied(1), a.commutes_with(2), b.or_memory()],
+        Code::Add => [to.tied(1), a.commutes_with(2), b.or_constant().or_memory()],
         Code::ShiftLeft => [to.tied(1), a, b.at(r::CL)],
         Code::Multiply => [to.at(r::RAX), a.at(r::RAX), b.or_memory()],
         _ => [to.tied(1), a, b.or_memory()],
     }
 }
 
-fn print_m32(asm: Asm) -> String {
-    let gpr = name::<kind::Dword>;
-    match asm {
-        // A callee expects the stack of the x87 to be empty.
-        Asm::Call(symbol) => format!("emms; call {symbol}"),
-        Asm::AddressOf(to, symbol) => format!("mov {}, offset {symbol}", gpr(to)),
-        Asm::Compute(Code::Multiply, _, [.., At::Memory(base, offset)]) => {
-            format!("mul dword ptr [{}{offset:+}]", gpr(base))
-        }
-        _ => print::<kind::Dword>(asm),
-    }
-}
-
-/// `K` is the kind of a whole general register.
-fn print<K: MachineKind>(asm: Asm) -> String {
-    let gpr = name::<K>;
-    let operand = |at| match at {
-        At::Reg(reg) if reg.to::<kind::Gpr>().is_some() => gpr(reg),
-        At::Reg(reg) => name::<kind::Xmm>(reg),
-        At::Memory(base, offset) => format!("[{}{offset:+}]", gpr(base)),
-        At::Constant(constant) => constant.to_string(),
+/// `size` is the suffix for a word.
+fn compute(code: Code, kind: Kind, size: char) -> String {
+    let mnemonic = match (code, kind) {
+        (Code::ShiftLeft, _) => return "shl {2 as byte}, {0}".into(),
+        (Code::Multiply, _) => return format!("mul{size} {{2}}"),
+        (_, Single | Double) => format!("{}s{}", mnemonic(code), super::precision(kind)),
+        (_, Vector) => format!("p{}d", mnemonic(code)),
+        _ => mnemonic(code).into(),
     };
-    match asm {
-        Asm::Compute(Code::ShiftLeft, _, [to, ..]) => format!("shl {}, cl", operand(to)),
-        Asm::Compute(Code::Multiply, _, [.., by @ At::Reg(_)]) => format!("mul {}", operand(by)),
-        Asm::Compute(Code::Multiply, _, [.., by]) => format!("mul qword ptr {}", operand(by)),
-        Asm::Compute(code, kind, [to, _, by]) => {
-            let (prefix, suffix) = match kind {
-                Word | Pair => ("", ""),
-                Single => ("", "ss"),
-                Double => ("", "sd"),
-                Vector => ("p", "d"),
-            };
-            format!("{prefix}{}{suffix} {}, {}", mnemonic(code), operand(to), operand(by))
-        }
-        Asm::Constant(to, number) => format!("mov {}, {number}", gpr(to)),
-        Asm::Mask(reg, mask) => format!("and {}, {mask}", gpr(reg)),
-        Asm::AddressOf(to, symbol) => format!("lea {}, [rip+{symbol}]", gpr(to)),
-        Asm::BranchIfLess(a, b, label) => format!("cmp {}, {}; jl {label}", gpr(a), gpr(b)),
-        Asm::Jump(label) => format!("jmp {label}"),
-        Asm::JumpTo(reg) => format!("jmp {}", gpr(reg)),
-        Asm::Call(symbol) => format!("call {symbol}"),
-        Asm::TakeReturnAddress(to) => format!("pop {}", gpr(to)),
-        Asm::Return => "ret".into(),
-    }
+    format!("{mnemonic} {{2}}, {{0}}")
 }
