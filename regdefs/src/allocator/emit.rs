@@ -9,7 +9,7 @@ use core::mem::take;
 use super::analysis::Facts;
 use super::assign::Output;
 use super::lir::{BlockId, Lir, Outside, ValueFlags};
-use super::moves::{Anchor, LoggedEdit, Purpose, SlotId, held};
+use super::moves::{Anchor, Purpose, SlotId, held};
 use super::output::{list_registers, rename_slots, sort_edits};
 use super::regfile::Mask;
 use super::spill::SlotSharing;
@@ -19,24 +19,27 @@ use crate::{Allocation, Inst, Place, Root, Slot};
 
 pub fn edits<const W: usize>(
     lir: &Lir,
-    output: &Output<W>,
+    output: &mut Output<W>,
     sharing: &SlotSharing,
     allocation: &mut Allocation,
 ) {
-    rename_slots(output.places_in_slots.iter().map(|place| place.index()), sharing, allocation);
+    rename_slots(output.notes.places_in_slots.iter().map(|place| place.index()), sharing, allocation);
+    if lir.has_fixed_edges {
+        output.edits.log.put_heads_first();
+    }
     let entries = output.edits.log.entries();
-    // The stores at defs were added last, but go first.
-    let (walked, stores) =
-        entries.split_at(entries.partition_point(|entry| entry.purpose != Purpose::StoreAtDef));
-    let is_head = |entry: &&LoggedEdit| matches!(entry.anchor, Anchor::Head(_));
-    let heads = if lir.has_fixed_edges { walked } else { &[] }.iter().filter(is_head);
+    let heads = if lir.has_fixed_edges {
+        entries.partition_point(|entry| matches!(entry.anchor, Anchor::Head(_)))
+    } else {
+        0
+    };
+    // The stores at defs were added last, but go before all that the walk has put at an instruction.
+    let walked = entries.partition_point(|entry| entry.purpose != Purpose::StoreAtDef);
     let list_count = allocation.list_count();
     let first_edge_list = allocation.first_edge_list();
     let edge_starts = take(&mut allocation.edge_starts);
-    let listed = heads
-        .chain(stores)
-        .chain(walked.iter().filter(|entry| !is_head(entry)))
-        .map(|entry| (list(first_edge_list, &edge_starts, entry.anchor), entry.edit));
+    let ordered = entries[..heads].iter().chain(&entries[walked..]).chain(&entries[heads..walked]);
+    let listed = ordered.map(|entry| (list(first_edge_list, &edge_starts, entry.anchor), entry.edit));
     sort_edits(listed, list_count, sharing, allocation);
     allocation.edge_starts = edge_starts;
 }
@@ -75,16 +78,16 @@ fn list(first_edge_list: usize, edge_starts: &[u32], anchor: Anchor) -> usize {
 /// Lists the registers that hold a value, and those that must be saved.
 pub fn registers<const W: usize>(facts: &Facts, output: &Output<W>, allocation: &mut Allocation) {
     let (file, edits) = (&facts.file, output.edits.log.entries().iter());
-    let written = edits.fold(output.written, |all, entry| all | entry.written(facts));
+    let written = edits.fold(output.notes.written, |all, entry| all | entry.written(facts));
     let mut destroyed = facts.lir.destroyed;
-    for &outside in &output.borrowed {
+    for &outside in &output.notes.borrowed {
         if let Outside::Reg(run) = facts.lir.outsides[outside].1 {
             (run.start.index()..)
                 .take(run.span.into())
                 .for_each(|index| destroyed[index / 64] |= 1 << (index % 64));
         }
     }
-    list_registers(file, written, output.received, &destroyed, allocation);
+    list_registers(file, written, output.notes.received, &destroyed, allocation);
 }
 
 /// Marks the blocks whose operands, edits or roots name a slot in the frame or a saved register. An edge's edits
@@ -97,6 +100,13 @@ pub fn mark_frame_users<const W: usize>(
     users: &mut Table<BlockId, bool>,
 ) {
     let (file, lir) = (&facts.file, &facts.lir);
+    let mut slots = output.edits.slots.all().iter();
+    if allocation.saves.is_empty()
+        && !lir.has_addresses
+        && slots.all(|slot| slot.client_slot.is_some_and(is_incoming))
+    {
+        return;
+    }
     let saved =
         allocation.saves.iter().filter_map(|save| file.rank(save.reg)).filter(|rank| rank.index() < W * 64);
     let saved = saved.fold(Mask::<W>::EMPTY, |all, rank| all | Mask::of(rank));
@@ -114,7 +124,7 @@ pub fn mark_frame_users<const W: usize>(
     for &(_, block, Root { value, place }) in &output.roots {
         users[block] |= needs_frame(value.ty, place);
     }
-    if saved.is_empty() && output.places_in_slots.is_empty() {
+    if saved.is_empty() && output.notes.places_in_slots.is_empty() {
         return;
     }
     for block in lir.all_blocks().iter() {

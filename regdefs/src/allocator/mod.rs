@@ -21,6 +21,7 @@ mod phases;
 mod plan;
 mod prologue;
 mod regfile;
+mod search;
 mod spill;
 mod table;
 

@@ -63,9 +63,14 @@ impl<const W: usize> Phases<W> {
         if lir.effects.contains(Effects::SAFEPOINT) {
             lower::list_roots(facts, &mut self.output, allocation);
         }
-        let Output { edits, backing, def_sites, .. } = &mut self.output;
+        let Output { edits, backing, notes, .. } = &mut self.output;
         let allows_store = &|block| self.framing.is_framed(block) && !self.plan.keeps_clean(lir, block);
-        self.stores.place::<W>(facts, &Walked { backing, sites: def_sites, allows_store }, edits, journal);
+        self.stores.place::<W>(
+            facts,
+            &Walked { backing, sites: &notes.def_sites, allows_store },
+            edits,
+            journal,
+        );
         if job.options.lists_registers {
             emit::registers(facts, &self.output, allocation);
         }
@@ -84,7 +89,7 @@ impl<const W: usize> Phases<W> {
         }
         journal.record(|| Decision::SaveBlock { block: allocation.save_block() });
         sharing.share(&facts.file, &self.output.edits.slots, job.options.mixes_slots, &mut allocation.slots);
-        emit::edits(lir, &self.output, sharing, allocation);
+        emit::edits(lir, &mut self.output, sharing, allocation);
         emit::stack_maps(&mut self.output, sharing, allocation);
         Ok(())
     }

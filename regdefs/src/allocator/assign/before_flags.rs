@@ -4,9 +4,10 @@
 
 use alloc::vec::Vec;
 
-use super::Walk;
+use super::scene::Scene;
+use crate::allocator::analysis::Facts;
 use crate::allocator::lir::{BlockId, Edge, InstFlags, OpFlags, ValueId};
-use crate::allocator::moves::{Anchor, Moment, Move, Purpose, Ways, held};
+use crate::allocator::moves::{Anchor, LoggedEdit, Moment, Move, Purpose, Ways, held};
 use crate::allocator::regfile::Mask;
 use crate::allocator::table::{EntityRef, Span};
 use crate::{Inst, Place};
@@ -23,44 +24,42 @@ struct Tail<const W: usize> {
 /// Otherwise they stay requested. Needs: no edit of the block stands where the flags are live.
 #[inline(never)]
 pub(super) fn flush_before_setter<const W: usize>(
-    walk: &mut Walk<'_, W>,
+    scene: &mut Scene<'_, W>,
     edge: &Edge,
     moment: Moment,
     staying: Mask<W>,
 ) -> Result<(), ValueId> {
-    let Some(tail) = tail(walk, edge.from, moment) else { return Ok(()) };
-    let (file, first_edit) = (&walk.facts.file, walk.edits.log.entries().len());
-    let requested: Vec<Move> = walk.mover.requested().collect();
+    let Some(tail) = tail(scene, edge.from, moment) else { return Ok(()) };
+    let (file, first_edit) = (&scene.facts.file, scene.editor.edits.log.entries().len());
+    let requested: Vec<Move> = scene.editor.mover.requested().collect();
     // They are made as if on the edge, so that no route takes back an edit that the setter needs.
-    walk.flush_some(Ways::regardless(walk.facts), tail.moment, staying)?;
-    let can_pass = walk.edits.log.entries()[first_edit..].iter().all(|entry| {
+    scene.editor.flush_by(Ways::regardless(scene.facts), tail.moment, staying, &mut scene.state)?;
+    let can_pass = scene.editor.edits.log.entries()[first_edit..].iter().all(|entry| {
         let (ty, from, to) = entry.edit.ends();
         (matches!(to, Place::Reg(_)) || entry.purpose == Purpose::Spill)
             && !held(file, ty, to).meets(tail.read | tail.written)
             && !held(file, ty, from).meets(tail.written)
     });
     if can_pass {
-        walk.edits.log.hoist(first_edit, Anchor::Before(tail.setter), moment.frequency);
+        scene.editor.edits.log.hoist(first_edit, Anchor::Before(tail.setter), moment.frequency);
     } else {
-        walk.edits.log.take_back(first_edit);
-        requested.into_iter().for_each(|wanted| walk.mover.request(wanted));
+        scene.editor.edits.log.take_back(first_edit);
+        requested.into_iter().for_each(|wanted| scene.editor.mover.request(wanted));
     }
     Ok(())
 }
 
-/// Whether an edge's edits, from `first_edit` on, may stand before a block's branch as far as the flags go.
-#[inline(always)]
-pub(super) fn can_pass_flags<const W: usize>(walk: &Walk<'_, W>, block: BlockId, first_edit: usize) -> bool {
-    let (facts, branch) = (walk.facts, walk.facts.lir.blocks[block].last);
-    let mut edits = walk.edits.log.entries()[first_edit..].iter();
+/// Whether an edge's edits may stand before a block's branch as far as the flags go.
+pub(super) fn can_pass_flags(facts: &Facts, block: BlockId, edits: &[LoggedEdit]) -> bool {
+    let branch = facts.lir.blocks[block].last;
     // A stretch that goes on may count on copies, whose registers look free.
     !facts.are_flags_live(Anchor::After(branch))
-        && !edits.any(|entry| facts.harms_flags(entry.edit, Anchor::Before(branch)))
+        && !edits.iter().any(|entry| facts.harms_flags(entry.edit, Anchor::Before(branch)))
 }
 
 /// None unless the block has one successor, and its tail has no edit and touches only allocatable registers.
-fn tail<const W: usize>(walk: &Walk<'_, W>, block: BlockId, mut moment: Moment) -> Option<Tail<W>> {
-    let (facts, lir, flags) = (walk.facts, &walk.facts.lir, walk.facts.flags()?);
+fn tail<const W: usize>(scene: &Scene<'_, W>, block: BlockId, mut moment: Moment) -> Option<Tail<W>> {
+    let (facts, lir, flags) = (scene.facts, &scene.facts.lir, scene.facts.flags()?);
     let setter = flags.setter(lir.blocks[block].last)?;
     if !flags.are_live(moment.anchor) || lir.edges_of(block).len() > 1 {
         return None;
@@ -72,7 +71,7 @@ fn tail<const W: usize>(walk: &Walk<'_, W>, block: BlockId, mut moment: Moment) 
         }
         moment.points = Span::new(moment.points.start.min(inst.first_op), moment.points.end);
         for op in &lir.ops[inst.points()] {
-            let run = match op.whole_at(walk.places[inst.place_of(op).index()]) {
+            let run = match op.whole_at(scene.places[inst.place_of(op).index()]) {
                 Place::Reg(start) => facts.run(op.value, facts.file.rank(start)?),
                 Place::Constant(_) => Mask::EMPTY,
                 _ => return None,

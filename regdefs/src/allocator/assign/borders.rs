@@ -9,366 +9,253 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use super::Walk;
 use super::bundles::Bundles;
 use super::edges::{Arrival, Edges};
 use super::entry::{Candidate, EntryChooser};
 use super::hoisting::{hoist, hoistable};
+use super::scene::Scene;
 use super::solver::Solver;
 use super::votes::Votes;
-use crate::allocator::lir::{BlockId, Edge, EdgeId, InstFlags, Instruction, Pred, ValueId};
-use crate::allocator::moves::{Anchor, Location, Moment, Move};
+use super::{before_flags, exits};
+use crate::Error;
+use crate::allocator::analysis::Facts;
+use crate::allocator::lir::{BlockId, EdgeId, Pred, ValueId};
+use crate::allocator::moves::{Location, Move};
 use crate::allocator::regfile::{Mask, Rank};
-use crate::allocator::spill::DefSite;
-use crate::allocator::table::{Position, Span, Table};
-use crate::{Error, Site};
-
-const REGISTER_TAKEN: &str = "it needs or destroys a register in which a value must arrive by an edge that cannot be \
-    split, because a def on another edge into that block names it";
+use crate::allocator::table::{Position, Table};
 
 #[derive(Default)]
 pub struct Borders<const W: usize> {
-    edges: Edges<W>,
+    pub edges: Edges<W>,
+    pub bundles: Bundles,
     votes: Votes,
     candidates: Vec<Candidate<W>>,
-    bundles: Bundles,
-    /// The blocks in which an edit stands where the flags are live.
-    has_edits_in_stretch: Table<BlockId, bool>,
-    /// The blocks that have edges still to be walked, each with its entry state in `seats`.
+    /// The blocks that have edges still to be connected, each with its part of `entry_states`.
     waiting: Vec<(BlockId, Range<usize>)>,
-    seats: Vec<Seat>,
+    entry_states: Vec<Held>,
+    /// The blocks in which an edit stands where the flags are live. Empty unless the function reads the flags.
+    has_edits_in_stretch: Table<BlockId, bool>,
+    /// How many edits had been made when the walk left the latest block.
+    edits_so_far: usize,
 }
 
 /// A value in an entry state.
 #[derive(Clone, Copy)]
-struct Seat {
+struct Held {
     value: ValueId,
     start: Rank,
     is_dirty: bool,
 }
 
 impl<const W: usize> Borders<W> {
-    pub(super) fn reset(&mut self, walk: &Walk<'_, W>) {
-        self.edges.reset(walk.facts);
+    pub fn reset(&mut self, facts: &Facts) {
+        self.edges.reset(facts);
         self.waiting.clear();
-        self.seats.clear();
-        if walk.facts.lir.has_restricted_exits {
-            self.bundles.find(walk.facts);
+        self.entry_states.clear();
+        self.has_edits_in_stretch.clear();
+        self.edits_so_far = 0;
+        if facts.lir.has_restricted_exits {
+            self.bundles.find(facts);
         }
-        let blocks = if walk.facts.flags.is_some() { walk.facts.lir.blocks.len() } else { 0 };
-        self.has_edits_in_stretch.refill(blocks, false);
     }
 
-    /// Needs: empty registers.
+    /// Fills the registers, which are empty, with a block's entry state.
     #[inline(never)]
-    pub(super) fn enter(
+    pub fn enter(
         &mut self,
-        walk: &mut Walk<'_, W>,
+        scene: &mut Scene<'_, W>,
         solver: &mut Solver<W>,
         block: BlockId,
     ) -> Result<(), Error> {
-        let (facts, lir, preds) = (walk.facts, &walk.facts.lir, walk.facts.lir.preds_of(block));
+        let facts = scene.facts;
+        let lir = &facts.lir;
+        debug_assert!(
+            scene.state.registers.occupied().is_empty(),
+            "the block before has emptied the registers"
+        );
         if lir.blocks[block].has_fixed_entry {
-            self.enter_bundled(walk, solver, block);
+            self.enter_bundled(scene, solver, block);
+            return Ok(());
+        }
+        let preds = lir.preds_of(block);
+        self.edges.focus(facts, block);
+        if lir.continues_block(block) {
+            self.edges.restore_agreed(facts, preds, &mut scene.state.registers);
             return Ok(());
         }
         let is_last_walked = preds.last().is_none_or(|latest| latest.block < block);
         let walked =
             if is_last_walked { preds } else { &preds[..preds.partition_point(|pred| pred.block < block)] };
-        self.edges.focus(facts, block);
         // Values may have to leave the registers that they arrive in: for a loop's plan, to let the prologue wait, or
         // to make room for a run.
         let may_move = !is_last_walked
-            || !walk.state.barred.is_empty()
-            || (Mask::<W>::HAS_RUNS && lir.has_runs && walk.state.cursor.block().is_kept_clean);
-        let is_plain = lir.continues_block(block);
-        let agreed = match is_plain || !may_move {
-            true => self.edges.restore_agreed(facts, walked, &mut walk.state.registers),
-            false => Mask::EMPTY,
+            || !scene.state.barred.is_empty()
+            || (Mask::<W>::HAS_RUNS && lir.has_runs && scene.state.cursor.block().is_kept_clean);
+        let agreed = if may_move {
+            Mask::EMPTY
+        } else {
+            self.edges.restore_agreed(facts, walked, &mut scene.state.registers)
         };
-        if is_plain {
+        let settled = scene.state.registers.starts();
+        walked.iter().for_each(|pred| self.edges.list(facts, pred.edge, agreed));
+        if is_last_walked && !self.edges.has_arrivals() {
             return Ok(());
         }
-        let settled = walk.state.registers.starts();
-        walked.iter().for_each(|pred| self.edges.list(facts, pred.edge, agreed));
-        let is_settled = is_last_walked && !self.edges.has_arrivals();
-        if !is_settled {
-            self.votes.count(facts, &self.edges, block);
-            EntryChooser {
-                facts,
-                plan: walk.plan,
-                framing: walk.framing,
-                state: &mut walk.state,
-                votes: &self.votes,
-                candidates: &mut self.candidates,
-            }
-            .run();
-        }
-        note_dirty_params(walk, block);
+        self.votes.count(facts, &self.edges, block);
+        let Scene { plan, framing, .. } = *scene;
+        let Self { votes, candidates, .. } = self;
+        EntryChooser { facts, plan, framing, state: &mut scene.state, votes, candidates }.run();
         if !is_last_walked {
-            self.remember_entry_state(walk, block);
+            self.remember_entry_state(scene, block);
         }
-        if is_settled { Ok(()) } else { self.connect(walk, walked, settled) }
-    }
-
-    /// Keeps the state of the registers, for the edges into a block that are connected at the end of the walk.
-    fn remember_entry_state(&mut self, walk: &Walk<'_, W>, block: BlockId) {
-        let (first, registers) = (self.seats.len(), &walk.state.registers);
-        let held =
-            |start| Seat { value: registers.holder(start), start, is_dirty: registers.is_dirty(start) };
-        self.seats.extend(registers.starts().into_iter().map(held));
-        self.waiting.push((block, first..self.seats.len()));
+        walked.iter().try_for_each(|pred| self.connect(scene, pred.edge, settled))
     }
 
     /// Starts a block with what its bundle has agreed on, which values that are defined there aim for too.
     #[cold]
-    fn enter_bundled(&mut self, walk: &mut Walk<'_, W>, solver: &mut Solver<W>, block: BlockId) {
-        let state = Vec::from_iter(self.bundles.entry_state(&walk.chooser(), solver, block));
-        for (value, start) in state {
-            walk.state.registers.occupy(value, start, walk.facts.run(value, start), true);
-            walk.state.assignments.set_register(walk.facts.webs.of_global(value), start);
+    fn enter_bundled(&mut self, scene: &mut Scene<'_, W>, solver: &mut Solver<W>, block: BlockId) {
+        let entry_state = Vec::from_iter(self.bundles.entry_state(&scene.chooser(), solver, block));
+        for (value, start) in entry_state {
+            scene.state.registers.occupy(value, start, scene.facts.run(value, start), true);
+            scene.state.assignments.set_register(scene.facts.webs.of_global(value), start);
         }
-        note_dirty_params(walk, block);
-        self.remember_entry_state(walk, block);
+        self.remember_entry_state(scene, block);
     }
 
-    /// Walks a terminator that has restricted edges. What cannot cross one in its register is stored first.
-    #[cold]
-    pub(super) fn restricted_exit(
+    fn remember_entry_state(&mut self, scene: &Scene<'_, W>, block: BlockId) {
+        let registers = &scene.state.registers;
+        let first = self.entry_states.len();
+        let held =
+            |start| Held { value: registers.holder(start), start, is_dirty: registers.is_dirty(start) };
+        self.entry_states.extend(registers.starts().into_iter().map(held));
+        self.waiting.push((block, first..self.entry_states.len()));
+    }
+
+    /// Records what each edge carries, with the terminator's results that are still to be fetched. Returns whether the
+    /// registers are left as the next block needs them; otherwise they are empty.
+    #[inline(always)]
+    pub fn leave(
         &mut self,
-        walk: &mut Walk<'_, W>,
-        solver: &mut Solver<W>,
+        scene: &mut Scene<'_, W>,
         block: BlockId,
-    ) -> Result<(), Error> {
-        let (facts, lir) = (walk.facts, &walk.facts.lir);
-        let inst = lir.terminator(block).expect("a terminator with such edges is kept");
-        walk.state.cursor.pass_pins(facts, inst.first_op);
-        let required = self.bundles.exit_state(&walk.chooser(), solver, block);
-        solver.require(&required);
-        let result = walk.solve_and_commit(inst, solver);
-        solver.require(&[]);
-        // The bundle has made room for the operands, so only a register that a def names can be in their way.
-        if matches!(result, Err(Error::Unplaceable { .. })) && solver.has_room(&walk.chooser(), inst, &[]) {
-            return Err(Error::Malformed { site: Site::Inst(inst.client), reason: REGISTER_TAKEN });
+        fetches: &[Move],
+    ) -> Result<bool, Error> {
+        let facts = scene.facts;
+        let lir = &facts.lir;
+        if facts.flags.is_some() {
+            self.note_edits_in_stretch(scene);
         }
-        result?;
-
-        for edge in lir.edges_of(block).iter().filter(|&edge| lir.is_restricted(edge)) {
-            let registers = &walk.state.registers;
-            let mut lost = lost_along(walk, edge);
-            if lir.is_bundled(edge) {
-                let kept = self
-                    .bundles
-                    .in_registers(facts, edge)
-                    .filter_map(|value| registers.location(value).expand());
-                lost = kept.fold(registers.starts(), |lost, start| lost - Mask::of(start));
-            }
-            let needed = self.edges.needed_along(facts, registers, &lir.edges[edge]);
-            walk.write_back_all(lost & needed - results(walk, inst));
+        if exits::are_unusual(lir, block, fetches) {
+            exits::record_edges(scene, &mut self.edges, block, fetches)?;
+            scene.state.registers.clear();
+            return Ok(false);
         }
-        let staying = walk.state.registers.starts();
-        let no_route = |value| Error::NoRoute { site: Site::Inst(inst.client), value: facts.client(value) };
-        walk.flush(walk.moment_before(inst), staying).map_err(no_route)
+        let (edges, next) = (lir.edges_of(block), block.plus(1));
+        let carried =
+            edges.iter().find(|&edge| lir.edges[edge].to == next).filter(|_| lir.continues_block(next));
+        let registers = &mut scene.state.registers;
+        // Hoisting asks what the other edge of a branch carries, even if that is the next block's.
+        if edges.len() > usize::from(carried.is_some()) {
+            let exit = self.edges.exit(facts, registers);
+            edges.iter().for_each(|edge| self.edges.record(facts, registers, edge, exit));
+        }
+        if carried.is_none() {
+            registers.clear();
+            return Ok(false);
+        }
+        self.edges.focus(facts, next);
+        registers.release_all(self.edges.dead(facts, registers));
+        if !registers.copies().is_empty() && hoistable(lir, block).is_some() {
+            registers.forget_copies(!Mask::EMPTY);
+        }
+        Ok(true)
     }
 
-    pub(super) fn note_edits_in_stretch(&mut self, walk: &Walk<'_, W>, block: BlockId, first_edit: usize) {
-        let mut edits = walk.edits.log.entries()[first_edit..].iter();
-        self.has_edits_in_stretch[block] = edits.any(|entry| walk.facts.are_flags_live(entry.anchor));
-    }
-
-    /// Records what each edge carries. Returns whether the registers are left as the next block needs them;
-    /// otherwise they are empty.
-    #[inline(never)]
-    pub(super) fn leave(&mut self, walk: &mut Walk<'_, W>, block: BlockId) -> Result<bool, Error> {
-        let (facts, lir, next) = (walk.facts, &walk.facts.lir, block.plus(1));
-        let (edges, mut is_carried) = (lir.edges_of(block), false);
-        let has_results = !walk.fetches.is_empty()
-            || lir.blocks[block].has_fixed_exit
-            || (!lir.edge_defs.is_empty()
-                && lir.terminator(block).is_some_and(|last| last.is(InstFlags::DEFINES_ON_EDGE)));
-        let exit = self.edges.exit(facts, &walk.state.registers);
-        for ((successor, id), edge) in (0..)
-            .zip(edges.iter())
-            .zip(&lir.edges[edges])
-            .filter(|&((_, id), edge)| !(edge.is_fixed && lir.is_bundled(id)))
-        {
-            if has_results {
-                record_with_results(walk, successor, id, &mut self.edges)?;
-            } else {
-                self.edges.record(facts, &walk.state.registers, id, exit);
-                is_carried |= edge.to == next;
-            }
-        }
-        walk.fetches.clear();
-        is_carried = is_carried && lir.continues_block(next);
-        if is_carried {
-            self.edges.focus(facts, next);
-            let dead = self.edges.dead(facts, &walk.state.registers);
-            walk.state.registers.release_all(dead);
-            if !walk.state.registers.copies().is_empty() && hoistable(walk, block).is_some() {
-                walk.state.registers.forget_copies(!Mask::EMPTY);
-            }
-        } else {
-            walk.state.registers.clear();
-        }
-        Ok(is_carried)
+    #[cold]
+    fn note_edits_in_stretch(&mut self, scene: &Scene<'_, W>) {
+        let log = scene.editor.edits.log.entries();
+        let own = &log[core::mem::replace(&mut self.edits_so_far, log.len()).min(log.len())..];
+        let start = scene.facts.lir.blocks[scene.state.cursor.block().id].start;
+        self.has_edits_in_stretch
+            .push(own.iter().any(|entry| entry.point >= start && scene.facts.are_flags_live(entry.anchor)));
     }
 
     /// Makes the edges that were walked after their targets meet those targets' states. Needs: empty registers.
-    pub(super) fn connect_late_edges(&mut self, walk: &mut Walk<'_, W>) -> Result<(), Error> {
-        let (facts, lir) = (walk.facts, &walk.facts.lir);
+    pub fn connect_late_edges(&mut self, scene: &mut Scene<'_, W>) -> Result<(), Error> {
+        let facts = scene.facts;
         for index in 0..self.waiting.len() {
-            let (block, seats) = self.waiting[index].clone();
-            for &Seat { value, start, is_dirty } in &self.seats[seats] {
-                walk.state.registers.occupy(value, start, facts.run(value, start), is_dirty);
+            let (block, entry_state) = self.waiting[index].clone();
+            for &Held { value, start, is_dirty } in &self.entry_states[entry_state] {
+                scene.state.registers.occupy(value, start, facts.run(value, start), is_dirty);
             }
-            let is_bundled = lir.blocks[block].has_fixed_entry;
-            let is_late =
-                |pred: &&Pred| if is_bundled { !lir.edges[pred.edge].is_fixed } else { pred.block >= block };
-            for pred in lir.preds_of(block).iter().filter(is_late) {
-                self.edges.focus(facts, block);
-                self.edges.list(facts, pred.edge, Mask::EMPTY);
-                self.connect(walk, core::slice::from_ref(pred), Mask::EMPTY)?;
-            }
-            walk.state.registers.clear();
+            let is_bundled = facts.lir.blocks[block].has_fixed_entry;
+            let is_late = |pred: &&Pred| {
+                if is_bundled { !facts.lir.edges[pred.edge].is_fixed } else { pred.block >= block }
+            };
+            let late = facts.lir.preds_of(block).iter().filter(is_late);
+            self.edges.focus(facts, block);
+            late.clone().for_each(|pred| self.edges.list(facts, pred.edge, Mask::EMPTY));
+            late.clone().try_for_each(|pred| self.connect(scene, pred.edge, Mask::EMPTY))?;
+            scene.state.registers.clear();
         }
         Ok(())
     }
-}
 
-#[inline(always)]
-fn note_dirty_params<const W: usize>(walk: &mut Walk<'_, W>, block: BlockId) {
-    let (lir, registers) = (&walk.facts.lir, &walk.state.registers);
-    let (anchor, point) = (Anchor::Before(lir.blocks[block].first), lir.blocks[block].start);
-    for param in lir.params_of(block).iter() {
-        let (value, is_tight) = (lir.params[param], walk.facts.webs.is_tight(param));
-        if let Some(start) = registers.location_in(value, registers.dirty()) {
-            walk.def_sites.push(DefSite { value, start: start.into(), anchor, point, is_tight });
-        }
-    }
-}
-
-/// The starts of the values that an edge destroys. Results that are fetched on the edge come too late for that.
-fn lost_along<const W: usize>(walk: &Walk<'_, W>, edge: EdgeId) -> Mask<W> {
-    let (registers, destroyed) = (&walk.state.registers, walk.facts.lir.destroyed_on(&walk.facts.file, edge));
-    let fetched = walk.fetches.iter().filter_map(|it| registers.location(it.value).expand());
-    let lost = registers.starts().keep(|start| registers.run_at(start).meets(destroyed));
-    fetched.fold(lost, |lost, start| lost - Mask::of(start))
-}
-
-/// The starts of the values that the latest instruction has defined.
-fn results<const W: usize>(walk: &Walk<'_, W>, inst: &Instruction) -> Mask<W> {
-    let starts = walk.facts.lir.ops[inst.defs()]
-        .iter()
-        .filter_map(|op| walk.state.registers.location(op.value).expand());
-    starts.fold(Mask::EMPTY, |all, start| all | Mask::of(start))
-}
-
-/// Records an edge that destroys registers, or along which results arrive or are fetched.
-#[inline(never)]
-fn record_with_results<const W: usize>(
-    walk: &mut Walk<'_, W>,
-    successor: u32,
-    id: EdgeId,
-    edges: &mut Edges<W>,
-) -> Result<(), Error> {
-    let (facts, lir, mut edge) = (walk.facts, &walk.facts.lir, walk.facts.lir.edges[id]);
-    let registers = &walk.state.registers;
-    let lost = lost_along(walk, id);
-    let lost = Vec::from_iter(
-        lost.into_iter().map(|start| (registers.holder(start), start, registers.is_dirty(start))),
-    );
-    lost.iter().for_each(|&(value, ..)| walk.state.registers.release(value));
-    let arriving =
-        || lir.args_on(&edge).iter().filter_map(|&arg| Some((arg, lir.detail(arg).arrives_in.expand()?)));
-    let arriving = Vec::from_iter(arriving());
-    for &(value, start) in &arriving {
-        walk.state.registers.release(value);
-        walk.state.registers.occupy(value, start, facts.run(value, start), true);
-    }
-    // Before any folded block, since what is fetched lasts no further than this edge.
-    edge.client = (lir.blocks[edge.from].client, successor);
-    walk.fetch(moment(walk, &edge)).map_err(|value| no_route(walk, &edge, value))?;
-    let exit = edges.exit(facts, &walk.state.registers);
-    edges.record(facts, &walk.state.registers, id, exit);
-    arriving.iter().for_each(|&(value, _)| walk.state.registers.release(value));
-    for (value, start, is_dirty) in lost {
-        walk.state.registers.occupy(value, start, facts.run(value, start), is_dirty);
-    }
-    Ok(())
-}
-
-impl<const W: usize> Borders<W> {
-    /// Adds the edits on these edges into a block, whose entry state the registers have. Every edge has the values at the
-    /// `settled` starts there already.
-    fn connect(&mut self, walk: &mut Walk<'_, W>, preds: &[Pred], settled: Mask<W>) -> Result<(), Error> {
-        let edges = &mut self.edges;
-        for pred in preds {
-            let (mut covered, mut staying) = (settled, settled);
-            for arrival @ &Arrival { value, source, reg, is_dirty } in edges.arrivals(pred.edge) {
-                let seat = walk.state.registers.location(value);
-                if let Some(start) = seat.expand() {
-                    covered |= Mask::of(start);
-                    staying |= Mask::of_if(start, seat == reg);
-                    if seat != reg {
-                        let from = walk.location(source, reg);
-                        walk.mover.request(Move::new(source, from, Location::Reg(start)));
+    /// Adds the edits of an edge that has been listed, whose target's entry state the registers have. It has the values
+    /// at the `settled` starts there already.
+    #[inline]
+    fn connect(&mut self, scene: &mut Scene<'_, W>, id: EdgeId, settled: Mask<W>) -> Result<(), Error> {
+        let Scene { facts, state, editor, .. } = scene;
+        let (mut covered, mut staying) = (settled, settled);
+        for &Arrival { value, source, reg, is_dirty } in self.edges.arrivals(id) {
+            let wanted = state.registers.location(value);
+            if let Some(start) = wanted.expand() {
+                covered |= Mask::of(start);
+                staying |= Mask::of_if(start, wanted == reg);
+                if wanted != reg {
+                    editor.request(source, reg, Location::Reg(start));
+                }
+            }
+            if is_dirty && !state.registers.holds_dirty(value) {
+                match reg.expand().filter(|_| facts.webs.are_joined(source, value)) {
+                    Some(from) => editor.spill(source, from),
+                    None => {
+                        let slot = editor.backing_store(value);
+                        editor.request(source, reg, slot);
                     }
                 }
-                if is_dirty && !walk.state.registers.holds_dirty(value) {
-                    store_arrival(walk, *arrival);
-                }
             }
-            for start in walk.state.registers.starts() - covered {
-                let value = walk.state.registers.holder(start);
-                let from = walk.location(value, None.into());
-                walk.mover.request(Move::new(value, from, Location::Reg(start)));
-            }
-            if !walk.mover.is_empty() {
-                let (edge, first_edit) = (&walk.facts.lir.edges[pred.edge], walk.edits.log.entries().len());
-                if self.has_edits_in_stretch.get(edge.from) == Some(&false) && !edge.is_fixed {
-                    super::before_flags::flush_before_setter(walk, edge, moment(walk, edge), staying)
-                        .map_err(|value| no_route(walk, edge, value))?;
-                }
-                walk.flush(moment(walk, edge), staying).map_err(|value| no_route(walk, edge, value))?;
-                if let Some([_, other]) = hoistable(walk, edge.from).filter(|&[usual, _]| usual == pred.edge)
-                {
-                    hoist(walk, [pred.edge, other], first_edit, edges);
-                }
-            }
+        }
+        for start in state.registers.starts() - covered {
+            editor.request(state.registers.holder(start), None.into(), Location::Reg(start));
+        }
+        if editor.mover.is_empty() { Ok(()) } else { self.make_edits(scene, id, staying) }
+    }
+
+    /// Makes an edge's moves: on it, or earlier where that is needed or cheaper.
+    #[inline(never)]
+    fn make_edits(&mut self, scene: &mut Scene<'_, W>, id: EdgeId, staying: Mask<W>) -> Result<(), Error> {
+        let facts = scene.facts;
+        let edge = &facts.lir.edges[id];
+        debug_assert!(!facts.lir.is_bundled(id), "a bundled edge needs no edit");
+        let (moment, first_edit) = (scene.moment_on(edge), scene.editor.edits.log.entries().len());
+        if self.has_edits_in_stretch.get(edge.from) == Some(&false) && !edge.is_fixed {
+            before_flags::flush_before_setter(scene, edge, moment, staying)
+                .map_err(|value| scene.no_route_on(edge, value))?;
+        }
+        scene
+            .editor
+            .flush(moment, staying, &mut scene.state)
+            .map_err(|value| scene.no_route_on(edge, value))?;
+        if let Some([_, other]) = hoistable(&facts.lir, edge.from).filter(|&[usual, _]| usual == id) {
+            hoist(
+                facts,
+                (&mut scene.editor.edits.log, first_edit),
+                scene.places,
+                [id, other],
+                &mut self.edges,
+            );
         }
         Ok(())
-    }
-}
-
-/// Requests that what an edge carries be put in the slot of the value that it becomes.
-fn store_arrival<const W: usize>(walk: &mut Walk<'_, W>, Arrival { value, source, reg, .. }: Arrival) {
-    match reg.expand().filter(|_| walk.facts.webs.are_joined(source, value)) {
-        Some(from) => walk.spill(source, from),
-        None => {
-            let (from, to) = (walk.location(source, reg), walk.location(value, None.into()));
-            walk.mover.request(Move::new(source, from, to));
-        }
-    }
-}
-
-fn moment<const W: usize>(walk: &Walk<'_, W>, edge: &Edge) -> Moment {
-    let end = walk.facts.lir.points_of(edge.from).end;
-    Moment {
-        anchor: if edge.is_fixed {
-            Anchor::Head(walk.facts.lir.blocks[edge.to].first)
-        } else {
-            Anchor::Edge(edge.client.0, edge.client.1)
-        },
-        points: Span::new(end.minus(1), end),
-        frequency: edge.frequency,
-    }
-}
-
-#[cold]
-fn no_route<const W: usize>(walk: &Walk<'_, W>, edge: &Edge, value: ValueId) -> Error {
-    Error::NoRoute {
-        site: Site::Edge(edge.client.0, edge.client.1 as usize),
-        value: walk.facts.client(value),
     }
 }

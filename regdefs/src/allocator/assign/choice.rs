@@ -1,7 +1,7 @@
 //! The walk's policies: which free register a value gets, which value gives way when none is free, and where that
 //! one goes. They read the state and change nothing, and no answer of theirs can make the code wrong.
 
-use super::State;
+use super::state::State;
 use crate::allocator::analysis::Facts;
 use crate::allocator::decisions::{Candidate, Decision, Reason, Verdict};
 use crate::allocator::lir::{ClobberId, Op, OpFlags, Point, ValueId};
@@ -58,7 +58,7 @@ impl<const W: usize> Chooser<'_, W> {
 
     /// The registers whose use would cost a further save.
     pub fn unpaid(&self) -> Mask<W> {
-        (self.state.unplanned - self.state.registers.ever_used()) | self.barred()
+        self.state.unpaid()
     }
 
     /// Where the result of a copy, which could be anywhere, had better be.

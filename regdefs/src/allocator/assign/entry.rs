@@ -15,8 +15,8 @@
 
 use alloc::vec::Vec;
 
-use super::State;
 use super::choice::Chooser;
+use super::state::State;
 use super::votes::{Vote, Votes};
 use crate::allocator::analysis::Facts;
 use crate::allocator::lir::{BlockId, InstFlags, LoopId, OpFlags, Point, ValueFlags, ValueId};

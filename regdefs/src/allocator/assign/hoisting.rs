@@ -3,16 +3,16 @@
 //! Needs: the edge's edits are the latest in the log. Promises: they move only if they write nothing that the branch
 //! or its other edge needs.
 
-use super::Walk;
 use super::edges::Edges;
-use crate::allocator::lir::{BlockId, EdgeId, InstFlags, Instruction};
-use crate::allocator::moves::{Anchor, held};
+use crate::Place;
+use crate::allocator::analysis::Facts;
+use crate::allocator::lir::{BlockId, EdgeId, InstFlags, Instruction, Lir};
+use crate::allocator::moves::{Anchor, EditLog, held};
 use crate::allocator::table::{EntityRef, Position};
 
 /// A critical edge's edits would need a block of their own, and a jump. If it is a simple branch's usual way out, they
 /// may instead stand before the branch. Returns that edge and the other.
-pub(super) fn hoistable<const W: usize>(walk: &Walk<'_, W>, block: BlockId) -> Option<[EdgeId; 2]> {
-    let lir = &walk.facts.lir;
+pub(super) fn hoistable(lir: &Lir, block: BlockId) -> Option<[EdgeId; 2]> {
     let ids = lir.edges_of(block);
     if ids.len() != 2 {
         return None;
@@ -30,15 +30,15 @@ pub(super) fn hoistable<const W: usize>(walk: &Walk<'_, W>, block: BlockId) -> O
 /// Moves an edge's edits before its branch, if running them on the other way out too costs less than the jump, and
 /// they spare what the branch and that other edge need.
 pub(super) fn hoist<const W: usize>(
-    walk: &mut Walk<'_, W>,
+    facts: &Facts,
+    (log, first_edit): (&mut EditLog, usize),
+    places: &[Place],
     [id, other]: [EdgeId; 2],
-    first_edit: usize,
     edges: &mut Edges<W>,
 ) {
-    let facts = walk.facts;
     let lir = &facts.lir;
     let edge = &facts.lir.edges[id];
-    let edits = &walk.edits.log.entries()[first_edit..];
+    let edits = &log.entries()[first_edit..];
     let price: f32 = edits.iter().map(|entry| facts.prices(entry.value).of(entry.edit)).sum();
     let jump = edits.first().map_or(0.0, |entry| facts.prices(entry.value).jump());
     if lir.edges[other].frequency * price > edge.frequency * jump {
@@ -47,13 +47,13 @@ pub(super) fn hoist<const W: usize>(
     let mut guarded = edges.registers_on(facts, other);
     if let Some(inst) = lir.terminator(edge.from) {
         for op in &lir.ops[inst.uses()] {
-            guarded |= held(&facts.file, facts.type_of(op.value).ty, walk.places[inst.place_of(op).index()]);
+            guarded |= held(&facts.file, facts.type_of(op.value).ty, places[inst.place_of(op).index()]);
         }
     }
-    if walk.edits.log.can_hoist(facts, first_edit, guarded)
-        && super::before_flags::can_pass_flags(walk, edge.from, first_edit)
+    if log.can_hoist(facts, first_edit, guarded)
+        && super::before_flags::can_pass_flags(facts, edge.from, edits)
     {
         let from = &lir.blocks[edge.from];
-        walk.edits.log.hoist(first_edit, Anchor::Before(from.last), from.frequency);
+        log.hoist(first_edit, Anchor::Before(from.last), from.frequency);
     }
 }

@@ -83,6 +83,12 @@ impl<const W: usize> Registers<W> {
         )
     }
 
+    /// The same as a set.
+    #[inline]
+    pub fn start_of(&self, value: ValueId) -> Mask<W> {
+        self.location(value).expand().map_or(Mask::EMPTY, Mask::of)
+    }
+
     /// Where a value starts, if that is among `starts`.
     #[inline(always)]
     pub fn location_in(&self, value: ValueId, starts: Mask<W>) -> Option<Rank> {
@@ -232,6 +238,15 @@ impl<const W: usize> Registers<W> {
             self.runs[start.index()] = run;
             run.into_iter().for_each(|reg| self.holders[reg.index() / 64 % W][reg.index() % 64] = value);
         }
+    }
+
+    /// Changes which run a value occupies, once both have it. The old one is left as a copy.
+    pub fn shift(&mut self, from: Rank, to: Rank, run: Mask<W>) {
+        let value = self.holder(from);
+        let old_run = self.run_at(from);
+        self.release_all(Mask::of(from));
+        self.occupy(value, to, run, self.is_dirty(from));
+        self.note_copy(value, from, old_run);
     }
 
     /// Memory now has the value at this start.

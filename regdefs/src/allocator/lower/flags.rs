@@ -17,12 +17,12 @@ use alloc::{vec, vec::Vec};
 
 use super::Lowered;
 use crate::allocator::analysis::Facts;
-use crate::allocator::assign::{Read, Request, Search, Write};
 use crate::allocator::flags::{Anchor, FlagFacts};
 use crate::allocator::lir::{
     BlockId, InstFlags, InstId, Lir, Op, OpFlags, Point, ValueFlags, ValueId, Where, just,
 };
 use crate::allocator::regfile::{Mask, SetId};
+use crate::allocator::search::{Read, Request, Search, Write};
 use crate::allocator::table::{Position, Span};
 use crate::{Error, Inst};
 

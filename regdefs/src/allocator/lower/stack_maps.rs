@@ -191,7 +191,7 @@ pub fn list_roots<const W: usize>(facts: &Facts, output: &mut Output<W>, allocat
     let mut roots = Vec::new();
     for point in lir.points_with(Effects::SAFEPOINT) {
         let (here, inst) = (Span::new(point, point.plus(1)), &lir.insts[lir.inst_id_at(point)]);
-        let in_registers = here.part_of(&output.updated, |held| held.0);
+        let in_registers = here.part_of(&output.notes.updated, |held| held.0);
         roots.clear();
         for &(_, value) in here.part_of(&live, |it| it.0) {
             let place = match in_registers.iter().find(|held| held.1 == value) {
@@ -215,7 +215,7 @@ pub fn list_roots<const W: usize>(facts: &Facts, output: &mut Output<W>, allocat
         roots.dedup();
         // The collector writes each root, so one in a register that a callee must keep needs a save.
         for &(value, place) in &roots {
-            output.written |= held(&facts.file, facts.type_of(value).ty, place);
+            output.notes.written |= held(&facts.file, facts.type_of(value).ty, place);
         }
         let listed = roots.iter().map(|&(value, place)| Root { value: facts.client(value), place });
         output.roots.extend(listed.map(|root| (inst.client, lir.ops[point].block, root)));

@@ -99,6 +99,11 @@ impl EditLog {
             .for_each(|entry| (entry.anchor, entry.frequency) = (anchor, frequency));
     }
 
+    /// Moves the edits at the heads of blocks before all others, and otherwise keeps the order.
+    pub fn put_heads_first(&mut self) {
+        self.entries.sort_by_key(|entry| !matches!(entry.anchor, Anchor::Head(_)));
+    }
+
     /// Takes back the edits from `first` on.
     pub fn take_back(&mut self, first: usize) {
         self.entries.truncate(first);

@@ -5,20 +5,19 @@
 
 mod greedy;
 mod items;
-mod search;
+mod own_slots;
 
 use alloc::vec::Vec;
 
 pub use self::greedy::prefers_swap;
 use self::greedy::{Greedy, is_worth_tying};
 pub use self::items::{End, Item, ItemId, Items, Required, Spot};
-use self::search::Failure;
-pub use self::search::{Read, Request, Search, Write};
 use super::choice::{Chooser, Displaced};
 use crate::Error;
 use crate::allocator::decisions::Journal;
 use crate::allocator::lir::{ClobberId, InstFlags, Instruction, OpFlags};
 use crate::allocator::regfile::{Mask, Rank};
+use crate::allocator::search::{Failure, Read, Request, Search, Write};
 
 #[derive(Default)]
 pub struct Solver<const W: usize> {

@@ -1,0 +1,120 @@
+//! The edges of a terminator that do not all carry the same: some destroy registers, bring results of their own, or have
+//! no room for edits.
+//!
+//! Promises: a value that cannot cross such an edge in its register is in its slot before the terminator.
+
+use alloc::vec::Vec;
+
+use super::bundles::Bundles;
+use super::edges::Edges;
+use super::scene::Scene;
+use super::solver::Solver;
+use crate::allocator::lir::{BlockId, EdgeId, InstFlags, Instruction, Lir, ValueId};
+use crate::allocator::moves::Move;
+use crate::allocator::regfile::Mask;
+use crate::{Error, Site};
+
+const REGISTER_TAKEN: &str = "it needs or destroys a register in which a value must arrive by an edge that cannot be \
+    split, because a def on another edge into that block names it";
+
+#[inline]
+pub fn are_unusual(lir: &Lir, block: BlockId, fetches: &[Move]) -> bool {
+    let defines_on_edge = || lir.terminator(block).is_some_and(|last| last.is(InstFlags::DEFINES_ON_EDGE));
+    !fetches.is_empty()
+        || lir.blocks[block].has_fixed_exit
+        || (!lir.edge_defs.is_empty() && defines_on_edge())
+}
+
+/// A bundle makes room for its terminators' operands, so only a register that a def names can be in their way.
+pub fn explain_failure<const W: usize>(
+    scene: &Scene<'_, W>,
+    solver: &mut Solver<W>,
+    terminator: &Instruction,
+    error: Error,
+) -> Error {
+    if matches!(error, Error::Unplaceable { .. }) && solver.has_room(&scene.chooser(), terminator, &[]) {
+        Error::Malformed { site: Site::Inst(terminator.client), reason: REGISTER_TAKEN }
+    } else {
+        error
+    }
+}
+
+/// Needs: the block's terminator has been walked. Its other edits come first, since they may move these values.
+pub fn store_what_is_lost<const W: usize>(
+    scene: &mut Scene<'_, W>,
+    edges: &mut Edges<W>,
+    bundles: &Bundles,
+    block: BlockId,
+    fetches: &[Move],
+) -> Result<(), Error> {
+    let facts = scene.facts;
+    let lir = &facts.lir;
+    let terminator = lir.terminator(block).expect("a terminator with such edges is kept");
+    let results = starts_of(scene, lir.ops[terminator.defs()].iter().map(|op| op.value));
+    for edge in lir.edges_of(block).iter().filter(|&edge| lir.is_restricted(edge)) {
+        let lost = if lir.is_bundled(edge) {
+            scene.state.registers.starts() - starts_of(scene, bundles.in_registers(facts, edge))
+        } else {
+            destroyed_on(scene, edge, fetches)
+        };
+        let needed = edges.needed_along(facts, &scene.state.registers, &lir.edges[edge]);
+        scene.editor.write_back(&mut scene.state.registers, (lost & needed) - results);
+    }
+    scene.flush_before(terminator, scene.state.registers.starts())
+}
+
+/// Records each edge with the registers as they are once it has been taken.
+#[cold]
+pub fn record_edges<const W: usize>(
+    scene: &mut Scene<'_, W>,
+    edges: &mut Edges<W>,
+    block: BlockId,
+    fetches: &[Move],
+) -> Result<(), Error> {
+    let facts = scene.facts;
+    let lir = &facts.lir;
+    for (successor, id) in (0..).zip(lir.edges_of(block).iter()).filter(|&(_, id)| !lir.is_bundled(id)) {
+        let mut edge = lir.edges[id];
+        let destroyed = destroyed_on(scene, id, fetches);
+        let registers = &mut scene.state.registers;
+        let lost = Vec::from_iter(
+            destroyed.into_iter().map(|start| (registers.holder(start), start, registers.is_dirty(start))),
+        );
+        registers.release_all(destroyed);
+        let arriving =
+            lir.args_on(&edge).iter().filter_map(|&arg| Some((arg, lir.detail(arg).arrives_in.expand()?)));
+        for (value, start) in arriving.clone() {
+            // It may be passed twice.
+            registers.release(value);
+            registers.occupy(value, start, facts.run(value, start), true);
+        }
+        // Before any folded block, since what is fetched lasts no further than this edge.
+        edge.client = (lir.blocks[block].client, successor);
+        let moment = scene.moment_on(&edge);
+        scene
+            .editor
+            .fetch(fetches, moment, &mut scene.state)
+            .map_err(|value| scene.no_route_on(&edge, value))?;
+
+        let registers = &mut scene.state.registers;
+        let exit = edges.exit(facts, registers);
+        edges.record(facts, registers, id, exit);
+        arriving.for_each(|(value, _)| registers.release(value));
+        for (value, start, is_dirty) in lost {
+            registers.occupy(value, start, facts.run(value, start), is_dirty);
+        }
+    }
+    Ok(())
+}
+
+/// The starts of the values that an edge destroys. Results that are fetched on the edge come too late for that.
+fn destroyed_on<const W: usize>(scene: &Scene<'_, W>, edge: EdgeId, fetches: &[Move]) -> Mask<W> {
+    let registers = &scene.state.registers;
+    let destroyed = scene.facts.lir.destroyed_on(&scene.facts.file, edge);
+    registers.starts().keep(|start| registers.run_at(start).meets(destroyed))
+        - starts_of(scene, fetches.iter().map(|it| it.value))
+}
+
+fn starts_of<const W: usize>(scene: &Scene<'_, W>, values: impl Iterator<Item = ValueId>) -> Mask<W> {
+    values.fold(Mask::EMPTY, |all, value| all | scene.state.registers.start_of(value))
+}
