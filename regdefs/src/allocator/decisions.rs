@@ -141,7 +141,7 @@ impl Journal {
         Self { entries: Some(Vec::new()), subject, is_gathering: false }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_on(&self) -> bool {
         self.entries.is_some()
     }

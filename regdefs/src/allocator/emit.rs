@@ -7,23 +7,26 @@ use core::hint::select_unpredictable as select;
 use core::mem::take;
 
 use super::analysis::Facts;
-use super::assign::Output;
-use super::lir::{BlockId, Lir, Outside, ValueFlags};
-use super::moves::{Anchor, Purpose, SlotId, held};
-use super::output::{list_registers, rename_slots, sort_edits};
+use super::assign::{Output, RootPlace};
+use super::lir::{BlockId, Instruction, Outside, Point, ValueFlags};
+use super::moves::{Anchor, Location, LoggedEdit, Purpose, SlotId, held};
+use super::output::{list_registers, sort_edits};
 use super::regfile::Mask;
 use super::spill::SlotSharing;
 use super::table::{EntityRef, Table};
 use crate::allocation::Side;
-use crate::{Allocation, Inst, Place, Root, Slot};
+use crate::{Allocation, Inst, Place, Root};
 
 pub fn edits<const W: usize>(
-    lir: &Lir,
+    facts: &Facts,
     output: &mut Output<W>,
     sharing: &SlotSharing,
     allocation: &mut Allocation,
 ) {
-    rename_slots(output.notes.places_in_slots.iter().map(|place| place.index()), sharing, allocation);
+    let lir = &facts.lir;
+    for &(index, slot) in &output.notes.places_in_slots {
+        allocation.places[index.index()] = Place::Slot(sharing.final_slot(slot));
+    }
     if lir.has_fixed_edges {
         output.edits.log.put_heads_first();
     }
@@ -34,37 +37,40 @@ pub fn edits<const W: usize>(
         0
     };
     // The stores at defs were added last, but go before all that the walk has put at an instruction.
-    let walked = entries.partition_point(|entry| entry.purpose != Purpose::StoreAtDef);
+    let walked = entries.partition_point(|entry| entry.made.purpose != Purpose::StoreAtDef);
     let list_count = allocation.list_count();
     let first_edge_list = allocation.first_edge_list();
     let edge_starts = take(&mut allocation.edge_starts);
     let ordered = entries[..heads].iter().chain(&entries[walked..]).chain(&entries[heads..walked]);
-    let listed = ordered.map(|entry| (list(first_edge_list, &edge_starts, entry.anchor), entry.edit));
-    sort_edits(listed, list_count, sharing, allocation);
+    let listed = ordered.map(|entry| (list(first_edge_list, &edge_starts, entry.anchor), &entry.made));
+    sort_edits(listed, list_count, |made| made.edit(facts, |slot| sharing.final_slot(slot)), allocation);
     allocation.edge_starts = edge_starts;
 }
 
 pub fn stack_maps<const W: usize>(
-    output: &mut Output<W>,
+    facts: &Facts,
+    output: &Output<W>,
     sharing: &SlotSharing,
     allocation: &mut Allocation,
 ) {
     allocation.roots.clear();
     allocation.safepoints.clear();
-    output.roots.sort_by_key(|root| root.0);
-    for map in output.roots.chunk_by(|a, b| a.0 == b.0) {
+    for map in output.roots.chunk_by(|a, b| a.point == b.point) {
         let first = allocation.roots.len() as u32;
-        for &(.., mut root) in map {
-            if let Place::Slot(slot) = &mut root.place {
-                sharing.renumber(slot);
-            }
-            allocation.roots.push(root);
-        }
-        allocation.safepoints.push((map[0].0, first..allocation.roots.len() as u32));
+        allocation.roots.extend(map.iter().map(|root| Root {
+            value: facts.client(root.value),
+            place: match root.place {
+                RootPlace::Final(place) => place,
+                RootPlace::Slot(slot) => Place::Slot(sharing.final_slot(slot)),
+            },
+        }));
+        let safepoint = facts.lir.insts[facts.lir.inst_id_at(map[0].point)].client;
+        allocation.safepoints.push((safepoint, first..allocation.roots.len() as u32));
     }
+    allocation.safepoints.sort_unstable_by_key(|safepoint| safepoint.0);
 }
 
-#[inline(always)]
+#[inline]
 fn list(first_edge_list: usize, edge_starts: &[u32], anchor: Anchor) -> usize {
     let (is_edge, number, offset) = match anchor {
         Anchor::Before(inst) | Anchor::Head(inst) => (false, inst.0, 0),
@@ -77,8 +83,9 @@ fn list(first_edge_list: usize, edge_starts: &[u32], anchor: Anchor) -> usize {
 
 /// Lists the registers that hold a value, and those that must be saved.
 pub fn registers<const W: usize>(facts: &Facts, output: &Output<W>, allocation: &mut Allocation) {
-    let (file, edits) = (&facts.file, output.edits.log.entries().iter());
-    let written = edits.fold(output.notes.written, |all, entry| all | entry.written(facts));
+    let file = &facts.file;
+    let edits = output.edits.log.entries().iter();
+    let written = edits.fold(output.notes.written, |all, entry| all | entry.made.written(facts));
     let mut destroyed = facts.lir.destroyed;
     for &outside in &output.notes.borrowed {
         if let Outside::Reg(run) = facts.lir.outsides[outside].1 {
@@ -99,7 +106,8 @@ pub fn mark_frame_users<const W: usize>(
     is_incoming: &dyn Fn(u32) -> bool,
     users: &mut Table<BlockId, bool>,
 ) {
-    let (file, lir) = (&facts.file, &facts.lir);
+    let file = &facts.file;
+    let lir = &facts.lir;
     let mut slots = output.edits.slots.all().iter();
     if allocation.saves.is_empty()
         && !lir.has_addresses
@@ -110,37 +118,33 @@ pub fn mark_frame_users<const W: usize>(
     let saved =
         allocation.saves.iter().filter_map(|save| file.rank(save.reg)).filter(|rank| rank.index() < W * 64);
     let saved = saved.fold(Mask::<W>::EMPTY, |all, rank| all | Mask::of(rank));
-    let needs_frame = |ty, place| match place {
-        Place::Slot(Slot::Spill(slot)) => {
-            !output.edits.slots.all()[SlotId::from_u32(slot)].client_slot.is_some_and(is_incoming)
-        }
-        _ => held(file, ty, place).meets(saved),
-    };
-    for entry in output.edits.log.entries() {
-        let (ty, from, to) = entry.edit.ends();
-        users[facts.lir.ops[entry.point].block] |=
-            needs_frame(ty, from) || needs_frame(ty, to) || lir.values[entry.value].is(ValueFlags::ADDRESS);
+    let is_in_frame = |slot: SlotId| !output.edits.slots.all()[slot].client_slot.is_some_and(is_incoming);
+    let is_saved = |value, place| held(file, facts.type_of(value).ty, place).meets(saved);
+    let mut mark = |point: Point, needs_frame: bool| users[lir.ops[point].block] |= needs_frame;
+    for &LoggedEdit { made, point, .. } in output.edits.log.entries() {
+        let names_frame =
+            [made.from, made.to].iter().any(|end| matches!(*end, Location::Slot(slot) if is_in_frame(slot)));
+        let names_saved = (made.read(facts) | made.written(facts)).meets(saved);
+        mark(point, names_frame || names_saved || lir.values[made.value].is(ValueFlags::ADDRESS));
     }
-    for &(_, block, Root { value, place }) in &output.roots {
-        users[block] |= needs_frame(value.ty, place);
+    for root in &output.roots {
+        mark(
+            root.point,
+            match root.place {
+                RootPlace::Final(place) => is_saved(root.value, place),
+                RootPlace::Slot(slot) => is_in_frame(slot),
+            },
+        );
     }
-    if saved.is_empty() && output.notes.places_in_slots.is_empty() {
-        return;
-    }
+    output.notes.places_in_slots.iter().for_each(|&(index, slot)| mark(index, is_in_frame(slot)));
     for block in lir.all_blocks().iter() {
-        let ops = lir
-            .insts_of(block)
-            .iter()
-            .flat_map(|inst| lir.ops[inst.points()].iter().map(move |op| (inst, op)));
-        users[block] = users[block]
-            || ops.filter(|(_, op)| !op.is_gap()).any(|(inst, op)| {
-                needs_frame(
-                    facts.type_of(op.value).ty,
-                    op.whole_at(allocation.places[inst.place_of(op).index()]),
-                )
-            });
-        if users[BlockId::ENTRY] {
+        if saved.is_empty() || users[BlockId::ENTRY] {
             return;
         }
+        let names_saved = |inst: &Instruction| {
+            let mut ops = lir.ops[inst.points()].iter().filter(|op| !op.is_gap());
+            ops.any(|op| is_saved(op.value, op.whole_at(allocation.places[inst.place_of(op).index()])))
+        };
+        users[block] = users[block] || lir.insts_of(block).iter().any(names_saved);
     }
 }

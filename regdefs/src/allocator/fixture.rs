@@ -27,8 +27,8 @@ crate::machine!(mod toy = inline r#"
 
 /// Reads and analyses a function in text form, with `;` between its lines. Its values are named by number.
 pub fn analysed(lines: &str) -> Facts {
-    let (target, mut allocator) =
-        (toy::target(toy::modes::DEFAULT, toy::conventions::C), Allocator::default());
+    let target = toy::target(toy::modes::DEFAULT, toy::conventions::C);
+    let mut allocator = Allocator::default();
     let parsed = text::parse(&target, &lines.replace(';', "\n")).unwrap();
     allocator.read(&target, &parsed.function).unwrap();
     allocator.simplify().unwrap();

@@ -57,7 +57,8 @@ impl<const M: usize> FlagAnalysis<M> {
     /// Needs: the function has been read. Gives nothing unless it names a register that some edit destroys.
     #[inline(never)]
     pub fn new(target: &Target<M>, function: &impl Function) -> Result<Option<Self>, Error> {
-        let (destroyed, mut is_read) = (target.destroyed_by_edits(), false);
+        let destroyed = target.destroyed_by_edits();
+        let mut is_read = false;
         for inst in insts(function) {
             for (position, operand) in function.operands(inst).enumerate() {
                 if operand.named_registers(target).is_disjoint(destroyed) {

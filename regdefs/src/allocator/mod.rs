@@ -252,7 +252,7 @@ impl Allocator {
         lower::values(&mut self.features, &mut self.facts, &mut self.allocation)
     }
 
-    #[inline(always)]
+    #[inline]
     fn allocate<const W: usize>(
         &mut self,
         target: &Target<W>,

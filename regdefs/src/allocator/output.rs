@@ -22,10 +22,10 @@ pub fn rename_slots(places: impl Iterator<Item = usize>, sharing: &SlotSharing, 
 
 /// Each edit comes with the number of its list, and those of one list keep their order.
 #[inline]
-pub fn sort_edits(
-    listed: impl Iterator<Item = (usize, Edit)> + Clone,
+pub fn sort_edits<T>(
+    listed: impl Iterator<Item = (usize, T)> + Clone,
     list_count: usize,
-    sharing: &SlotSharing,
+    final_edit: impl Fn(T) -> Edit,
     allocation: &mut Allocation,
 ) {
     let count = listed.clone().count();
@@ -33,11 +33,8 @@ pub fn sort_edits(
     let Allocation { edits, edit_lists, .. } = allocation;
     edits.resize(count, Edit::Remat { value: Value::new(0, Type::from_index(0)), to: Reg::from_index(0) });
     edit_lists.resize(count, 0);
-    sort_into_buckets(listed, list_count, &mut starts, |list, position, mut edit| {
-        if let Edit::Load { from: slot, .. } | Edit::Store { to: slot, .. } = &mut edit {
-            sharing.renumber(slot);
-        }
-        edits[position] = edit;
+    sort_into_buckets(listed, list_count, &mut starts, |list, position, edit| {
+        edits[position] = final_edit(edit);
         edit_lists[position] = list as u32;
     });
     allocation.edit_starts = starts;

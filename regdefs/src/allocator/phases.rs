@@ -89,8 +89,8 @@ impl<const W: usize> Phases<W> {
         }
         journal.record(|| Decision::SaveBlock { block: allocation.save_block() });
         sharing.share(&facts.file, &self.output.edits.slots, job.options.mixes_slots, &mut allocation.slots);
-        emit::edits(lir, &mut self.output, sharing, allocation);
-        emit::stack_maps(&mut self.output, sharing, allocation);
+        emit::edits(facts, &mut self.output, sharing, allocation);
+        emit::stack_maps(facts, &self.output, sharing, allocation);
         Ok(())
     }
 
@@ -116,13 +116,15 @@ impl<const W: usize> Phases<W> {
 
 #[cold]
 fn record_analyses(facts: &Facts, journal: &mut Journal) {
-    let (file, lir) = (&facts.file, &facts.lir);
+    let file = &facts.file;
+    let lir = &facts.lir;
     let mut webs = Vec::new();
     for (value, info) in lir.values.entries() {
         webs.extend(facts.webs.of(value).map(|web| (web, facts.client(value))));
         let has_place = facts.uses.of(value).first != Point::NEVER || facts.webs.of(value).is_some();
         if has_place && (info.is(ValueFlags::MIXED) || journal.subject() == Some(facts.client(value))) {
-            let (ty, choice) = (file.ty(info.ty), facts.classes_of(value));
+            let ty = file.ty(info.ty);
+            let choice = facts.classes_of(value);
             let class = |set: SetId| {
                 (set == ty.default).then_some(ty.default_class).or(ty
                     .classes
@@ -130,7 +132,8 @@ fn record_analyses(facts: &Facts, journal: &mut Journal) {
                     .find(|it| it.0 == set)
                     .map(|it| it.1))
             };
-            let (preferred, alternate) = (class(choice.preferred), class(choice.alternate));
+            let preferred = class(choice.preferred);
+            let alternate = class(choice.alternate);
             journal.record(|| Decision::Classes { value: facts.client(value), preferred, alternate });
         }
     }

@@ -19,12 +19,12 @@ pub(super) use indices;
 
 /// Arithmetic on indices whose order means something.
 pub trait Position: EntityRef + Ord {
-    #[inline(always)]
+    #[inline]
     fn plus(self, count: usize) -> Self {
         Self::new(self.index() + count)
     }
 
-    #[inline(always)]
+    #[inline]
     fn minus(self, count: usize) -> Self {
         Self::new(self.index() - count)
     }
@@ -40,28 +40,28 @@ pub struct Span<K> {
 }
 
 impl<K: Position> Span<K> {
-    #[inline(always)]
+    #[inline]
     pub fn new(start: K, end: K) -> Self {
         Self { start, end }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn len(self) -> usize {
         self.end.index().saturating_sub(self.start.index())
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_empty(self) -> bool {
         self.start >= self.end
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn contains(self, index: K) -> bool {
         self.start <= index && index < self.end
     }
 
     /// What both have, which may be empty.
-    #[inline(always)]
+    #[inline]
     pub fn clip(self, other: Self) -> Self {
         Self::new(self.start.max(other.start), self.end.min(other.end))
     }
@@ -80,7 +80,7 @@ impl<K: Position> Span<K> {
         &from[..from.partition_point(|item| key(item) < self.end)]
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn iter(self) -> impl DoubleEndedIterator<Item = K> + ExactSizeIterator + Clone {
         (self.start.index()..self.end.index()).map(K::new)
     }
@@ -94,39 +94,39 @@ pub struct Table<K, V> {
 }
 
 impl<K: Position, V> Table<K, V> {
-    #[inline(always)]
+    #[inline]
     pub fn push(&mut self, item: V) -> K {
         let key = self.next_key();
         self.items.push(item);
         key
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn push_if(&mut self, item: V, is_wanted: bool) {
         push_if(&mut self.items, item, is_wanted);
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn next_key(&self) -> K {
         K::new(self.items.len())
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn keys(&self) -> Span<K> {
         Span::new(K::new(0), self.next_key())
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn get(&self, key: K) -> Option<&V> {
         self.items.get(key.index())
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn get_mut(&mut self, key: K) -> Option<&mut V> {
         self.items.get_mut(key.index())
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn entries(&self) -> impl DoubleEndedIterator<Item = (K, &V)> + Clone {
         self.items.iter().enumerate().map(|(index, item)| (K::new(index), item))
     }
@@ -167,14 +167,14 @@ impl<K, V> Default for Table<K, V> {
 impl<K, V> Deref for Table<K, V> {
     type Target = [V];
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &[V] {
         &self.items
     }
 }
 
 impl<K, V> DerefMut for Table<K, V> {
-    #[inline(always)]
+    #[inline]
     fn deref_mut(&mut self) -> &mut [V] {
         &mut self.items
     }
@@ -183,14 +183,14 @@ impl<K, V> DerefMut for Table<K, V> {
 impl<K: EntityRef, V> Index<K> for Table<K, V> {
     type Output = V;
 
-    #[inline(always)]
+    #[inline]
     fn index(&self, key: K) -> &V {
         self.items.get(key.index()).unwrap_or_else(|| out_of_range())
     }
 }
 
 impl<K: EntityRef, V> IndexMut<K> for Table<K, V> {
-    #[inline(always)]
+    #[inline]
     fn index_mut(&mut self, key: K) -> &mut V {
         self.items.get_mut(key.index()).unwrap_or_else(|| out_of_range())
     }
@@ -199,14 +199,14 @@ impl<K: EntityRef, V> IndexMut<K> for Table<K, V> {
 impl<K: EntityRef, V> Index<Span<K>> for Table<K, V> {
     type Output = [V];
 
-    #[inline(always)]
+    #[inline]
     fn index(&self, span: Span<K>) -> &[V] {
         self.items.get(span.start.index()..span.end.index()).unwrap_or_else(|| out_of_range())
     }
 }
 
 impl<K: EntityRef, V> IndexMut<Span<K>> for Table<K, V> {
-    #[inline(always)]
+    #[inline]
     fn index_mut(&mut self, span: Span<K>) -> &mut [V] {
         self.items.get_mut(span.start.index()..span.end.index()).unwrap_or_else(|| out_of_range())
     }
@@ -228,7 +228,7 @@ pub fn refill<T: Clone>(buffer: &mut Vec<T>, len: usize, item: T) {
 }
 
 /// Pushes without a branch, for a condition that is hard to predict.
-#[inline(always)]
+#[inline]
 pub fn push_if<T>(list: &mut Vec<T>, item: T, is_wanted: bool) {
     let len = list.len() + usize::from(is_wanted);
     list.push(item);
@@ -237,14 +237,15 @@ pub fn push_if<T>(list: &mut Vec<T>, item: T, is_wanted: bool) {
 
 /// Turns each count into the sum of those before it.
 pub fn running_totals(counts: &mut [u32]) {
-    let (mut total, (groups, rest)) = (0, counts.as_chunks_mut::<8>());
+    let mut total = 0;
+    let (groups, rest) = counts.as_chunks_mut::<8>();
     let mut pass = |count: &mut u32| total += core::mem::replace(count, total);
     groups.iter_mut().for_each(|group| group.iter_mut().for_each(&mut pass));
     rest.iter_mut().for_each(pass);
 }
 
 /// The root of an element in a union-find forest, halving the path to it on the way.
-#[inline(always)]
+#[inline]
 pub fn find_root<K: Position>(parents: &mut Table<K, K>, mut element: K) -> K {
     loop {
         let parent = parents[element];
@@ -258,7 +259,7 @@ pub fn find_root<K: Position>(parents: &mut Table<K, K>, mut element: K) -> K {
 
 /// A stable counting sort of items that come with their buckets, and that `put` is told the bucket and position of.
 /// `starts` gets the position of each bucket's first item, and then their number.
-#[inline(always)]
+#[inline]
 pub fn sort_into_buckets<T>(
     items: impl Iterator<Item = (usize, T)> + Clone,
     buckets: usize,
@@ -276,13 +277,13 @@ pub fn sort_into_buckets<T>(
 }
 
 /// A key that sorts the heaviest first, and equal weights by `index`. Needs: a weight that is not negative.
-#[inline(always)]
+#[inline]
 pub fn heaviest_first(weight: f32, index: usize) -> u64 {
     u64::from(!weight.to_bits()) << 32 | index as u64
 }
 
 /// The `index` of a key from [`heaviest_first`].
-#[inline(always)]
+#[inline]
 pub fn index_in(key: u64) -> usize {
     key as u32 as usize
 }

@@ -177,7 +177,8 @@ pub trait Function {
 
 /// The blocks in the order of a listing: the entry, if it exists, then the rest by number.
 pub(crate) fn blocks(function: &impl Function) -> impl Iterator<Item = Block> {
-    let (entry, all) = (function.entry(), 0..function.block_count() as u32);
+    let entry = function.entry();
+    let all = 0..function.block_count() as u32;
     let first = all.contains(&entry.0).then_some(entry);
     first.into_iter().chain(all.map(Block).filter(move |&block| block != entry))
 }

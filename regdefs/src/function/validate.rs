@@ -24,6 +24,12 @@ pub(crate) fn operand<const W: usize>(
 /// Why [`operand`] refuses an operand, if it does.
 #[inline(always)]
 pub(crate) fn operand_fault<const W: usize>(machine: Machine<W>, operand: &Operand) -> Option<&'static str> {
+    if is_ordinary(machine, operand) { None } else { fault(machine, *operand) }
+}
+
+/// Whether an operand has no refinement but its constraint, and nothing that [`operand`] might refuse.
+#[inline(always)]
+pub(crate) fn is_ordinary<const W: usize>(machine: Machine<W>, operand: &Operand) -> bool {
     let is_sure = match operand.doubt {
         Doubt::None => true,
         Doubt::Machine(fingerprint) => fingerprint == machine.fingerprint(),
@@ -31,7 +37,7 @@ pub(crate) fn operand_fault<const W: usize>(machine: Machine<W>, operand: &Opera
     };
     // `at` takes a view apart, but the field is public.
     let names_view = matches!(operand.constraint, Constraint::Reg(reg) if reg.is_view());
-    if is_sure && !names_view && operand.is_plain() { None } else { fault(machine, *operand) }
+    is_sure && !names_view && operand.is_plain()
 }
 
 #[inline(never)]
@@ -68,7 +74,8 @@ pub(crate) fn value_type<const W: usize>(machine: Machine<W>, ty: Type, site: Si
     if ty.is_foreign_to(machine.fingerprint()) {
         return Err(Error::Malformed { site, reason: "the value's type belongs to another machine" });
     }
-    let (index, count) = (ty.index(), machine.type_count());
+    let index = ty.index();
+    let count = machine.type_count();
     machine.type_at(index).ok_or(Error::OutOfRange { site, what: "type", index, count })
 }
 
@@ -76,7 +83,8 @@ pub(crate) fn class<const W: usize>(machine: Machine<W>, class: Class, site: Sit
     if class.is_foreign_to(machine.fingerprint()) {
         return Err(Error::Malformed { site, reason: FOREIGN_CLASS });
     }
-    let (index, count) = (class.index(), machine.class_count());
+    let index = class.index();
+    let count = machine.class_count();
     machine.class_at(index).ok_or(Error::OutOfRange { site, what: "class", index, count })
 }
 
@@ -88,7 +96,8 @@ pub(crate) fn call<const W: usize>(
     site: Site,
 ) -> Result<Convention, Error> {
     let machine = target.machine();
-    let (index, count) = (convention.index(), machine.convention_count());
+    let index = convention.index();
+    let count = machine.convention_count();
     if target.supports(convention) {
         Ok(target.resolve(convention))
     } else if convention.is_foreign_to(machine.fingerprint()) {

@@ -6,7 +6,7 @@
 
 use alloc::vec::Vec;
 
-use super::liveness::{GlobalId, LiveWord, WordId};
+use super::globals::{GlobalId, LiveWord, WordId};
 use crate::allocator::lir::{BlockId, Lir};
 use crate::allocator::regfile::bits;
 use crate::allocator::table::{EntityRef, PackedOption, Position, Table, indices, push_if};
@@ -55,7 +55,7 @@ struct Effect {
 }
 
 impl Effect {
-    #[inline(always)]
+    #[inline]
     fn live_in(&self) -> u64 {
         self.exposed | self.live_out & !self.defined
     }
@@ -76,7 +76,7 @@ impl Dataflow {
     }
 
     /// The block passes the global on as an argument.
-    #[inline(always)]
+    #[inline]
     pub fn pass_on(&mut self, global: GlobalId, block: BlockId) {
         self.event(global, block).live_out |= global.bit();
     }
@@ -89,7 +89,8 @@ impl Dataflow {
         let first = found.len();
         self.drain(|block, effect| {
             let effect = Effect { live_out: effect.live_out | conservative, ..effect };
-            let (live_in, live_out) = (effect.live_in(), effect.live_out);
+            let live_in = effect.live_in();
+            let live_out = effect.live_out;
             let differs = (live_in != conservative) | (live_out != conservative);
             push_if(found, LiveWord { word, block, live_in, live_out }, differs);
         });
@@ -115,7 +116,7 @@ impl Dataflow {
     }
 
     /// What the block does to the value's word so far.
-    #[inline(always)]
+    #[inline]
     fn event(&mut self, global: GlobalId, block: BlockId) -> &mut Effect {
         let latest = &mut self.latest_events[global.word()];
         if latest.block != block {
@@ -125,7 +126,7 @@ impl Dataflow {
     }
 
     /// Needs: the occurrences of each word come in the order of the function.
-    #[inline(always)]
+    #[inline]
     pub fn occur(&mut self, global: GlobalId, block: BlockId, is_def: bool) {
         let effect = self.event(global, block);
         effect.defined |= global.bit() * u64::from(is_def);
@@ -166,11 +167,13 @@ impl Dataflow {
     /// Returns the number of events.
     #[inline(always)]
     fn load(&mut self, word: WordId, conservative: u64) -> usize {
-        let (mut event, mut count) = (&self.latest_events[word], 0);
+        let mut event = &self.latest_events[word];
+        let mut count = 0;
         while let (Some(earlier), &Event { block, effect, .. }) = (event.earlier.expand(), event) {
             self.effects[block] = Effect { live_out: effect.live_out & !conservative, ..effect };
             self.touched.insert(block);
-            (event, count) = (&self.events[earlier], count + 1);
+            event = &self.events[earlier];
+            count = count + 1;
         }
         count
     }
@@ -179,7 +182,10 @@ impl Dataflow {
     /// and all of the word's values.
     #[cold]
     fn far_reaching(&self, word: WordId) -> [u64; 2] {
-        let (mut latest, mut seen, mut far, mut defined) = ([BlockId::ENTRY; 64], 0, 0, 0);
+        let mut latest = [BlockId::ENTRY; 64];
+        let mut seen = 0;
+        let mut far = 0;
+        let mut defined = 0;
         for Event { block, effect, .. } in self.events(word) {
             let occurring = effect.exposed | effect.defined | effect.live_out;
             for bit in bits(occurring) {
@@ -187,7 +193,8 @@ impl Dataflow {
                 far |= u64::from(is_far) << bit;
                 latest[bit] = *block;
             }
-            (seen, defined) = (seen | occurring, defined | effect.defined);
+            seen = seen | occurring;
+            defined = defined | effect.defined;
         }
         [far | (seen & !defined), seen]
     }
@@ -196,8 +203,10 @@ impl Dataflow {
     fn flow(&mut self, lir: &Lir, values: u64, mut work: usize) -> Option<usize> {
         self.pending.copy_from(&self.touched);
         while self.pending.low <= self.pending.high {
-            let (mut floor, mut index) = (self.pending.low, self.pending.high);
-            (self.pending.low, self.pending.high) = (usize::MAX, 0);
+            let mut floor = self.pending.low;
+            let mut index = self.pending.high;
+            self.pending.low = usize::MAX;
+            self.pending.high = 0;
             loop {
                 while let Some(bit) = self.pending.words[index].checked_ilog2() {
                     self.pending.words[index] ^= 1 << bit;
@@ -206,7 +215,8 @@ impl Dataflow {
                     let preds = if live_in == 0 { &[] } else { lir.preds_of(block) };
                     let Some(left) = work.checked_sub(preds.len()) else {
                         self.pending.words[self.touched.low..=self.touched.high].fill(0);
-                        (self.pending.low, self.pending.high) = (usize::MAX, 0);
+                        self.pending.low = usize::MAX;
+                        self.pending.high = 0;
                         return None;
                     };
                     work = left;
@@ -234,7 +244,7 @@ impl Dataflow {
         Some(work)
     }
 
-    #[inline(always)]
+    #[inline]
     fn drain(&mut self, mut visit: impl FnMut(BlockId, Effect)) {
         for index in self.touched.low..=self.touched.high {
             for bit in bits(core::mem::take(&mut self.touched.words[index])) {
@@ -242,7 +252,8 @@ impl Dataflow {
                 visit(block, core::mem::take(&mut self.effects[block]));
             }
         }
-        (self.touched.low, self.touched.high) = (usize::MAX, 0);
+        self.touched.low = usize::MAX;
+        self.touched.high = 0;
     }
 }
 
@@ -257,18 +268,21 @@ struct BlockSet {
 impl BlockSet {
     fn fit(&mut self, blocks: usize) {
         self.words.resize(self.words.len().max(blocks.div_ceil(64)), 0);
-        (self.low, self.high) = (usize::MAX, 0);
+        self.low = usize::MAX;
+        self.high = 0;
     }
 
-    #[inline(always)]
+    #[inline]
     fn insert(&mut self, block: BlockId) {
         let word = block.index() / 64;
         self.words[word] |= 1 << (block.index() % 64);
-        (self.low, self.high) = (self.low.min(word), self.high.max(word));
+        self.low = self.low.min(word);
+        self.high = self.high.max(word);
     }
 
     fn copy_from(&mut self, other: &Self) {
-        (self.low, self.high) = (other.low, other.high);
+        self.low = other.low;
+        self.high = other.high;
         self.words[self.low..=self.high].copy_from_slice(&other.words[self.low..=self.high]);
     }
 }

@@ -8,17 +8,10 @@
 use alloc::vec::Vec;
 
 use super::dataflow::Dataflow;
+use super::globals::{GlobalId, LiveWord, WordId};
 use super::uses::Uses;
 use crate::allocator::lir::{BlockId, Lir, Point, ValueFlags, ValueId, just};
-use crate::allocator::regfile::bits;
-use crate::allocator::table::{EntityRef, PackedOption, Table, indices, sort_into_buckets};
-
-indices! {
-    /// A value that may be live across an edge or a clobber. Numbering by first occurrence puts values that are
-    /// live together in the same words.
-    GlobalId = "g";
-    WordId = "word";
-}
+use crate::allocator::table::{EntityRef, PackedOption, Table, sort_into_buckets};
 
 #[derive(Default)]
 pub struct Liveness {
@@ -36,40 +29,11 @@ pub struct Liveness {
     dataflow: Dataflow,
 }
 
-/// One word of one block's answer. In a block that has no entry for a word, just the conservative values are live.
-#[derive(Clone, Copy, Default)]
-pub struct LiveWord {
-    pub word: WordId,
-    pub(super) block: BlockId,
-    /// A parameter is not live into its own block.
-    pub live_in: u64,
-    pub live_out: u64,
-}
-
-impl WordId {
-    /// The globals that these of its bits stand for.
-    #[inline(always)]
-    pub fn members(self, set: u64) -> impl Iterator<Item = GlobalId> {
-        bits(set).map(move |bit| GlobalId::new(self.index() * 64 + bit))
-    }
-}
-
-impl GlobalId {
-    #[inline(always)]
-    pub(super) fn word(self) -> WordId {
-        WordId::new(self.index() / 64)
-    }
-
-    #[inline(always)]
-    pub(super) fn bit(self) -> u64 {
-        1 << (self.index() % 64)
-    }
-}
-
 impl Liveness {
     pub fn solve(&mut self, lir: &Lir, uses: &Uses) {
         self.number_globals(lir);
-        let (blocks, words) = (lir.all_blocks().len(), self.values.len().div_ceil(64));
+        let blocks = lir.all_blocks().len();
+        let words = self.values.len().div_ceil(64);
         self.dataflow.reset(lir, words);
         self.list_occurrences(lir, uses);
         self.mark_exact(lir, words);
@@ -91,14 +55,17 @@ impl Liveness {
         self.values.clear();
         self.global_of.clear();
         self.global_of.extend(lir.values.entries().map(|(value, info)| {
-            let (next, is_global) = (self.values.next_key(), info.is(ValueFlags::GLOBAL));
+            let next = self.values.next_key();
+            let is_global = info.is(ValueFlags::GLOBAL);
             self.values.push_if(value, is_global);
             core::hint::select_unpredictable(is_global, next.into(), None.into())
         }));
     }
 
     fn list_occurrences(&mut self, lir: &Lir, uses: &Uses) {
-        let (global_of, dataflow, mut visits) = (&self.global_of, &mut self.dataflow, uses.global_visits());
+        let global_of = &self.global_of;
+        let dataflow = &mut self.dataflow;
+        let mut visits = uses.global_visits();
         let global = |value: ValueId| global_of[value].unwrap();
         let mut list_visits = |dataflow: &mut Dataflow, block, end: Point| {
             while let Some((visit, later)) = visits.split_first().filter(|(next, _)| next.first < end) {
@@ -139,42 +106,42 @@ impl Liveness {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn global(&self, value: ValueId) -> Option<GlobalId> {
         self.global_of[value].expand()
     }
 
     /// Needs: a global.
-    #[inline(always)]
+    #[inline]
     pub fn number(&self, value: ValueId) -> GlobalId {
         self.global_of[value].unwrap()
     }
 
     /// The value of each global.
-    #[inline(always)]
+    #[inline]
     pub fn globals(&self) -> &Table<GlobalId, ValueId> {
         &self.values
     }
 
     /// The values that are live into a block as themselves, but for the conservative ones.
-    #[inline(always)]
+    #[inline]
     pub fn live_into(&self, block: BlockId) -> impl Iterator<Item = ValueId> {
         let exact = |entry: &LiveWord| entry.word.members(entry.live_in & !self.conservative[entry.word]);
         self.entries(block).flat_map(exact).map(|global| self.values[global])
     }
 
     /// The conservative values of each word.
-    #[inline(always)]
+    #[inline]
     pub fn conservative(&self) -> &Table<WordId, u64> {
         &self.conservative
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_conservative(&self, global: GlobalId) -> bool {
         self.conservative[global.word()] & global.bit() != 0
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn entries(&self, block: BlockId) -> impl Iterator<Item = &LiveWord> {
         self.entries
             [self.first_entries[block.index()] as usize..self.first_entries[block.index() + 1] as usize]
@@ -212,7 +179,7 @@ impl LiveIn {
     }
 
     /// Whether a value comes into the block as itself, rather than as a parameter.
-    #[inline(always)]
+    #[inline]
     pub fn contains(&self, liveness: &Liveness, value: ValueId) -> bool {
         liveness.global(value).is_some_and(|global| self.words[global.word()] & global.bit() != 0)
     }

@@ -3,6 +3,7 @@
 
 mod classes;
 mod dataflow;
+mod globals;
 mod liveness;
 mod ranges;
 mod segments;
@@ -58,85 +59,85 @@ impl Facts {
 }
 
 impl Facts {
-    #[inline(always)]
+    #[inline]
     pub fn flags(&self) -> Option<&(dyn FlagFacts + Send + Sync)> {
         self.flags.as_deref()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn classes_of(&self, value: ValueId) -> ClassChoice {
         self.classes.of(&self.file, &self.lir, value)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn type_of(&self, value: ValueId) -> &TypeInfo {
         self.file.ty(self.lir.values[value].ty)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn prices(&self, value: ValueId) -> Prices {
         self.file.prices(self.lir.values[value].ty)
     }
 
     /// See [`Uses::goal`].
-    #[inline(always)]
+    #[inline]
     pub fn goal<const W: usize>(&self, point: Point) -> PackedOption<Point> {
         self.uses.goal::<W>(&self.file, &self.lir, point)
     }
 
     /// How often a point is passed.
-    #[inline(always)]
+    #[inline]
     pub fn frequency_at(&self, point: Point) -> f32 {
         self.lir.blocks[self.lir.ops[point].block].frequency
     }
 
     /// What it costs to bring a value that is in no register back into one.
-    #[inline(always)]
+    #[inline]
     pub fn reload_price(&self, value: ValueId) -> f32 {
         if self.lir.is_constant(value) { self.prices(value).remat() } else { self.prices(value).load }
     }
 
     /// The registers that a value takes from this start.
-    #[inline(always)]
+    #[inline]
     pub fn run<const W: usize>(&self, value: ValueId, start: Rank) -> Mask<W> {
         self.lir.run(&self.file, value, start)
     }
 
     /// Those of `starts` from which the value lies wholly in `room`.
-    #[inline(always)]
+    #[inline]
     pub fn fitting<const W: usize>(&self, value: ValueId, starts: Mask<W>, room: Mask<W>) -> Mask<W> {
         self.lir.fitting(&self.file, value, starts, room)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn preferred<const W: usize>(&self, value: ValueId) -> Mask<W> {
         self.file.set(self.classes_of(value).preferred)
     }
 
     /// The starts of the value's preferred and alternate classes.
-    #[inline(always)]
+    #[inline]
     pub fn acceptable<const W: usize>(&self, value: ValueId) -> Mask<W> {
         self.file.set(self.classes_of(value).alternate)
     }
 
     /// The starts that the value may enter although no operand asks for them there.
-    #[inline(always)]
+    #[inline]
     pub fn unasked<const W: usize>(&self, value: ValueId) -> Mask<W> {
         self.file.set(self.type_of(value).unasked) | self.preferred(value)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_conservative(&self, value: ValueId) -> bool {
         self.liveness.global(value).is_some_and(|global| self.liveness.is_conservative(global))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn are_flags_live(&self, anchor: Anchor) -> bool {
         self.flags().is_some_and(|flags| flags.are_live(anchor))
     }
 
     /// Whether the usual form of an edit would destroy live flags.
-    #[inline(always)]
+    #[inline]
     pub fn harms_flags(&self, edit: crate::Edit, anchor: Anchor) -> bool {
         self.flags().is_some_and(|flags| flags.harm(edit, anchor) != Harm::None)
     }

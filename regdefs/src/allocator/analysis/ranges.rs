@@ -27,7 +27,7 @@ struct List {
 }
 
 impl List {
-    #[inline(always)]
+    #[inline]
     fn range(self) -> Range<usize> {
         self.start as usize..self.end as usize
     }
@@ -57,7 +57,7 @@ impl<K: Position> LiveRanges<K> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn get(&self, key: K) -> &[Segment] {
         &self.arena[self.lists[key].range()]
     }
@@ -66,7 +66,8 @@ impl<K: Position> LiveRanges<K> {
     /// the work follows the length of the first.
     #[inline(always)]
     pub fn join(&mut self, from: K, into: K) -> Option<usize> {
-        let (list, mut many) = (self.lists[into], &self.arena[self.lists[into].range()]);
+        let list = self.lists[into];
+        let mut many = &self.arena[self.lists[into].range()];
         self.added.clear();
         for &segment in self.arena[self.lists[from].range()].iter().rev() {
             many = &many[..count_before(many, segment.end)];
@@ -90,21 +91,25 @@ impl<K: Position> LiveRanges<K> {
     }
 
     fn insert(&mut self, into: K) -> usize {
-        let (list, count) = (&mut self.lists[into], self.added.len() as u32);
+        let list = &mut self.lists[into];
+        let count = self.added.len() as u32;
         if list.end + count > list.room_end {
-            let (start, len) = (self.arena.len() as u32, list.end - list.start);
+            let start = self.arena.len() as u32;
+            let len = list.end - list.start;
             self.arena.extend_from_within(list.range());
             *list = List { start, end: start + len, room_end: start + 2 * (len + count) };
             self.arena.resize(list.room_end as usize, Segment::default());
         }
         // From the back, since links mostly come in the order of the function and so add near the end.
-        let (first, mut kept) = (list.start as usize, list.end as usize);
+        let first = list.start as usize;
+        let mut kept = list.end as usize;
         for (waiting, &(segment, position)) in (0..self.added.len()).rev().zip(&self.added) {
             let before = first + position as usize;
             if before < kept {
                 self.arena.copy_within(before..kept, before + waiting + 1);
             }
-            (self.arena[before + waiting], kept) = (segment, before);
+            self.arena[before + waiting] = segment;
+            kept = before;
         }
         list.end += count;
         (list.end - count) as usize - kept
@@ -112,11 +117,13 @@ impl<K: Position> LiveRanges<K> {
 }
 
 /// How many segments start before a point. It gallops from the end, where the answer usually is.
-#[inline(always)]
+#[inline]
 fn count_before(segments: &[Segment], point: Point) -> usize {
-    let (mut end, mut stride) = (segments.len(), 1);
+    let mut end = segments.len();
+    let mut stride = 1;
     while stride <= end && segments[end - stride].start >= point {
-        (end, stride) = (end - stride, 8 * stride);
+        end = end - stride;
+        stride = 8 * stride;
     }
     let from = (end + 1).saturating_sub(stride);
     from + segments[from..end].partition_point(|segment| segment.start < point)

@@ -7,7 +7,8 @@
 use alloc::vec::Vec;
 use core::hint::select_unpredictable as select;
 
-use super::liveness::{GlobalId, Liveness, WordId};
+use super::globals::{GlobalId, WordId};
+use super::liveness::Liveness;
 use super::ranges::Segment;
 use super::uses::Uses;
 use crate::allocator::lir::{BlockId, Lir, ParamId, Point, ValueFlags, ValueId, Visit, just};
@@ -57,13 +58,13 @@ impl Segments {
         &self.all
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_read(&self, param: ParamId) -> bool {
         self.is_param_read[param]
     }
 
     /// The parameters of a block that are read.
-    #[inline(always)]
+    #[inline]
     pub fn params(&self, lir: &Lir, block: BlockId) -> impl Iterator<Item = ValueId> {
         let params = lir.params_of(block);
         lir.params[params].iter().zip(&self.is_param_read[params]).filter(|it| *it.1).map(|it| *it.0)
@@ -88,7 +89,8 @@ impl Segments {
 impl Sweep<'_> {
     #[inline(always)]
     fn run(&mut self) {
-        let (liveness, blocks) = (self.liveness, self.lir.all_blocks());
+        let liveness = self.liveness;
+        let blocks = self.lir.all_blocks();
         for (word, &bits) in liveness.conservative().entries() {
             self.set_live(word, bits, self.lir.points_in(blocks).end);
         }
@@ -105,7 +107,9 @@ impl Sweep<'_> {
     /// Goes from what is live into the next block to what is live out of this one.
     #[inline(always)]
     fn cross_boundary(&mut self, block: BlockId) {
-        let (liveness, next, boundary) = (self.liveness, block.plus(1), self.lir.points_of(block).end);
+        let liveness = self.liveness;
+        let next = block.plus(1);
+        let boundary = self.lir.points_of(block).end;
         for entry in liveness.entries(block) {
             self.set_live(entry.word, entry.live_out, boundary);
             self.found.live[entry.word].block = block.into();
@@ -119,7 +123,7 @@ impl Sweep<'_> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn set_live(&mut self, word: WordId, bits: u64, boundary: Point) {
         let changed = bits ^ core::mem::replace(&mut self.found.live[word].bits, bits);
         for global in word.members(changed) {
@@ -137,7 +141,8 @@ impl Sweep<'_> {
             self.pass_watched_values(block);
         }
         self.pass_visits_from(start);
-        let (lir, params) = (&*self.lir, self.lir.params_of(block));
+        let lir = &*self.lir;
+        let params = self.lir.params_of(block);
         for (&value, is_read) in lir.params[params].iter().zip(&mut self.found.is_param_read[params]) {
             let global = self.liveness.number(value);
             let end = core::mem::replace(&mut self.found.reaches[global].until, DEAD);

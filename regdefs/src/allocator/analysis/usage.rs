@@ -27,7 +27,8 @@ pub struct Usage {
 
 /// By the client's value number.
 pub fn usage(facts: &Facts, value_count: usize) -> Vec<Usage> {
-    let (lir, segments) = (&facts.lir, &facts.segments);
+    let lir = &facts.lir;
+    let segments = &facts.segments;
     let mut all = vec![Usage::default(); value_count];
     let client = |value: ValueId| lir.values[value].client as usize;
     for block in lir.all_blocks().iter() {
@@ -38,7 +39,8 @@ pub fn usage(facts: &Facts, value_count: usize) -> Vec<Usage> {
                 usage.references += 1;
                 usage.definitions += u32::from(op.is(OpFlags::DEF));
                 usage.weight += lir.blocks[block].frequency;
-                (usage.first, usage.last) = (usage.first.or(Some(inst.client)), Some(inst.client));
+                usage.first = usage.first.or(Some(inst.client));
+                usage.last = Some(inst.client);
             }
         }
     }

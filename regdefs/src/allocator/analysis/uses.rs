@@ -40,7 +40,7 @@ pub struct Pin {
 }
 
 impl Uses {
-    #[inline(always)]
+    #[inline]
     pub fn of(&self, value: ValueId) -> &Life {
         &self.lives[value]
     }
@@ -50,7 +50,7 @@ impl Uses {
     }
 
     /// In the order of their first points.
-    #[inline(always)]
+    #[inline]
     pub fn global_visits(&self) -> &[Visit] {
         &self.global_visits
     }
@@ -60,7 +60,7 @@ impl Uses {
     }
 
     /// In the order of their points.
-    #[inline(always)]
+    #[inline]
     pub fn pins(&self) -> &[Pin] {
         &self.pins
     }
@@ -76,7 +76,7 @@ impl Uses {
 
     /// The op, here or soon after, that asks for particular registers for this op's value or for one that it is tied
     /// to. A later one counts in place of an earlier if meeting it meets both.
-    #[inline(always)]
+    #[inline]
     pub fn goal<const W: usize>(&self, file: &RegisterFile, lir: &Lir, point: Point) -> PackedOption<Point> {
         if self.lives[lir.ops[point].value].has_goal {
             find_goal::<W>(file, lir, point).into()
@@ -91,8 +91,8 @@ impl Uses {
         self.global_visits.clear();
         for visit in lir.visits.iter().skip(1) {
             let life = &mut self.lives[visit.value];
-            (life.first, life.end) =
-                (life.first.min(visit.first), visit.last.max(visit.first.plus(visit.is_def.into())));
+            life.first = life.first.min(visit.first);
+            life.end = visit.last.max(visit.first.plus(visit.is_def.into()));
             push_if(&mut self.global_visits, *visit, lir.values[visit.value].is(ValueFlags::GLOBAL));
         }
         lir.narrow_ops.iter().for_each(|&point| self.lives[lir.ops[point].value].has_goal = true);
@@ -103,10 +103,12 @@ impl Uses {
 
     /// Lists the ops that allow just one register.
     pub fn list_pins<const W: usize>(&mut self, file: &RegisterFile, lir: &Lir) {
-        let (mut inst_start, mut seen) = (Point::FIRST, Point::FIRST);
+        let mut inst_start = Point::FIRST;
+        let mut seen = Point::FIRST;
         self.pins.clear();
         for &point in &lir.narrow_ops {
-            let (op, starts) = (&lir.ops[point], file.set::<W>(lir.ops[point].starts));
+            let op = &lir.ops[point];
+            let starts = file.set::<W>(lir.ops[point].starts);
             let unseen = Span::new(core::mem::replace(&mut seen, point.plus(1)), point.plus(1));
             inst_start = unseen.iter().rfind(|&at| lir.ops[at].is(OpFlags::FIRST)).unwrap_or(inst_start);
             if let Some(start) = starts.first().filter(|_| starts.is_single()) {
@@ -118,7 +120,7 @@ impl Uses {
     }
 
     /// A global is live up to this point too.
-    #[inline(always)]
+    #[inline]
     pub(super) fn extend(&mut self, value: ValueId, end: Point) {
         self.lives[value].end = self.lives[value].end.max(end);
     }
@@ -126,14 +128,16 @@ impl Uses {
 
 #[inline(never)]
 fn find_goal<const W: usize>(file: &RegisterFile, lir: &Lir, mut point: Point) -> Option<Point> {
-    let (mut goal, mut allowed) = (None, !Mask::<W>::EMPTY);
+    let mut goal = None;
+    let mut allowed = !Mask::<W>::EMPTY;
     for _ in 0..GOAL_STEPS {
         let op = &lir.ops[point];
         if op.is(OpFlags::NARROW) {
             if !(file.set(op.starts) - allowed).is_empty() {
                 break;
             }
-            (goal, allowed) = (Some(point), file.set(op.starts));
+            goal = Some(point);
+            allowed = file.set(op.starts);
         }
         let is_passed_on = op.is(OpFlags::TIED | OpFlags::FEEDS) && !op.is(OpFlags::DEF);
         point = match op.dies() {

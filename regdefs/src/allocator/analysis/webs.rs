@@ -6,9 +6,10 @@
 
 use alloc::vec::Vec;
 
-use super::Segments;
-use super::liveness::{GlobalId, Liveness};
+use super::globals::GlobalId;
+use super::liveness::Liveness;
 use super::ranges::{LiveRanges, Segment};
+use super::segments::Segments;
 use crate::allocator::lir::{BlockId, Edge, EdgeId, Lir, ParamId, Point, ValueFlags, ValueId};
 use crate::allocator::table::{
     EntityRef, PackedOption, Position, Span, Table, find_root, heaviest_first, index_in, indices,
@@ -28,7 +29,7 @@ indices! {
 
 impl WebId {
     /// The value that stands for it.
-    #[inline(always)]
+    #[inline]
     pub fn leader(self, liveness: &Liveness) -> ValueId {
         liveness.globals()[GlobalId::new(self.index())]
     }
@@ -84,48 +85,48 @@ impl Webs {
     }
 
     /// The web of a global.
-    #[inline(always)]
+    #[inline]
     pub fn of(&self, value: ValueId) -> Option<WebId> {
         self.of_value.get(value)?.web.expand()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn of_global(&self, value: ValueId) -> WebId {
         self.of_value[value].web.unwrap()
     }
 
     /// Whether a parameter is read, and all its arguments are in its web.
-    #[inline(always)]
+    #[inline]
     pub fn is_tight(&self, param: ParamId) -> bool {
         self.is_tight[param]
     }
 
     /// The parameters of a block that are read, and have an argument in another web.
-    #[inline(always)]
+    #[inline]
     pub fn loose_params(&self, block: BlockId) -> &[ParamId] {
         &self.loose[self.loose_of[block]]
     }
 
     /// The web whose home a value would like: its own, or one that it flows into.
-    #[inline(always)]
+    #[inline]
     pub fn bound_for(&self, value: ValueId) -> Option<WebId> {
         self.of_value[value].bound_for.expand()
     }
 
     /// Whether two values share their slot.
-    #[inline(always)]
+    #[inline]
     pub fn are_joined(&self, a: ValueId, b: ValueId) -> bool {
         let [own, other] = [a, b].map(|value| self.of_value[value].web);
         (a == b) | (own.is_some() & (own == other))
     }
 
     /// The value that stands for all those which share this one's slot.
-    #[inline(always)]
+    #[inline]
     pub fn leader(&self, liveness: &Liveness, value: ValueId) -> ValueId {
         self.of(value).map_or(value, |web| web.leader(liveness))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn range(&self, web: WebId) -> &[Segment] {
         self.ranges.get(web)
     }
@@ -185,8 +186,8 @@ impl Webs {
             } else {
                 let points = lir.ties[index - lir.edges.len()];
                 let [input, output] = points.map(|point| lir.ops[point].value);
-                let (input, frequency) =
-                    (self.origin(input).unwrap_or(input), lir.blocks[lir.ops[points[0]].block].frequency);
+                let input = self.origin(input).unwrap_or(input);
+                let frequency = lir.blocks[lir.ops[points[0]].block].frequency;
                 self.join(lir, Link { input, output, points, frequency });
             }
         }
@@ -239,7 +240,7 @@ impl Webs {
     }
 
     /// The global that a value is, or is tied to.
-    #[inline(always)]
+    #[inline]
     fn origin(&self, value: ValueId) -> Option<ValueId> {
         if self.of(value).is_some() { Some(value) } else { self.origins[value].expand() }
     }

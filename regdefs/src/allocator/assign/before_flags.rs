@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use super::scene::Scene;
 use crate::allocator::analysis::Facts;
 use crate::allocator::lir::{BlockId, Edge, InstFlags, OpFlags, ValueId};
-use crate::allocator::moves::{Anchor, LoggedEdit, Moment, Move, Purpose, Ways, held};
+use crate::allocator::moves::{Anchor, Location, LoggedEdit, Moment, Move, Purpose, Ways};
 use crate::allocator::regfile::Mask;
 use crate::allocator::table::{EntityRef, Span};
 use crate::{Inst, Place};
@@ -30,15 +30,15 @@ pub(super) fn flush_before_setter<const W: usize>(
     staying: Mask<W>,
 ) -> Result<(), ValueId> {
     let Some(tail) = tail(scene, edge.from, moment) else { return Ok(()) };
-    let (file, first_edit) = (&scene.facts.file, scene.editor.edits.log.entries().len());
+    let facts = scene.facts;
+    let first_edit = scene.editor.edits.log.entries().len();
     let requested: Vec<Move> = scene.editor.mover.requested().collect();
     // They are made as if on the edge, so that no route takes back an edit that the setter needs.
     scene.editor.flush_by(Ways::regardless(scene.facts), tail.moment, staying, &mut scene.state)?;
     let can_pass = scene.editor.edits.log.entries()[first_edit..].iter().all(|entry| {
-        let (ty, from, to) = entry.edit.ends();
-        (matches!(to, Place::Reg(_)) || entry.purpose == Purpose::Spill)
-            && !held(file, ty, to).meets(tail.read | tail.written)
-            && !held(file, ty, from).meets(tail.written)
+        (matches!(entry.made.to, Location::Reg(_)) || entry.made.purpose == Purpose::Spill)
+            && !entry.made.written(facts).meets(tail.read | tail.written)
+            && !entry.made.read(facts).meets(tail.written)
     });
     if can_pass {
         scene.editor.edits.log.hoist(first_edit, Anchor::Before(tail.setter), moment.frequency);
@@ -54,17 +54,20 @@ pub(super) fn can_pass_flags(facts: &Facts, block: BlockId, edits: &[LoggedEdit]
     let branch = facts.lir.blocks[block].last;
     // A stretch that goes on may count on copies, whose registers look free.
     !facts.are_flags_live(Anchor::After(branch))
-        && !edits.iter().any(|entry| facts.harms_flags(entry.edit, Anchor::Before(branch)))
+        && !edits.iter().any(|entry| facts.harms_flags(entry.made.form(facts), Anchor::Before(branch)))
 }
 
 /// None unless the block has one successor, and its tail has no edit and touches only allocatable registers.
 fn tail<const W: usize>(scene: &Scene<'_, W>, block: BlockId, mut moment: Moment) -> Option<Tail<W>> {
-    let (facts, lir, flags) = (scene.facts, &scene.facts.lir, scene.facts.flags()?);
+    let facts = scene.facts;
+    let lir = &scene.facts.lir;
+    let flags = scene.facts.flags()?;
     let setter = flags.setter(lir.blocks[block].last)?;
     if !flags.are_live(moment.anchor) || lir.edges_of(block).len() > 1 {
         return None;
     }
-    let (mut read, mut written) = (Mask::EMPTY, Mask::EMPTY);
+    let mut read = Mask::EMPTY;
+    let mut written = Mask::EMPTY;
     for inst in lir.insts_of(block).iter().rev().take_while(|it| flags.setter(it.client) == Some(setter)) {
         if inst.is(InstFlags::CLOBBERS) {
             return None;

@@ -150,7 +150,8 @@ impl<const W: usize> Borders<W> {
             scene.state.registers.clear();
             return Ok(false);
         }
-        let (edges, next) = (lir.edges_of(block), block.plus(1));
+        let edges = lir.edges_of(block);
+        let next = block.plus(1);
         let carried =
             edges.iter().find(|&edge| lir.edges[edge].to == next).filter(|_| lir.continues_block(next));
         let registers = &mut scene.state.registers;
@@ -206,7 +207,8 @@ impl<const W: usize> Borders<W> {
     #[inline]
     fn connect(&mut self, scene: &mut Scene<'_, W>, id: EdgeId, settled: Mask<W>) -> Result<(), Error> {
         let Scene { facts, state, editor, .. } = scene;
-        let (mut covered, mut staying) = (settled, settled);
+        let mut covered = settled;
+        let mut staying = settled;
         for &Arrival { value, source, reg, is_dirty } in self.edges.arrivals(id) {
             let wanted = state.registers.location(value);
             if let Some(start) = wanted.expand() {
@@ -238,7 +240,8 @@ impl<const W: usize> Borders<W> {
         let facts = scene.facts;
         let edge = &facts.lir.edges[id];
         debug_assert!(!facts.lir.is_bundled(id), "a bundled edge needs no edit");
-        let (moment, first_edit) = (scene.moment_on(edge), scene.editor.edits.log.entries().len());
+        let moment = scene.moment_on(edge);
+        let first_edit = scene.editor.edits.log.entries().len();
         if self.has_edits_in_stretch.get(edge.from) == Some(&false) && !edge.is_fixed {
             before_flags::flush_before_setter(scene, edge, moment, staying)
                 .map_err(|value| scene.no_route_on(edge, value))?;

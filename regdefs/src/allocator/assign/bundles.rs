@@ -82,7 +82,8 @@ fn bundled_edges(facts: &Facts, source: BlockId) -> impl Iterator<Item = EdgeId>
 
 impl Bundles {
     pub fn find(&mut self, facts: &Facts) {
-        let (lir, blocks) = (&facts.lir, facts.lir.all_blocks());
+        let lir = &facts.lir;
+        let blocks = facts.lir.all_blocks();
         self.parents.clear();
         self.parents.extend((0..2 * blocks.len()).map(SideId::new));
         for edge in blocks.iter().flat_map(|block| bundled_edges(facts, block)).map(|edge| lir.edges[edge]) {
@@ -182,7 +183,8 @@ impl Bundles {
         target: BlockId,
         channel_of: &mut BTreeMap<WebId, ChannelId>,
     ) {
-        let (facts, registers) = (chooser.facts, &chooser.state.registers);
+        let facts = chooser.facts;
+        let registers = &chooser.state.registers;
         self.live_in.focus(&facts.liveness, target);
         let held = registers.starts().into_iter().map(|start| registers.holder(start));
         let held = held.filter(|&value| self.live_in.contains(&facts.liveness, value));
@@ -229,7 +231,8 @@ impl Bundles {
         first: ChannelId,
         sources: &[BlockId],
     ) {
-        let (facts, lir) = (chooser.facts, &chooser.facts.lir);
+        let facts = chooser.facts;
+        let lir = &chooser.facts.lir;
         let by_frequency =
             |a: &&BlockId, b: &&BlockId| lir.blocks[**a].frequency.total_cmp(&lir.blocks[**b].frequency);
         let hottest = *sources.iter().rev().max_by(by_frequency).expect("a bundle has a source");
@@ -245,8 +248,10 @@ impl Bundles {
 
         let preferences = |channel: &Channel| -> [Mask<W>; 3] {
             let one = |start: Option<Rank>| start.map_or(Mask::EMPTY, Mask::of);
-            let (assignment, any) = (chooser.assignment(channel.value), facts.acceptable(channel.value));
-            let (assigned, current) = (one(assignment.reg.expand()), one(channel.current));
+            let assignment = chooser.assignment(channel.value);
+            let any = facts.acceptable(channel.value);
+            let assigned = one(assignment.reg.expand());
+            let current = one(channel.current);
             let any_if = |is_wanted: bool| if is_wanted || channel.is_param { any } else { Mask::EMPTY };
             match &planned_ahead {
                 Some(planned) => {
@@ -291,7 +296,8 @@ impl Bundles {
         solver: &mut Solver<W>,
         source: BlockId,
     ) {
-        let (facts, lir) = (chooser.facts, &chooser.facts.lir);
+        let facts = chooser.facts;
+        let lir = &chooser.facts.lir;
         for edge in bundled_edges(facts, source) {
             let destroyed = lir.destroyed_on::<W>(&facts.file, edge);
             for expected in &self.expected[self.expected_by[lir.edges[edge].to].clone()] {

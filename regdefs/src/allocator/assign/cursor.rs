@@ -40,34 +40,34 @@ impl Cursor {
         self.seek_pin(facts, Point::default());
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn enter(&mut self, block: BlockInHand) {
         self.block = block;
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn block(&self) -> &BlockInHand {
         &self.block
     }
 
     /// The value's first occurrence that the walk has not passed, or [`Point::NEVER`].
-    #[inline(always)]
+    #[inline]
     pub fn next(&self, value: ValueId) -> Point {
         self.next_occurrences[value]
     }
 
     /// Passes an occurrence of the value, given the one that follows it.
-    #[inline(always)]
+    #[inline]
     pub fn pass(&mut self, value: ValueId, next: Point) {
         self.next_occurrences[value] = next;
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn next_clobber(&self) -> ClobberId {
         self.next_clobber
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn clobber_point(&self) -> Point {
         self.clobber_point
     }
@@ -85,13 +85,13 @@ impl Cursor {
     }
 
     /// The index of the next pin, if that comes before a point.
-    #[inline(always)]
+    #[inline]
     pub fn pin_before(&self, point: Point) -> Option<usize> {
         (self.pin_point < point).then_some(self.next_pin)
     }
 
     /// Passes the pins before a point.
-    #[inline(always)]
+    #[inline]
     pub fn pass_pins(&mut self, facts: &Facts, point: Point) {
         if self.pin_point < point {
             self.seek_pin(facts, point);

@@ -18,7 +18,8 @@ impl<const W: usize> Walk<'_, W> {
     /// Gives nothing if it gives up. Needs: an instruction that is not intricate and has no clobber.
     #[inline(always)]
     pub fn try_plain(&mut self, inst: &Instruction) -> Option<()> {
-        let (facts, uses) = (self.scene.facts, inst.uses());
+        let facts = self.scene.facts;
+        let uses = inst.uses();
         let ops = &facts.lir.ops[uses];
         let mut dying = Mask::<W>::EMPTY;
         for op in ops {
@@ -38,10 +39,8 @@ impl<const W: usize> Walk<'_, W> {
             return Some(());
         }
         let op = &facts.lir.ops[uses.end];
-        let (starts, kept) = (
-            facts.file.set::<W>(op.starts),
-            self.scene.state.registers.occupied() - self.scene.state.registers.runs_at(dying),
-        );
+        let starts = facts.file.set::<W>(op.starts);
+        let kept = self.scene.state.registers.occupied() - self.scene.state.registers.runs_at(dying);
         let start = if op.is(OpFlags::TIED) {
             let input = &ops[uses.len() - usize::from(op.tie_distance)];
             let start = match self.scene.state.registers.location_in(input.value, dying & starts) {
@@ -142,7 +141,8 @@ impl<const W: usize> Walk<'_, W> {
         [starts, kept]: [Mask<W>; 2],
         now: Point,
     ) -> Option<Rank> {
-        let (chooser, registers) = (self.scene.chooser(), &self.scene.state.registers);
+        let chooser = self.scene.chooser();
+        let registers = &self.scene.state.registers;
         if (self.scene.facts.webs.bound_for(value).is_some() || goal.is_some())
             && let Some(wish) = (starts & kept).member(chooser.wish(value, goal).into())
             && chooser.destination(registers.holder(wish), !registers.occupied()).is_some()
@@ -209,10 +209,14 @@ impl<const W: usize> Walk<'_, W> {
     /// Gives the instruction's tied def a copy of its input, which is in memory or is needed later.
     #[inline(never)]
     fn copy_for_tie(&mut self, inst: &Instruction) -> Option<Rank> {
-        let (facts, chooser, def) = (self.scene.facts, self.scene.chooser(), inst.uses().end);
-        let (op, goal) = (&facts.lir.ops[def], facts.goal::<W>(def));
+        let facts = self.scene.facts;
+        let chooser = self.scene.chooser();
+        let def = inst.uses().end;
+        let op = &facts.lir.ops[def];
+        let goal = facts.goal::<W>(def);
         let used = def.minus(op.tie_distance.into());
-        let (input, mut starts) = (&facts.lir.ops[used], facts.file.set::<W>(op.starts));
+        let input = &facts.lir.ops[used];
+        let mut starts = facts.file.set::<W>(op.starts);
         let is_open = match self.scene.state.registers.location(input.value).expand() {
             None => !op.is(OpFlags::OR_MEMORY),
             // The input may do better to move, and leave its register to the result.
@@ -241,7 +245,8 @@ impl<const W: usize> Walk<'_, W> {
         if let Some(copy) = registers.copy_among(value, starts) {
             return Some(copy);
         }
-        let (from, occupied) = (registers.location(value), registers.occupied());
+        let from = registers.location(value);
+        let occupied = registers.occupied();
         let start = self.choose_free::<false>(inst, owner, [starts, occupied], inst.first_op)?;
         let wanted = Move::new(value, self.scene.editor.location(value, from), Location::Reg(start));
         let moment = self.scene.moment_before(inst);

@@ -66,7 +66,7 @@ struct Naming {
 }
 
 impl Naming {
-    #[inline(always)]
+    #[inline]
     fn focus(&mut self, facts: &Facts, block: BlockId) {
         self.live_in.focus(&facts.liveness, block);
         let params = facts.lir.params_of(block);
@@ -78,7 +78,7 @@ impl Naming {
     }
 
     /// The value's name, and whether the block needs it at all.
-    #[inline(always)]
+    #[inline]
     fn of(&self, facts: &Facts, value: ValueId) -> (ValueId, bool) {
         let is_live = self.live_in.contains(&facts.liveness, value);
         let Some(web) = facts.webs.of(value).filter(|_| self.taker.is_some()) else {
@@ -98,7 +98,7 @@ impl<const W: usize> Edges<W> {
         self.names.params.refill(facts.webs.count(), Default::default());
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn exit(&mut self, facts: &Facts, registers: &Registers<W>) -> Exit<W> {
         let first_holders = self.holders.len() as u32;
         let words = if W == 1 { 1 } else { facts.file.len().div_ceil(64) };
@@ -109,10 +109,13 @@ impl<const W: usize> Edges<W> {
     /// Needs: the registers are as they were at `exit`.
     #[inline(always)]
     pub fn record(&mut self, facts: &Facts, registers: &Registers<W>, id: EdgeId, exit: Exit<W>) {
-        let (edge, first) = (&facts.lir.edges[id], self.loose.len() as u32);
+        let edge = &facts.lir.edges[id];
+        let first = self.loose.len() as u32;
         for &param in facts.webs.loose_params(edge.to) {
-            let (value, source) = (facts.lir.params[param], facts.lir.arg_for(edge, param));
-            let (reg, is_foreign) = (registers.location(source), !facts.webs.are_joined(source, value));
+            let value = facts.lir.params[param];
+            let source = facts.lir.arg_for(edge, param);
+            let reg = registers.location(source);
+            let is_foreign = !facts.webs.are_joined(source, value);
             if reg.is_some() | is_foreign {
                 let is_dirty = is_foreign | exit.dirty.member(reg).is_some();
                 self.loose.push(Arrival { value, source, reg, is_dirty });
@@ -122,14 +125,14 @@ impl<const W: usize> Edges<W> {
     }
 
     /// Turns to the edges into a block.
-    #[inline(always)]
+    #[inline]
     pub fn focus(&mut self, facts: &Facts, block: BlockId) {
         self.names.focus(facts, block);
         self.arrivals.clear();
     }
 
     /// The starts of the values that the block in focus does not need. Needs: it has no parameters.
-    #[inline(always)]
+    #[inline]
     pub fn dead(&self, facts: &Facts, registers: &Registers<W>) -> Mask<W> {
         registers
             .starts()
@@ -153,7 +156,9 @@ impl<const W: usize> Edges<W> {
     pub fn restore_agreed(&self, facts: &Facts, preds: &[Pred], registers: &mut Registers<W>) -> Mask<W> {
         let Some((first, others)) = preds.split_first() else { return Mask::EMPTY };
         let exit = self.records[first.edge].exit;
-        let (mut agreed, mut dirty, own) = (exit.starts, exit.dirty, self.holders_at(exit));
+        let mut agreed = exit.starts;
+        let mut dirty = exit.dirty;
+        let own = self.holders_at(exit);
         for other in others.iter().map(|pred| self.records[pred.edge].exit) {
             let theirs = self.holders_at(other);
             agreed = match self.names.taker.expand() {
@@ -175,7 +180,8 @@ impl<const W: usize> Edges<W> {
     /// Works out what an edge into the block in focus brings, other than at the `known` starts.
     #[inline(always)]
     pub fn list(&mut self, facts: &Facts, edge: EdgeId, known: Mask<W>) {
-        let (Record { exit, loose, .. }, first) = (self.records[edge].clone(), self.arrivals.len() as u32);
+        let Record { exit, loose, .. } = self.records[edge].clone();
+        let first = self.arrivals.len() as u32;
         let mut arrivals = core::mem::take(&mut self.arrivals);
         for start in exit.starts - known {
             let source = self.holders_at(exit)(start);
@@ -189,14 +195,14 @@ impl<const W: usize> Edges<W> {
     }
 
     /// Needs: the edge has been listed.
-    #[inline(always)]
+    #[inline]
     pub fn arrivals(&self, edge: EdgeId) -> &[Arrival] {
         let range = &self.records[edge].arrivals;
         &self.arrivals[range.start as usize..range.end as usize]
     }
 
     /// Whether any edge that has been listed brings anything.
-    #[inline(always)]
+    #[inline]
     pub fn has_arrivals(&self) -> bool {
         !self.arrivals.is_empty()
     }
@@ -215,7 +221,7 @@ impl<const W: usize> Edges<W> {
         registers
     }
 
-    #[inline(always)]
+    #[inline]
     fn holders_at(&self, exit: Exit<W>) -> impl Fn(Rank) -> ValueId {
         let words = &self.holders[exit.first_holders as usize..];
         move |start| words[start.index() / 64 % W][start.index() % 64]

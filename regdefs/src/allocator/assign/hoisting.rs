@@ -39,8 +39,9 @@ pub(super) fn hoist<const W: usize>(
     let lir = &facts.lir;
     let edge = &facts.lir.edges[id];
     let edits = &log.entries()[first_edit..];
-    let price: f32 = edits.iter().map(|entry| facts.prices(entry.value).of(entry.edit)).sum();
-    let jump = edits.first().map_or(0.0, |entry| facts.prices(entry.value).jump());
+    let price: f32 =
+        edits.iter().map(|entry| facts.prices(entry.made.value).of(entry.made.form(facts))).sum();
+    let jump = edits.first().map_or(0.0, |entry| facts.prices(entry.made.value).jump());
     if lir.edges[other].frequency * price > edge.frequency * jump {
         return;
     }

@@ -60,7 +60,7 @@ pub struct Footprint<const W: usize> {
 }
 
 impl<const W: usize> Walk<'_, W> {
-    #[inline(always)]
+    #[inline]
     pub fn instruction(&mut self, inst: &Instruction, solver: &mut Solver<W>) -> Result<(), Error> {
         self.scene.state.cursor.pass_pins(self.scene.facts, inst.first_op);
         let is_plain = !inst.is(InstFlags::CLOBBERS | InstFlags::INTRICATE | InstFlags::COMMUTES)

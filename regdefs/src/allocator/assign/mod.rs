@@ -42,7 +42,7 @@ use core::mem::take;
 use self::borders::Borders;
 use self::editor::Editor;
 use self::instruction::{InstBuffers, Walk};
-pub use self::output::Output;
+pub use self::output::{FoundRoot, Output, RootPlace};
 use self::scene::Scene;
 use self::solver::Solver;
 use self::state::State;
@@ -115,6 +115,10 @@ fn walk_blocks<const W: usize>(
         if !is_carried {
             borders.enter(&mut walk.scene, solver, block)?;
             walk.note_dirty_params(block);
+        }
+        // What a block before a loop defines may as well be where the loop wants it.
+        if let Some(next) = facts.lir.preheader_of(block) {
+            walk.scene.state.assignments.enter(next, plan.loop_webs(next));
         }
         let insts = facts.lir.insts_of(block);
         let is_restricted = facts.lir.blocks[block].has_fixed_exit;

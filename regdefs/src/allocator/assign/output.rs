@@ -3,20 +3,33 @@
 use alloc::vec::Vec;
 
 use crate::allocator::analysis::Facts;
-use crate::allocator::lir::{BlockId, OutsideId, Point, ValueId};
-use crate::allocator::moves::Edits;
+use crate::allocator::lir::{OutsideId, Point, ValueId};
+use crate::allocator::moves::{Edits, SlotId};
 use crate::allocator::regfile::{Mask, Rank};
 use crate::allocator::spill::{Backing, DefSite};
 use crate::allocator::table::EntityRef;
-use crate::{Allocation, Inst, Place, Root};
+use crate::{Allocation, Place};
 
 #[derive(Default)]
 pub struct Output<const W: usize> {
     pub edits: Edits,
     pub backing: Backing,
     pub notes: Notes<W>,
-    /// The roots of each safepoint, with its block, once they have been read back.
-    pub roots: Vec<(Inst, BlockId, Root)>,
+    /// The roots of all safepoints in order, once they have been read back.
+    pub roots: Vec<FoundRoot>,
+}
+
+pub struct FoundRoot {
+    /// The safepoint's clobber.
+    pub point: Point,
+    pub value: ValueId,
+    pub place: RootPlace,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RootPlace {
+    Final(Place),
+    Slot(SlotId),
 }
 
 /// What later phases need to know of the instructions.
@@ -24,8 +37,9 @@ pub struct Output<const W: usize> {
 pub struct Notes<const W: usize> {
     /// Where a store could follow the def of a global.
     pub def_sites: Vec<DefSite>,
-    /// The indices of the places that name a slot.
-    pub places_in_slots: Vec<Point>,
+    /// The indices of the places that are slots, in the order of their instructions. They stay unset until the slots have
+    /// their final numbers.
+    pub places_in_slots: Vec<(Point, SlotId)>,
     /// Where operands are outside the allocatable registers.
     pub borrowed: Vec<OutsideId>,
     /// Each clobber that updates values where they are, with those that it finds in registers.

@@ -57,23 +57,23 @@ impl<const W: usize> Registers<W> {
         self.locations.grow(values, Rank::default());
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn occupied(&self) -> Mask<W> {
         self.occupied
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn starts(&self) -> Mask<W> {
         if Mask::<W>::HAS_RUNS { self.starts } else { self.occupied }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn ever_used(&self) -> Mask<W> {
         self.ever_used
     }
 
     /// Where a value starts, if it occupies a run.
-    #[inline(always)]
+    #[inline]
     pub fn location(&self, value: ValueId) -> PackedOption<Rank> {
         let start = self.locations[value];
         select(
@@ -90,14 +90,14 @@ impl<const W: usize> Registers<W> {
     }
 
     /// Where a value starts, if that is among `starts`.
-    #[inline(always)]
+    #[inline]
     pub fn location_in(&self, value: ValueId, starts: Mask<W>) -> Option<Rank> {
         let start = self.locations[value];
         ((self.starts() & starts).meets(Mask::of(start)) && self.holder(start) == value).then_some(start)
     }
 
     /// The value that occupies a register. It stays on record until another does.
-    #[inline(always)]
+    #[inline]
     pub fn holder(&self, reg: Rank) -> ValueId {
         self.holders[reg.index() / 64 % W][reg.index() % 64]
     }
@@ -107,36 +107,36 @@ impl<const W: usize> Registers<W> {
         self.holders.as_flattened()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn holders_by_word(&self) -> &[Holders; W] {
         &self.holders
     }
 
     /// The starts of the values that memory does not have.
-    #[inline(always)]
+    #[inline]
     pub fn dirty(&self) -> Mask<W> {
         self.dirty & self.starts()
     }
 
     /// The run of the value that occupies this start.
-    #[inline(always)]
+    #[inline]
     pub fn run_at(&self, start: Rank) -> Mask<W> {
         if Mask::<W>::HAS_RUNS { self.runs[start.index()] } else { Mask::of(start) }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_dirty(&self, start: Rank) -> bool {
         self.dirty.has(start)
     }
 
     /// Whether a value occupies a run and memory does not have it.
-    #[inline(always)]
+    #[inline]
     pub fn holds_dirty(&self, value: ValueId) -> bool {
         self.location_in(value, self.dirty).is_some()
     }
 
     /// The starts of the values that these uses are the last to need.
-    #[inline(always)]
+    #[inline]
     pub fn dying_in(&self, uses: &[Op]) -> Mask<W> {
         let dying = uses.iter().map(|op| {
             let start = self.locations[op.value];
@@ -146,7 +146,7 @@ impl<const W: usize> Registers<W> {
     }
 
     /// The registers of the values at these starts.
-    #[inline(always)]
+    #[inline]
     pub fn runs_at(&self, starts: Mask<W>) -> Mask<W> {
         if Mask::<W>::HAS_RUNS {
             starts.into_iter().fold(starts, |all, start| all | self.run_at(start))
@@ -156,19 +156,19 @@ impl<const W: usize> Registers<W> {
     }
 
     /// The starts of all copies.
-    #[inline(always)]
+    #[inline]
     pub fn copies(&self) -> Mask<W> {
         self.copies
     }
 
     /// One of these starts that has a copy of the value.
-    #[inline(always)]
+    #[inline]
     pub fn copy_among(&self, value: ValueId, starts: Mask<W>) -> Option<Rank> {
         (starts & self.copies).into_iter().find(|&start| self.holder(start) == value)
     }
 
     /// Needs: the value occupies nothing, and nothing occupies `run`.
-    #[inline(always)]
+    #[inline]
     pub fn occupy(&mut self, value: ValueId, start: Rank, run: Mask<W>, is_dirty: bool) {
         debug_assert!(!self.occupied.meets(run), "a register holds one value");
         debug_assert!(self.location(value).is_none(), "a value occupies one run");
@@ -183,31 +183,34 @@ impl<const W: usize> Registers<W> {
     /// Fills empty registers with those that are needed of these values, each with its start and run.
     #[inline(always)]
     pub fn fill(&mut self, values: impl Iterator<Item = (ValueId, Rank, Mask<W>, bool)>, dirty: Mask<W>) {
-        let (mut starts, mut occupied) = (Mask::EMPTY, Mask::EMPTY);
+        let mut starts = Mask::EMPTY;
+        let mut occupied = Mask::EMPTY;
         for (value, start, run, is_needed) in values {
             self.locations[value] = start;
             self.label(value, start, run);
             starts |= Mask::of_if(start, is_needed);
             occupied |= select(is_needed, run, Mask::EMPTY);
         }
-        (self.starts, self.occupied, self.dirty) = (starts, occupied, dirty);
+        self.starts = starts;
+        self.occupied = occupied;
+        self.dirty = dirty;
     }
 
     /// An instruction has given the value new contents at this start, so its copies are stale.
-    #[inline(always)]
+    #[inline]
     pub fn define(&mut self, value: ValueId, start: Rank, run: Mask<W>, is_dirty: bool) {
         self.forget_copies_of(value);
         self.occupy(value, start, run, is_dirty);
     }
 
     /// Something that is not tracked has been written to these registers.
-    #[inline(always)]
+    #[inline]
     pub fn overwrite(&mut self, registers: Mask<W>) {
         self.ever_used |= registers;
         self.forget_copies(registers);
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn forget_copies(&mut self, registers: Mask<W>) {
         self.copies = if Mask::<W>::HAS_RUNS {
             self.copies.keep(|start| !self.run_at(start).meets(registers))
@@ -216,13 +219,13 @@ impl<const W: usize> Registers<W> {
         };
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn forget_copies_of(&mut self, value: ValueId) {
         self.copies = self.copies.keep(|start| self.holder(start) != value);
     }
 
     /// Remembers that a run has the value too, unless some value occupies part of it.
-    #[inline(always)]
+    #[inline]
     pub fn note_copy(&mut self, value: ValueId, start: Rank, run: Mask<W>) {
         if !self.occupied.meets(run) {
             self.overwrite(run);
@@ -231,7 +234,7 @@ impl<const W: usize> Registers<W> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn label(&mut self, value: ValueId, start: Rank, run: Mask<W>) {
         self.holders[start.index() / 64 % W][start.index() % 64] = value;
         if Mask::<W>::HAS_RUNS {
@@ -259,7 +262,7 @@ impl<const W: usize> Registers<W> {
     }
 
     /// The value no longer occupies anything.
-    #[inline(always)]
+    #[inline]
     pub fn release(&mut self, value: ValueId) {
         if let Some(start) = self.location(value).expand() {
             self.release_all(Mask::of(start));
@@ -267,9 +270,10 @@ impl<const W: usize> Registers<W> {
     }
 
     /// Releases the values at these starts.
-    #[inline(always)]
+    #[inline]
     pub fn release_all(&mut self, starts: Mask<W>) {
-        (self.starts, self.occupied) = (self.starts - starts, self.occupied - self.runs_at(starts));
+        self.occupied -= self.runs_at(starts);
+        self.starts -= starts;
     }
 
     /// Empties every register.
@@ -284,7 +288,8 @@ impl<const W: usize> Registers<W> {
     pub fn verify(&self) {
         let mut covered = Mask::EMPTY;
         for start in self.starts() {
-            let (value, run) = (self.holder(start), self.run_at(start));
+            let value = self.holder(start);
+            let run = self.run_at(start);
             assert_eq!(self.locations[value], start, "a holder knows where it is");
             assert!(run.into_iter().all(|reg| self.holder(reg) == value), "a run has one holder");
             assert!(!covered.meets(run), "runs do not overlap");
@@ -307,7 +312,8 @@ mod tests {
     }
 
     fn with_a_copy() -> (Registers<2>, ValueId) {
-        let (mut registers, value) = (Registers::default(), ValueId::new(0));
+        let mut registers = Registers::default();
+        let value = ValueId::new(0);
         registers.reset(2);
         registers.occupy(value, pair(0).0, pair(0).1, true);
         registers.note_copy(value, pair(2).0, pair(2).1);

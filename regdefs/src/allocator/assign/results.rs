@@ -8,7 +8,7 @@ use crate::allocator::moves::{Anchor, Location, Move};
 use crate::allocator::regfile::Rank;
 use crate::allocator::spill::DefSite;
 use crate::allocator::table::{EntityRef, PackedOption};
-use crate::{Place, Reg, Slot};
+use crate::{Place, Reg};
 
 impl<const W: usize> Walk<'_, W> {
     #[inline]
@@ -17,17 +17,13 @@ impl<const W: usize> Walk<'_, W> {
         for entry in items.entries() {
             let Some(item) = entry.item.expand() else { continue };
             let index = inst.place_of(&entry.op);
-            let place = &mut self.scene.places[index.index()];
-            *place = match self.buffers.locations[item] {
+            self.scene.places[index.index()] = match self.buffers.locations[item] {
                 Location::Reg(start) => {
                     Place::Reg(Reg::from_index(facts.file.reg(start).index() + entry.op.part_offset()))
                 }
                 Location::Slot(slot) => {
-                    // The use and the def of a modified operand have one place, which is listed once.
-                    if !matches!(place, Place::Slot(_)) {
-                        self.notes.places_in_slots.push(index);
-                    }
-                    Place::Slot(Slot::Spill(slot.as_u32()))
+                    self.notes.places_in_slots.push((index, slot));
+                    continue;
                 }
                 Location::Outside(outside) => facts.lir.outsides[outside].1.place(),
                 Location::Constant => Place::Constant(facts.lir.values[entry.op.value].client),

@@ -38,9 +38,6 @@ impl<const W: usize> State<W> {
         if let Some(entered) = lir.headed_by(id) {
             self.assignments.enter(entered, plan.loop_webs(entered));
         }
-        if let Some(next) = lir.preheader_of(id) {
-            self.assignments.enter(next, plan.loop_webs(next));
-        }
         let is_framed = framing.is_framed(id);
         self.barred = if is_framed { Mask::EMPTY } else { facts.file.needing_save() };
         self.cursor.enter(BlockInHand {

@@ -145,7 +145,13 @@ impl TwoPass {
 
         sharing.share(file, &self.slots, options.mixes_slots, &mut allocation.slots);
         output::rename_slots(self.walker.places_in_slots(), sharing, allocation);
-        output::sort_edits(self.walker.edits(), allocation.list_count(), sharing, allocation);
+        let final_edit = |mut edit| {
+            if let crate::Edit::Load { from: slot, .. } | crate::Edit::Store { to: slot, .. } = &mut edit {
+                sharing.renumber(slot);
+            }
+            edit
+        };
+        output::sort_edits(self.walker.edits(), allocation.list_count(), final_edit, allocation);
         if options.lists_registers {
             output::list_registers(file, walked.written, walked.received, &self.notes.destroyed, allocation);
         }

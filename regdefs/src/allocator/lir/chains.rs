@@ -32,19 +32,19 @@ impl NextOp {
 
 impl Op {
     /// The value's next op in the order of the walk, or [`Point::NEVER`].
-    #[inline(always)]
+    #[inline]
     pub fn next(&self) -> Point {
         Point(self.link.0 & !NextOp::KILL)
     }
 
     /// Whether what the op reads or writes is not needed after it. Of an instruction's several reads of one value,
     /// only the last says so.
-    #[inline(always)]
+    #[inline]
     pub fn dies(&self) -> bool {
         self.link.0 & NextOp::KILL != 0
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn set_dies(&mut self, dies: bool) {
         self.link = NextOp(self.next().0 | (u32::from(dies) * NextOp::KILL));
     }
@@ -53,7 +53,8 @@ impl Op {
 impl Lir {
     /// Before its first op, a value's latest visit is one of the first gap.
     pub(super) fn clear_chains(&mut self) {
-        let (first, last) = (Point::FIRST, Point::FIRST);
+        let first = Point::FIRST;
+        let last = Point::FIRST;
         self.visits.refill(
             1,
             Visit { value: Op::GAP.value, first, last, reads: 0, is_def: false, has_options: false },
@@ -63,14 +64,18 @@ impl Lir {
     /// `gap` is the latest that opens a block or clobbers.
     #[inline(always)]
     pub(super) fn chain_use(&mut self, op: &Op, point: Point, gap: Point) {
-        let (info, next_visit) = (&mut self.values[op.value], self.visits.next_key());
-        let (visit, has_options) = (&mut self.visits[info.latest_visit], has_options(op));
+        let info = &mut self.values[op.value];
+        let next_visit = self.visits.next_key();
+        let visit = &mut self.visits[info.latest_visit];
+        let has_options = has_options(op);
         self.ops[visit.last].link = NextOp(point.0);
         if visit.first > gap {
-            (visit.last, visit.reads) = (point, visit.reads.wrapping_add(1));
+            visit.last = point;
+            visit.reads = visit.reads.wrapping_add(1);
             visit.has_options |= has_options;
         } else {
-            (info.latest_visit, info.flags) = (next_visit, info.flags | ValueFlags::GLOBAL);
+            info.latest_visit = next_visit;
+            info.flags = info.flags | ValueFlags::GLOBAL;
             self.visits.push(Visit {
                 value: op.value,
                 first: point,
@@ -136,14 +141,14 @@ impl Lir {
     }
 
     /// One op of a value, and those after it.
-    #[inline(always)]
+    #[inline]
     pub fn chain_from(&self, first: Point) -> impl Iterator<Item = (Point, &Op)> {
         let at = |point: Point| Some((point, self.ops.get(point)?));
         core::iter::successors(at(first), move |(_, op)| at(op.next()))
     }
 
     /// Whether what an op of this instruction reads or writes is not needed after the instruction.
-    #[inline(always)]
+    #[inline]
     pub fn dies_in(&self, inst: &super::Instruction, point: Point) -> bool {
         let mut op = &self.ops[point];
         while !op.dies() && op.next() < inst.uses().end {
@@ -153,7 +158,7 @@ impl Lir {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn has_options(op: &Op) -> bool {
     op.is(OpFlags::OR_MEMORY | OpFlags::OR_CONSTANT)
 }
@@ -182,7 +187,8 @@ mod tests {
     #[test]
     fn a_value_dies_before_each_def_and_in_every_read_of_its_last_instruction() {
         let facts = analysed("%0:i32 = op; op %0; %0 = op; op %0, %0; ret");
-        let (lir, first) = (&facts.lir, facts.uses.of(value(&facts, 0)).first);
+        let lir = &facts.lir;
+        let first = facts.uses.of(value(&facts, 0)).first;
         assert!(lir.chain_from(first).map(|(_, op)| op.dies()).eq([false, true, false, false, true]));
         let in_inst =
             lir.chain_from(first).map(|(point, op)| lir.dies_in(lir.inst_at(op.block, point), point));

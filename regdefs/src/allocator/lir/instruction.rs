@@ -56,35 +56,35 @@ bitflags! {
 }
 
 impl Instruction {
-    #[inline(always)]
+    #[inline]
     pub fn is(&self, flags: InstFlags) -> bool {
         self.flags.intersects(flags)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn uses(&self) -> Span<Point> {
         Span::new(self.first_op, self.first_op.plus(self.use_count.into()))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn defs(&self) -> Span<Point> {
         let first = self.uses().end.plus(self.is(InstFlags::CLOBBERS).into());
         Span::new(first, first.plus(self.def_count.into()))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn has_defs(&self) -> bool {
         self.def_count > 0
     }
 
     /// Its uses, its defs and any gap between them.
-    #[inline(always)]
+    #[inline]
     pub fn points(&self) -> Span<Point> {
         Span::new(self.first_op, self.defs().end)
     }
 
     /// The index of an op's place in the allocation.
-    #[inline(always)]
+    #[inline]
     pub fn place_of(&self, op: &Op) -> Point {
         self.first_op.plus(op.operand.into())
     }
@@ -163,17 +163,17 @@ impl Op {
     /// The gap at which an instruction destroys registers.
     pub(super) const CLOBBER: Self = Self { value: ValueId(u32::MAX - 3), ..Self::GAP };
 
-    #[inline(always)]
+    #[inline]
     pub fn is(&self, flags: OpFlags) -> bool {
         self.flags.intersects(flags)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_gap(&self) -> bool {
         self.value >= Self::CLOBBER.value
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn opens_block(&self) -> bool {
         self.value == Self::OPENING.value
     }
@@ -183,13 +183,13 @@ impl Op {
     }
 
     /// Whether it asks for particular registers of its own accord. A tied def only repeats what its use asks.
-    #[inline(always)]
+    #[inline]
     pub fn is_demanding(&self) -> bool {
         self.is(OpFlags::NARROW) & !self.flags.contains(OpFlags::DEF | OpFlags::TIED)
     }
 
     /// Where the whole value is, if the op is at this place.
-    #[inline(always)]
+    #[inline]
     pub fn whole_at(&self, place: Place) -> Place {
         if let Place::Reg(reg) = place {
             Place::Reg(Reg::from_index(reg.index() - self.part_offset()))
@@ -199,7 +199,7 @@ impl Op {
     }
 
     /// How far its place is from the value's start.
-    #[inline(always)]
+    #[inline]
     pub fn part_offset(&self) -> usize {
         if self.is(OpFlags::PART) { self.offset.into() } else { 0 }
     }
@@ -214,6 +214,12 @@ pub enum Outside {
 }
 
 impl Outside {
+    /// Its registers, unless it is in memory.
+    #[inline]
+    pub fn run(self) -> Option<FixedRun> {
+        if let Self::Reg(run) = self { Some(run) } else { None }
+    }
+
     /// What tells one from another, whatever the type of the value there.
     pub fn place(self) -> Place {
         match self {

@@ -201,58 +201,58 @@ impl Lir {
     }
 
     /// Every block but the sentinel.
-    #[inline(always)]
+    #[inline]
     pub fn all_blocks(&self) -> Span<BlockId> {
         Span::new(BlockId::ENTRY, self.blocks.next_key().minus(1))
     }
 
-    #[inline(always)]
+    #[inline]
     fn part_of<K: Position>(&self, blocks: Span<BlockId>, first: impl Fn(&BasicBlock) -> K) -> Span<K> {
         Span::new(first(&self.blocks[blocks.start]), first(&self.blocks[blocks.end]))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn points_in(&self, blocks: Span<BlockId>) -> Span<Point> {
         self.part_of(blocks, |block| block.start)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn insts_in(&self, blocks: Span<BlockId>) -> Span<InstId> {
         self.part_of(blocks, |block| block.first_inst)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn clobbers_in(&self, blocks: Span<BlockId>) -> Span<ClobberId> {
         self.part_of(blocks, |block| block.first_clobber)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn points_of(&self, block: BlockId) -> Span<Point> {
         self.points_in(just(block))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn insts_of(&self, block: BlockId) -> &[Instruction] {
         &self.insts[self.insts_in(just(block))]
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn params_of(&self, block: BlockId) -> Span<ParamId> {
         self.part_of(just(block), |block| block.first_param)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn edges_of(&self, block: BlockId) -> Span<EdgeId> {
         self.part_of(just(block), |block| block.first_edge)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn preds_of(&self, block: BlockId) -> &[Pred] {
         &self.preds[self.part_of(just(block), |block| block.first_pred)]
     }
 
     /// The arguments on all of a block's edges.
-    #[inline(always)]
+    #[inline]
     pub fn args_of(&self, block: BlockId) -> &[ValueId] {
         let first_arg = |edge| self.edges.get(edge).map_or(self.args.next_key(), |edge| edge.first_arg);
         let edges = self.edges_of(block);
@@ -260,7 +260,7 @@ impl Lir {
     }
 
     /// One for each parameter of the edge's target.
-    #[inline(always)]
+    #[inline]
     pub fn args_on(&self, edge: &Edge) -> &[ValueId] {
         &self.args[Span::new(edge.first_arg, edge.first_arg.plus(self.params_of(edge.to).len()))]
     }
@@ -292,13 +292,13 @@ impl Lir {
     }
 
     /// Whether a block simply takes over the state at the end of one block before it.
-    #[inline(always)]
+    #[inline]
     pub fn continues_block(&self, block: BlockId) -> bool {
         matches!(self.preds_of(block), [only] if only.block < block) && self.params_of(block).is_empty()
     }
 
     /// Needs: a parameter of the edge's target.
-    #[inline(always)]
+    #[inline]
     pub fn arg_for(&self, edge: &Edge, param: ParamId) -> ValueId {
         self.args[edge.first_arg.plus(param.index() - self.blocks[edge.to].first_param.index())]
     }
@@ -309,7 +309,7 @@ impl Lir {
     }
 
     /// The loop that a block heads.
-    #[inline(always)]
+    #[inline]
     pub fn headed_by(&self, block: BlockId) -> Option<LoopId> {
         self.blocks[block].within.expand().filter(|&own| self.loops[own].blocks.start == block)
     }
@@ -350,12 +350,12 @@ impl Lir {
         OutsideId::new(self.outsides.partition_point(|&(place, _)| place < inst.place_of(op)))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn client_value(&self, value: ValueId) -> Value {
         Value::new(self.values[value].client, self.values[value].handle)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn detail(&self, value: ValueId) -> &Detail {
         &self.details[self.values[value].detail]
     }
@@ -376,19 +376,19 @@ impl Lir {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_constant(&self, value: ValueId) -> bool {
         self.values[value].is(ValueFlags::CONSTANT)
     }
 
     /// The registers that a value takes from this start.
-    #[inline(always)]
+    #[inline]
     pub fn run<const W: usize>(&self, file: &RegisterFile, value: ValueId, start: Rank) -> Mask<W> {
         if Mask::<W>::HAS_RUNS { file.run(self.values[value].ty, start) } else { Mask::of(start) }
     }
 
     /// Those of `starts` from which the value lies wholly in `room`.
-    #[inline(always)]
+    #[inline]
     pub fn fitting<const W: usize>(
         &self,
         file: &RegisterFile,
@@ -400,7 +400,7 @@ impl Lir {
     }
 
     /// The registers that a clobber names outright.
-    #[inline(always)]
+    #[inline]
     pub fn clobbered<const W: usize>(&self, file: &RegisterFile, clobber: ClobberId) -> Mask<W> {
         Mask::from_words(&self.clobber_masks[clobber.index() * file.words()..][..W])
     }
@@ -422,7 +422,7 @@ impl Lir {
     }
 
     /// Those of `starts` from which a value of this type survives a clobber.
-    #[inline(always)]
+    #[inline]
     pub fn surviving<const W: usize>(
         &self,
         file: &RegisterFile,
@@ -437,7 +437,7 @@ impl Lir {
 }
 
 /// One block, as a span.
-#[inline(always)]
+#[inline]
 pub fn just(block: BlockId) -> Span<BlockId> {
     Span::new(block, block.plus(1))
 }

@@ -216,7 +216,8 @@ impl Rewrite {
         let old_insts = take(&mut lir.insts);
         let mut waiting = self.insts.iter().peekable();
         for block in lir.all_blocks().iter() {
-            let (own, points) = (lir.insts_in(just(block)), lir.points_of(block));
+            let own = lir.insts_in(just(block));
+            let points = lir.points_of(block);
             lir.blocks[block].first_inst = lir.insts.next_key();
             copier.copy_up_to(points.start.plus(1));
             for id in Span::new(own.start, own.end.plus(1)).iter() {
@@ -294,7 +295,8 @@ impl Copier {
             return Ok(inst);
         }
         let size = old.points().len().max(place_count.into());
-        let (site, limit) = (Site::Inst(old.client), usize::from(u16::MAX));
+        let site = Site::Inst(old.client);
+        let limit = usize::from(u16::MAX);
         if size + uses.len() > limit {
             return Err(Error::TooLarge { site, what: "operands and values that it keeps alive", limit });
         }
@@ -330,8 +332,8 @@ impl Copier {
 
 impl Renumbering {
     fn update(&self, lir: &mut Lir, allocation: &mut Allocation) {
-        let (point, place) =
-            (|old: &mut Point| *old = self.points[*old], |old: &mut Point| *old = self.places[*old]);
+        let point = |old: &mut Point| *old = self.points[*old];
+        let place = |old: &mut Point| *old = self.places[*old];
         lir.blocks.iter_mut().for_each(|block| point(&mut block.start));
         lir.clobbers.iter_mut().for_each(|clobber| point(&mut clobber.point));
         lir.wished_ties.iter_mut().flat_map(|tie| [&mut tie.def, &mut tie.input]).for_each(point);

@@ -66,7 +66,7 @@ bitflags! {
 }
 
 impl ValueInfo {
-    #[inline(always)]
+    #[inline]
     pub fn is(&self, flags: ValueFlags) -> bool {
         self.flags.intersects(flags)
     }

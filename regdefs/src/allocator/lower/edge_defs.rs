@@ -64,7 +64,8 @@ fn lower_restricted_results(function: &mut Lowered<'_>) -> Result<(), Error> {
     let mut live_in = find_live(function.facts, values.iter().copied())?;
     let mut defs = Defs::new();
     for ((edge, point), value) in results.into_iter().zip(values) {
-        let (facts, own) = (&*function.facts, function.facts.lir.edges[edge]);
+        let facts = &*function.facts;
+        let own = function.facts.lir.edges[edge];
         let mut receivers =
             facts.lir.params_of(own.to).iter().filter(|&param| facts.lir.arg_for(&own, param) == value);
         let lives_on = is_live(facts, &mut live_in, own.to, value);

@@ -85,7 +85,8 @@ fn stretches(facts: &Facts) -> Vec<(Inst, Vec<InstId>)> {
     let (lir, Some(flags)) = (&facts.lir, facts.flags()) else { return Vec::new() };
     let mut all = Vec::new();
     for block in lir.all_blocks().iter() {
-        let (insts, mut latest) = (lir.insts_in(just(block)), None);
+        let insts = lir.insts_in(just(block));
+        let mut latest = None;
         for first in insts.iter().filter(|&id| !lir.insts[id].points().is_empty()) {
             let setter = flags.setter(lir.insts[first].client);
             if let Some(setter) = setter.filter(|_| setter != latest) {
@@ -179,7 +180,8 @@ impl<const W: usize> Gathering<W> {
 
     /// Returns the track that a use reads, if it has one.
     fn read(&mut self, facts: &Facts, point: Point, extent: Extent, is_setter: bool) -> Option<usize> {
-        let (lir, op) = (&facts.lir, &facts.lir.ops[point]);
+        let lir = &facts.lir;
+        let op = &facts.lir.ops[point];
         let starts = facts.file.set::<W>(op.starts);
         let is_input = !self.defined.contains(&op.value);
         let result = op.is(OpFlags::TIED).then(|| lir.ops[point.plus(op.tie_distance.into())].value);
@@ -216,8 +218,10 @@ impl<const W: usize> Gathering<W> {
 
     /// Finds a def that has no tie a track: one whose value has died, or else a new one.
     fn reserve(&mut self, facts: &Facts, id: InstId, def: Point) -> Option<usize> {
-        let (lir, op) = (&facts.lir, &facts.lir.ops[def]);
-        let (inst, starts) = (&lir.insts[id], facts.file.set::<W>(op.starts));
+        let lir = &facts.lir;
+        let op = &facts.lir.ops[def];
+        let inst = &lir.insts[id];
+        let starts = facts.file.set::<W>(op.starts);
         let is_shared = lir.ops[inst.defs()].iter().filter(|other| other.value == op.value).count() > 1;
         if starts.is_empty() || is_shared || inst.is(InstFlags::WISHES_TIE | InstFlags::CLOBBERS) {
             return None;
@@ -292,7 +296,8 @@ impl<const W: usize> Gathering<W> {
     fn insert(self, function: &mut Lowered<'_>, at: Where) {
         let Lowered { facts, rewrite, .. } = function;
         let Facts { file, lir, .. } = &mut **facts;
-        let (mut uses, mut defs) = (Vec::new(), Vec::new());
+        let mut uses = Vec::new();
+        let mut defs = Vec::new();
         for track in &self.tracks {
             let starts = file.intern(track.starts);
             let narrow =

@@ -61,13 +61,15 @@ fn named_slots(lir: &Lir) -> impl Iterator<Item = NamedSlot> {
 
 /// Keeps other values out of the homes. Returns whether a terminator has an operand in a client slot.
 fn guard_client_slots(function: &mut Lowered<'_>) -> Result<bool, Error> {
-    let (file, lir) = (&function.facts.file, &mut function.facts.lir);
+    let file = &function.facts.file;
+    let lir = &mut function.facts.lir;
     let named = &mut function.buffers.named_slots;
     named.clear();
     named.extend(named_slots(lir));
     let mut has_tail_call = false;
     for slots in named.chunk_by(|a, b| a.0 == b.0) {
-        let (id, inst) = (slots[0].0, lir.insts[slots[0].0]);
+        let id = slots[0].0;
+        let inst = lir.insts[slots[0].0];
         for &(_, point, slot) in slots {
             let Some(owner) = lir.value_with_home(slot) else { continue };
             if owner != lir.ops[point].value {

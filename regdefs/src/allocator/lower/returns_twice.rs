@@ -18,7 +18,8 @@ pub fn lower(function: &mut Lowered<'_>) -> Result<(), Error> {
     let mut references = Vec::new();
     for &(global, segment) in facts.segments.all() {
         let value = facts.liveness.globals()[global];
-        let (crossed, info) = (segment.part_of(&returns, |&point| point), &mut facts.lir.values[value]);
+        let crossed = segment.part_of(&returns, |&point| point);
+        let info = &mut facts.lir.values[value];
         if !crossed.is_empty() {
             info.flags |= ValueFlags::OWNS_SLOT;
             references

@@ -10,14 +10,14 @@ use hashbrown::HashSet;
 
 use super::Lowered;
 use crate::allocator::analysis::{Facts, LiveIn};
-use crate::allocator::assign::Output;
+use crate::allocator::assign::{FoundRoot, Output, RootPlace};
 use crate::allocator::lir::{
     BlockId, Effects, InstFlags, Instruction, Lir, Op, OpFlags, Point, Rewrite, ValueFlags, ValueId,
 };
 use crate::allocator::moves::{Location, held};
 use crate::allocator::regfile::SetId;
 use crate::allocator::table::{EntityRef, Position, Span};
-use crate::{Allocation, Error, Place, Root, Site, Slot};
+use crate::{Allocation, Error, Place, Site};
 
 /// A collector must not be shown a dead reference.
 pub fn mark_references(lir: &mut Lir) {
@@ -190,34 +190,42 @@ pub fn list_roots<const W: usize>(facts: &Facts, output: &mut Output<W>, allocat
     let live = live_references(facts);
     let mut roots = Vec::new();
     for point in lir.points_with(Effects::SAFEPOINT) {
-        let (here, inst) = (Span::new(point, point.plus(1)), &lir.insts[lir.inst_id_at(point)]);
+        let here = Span::new(point, point.plus(1));
+        let inst = &lir.insts[lir.inst_id_at(point)];
         let in_registers = here.part_of(&output.notes.updated, |held| held.0);
         roots.clear();
         for &(_, value) in here.part_of(&live, |it| it.0) {
             let place = match in_registers.iter().find(|held| held.1 == value) {
-                Some(held) => Place::Reg(facts.file.reg(held.2)),
+                Some(held) => RootPlace::Final(Place::Reg(facts.file.reg(held.2))),
                 None => match output.backing.location(facts, &mut output.edits.slots, value) {
-                    Location::Slot(slot) => Place::Slot(Slot::Spill(slot.as_u32())),
+                    Location::Slot(slot) => RootPlace::Slot(slot),
                     _ => unreachable!("a reference waits in a slot"),
                 },
             };
             roots.push((value, place));
         }
-        let late_uses = lir.ops[inst.uses()].iter().filter(|op| is_late_reference(lir, op));
-        roots.extend(
-            late_uses.map(|op| (op.value, op.whole_at(allocation.places[inst.place_of(op).index()]))),
-        );
+        let slots = &output.notes.places_in_slots;
+        let slots = &slots[slots.partition_point(|it| it.0 < inst.first_op)..];
+        for op in lir.ops[inst.uses()].iter().filter(|op| is_late_reference(lir, op)) {
+            let index = inst.place_of(op);
+            let place = match allocation.places[index.index()] {
+                Place::Nowhere => slots.iter().find(|it| it.0 == index).map(|it| RootPlace::Slot(it.1)),
+                place => Some(RootPlace::Final(op.whole_at(place))),
+            };
+            roots.push((op.value, place.expect("a use has a place")));
+        }
         // A place is listed once, since moving an object twice would be wrong.
         roots.sort_unstable_by_key(|&(value, place)| {
             let base = lir.detail(value).base.expand();
             (base.unwrap_or(value), base.is_some(), value, place)
         });
         roots.dedup();
-        // The collector writes each root, so one in a register that a callee must keep needs a save.
         for &(value, place) in &roots {
-            output.notes.written |= held(&facts.file, facts.type_of(value).ty, place);
+            // The collector writes each root, so one in a register that a callee must keep needs a save.
+            if let RootPlace::Final(place) = place {
+                output.notes.written |= held(&facts.file, facts.type_of(value).ty, place);
+            }
+            output.roots.push(FoundRoot { point, value, place });
         }
-        let listed = roots.iter().map(|&(value, place)| Root { value: facts.client(value), place });
-        output.roots.extend(listed.map(|root| (inst.client, lir.ops[point].block, root)));
     }
 }

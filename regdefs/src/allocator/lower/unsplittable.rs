@@ -87,7 +87,8 @@ fn unsettled_params(facts: &Facts, spares_joined: bool) -> Vec<(BlockId, ParamId
 fn passed_to(lir: &Lir, block: BlockId, param: ParamId) -> Result<Vec<(BlockId, ValueId)>, Error> {
     let mut passed: Vec<(BlockId, ValueId)> = Vec::new();
     for edge in fixed_edges_into(lir, block) {
-        let (source, arg) = (lir.edges[edge].from, lir.arg_for(&lir.edges[edge], param));
+        let source = lir.edges[edge].from;
+        let arg = lir.arg_for(&lir.edges[edge], param);
         match passed.last() {
             Some(&known) if known == (source, arg) => {}
             Some(known) if known.0 == source => return Err(lir.malformed_edge(edge, TWO_VALUES)),

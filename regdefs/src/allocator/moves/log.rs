@@ -5,13 +5,21 @@
 
 use alloc::vec::Vec;
 
-use super::route::{Location, Move};
+use super::request::{Location, Move, Purpose};
+use super::slots::Slots;
+use crate::Place;
 use crate::allocator::analysis::Facts;
 use crate::allocator::flags::Anchor;
 use crate::allocator::lir::{Point, ValueId};
-use crate::allocator::regfile::{Mask, Rank, RegisterFile};
-use crate::allocator::table::{PackedOption, Span};
-use crate::{Edit, Place};
+use crate::allocator::regfile::{Mask, RegisterFile};
+use crate::allocator::table::Span;
+
+/// What moves write to: the edits, and the slots that those name.
+#[derive(Default)]
+pub struct Edits {
+    pub log: EditLog,
+    pub slots: Slots,
+}
 
 /// When a group of edits runs.
 #[derive(Clone, Copy)]
@@ -22,38 +30,14 @@ pub struct Moment {
     pub frequency: f32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
-    /// It gets a value to where an operand or a block wants it.
-    Deliver,
-    /// It only brings the value's own slot up to date.
-    Spill,
-    /// It stores a value that has just been defined, and so comes first in its list.
-    StoreAtDef,
-}
-
 #[derive(Clone, Copy)]
 pub struct LoggedEdit {
-    pub edit: Edit,
+    /// One edit makes it.
+    pub made: Move,
     pub anchor: Anchor,
     /// A point of the block that it belongs to.
     pub point: Point,
-    pub value: ValueId,
     pub frequency: f32,
-    pub purpose: Purpose,
-    /// Its destination, if that is an allocatable register.
-    start: PackedOption<Rank>,
-}
-
-impl LoggedEdit {
-    /// The allocatable registers that it writes.
-    #[inline(always)]
-    pub fn written<const W: usize>(&self, facts: &Facts) -> Mask<W> {
-        match self.start.expand() {
-            Some(start) if Mask::<W>::HAS_RUNS => facts.run(self.value, start),
-            start => Mask::of_if(start.unwrap_or_default(), start.is_some()),
-        }
-    }
 }
 
 #[derive(Default)]
@@ -66,29 +50,32 @@ impl EditLog {
         self.entries.clear();
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn entries(&self) -> &[LoggedEdit] {
         &self.entries
     }
 
-    #[inline(always)]
-    pub(super) fn push(&mut self, edit: Edit, Move { value, to, purpose, .. }: Move, moment: &Moment) {
-        let Moment { anchor, points, frequency } = *moment;
-        let start = if let Location::Reg(start) = to { start.into() } else { None.into() };
-        self.entries.push(LoggedEdit { edit, anchor, point: points.start, value, frequency, purpose, start });
+    #[inline]
+    pub(super) fn push(&mut self, made: Move, moment: &Moment) {
+        self.entries.push(LoggedEdit {
+            made,
+            anchor: moment.anchor,
+            point: moment.points.start,
+            frequency: moment.frequency,
+        });
     }
 
     /// Takes the latest edit back, if it is at this anchor and `wanted` makes something of it.
-    pub(super) fn pop_map<T>(&mut self, anchor: Anchor, wanted: impl FnOnce(Edit) -> Option<T>) -> Option<T> {
-        let found = wanted(self.entries.last().filter(|last| last.anchor == anchor)?.edit)?;
+    pub(super) fn pop_map<T>(&mut self, anchor: Anchor, wanted: impl FnOnce(Move) -> Option<T>) -> Option<T> {
+        let found = wanted(self.entries.last().filter(|last| last.anchor == anchor)?.made)?;
         self.entries.pop().map(|_| found)
     }
 
     /// Whether the edits from `first` on write no slot but their values' own, and no register in `guarded`.
     pub fn can_hoist<const W: usize>(&self, facts: &Facts, first: usize, guarded: Mask<W>) -> bool {
-        self.entries[first..].iter().all(|entry| match entry.edit.ends().2 {
-            Place::Reg(_) => entry.start.is_some() && !entry.written(facts).meets(guarded),
-            _ => entry.purpose == Purpose::Spill,
+        self.entries[first..].iter().all(|entry| match entry.made.to {
+            Location::Reg(_) => !entry.made.written(facts).meets(guarded),
+            _ => entry.made.purpose == Purpose::Spill,
         })
     }
 
@@ -111,12 +98,12 @@ impl EditLog {
 
     /// Drops the spills of the values whose slots are always up to date.
     pub fn drop_spills(&mut self, is_needless: impl Fn(ValueId) -> bool) {
-        self.entries.retain(|entry| entry.purpose != Purpose::Spill || !is_needless(entry.value));
+        self.entries.retain(|entry| entry.made.purpose != Purpose::Spill || !is_needless(entry.made.value));
     }
 }
 
 /// The allocatable registers that a value of a prepared type takes at a place.
-#[inline(always)]
+#[inline]
 pub fn held<const W: usize>(file: &RegisterFile, ty: crate::Type, place: Place) -> Mask<W> {
     let Place::Reg(reg) = place else { return Mask::EMPTY };
     match file.rank(reg) {

@@ -2,6 +2,7 @@
 
 mod log;
 mod parallel;
+mod request;
 mod route;
 mod routed;
 mod slots;
@@ -9,17 +10,11 @@ mod slots;
 mod tests;
 mod ways;
 
-pub use self::log::{EditLog, LoggedEdit, Moment, Purpose, held};
+pub use self::log::{EditLog, Edits, LoggedEdit, Moment, held};
 pub use self::parallel::{Emitter, Mover};
-pub use self::route::{Location, Move, Router};
+pub use self::request::{Location, Move, Purpose};
+pub use self::route::Router;
 pub use self::routed::{RoutingMover, Staying};
 pub use self::slots::{SlotId, Slots};
 pub use self::ways::Ways;
 pub use super::flags::Anchor;
-
-/// What moves write to: the edits, and the slots that those name.
-#[derive(Default)]
-pub struct Edits {
-    pub log: EditLog,
-    pub slots: Slots,
-}

@@ -6,7 +6,7 @@
 
 use alloc::vec::Vec;
 
-use super::route::{Location, Move};
+use super::request::{Location, Move};
 use super::slots::SlotId;
 use crate::allocator::lir::ValueId;
 use crate::allocator::regfile::{Mask, Rank, bits};

@@ -7,42 +7,15 @@
 
 use alloc::vec::Vec;
 
-use super::Edits;
-use super::log::{Moment, Purpose};
+use super::log::{Edits, Moment};
+use super::request::{Location, Move};
 use super::slots::SlotId;
 use super::ways::Ways;
-use crate::allocator::analysis::Facts;
-use crate::allocator::lir::{OutsideId, ValueId};
+use crate::allocator::lir::ValueId;
 use crate::allocator::regfile::{Mask, Rank};
-use crate::allocator::table::EntityRef;
-use crate::{Edit, Slot};
 
 /// Parking may itself need a route. Each level is nearer to memory, but reservations can make the way long.
 const MAX_DEPTH: u32 = 12;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Location {
-    Reg(Rank),
-    Slot(SlotId),
-    Outside(OutsideId),
-    /// The value is a constant, made on the spot.
-    Constant,
-}
-
-#[derive(Clone, Copy)]
-pub struct Move {
-    pub value: ValueId,
-    pub from: Location,
-    pub to: Location,
-    pub purpose: Purpose,
-}
-
-impl Move {
-    #[inline(always)]
-    pub fn new(value: ValueId, from: Location, to: Location) -> Self {
-        Self { value, from, to, purpose: Purpose::Deliver }
-    }
-}
 
 /// Any slot, where a route has yet to be given one.
 fn memory() -> Location {
@@ -58,7 +31,7 @@ pub struct Router<'a> {
 
 impl Router<'_> {
     /// Makes the move if one edit does it, and returns whether it did.
-    #[inline(always)]
+    #[inline]
     pub fn try_direct<const W: usize>(&mut self, wanted: Move) -> bool {
         let is_direct = self.ways.is_direct::<W>(wanted.value, wanted.from, wanted.to);
         if is_direct {
@@ -67,15 +40,14 @@ impl Router<'_> {
         is_direct
     }
 
-    #[inline(always)]
-    pub(super) fn emit(&mut self, made @ Move { value, from, to, .. }: Move) {
-        for end in [from, to] {
+    #[inline]
+    pub(super) fn emit(&mut self, made: Move) {
+        for end in [made.from, made.to] {
             if let Location::Slot(slot) = end {
                 self.edits.slots.need(slot, self.moment.points);
             }
         }
-        let edit = self.ways.edit(value, from, to);
-        self.edits.log.push(edit, made, &self.moment);
+        self.edits.log.push(made, &self.moment);
     }
 
     pub(super) fn fresh_slot(&mut self, value: ValueId) -> Location {
@@ -99,7 +71,7 @@ pub(super) struct Detours {
 
 impl Detours {
     /// Starts a new moment.
-    #[inline(always)]
+    #[inline]
     pub fn reset(&mut self) {
         self.parking_slots.clear();
     }
@@ -125,20 +97,25 @@ impl Detours {
         wanted: Move,
         depth: u32,
     ) -> Result<(), ValueId> {
-        let (ways, facts, value) = (router.ways, router.ways.facts, wanted.value);
+        let ways = router.ways;
+        let facts = router.ways.facts;
+        let value = wanted.value;
         if depth > MAX_DEPTH {
             return Err(value);
         }
-        let (mut taken, mut awkward) = (Mask::<W>::EMPTY, Mask::EMPTY);
+        let mut taken = Mask::<W>::EMPTY;
+        let mut awkward = Mask::EMPTY;
         for &(start, other) in &self.contents {
-            let (run, at) = (facts.run(other, start), Location::Reg(start));
+            let run = facts.run(other, start);
+            let at = Location::Reg(start);
             taken |= run;
             if !ways.is_direct::<W>(other, at, memory()) || !ways.is_direct::<W>(other, memory(), at) {
                 awkward |= run;
             }
         }
-        let (source, first_hop, first_parked) =
-            (registers::<W>(facts, value, wanted.from), self.hops.len(), self.parked.len());
+        let source = wanted.from.registers::<W>(facts, value);
+        let first_hop = self.hops.len();
+        let first_parked = self.parked.len();
         // A register outside the value's class is the last resort.
         let own = facts.file.cover(
             facts.lir.values[value].ty,
@@ -157,7 +134,7 @@ impl Detours {
             return self.route::<W>(router, Move { from: slot, ..wanted }, depth);
         }
         for hop in first_hop..self.hops.len() {
-            self.vacate(router, registers::<W>(facts, value, self.hops[hop]), depth)?;
+            self.vacate(router, self.hops[hop].registers::<W>(facts, value), depth)?;
         }
         let mut from = wanted.from;
         while self.hops.len() > first_hop {
@@ -188,7 +165,7 @@ impl Detours {
     ) -> bool {
         let facts = ways.facts;
         let [source, destination] =
-            [wanted.from, wanted.to].map(|end| registers::<W>(facts, wanted.value, end));
+            [wanted.from, wanted.to].map(|end| end.registers::<W>(facts, wanted.value));
         let first_hop = self.hops.len();
         loop {
             let within = room - destination;
@@ -222,9 +199,11 @@ impl Detours {
             self.contents.iter().find(|&&(start, value)| facts.run(value, start).meets(needed))
         {
             // If the latest edit brought it back from being parked, it need not have come back.
-            let still_parked = router.edits.log.pop_map(router.moment.anchor, |edit| match edit {
-                Edit::Load { from: Slot::Spill(slot), to, .. } if to == facts.file.reg(start) => {
-                    Some(SlotId::new(slot as usize)).filter(|slot| self.parking_slots.contains(slot))
+            let still_parked = router.edits.log.pop_map(router.moment.anchor, |made| match made.from {
+                Location::Slot(slot)
+                    if made.to == Location::Reg(start) && self.parking_slots.contains(&slot) =>
+                {
+                    Some(slot)
                 }
                 _ => None,
             });
@@ -248,11 +227,14 @@ impl Detours {
         room: Mask<W>,
         free: Mask<W>,
     ) -> bool {
-        let (facts, value, file) = (ways.facts, wanted.value, &ways.facts.file);
+        let facts = ways.facts;
+        let value = wanted.value;
+        let file = &ways.facts.file;
         let open = file.set(facts.type_of(value).unasked) | file.set(facts.lir.detail(value).remat);
         let mut unseen = facts.fitting(value, open, room);
         let best = facts.fitting(value, unseen & facts.preferred(value), free);
-        let (mut has_seen_memory, mut index) = (false, 0);
+        let mut has_seen_memory = false;
+        let mut index = 0;
         self.reached.clear();
         self.reached.push((wanted.from, 0));
         while let Some(&(at, _)) = self.reached.get(index) {
@@ -277,14 +259,5 @@ impl Detours {
             index += 1;
         }
         false
-    }
-}
-
-/// The allocatable registers that a value takes at a location.
-#[inline(always)]
-pub(super) fn registers<const W: usize>(facts: &Facts, value: ValueId, location: Location) -> Mask<W> {
-    match location {
-        Location::Reg(start) => facts.run(value, start),
-        _ => Mask::EMPTY,
     }
 }

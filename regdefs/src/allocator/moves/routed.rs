@@ -1,7 +1,8 @@
 //! The [`Emitter`] of the strategies that plan, whose values may take runs and whose moves may need a route.
 
 use super::parallel::{Emitter, Mover};
-use super::route::{Detours, Location, Move, Router};
+use super::request::{Location, Move};
+use super::route::{Detours, Router};
 use crate::allocator::lir::ValueId;
 use crate::allocator::regfile::{Mask, Rank};
 use crate::allocator::table::EntityRef;
@@ -61,7 +62,7 @@ struct Routed<'a, 'b, const W: usize> {
 }
 
 impl<const W: usize> Emitter<W> for Routed<'_, '_, W> {
-    #[inline(always)]
+    #[inline]
     fn run(&self, value: ValueId, start: Rank) -> Mask<W> {
         self.router.ways.facts.run(value, start)
     }
@@ -70,12 +71,12 @@ impl<const W: usize> Emitter<W> for Routed<'_, '_, W> {
         self.router.edits.slots.all().len()
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_direct(&self, wanted: Move) -> bool {
         self.router.ways.is_direct::<W>(wanted.value, wanted.from, wanted.to)
     }
 
-    #[inline(always)]
+    #[inline]
     fn emit(&mut self, wanted: Move) {
         self.router.emit(wanted);
     }

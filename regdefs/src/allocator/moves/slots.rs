@@ -27,7 +27,7 @@ impl Slots {
         self.all.clear();
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn all(&self) -> &Table<SlotId, SlotUse> {
         &self.all
     }
@@ -41,7 +41,7 @@ impl Slots {
     }
 
     /// The slot is needed at these points too.
-    #[inline(always)]
+    #[inline]
     pub fn need(&mut self, slot: SlotId, points: Span<Point>) {
         let needed = &mut self.all[slot].points;
         *needed = Span::new(needed.start.min(points.start), needed.end.max(points.end));

@@ -30,7 +30,8 @@ fn place(facts: &Facts, location: Location) -> Place {
 
 /// Puts most values in registers, while there are any, and the rest in slots of their own.
 fn scatter(facts: &Facts, values: &[ValueId], rng: &mut fastrand::Rng) -> Vec<Location> {
-    let (mut room, mut slots) = (!Mask::<2>::EMPTY, Vec::from_iter((0..values.len()).map(SlotId::new)));
+    let mut room = !Mask::<2>::EMPTY;
+    let mut slots = Vec::from_iter((0..values.len()).map(SlotId::new));
     rng.shuffle(&mut slots);
     let locate = |(&value, slot)| {
         let free = Vec::from_iter(facts.fitting(value, facts.file.set(facts.type_of(value).starts), room));
@@ -43,16 +44,20 @@ fn scatter(facts: &Facts, values: &[ValueId], rng: &mut fastrand::Rng) -> Vec<Lo
 
 #[test]
 fn every_value_arrives_whatever_cycles_runs_and_banks_are_in_the_way() {
-    let (facts, mut mover, mut parked) = (&analysed(VALUES), RoutingMover::default(), 0);
+    let facts = &analysed(VALUES);
+    let mut mover = RoutingMover::default();
+    let mut parked = 0;
     let values = Vec::from_iter((0..8).map(|number| value(facts, number)));
     let words = |ty| facts.file.ty(facts.file.type_id(ty).unwrap()).shape.bytes as usize / 4;
     for seed in 0..2000 {
-        let (mut rng, mut edits) = (fastrand::Rng::with_seed(seed), Edits::default());
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut edits = Edits::default();
         values
             .iter()
             .for_each(|&value| _ = edits.slots.add([facts.lir.values[value].ty; 2], Span::default()));
         let [before, after] = [(); 2].map(|()| scatter(facts, &values, &mut rng));
-        let (mut starts, mut holders) = (Mask::<2>::EMPTY, [ValueId::default(); 128]);
+        let mut starts = Mask::<2>::EMPTY;
+        let mut holders = [ValueId::default(); 128];
         for ((&value, &from), &to) in values.iter().zip(&before).zip(&after) {
             match from {
                 _ if from != to => mover.request(Move::new(value, from, to)),
@@ -72,7 +77,12 @@ fn every_value_arrives_whatever_cycles_runs_and_banks_are_in_the_way() {
             BTreeMap::from_iter(values.iter().zip(locations).flat_map(of))
         };
         let mut state = contents(&before);
-        for (ty, from, to) in edits.log.entries().iter().map(|entry| Edit::ends(entry.edit)) {
+        for (ty, from, to) in edits
+            .log
+            .entries()
+            .iter()
+            .map(|entry| Edit::ends(entry.made.edit(facts, |slot| Slot::Spill(slot.as_u32()))))
+        {
             let read = Vec::from_iter(cells(from, words(ty)).map(|cell| state[&cell]));
             state.extend(cells(to, words(ty)).zip(read));
         }

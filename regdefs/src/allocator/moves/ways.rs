@@ -1,11 +1,10 @@
 //! Which single edits the machine has for a value, and may make at one place in the code.
 
-use super::route::Location;
+use super::request::{Location, Move};
 use crate::allocator::analysis::Facts;
 use crate::allocator::flags::{Anchor, Harm};
 use crate::allocator::lir::{Outside, ValueId};
-use crate::allocator::regfile::{FixedRun, Mask};
-use crate::{Edit, Slot};
+use crate::allocator::regfile::Mask;
 
 #[derive(Clone, Copy)]
 pub struct Ways<'a> {
@@ -16,7 +15,7 @@ pub struct Ways<'a> {
 
 impl<'a> Ways<'a> {
     /// The edits that leave the flags as they are, if those are live at the anchor.
-    #[inline(always)]
+    #[inline]
     pub fn at(facts: &'a Facts, anchor: Anchor) -> Self {
         Self { facts, spared_at: facts.are_flags_live(anchor).then_some(anchor) }
     }
@@ -26,30 +25,8 @@ impl<'a> Ways<'a> {
         Self { facts, spared_at: None }
     }
 
-    /// Needs: the move [`is_direct`](Self::is_direct).
-    #[inline(always)]
-    pub(super) fn edit(&self, value: ValueId, from: Location, to: Location) -> Edit {
-        let (facts, ty) = (self.facts, self.facts.client(value).ty);
-        let resolve = |location| match location {
-            Location::Reg(rank) => Ok(facts.file.reg(rank)),
-            Location::Slot(slot) => Err(Some(Slot::Spill(slot.as_u32()))),
-            Location::Outside(id) => match facts.lir.outsides[id].1 {
-                Outside::ClientSlot(slot) => Err(Some(Slot::Client(slot))),
-                Outside::Reg(FixedRun { start, .. }) => Ok(start),
-            },
-            Location::Constant => Err(None),
-        };
-        match (resolve(from), resolve(to)) {
-            (Ok(from), Ok(to)) => Edit::Move { ty, from, to },
-            (Err(Some(from)), Ok(to)) => Edit::Load { ty, from, to },
-            (Err(None), Ok(to)) => Edit::Remat { value: facts.client(value), to },
-            (Ok(from), Err(Some(to))) => Edit::Store { ty, from, to },
-            _ => unreachable!("every edit reads or writes a register, and none writes a constant"),
-        }
-    }
-
     /// Whether an edit that the machine has can be made without destroying the flags that are being spared.
-    #[inline(always)]
+    #[inline]
     pub(super) fn may_stand(&self, value: ValueId, from: Location, to: Location) -> bool {
         self.spared_at.is_none_or(|anchor| !self.is_fatal(anchor, value, [from, to]))
     }
@@ -57,27 +34,29 @@ impl<'a> Ways<'a> {
     #[cold]
     #[inline(never)]
     fn is_fatal(&self, anchor: Anchor, value: ValueId, [from, to]: [Location; 2]) -> bool {
-        self.facts.flags().is_some_and(|flags| flags.harm(self.edit(value, from, to), anchor) == Harm::Fatal)
+        self.facts.flags().is_some_and(|flags| {
+            flags.harm(Move::new(value, from, to).form(self.facts), anchor) == Harm::Fatal
+        })
     }
 
     /// Whether one edit makes this move.
     #[inline(always)]
     pub(super) fn is_direct<const W: usize>(&self, value: ValueId, from: Location, to: Location) -> bool {
         let facts = self.facts;
-        let outside = |location| match location {
-            Location::Outside(id) => Some(facts.lir.outsides[id].1),
-            Location::Slot(slot) => Some(Outside::ClientSlot(slot.as_u32())),
+        let fixed_run = |location| match location {
+            Location::Outside(id) => facts.lir.outsides[id].1.run(),
             _ => None,
         };
+        let is_memory = |location| location != Location::Constant && fixed_run(location).is_none();
         let exists = match (from, to) {
             (_, Location::Reg(to)) => self.sinks::<W>(value, from).has(to),
-            (Location::Reg(from), _) => match outside(to) {
-                Some(Outside::Reg(run)) => facts.file.set::<W>(run.sources).has(from),
-                _ => facts.file.set::<W>(facts.type_of(value).stores).has(from),
-            },
-            _ => match (outside(from), outside(to)) {
-                (Some(Outside::ClientSlot(_)), Some(Outside::Reg(to))) => to.can_load,
-                (Some(Outside::Reg(from)), Some(Outside::ClientSlot(_))) => from.can_store,
+            (Location::Reg(from), _) => {
+                let sources = fixed_run(to).map_or(facts.type_of(value).stores, |run| run.sources);
+                facts.file.set::<W>(sources).has(from)
+            }
+            _ => match (fixed_run(from), fixed_run(to)) {
+                (None, Some(to)) => is_memory(from) && to.can_load,
+                (Some(from), None) => is_memory(to) && from.can_store,
                 _ => false,
             },
         };
@@ -87,7 +66,9 @@ impl<'a> Ways<'a> {
     /// The starts that one edit reaches from a place.
     #[inline(always)]
     pub(super) fn sinks<const W: usize>(&self, value: ValueId, from: Location) -> Mask<W> {
-        let (file, lir, ty) = (&self.facts.file, &self.facts.lir, self.facts.lir.values[value].ty);
+        let file = &self.facts.file;
+        let lir = &self.facts.lir;
+        let ty = self.facts.lir.values[value].ty;
         match from {
             Location::Reg(from) => file.moves_from(ty, from),
             Location::Constant => file.set(lir.detail(value).remat),

@@ -129,7 +129,7 @@ impl Costs {
         (costs, spare)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn usual(&self) -> Prices {
         self.usual
     }

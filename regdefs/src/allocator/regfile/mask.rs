@@ -11,24 +11,24 @@ use crate::allocator::table::{EntityRef, PackedOption};
 pub struct Rank(u16);
 
 impl EntityRef for Rank {
-    #[inline(always)]
+    #[inline]
     fn new(index: usize) -> Self {
         Self(index as u16)
     }
 
-    #[inline(always)]
+    #[inline]
     fn index(self) -> usize {
         self.0.into()
     }
 }
 
 impl ReservedValue for Rank {
-    #[inline(always)]
+    #[inline]
     fn reserved_value() -> Self {
         Self(u16::MAX)
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_reserved_value(&self) -> bool {
         self.0 == u16::MAX
     }
@@ -46,33 +46,33 @@ impl<const W: usize> Mask<W> {
     /// Whether a value may take several registers.
     pub const HAS_RUNS: bool = W > 1;
 
-    #[inline(always)]
+    #[inline]
     pub fn of(rank: Rank) -> Self {
         let word = rank.index() / 64 % W;
         Self(core::array::from_fn(|index| u64::from(index == word) << (rank.index() % 64)))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn has(&self, rank: Rank) -> bool {
         self.0.get(rank.index() / 64).is_some_and(|word| word >> (rank.index() % 64) & 1 != 0)
     }
 
     /// The rank, if there is one and it is a member.
-    #[inline(always)]
+    #[inline]
     pub fn member(&self, rank: PackedOption<Rank>) -> Option<Rank> {
         // No set has the reserved rank, so one test does for both.
         Some(rank.expand().unwrap_or(Rank::reserved_value())).filter(|&rank| self.has(rank))
     }
 
     /// Just this rank if the condition holds, and else nothing.
-    #[inline(always)]
+    #[inline]
     pub fn of_if(rank: Rank, condition: bool) -> Self {
         let word = rank.index() / 64 % W;
         Self(core::array::from_fn(|index| u64::from(condition & (index == word)) << (rank.index() % 64)))
     }
 
     /// The first `W` of these words.
-    #[inline(always)]
+    #[inline]
     pub fn from_words(words: &[u64]) -> Self {
         Self(core::array::from_fn(|word| words[word]))
     }
@@ -81,12 +81,12 @@ impl<const W: usize> Mask<W> {
         (0..W).rev().find_map(|word| Some(Rank::new(word * 64 + self.0[word].checked_ilog2()? as usize)))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_empty(self) -> bool {
         self.0.iter().fold(0, |all, word| all | word) == 0
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn meets(self, other: Self) -> bool {
         !(self & other).is_empty()
     }
@@ -96,12 +96,12 @@ impl<const W: usize> Mask<W> {
     }
 
     /// Whether it has exactly one member.
-    #[inline(always)]
+    #[inline]
     pub fn is_single(self) -> bool {
         if W == 1 { self.0[0].is_power_of_two() } else { self.len() == 1 }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn first(self) -> Option<Rank> {
         (0..W)
             .find(|&word| self.0[word] != 0)
@@ -109,7 +109,7 @@ impl<const W: usize> Mask<W> {
     }
 
     /// Those also in `wanted`, or all if none is.
-    #[inline(always)]
+    #[inline]
     pub fn prefer(self, wanted: Self) -> Self {
         if self.meets(wanted) { self & wanted } else { self }
     }
@@ -138,7 +138,7 @@ impl<const W: usize> IntoIterator for Mask<W> {
     type Item = Rank;
     type IntoIter = Ranks<W>;
 
-    #[inline(always)]
+    #[inline]
     fn into_iter(self) -> Ranks<W> {
         Ranks { rest: self, word: 0 }
     }
@@ -179,7 +179,7 @@ impl<const W: usize> Iterator for Ranks<W> {
 impl<const W: usize> Not for Mask<W> {
     type Output = Self;
 
-    #[inline(always)]
+    #[inline]
     fn not(self) -> Self {
         Self(self.0.map(|word| !word))
     }
@@ -190,7 +190,7 @@ macro_rules! operator {
         impl<const W: usize> $trait for Mask<W> {
             type Output = Self;
 
-            #[inline(always)]
+            #[inline]
             fn $method(self, other: Self) -> Self {
                 Self(core::array::from_fn(|index| {
                     let ($a, $b) = (self.0[index], other.0[index]);
@@ -200,7 +200,7 @@ macro_rules! operator {
         }
 
         impl<const W: usize> $assign_trait for Mask<W> {
-            #[inline(always)]
+            #[inline]
             fn $assign(&mut self, other: Self) {
                 *self = self.$method(other);
             }
@@ -213,7 +213,7 @@ operator!(BitOr bitor, BitOrAssign bitor_assign, |a, b| a | b);
 operator!(Sub sub, SubAssign sub_assign, |a, b| a & !b);
 
 /// The positions of a word's set bits, ascending.
-#[inline(always)]
+#[inline]
 pub fn bits(word: u64) -> impl Iterator<Item = usize> {
     Mask([word]).into_iter().map(|bit| bit.index() % 64)
 }

@@ -100,12 +100,12 @@ impl RegisterFile {
         self.ranking.machine_registers()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn reg(&self, rank: Rank) -> Reg {
         self.ranking.regs()[rank]
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn rank(&self, reg: Reg) -> Option<Rank> {
         self.ranking.rank(reg)
     }
@@ -120,7 +120,7 @@ impl RegisterFile {
         self.ranking.by_number()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn set<const W: usize>(&self, id: SetId) -> Mask<W> {
         self.sets.get(id)
     }
@@ -133,13 +133,13 @@ impl RegisterFile {
         self.sets.contains(id, rank)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn ty(&self, ty: TypeId) -> &TypeInfo {
         &self.types[ty]
     }
 
     /// The type, if it has been prepared.
-    #[inline(always)]
+    #[inline]
     pub fn type_id(&self, ty: Type) -> Option<TypeId> {
         self.type_ids.get(ty.index())?.expand().filter(|&id| self.types[id].ty == ty)
     }
@@ -148,25 +148,25 @@ impl RegisterFile {
         self.types.len()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn prices(&self, ty: TypeId) -> Prices {
         self.types[ty].costs.usual()
     }
 
     /// The registers whose first use costs a save.
-    #[inline(always)]
+    #[inline]
     pub fn costly<const W: usize>(&self) -> Mask<W> {
         self.set(self.costly)
     }
 
     /// The registers that must be saved if they are written, whatever the order says of them.
-    #[inline(always)]
+    #[inline]
     pub fn needing_save<const W: usize>(&self) -> Mask<W> {
         self.set(self.needing_save)
     }
 
     /// Whether some edit destroys a register beside its destination.
-    #[inline(always)]
+    #[inline]
     pub fn has_destroying_edits(&self) -> bool {
         self.has_destroying_edits
     }
@@ -186,7 +186,7 @@ impl RegisterFile {
     }
 
     /// The registers that a value of this type takes from this start.
-    #[inline(always)]
+    #[inline]
     pub fn run<const W: usize>(&self, ty: TypeId, start: Rank) -> Mask<W> {
         if Mask::<W>::HAS_RUNS && self.types[ty].is_wide() {
             self.set(self.types[ty].runs.plus(start.index()))
@@ -216,7 +216,7 @@ impl RegisterFile {
     }
 
     /// Every register that the type can take from these starts.
-    #[inline(always)]
+    #[inline]
     pub fn cover<const W: usize>(&self, ty: TypeId, starts: Mask<W>) -> Mask<W> {
         if Mask::<W>::HAS_RUNS && self.types[ty].is_wide() {
             if self.types[ty].strides.pay_for(starts) {
@@ -246,18 +246,18 @@ impl RegisterFile {
     }
 
     /// The starts that one move reaches from this one.
-    #[inline(always)]
+    #[inline]
     pub fn moves_from<const W: usize>(&self, ty: TypeId, start: Rank) -> Mask<W> {
         self.set(self.types[ty].moves.plus(start.index()))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn call(&self, call: CallId) -> &CallInfo {
         &self.calls[call]
     }
 
     /// The starts from which a value of this type does not survive a call.
-    #[inline(always)]
+    #[inline]
     pub fn destroyed<const W: usize>(&self, call: CallId, ty: TypeId) -> Mask<W> {
         self.set(self.calls[call].destroyed.plus(self.types[ty].ty.index()))
     }

@@ -38,7 +38,7 @@ impl Ranking {
         ranking
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn regs(&self) -> &Table<Rank, Reg> {
         &self.regs
     }
@@ -48,7 +48,7 @@ impl Ranking {
         self.ranks.len()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn rank(&self, reg: Reg) -> Option<Rank> {
         self.ranks.get(reg.index())?.expand()
     }

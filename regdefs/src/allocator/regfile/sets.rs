@@ -34,7 +34,7 @@ impl Sets {
     }
 
     /// Needs: `W` is 1 or [`words`](Self::words).
-    #[inline(always)]
+    #[inline]
     pub fn get<const W: usize>(&self, id: SetId) -> Mask<W> {
         let sets = if W == 1 { &self.first_words } else { &self.all }.as_chunks().0;
         Mask(*sets.get(id.index()).unwrap_or_else(|| out_of_range()))

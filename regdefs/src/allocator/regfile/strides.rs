@@ -26,7 +26,7 @@ impl Strides {
     }
 
     /// Whether shifting is less work than visiting each of these starts. In a small file it never is by much.
-    #[inline(always)]
+    #[inline]
     pub fn pay_for<const W: usize>(&self, starts: Mask<W>) -> bool {
         W > 2 && starts.into_iter().nth(self.0.len()).is_some()
     }
@@ -46,7 +46,7 @@ impl Strides {
 }
 
 /// Adds a distance to every rank, and drops those that leave the mask.
-#[inline(always)]
+#[inline]
 fn shifted<const W: usize>(mask: &Mask<W>, distance: isize) -> Mask<W> {
     let (words, bits) = (distance.div_euclid(64), distance.rem_euclid(64) as u32);
     let padded = [[0; W], mask.0, [0; W], [0; W]];

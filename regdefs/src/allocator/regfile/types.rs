@@ -140,7 +140,7 @@ impl TypeInfo {
         info
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_wide(&self) -> bool {
         self.span > 1
     }

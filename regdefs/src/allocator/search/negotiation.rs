@@ -74,9 +74,11 @@ impl Negotiation {
         self.spots.clear();
         self.parties.clear();
         self.partners.clear();
-        (self.rounds, self.moves) = (0, 0);
+        self.rounds = 0;
+        self.moves = 0;
         for pending in all {
-            let (first_spot, first_partner) = (self.spots.len(), self.partners.len());
+            let first_spot = self.spots.len();
+            let first_partner = self.partners.len();
             self.spots.extend(pending.open.into_iter().map(|start| {
                 let held = problem.model(pending.group).footprint(problem.file, start);
                 let widths = held.map(|run| Mask::len(run) as u16);
@@ -108,7 +110,8 @@ impl Negotiation {
     /// Lets each request that overlaps another choose again. Gives the steps that this took, or `None` if
     /// nothing overlaps.
     pub fn round(&mut self) -> Option<usize> {
-        let (mut steps, mut is_settled) = (0, true);
+        let mut steps = 0;
+        let mut is_settled = true;
         for party in 0..self.parties.len() {
             steps += 1 + self.parties[party].partners.len();
             if self.parties[party].spot.cells().any(|cell| self.rivals(party, cell) > 0) {

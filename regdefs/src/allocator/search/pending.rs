@@ -40,7 +40,8 @@ impl<const W: usize> Pending<W> {
             self.open = (0..MOMENTS).fold(starts, |open, moment| open - if_held(moment, taken[moment]));
             self.reach = core::array::from_fn(|moment| if_held(moment, self.open));
         } else {
-            (self.reach, self.widths) = ([Mask::EMPTY; MOMENTS], [u32::MAX; MOMENTS]);
+            self.reach = [Mask::EMPTY; MOMENTS];
+            self.widths = [u32::MAX; MOMENTS];
             self.open = starts.keep(|start| {
                 let held = footprint(start);
                 let fits = !collide(&held, taken);

@@ -72,7 +72,8 @@ impl Bench {
     fn last_agrees(&self, requests: &[Request<2>], starts: &[Rank]) -> bool {
         // Each run that is held: when, which, and by a read of what value from where, if it may be shared.
         let holdings = |index: usize| {
-            let (Request { read, write, .. }, start) = (requests[index], starts[index]);
+            let Request { read, write, .. } = requests[index];
+            let start = starts[index];
             let run = |ty| self.file.run::<2>(ty, start);
             let is_private = write.is_some_and(|write| write.is_early);
             let read =
@@ -90,7 +91,8 @@ impl Bench {
     }
 
     fn small_problem(&self, rng: &mut fastrand::Rng) -> Vec<Request<2>> {
-        let (size, values) = (rng.usize(3..9), rng.u32(1..7));
+        let size = rng.usize(3..9);
+        let values = rng.u32(1..7);
         let classes = [(); 3].map(|()| self.set((0..size).filter(|_| rng.u8(..3) > 0)));
         let types = [of_width(1), of_width(2), of_width(1), of_width(3)];
         let request = |_| {
@@ -119,7 +121,9 @@ impl Bench {
 
 #[test]
 fn small_problems_agree_with_brute_force() {
-    let (mut bench, mut rng, mut counts) = (Bench::new(), fastrand::Rng::with_seed(0), [0; 2]);
+    let mut bench = Bench::new();
+    let mut rng = fastrand::Rng::with_seed(0);
+    let mut counts = [0; 2];
     for _ in 0..20_000 {
         let requests = bench.small_problem(&mut rng);
         let is_solvable = bench.brute_force(&requests, &mut Vec::new());
@@ -199,8 +203,12 @@ fn ties_take_the_longer_of_their_runs() {
 
 #[test]
 fn local_search_alone_keeps_the_rules_and_places_what_can_be() {
-    let (mut bench, mut rng, mut placed) = (Bench::new(), fastrand::Rng::with_seed(1), 0);
-    let (mut groups, mut negotiation, mut starts) = (Groups::default(), Negotiation::default(), Vec::new());
+    let mut bench = Bench::new();
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut placed = 0;
+    let mut groups = Groups::default();
+    let mut negotiation = Negotiation::default();
+    let mut starts = Vec::new();
     for _ in 0..2000 {
         let requests = bench.small_problem(&mut rng);
         if requests.iter().any(|request| request.starts.is_empty()) {

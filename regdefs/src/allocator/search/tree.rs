@@ -148,7 +148,8 @@ impl<'a, const W: usize> Tree<'a, W> {
         node: usize,
         work: impl FnOnce(&mut Self, usize) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let (child, placed) = (self.buffers.pending.len(), self.buffers.placed.len());
+        let child = self.buffers.pending.len();
+        let placed = self.buffers.placed.len();
         self.buffers.pending.extend_from_within(node..);
         let outcome = work(self, child);
         self.buffers.pending.truncate(child);
@@ -161,7 +162,8 @@ impl<'a, const W: usize> Tree<'a, W> {
     /// Gives a start to one request of a group, and to every read that can follow it there.
     #[inline(never)]
     fn take(&mut self, node: usize, offset: usize, start: Rank) {
-        let (problem, Buffers { pending: all, placed, .. }) = (self.problem, &mut *self.buffers);
+        let problem = self.problem;
+        let Buffers { pending: all, placed, .. } = &mut *self.buffers;
         let leader = all[node + offset];
         let taken = problem.model(leader.group).footprint(problem.file, start);
         for index in (node..all.len()).rev() {

@@ -28,7 +28,13 @@ pub struct SlotSharing {
 type Pool = BinaryHeap<Reverse<(Point, u32)>>;
 
 impl SlotSharing {
-    #[inline(always)]
+    /// What a slot has become.
+    #[inline]
+    pub fn final_slot(&self, slot: SlotId) -> Slot {
+        self.finals[slot]
+    }
+
+    #[inline]
     pub fn renumber(&self, slot: &mut Slot) {
         if let Slot::Spill(number) = *slot {
             *slot = self.finals[SlotId::from_u32(number)];
@@ -86,7 +92,8 @@ impl SlotSharing {
                 self.first_types.push(needed.types[0]);
             }
             let shape = enclosing(shapes[number as usize], own);
-            (shapes[number as usize], self.finals[id]) = (shape, Slot::Spill(number));
+            shapes[number as usize] = shape;
+            self.finals[id] = Slot::Spill(number);
             let pool = self.pools.iter().position(|pool| pool.0 == shape).unwrap_or_else(|| {
                 self.pools.push((shape, BinaryHeap::new()));
                 self.pools.len() - 1
@@ -109,7 +116,9 @@ mod tests {
     /// The final slot of each, given as its bytes and its points, and the bytes of the final slots.
     fn share(needed: &[(u32, usize, usize)], mixes_shapes: bool) -> (Vec<Slot>, Vec<u32>) {
         let facts = analysed("%0:i32, %1:i64 = op; ret");
-        let (mut slots, mut sharing, mut shapes) = (Slots::default(), SlotSharing::default(), Vec::new());
+        let mut slots = Slots::default();
+        let mut sharing = SlotSharing::default();
+        let mut shapes = Vec::new();
         for &(bytes, start, end) in needed {
             slots.add(
                 [facts.lir.values[value(&facts, bytes / 8)].ty; 2],

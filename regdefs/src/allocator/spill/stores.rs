@@ -104,17 +104,17 @@ impl StorePlacer {
         self.values.refill(lir.values.len(), Tally::default());
         self.gains.refill(facts.webs.count(), None);
         self.evicted.clear();
-        for entry in edits.log.entries().iter().filter(|entry| entry.purpose == Purpose::Spill) {
-            let is = |flag| lir.values[entry.value].is(flag);
+        for entry in edits.log.entries().iter().filter(|entry| entry.made.purpose == Purpose::Spill) {
+            let is = |flag| lir.values[entry.made.value].is(flag);
             // A trace leaves by only one of its exits, so no store at a def can run less than theirs.
             let is_at_exit = lir.has_exposed_values
                 && is(ValueFlags::EXPOSED)
                 && lir.edges_of(lir.ops[entry.point].block).is_empty();
             // A reference that the collector updates in a register leaves its slot stale.
             let goes_stale = lir.has_roots_in_registers && is(ValueFlags::REFERENCE);
-            if let Some(web) = facts.webs.of(entry.value).filter(|_| !is_at_exit && !goes_stale) {
-                let tally = &mut self.values[entry.value];
-                self.evicted.extend((tally.at_evictions == 0.0).then_some(entry.value));
+            if let Some(web) = facts.webs.of(entry.made.value).filter(|_| !is_at_exit && !goes_stale) {
+                let tally = &mut self.values[entry.made.value];
+                self.evicted.extend((tally.at_evictions == 0.0).then_some(entry.made.value));
                 tally.at_evictions += entry.frequency;
                 self.gains[web] = Some(0.0);
             }
@@ -177,7 +177,7 @@ mod tests {
             &[DefSite { value, start: start.into(), anchor: Anchor::After(Inst(0)), point, is_tight: false }];
         let walked = Walked { backing: &backing, sites, allows_store: &|_| is_allowed };
         StorePlacer::default().place::<2>(facts, &walked, &mut edits, &mut Journal::default());
-        edits.log.entries().iter().map(|entry| entry.purpose).collect()
+        edits.log.entries().iter().map(|entry| entry.made.purpose).collect()
     }
 
     #[test]

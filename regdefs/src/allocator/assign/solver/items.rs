@@ -91,13 +91,13 @@ pub struct Taken<const W: usize> {
 }
 
 impl<const W: usize> Item<W> {
-    #[inline(always)]
+    #[inline]
     pub fn is(&self, flags: OpFlags) -> bool {
         self.flags.intersects(flags)
     }
 
     /// The value that is in the item's place after the instruction.
-    #[inline(always)]
+    #[inline]
     pub fn owner(&self) -> ValueId {
         self.output.or(self.input).expect("an item reads or writes").value
     }
@@ -115,35 +115,35 @@ impl<const W: usize> Item<W> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn reads_late(&self) -> bool {
         self.input.is_some_and(|input| input.is_throughout)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn writes_early(&self) -> bool {
         self.output.is_some_and(|output| output.is_throughout)
     }
 }
 
 impl<const W: usize> Items<W> {
-    #[inline(always)]
+    #[inline]
     pub fn all(&self) -> &Table<ItemId, Item<W>> {
         &self.all
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn entries(&self) -> &[GatheredOp] {
         &self.entries
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn taken(&self) -> &Taken<W> {
         &self.taken
     }
 
     /// Needs: a register that is taken early by a read.
-    #[inline(always)]
+    #[inline]
     pub fn reader(&self, reg: Rank) -> ValueId {
         self.readers[reg]
     }
@@ -170,7 +170,8 @@ impl<const W: usize> Items<W> {
         self.readers.grow(W * 64, ValueId::default());
         self.list_entries(facts, inst, is_swapped);
         let offset = |point: Point| point.index() - inst.first_op.index();
-        let (mut is_sound, mut has_outside) = (true, false);
+        let mut is_sound = true;
+        let mut has_outside = false;
         for point in inst.defs().iter() {
             let GatheredOp { op, item: earlier, dies } = self.entries[offset(point)];
             let mut tied_to = op.is(OpFlags::TIED).then(|| offset(point) - usize::from(op.tie_distance));
@@ -240,7 +241,8 @@ impl<const W: usize> Items<W> {
             let [a, b] = inst.commuting.map(|at| self.entries[usize::from(at)]);
             for (at, other) in inst.commuting.into_iter().zip([b, a]) {
                 let entry = &mut self.entries[usize::from(at)];
-                (entry.op.value, entry.dies) = (other.op.value, other.dies);
+                entry.op.value = other.op.value;
+                entry.dies = other.dies;
             }
         }
     }
@@ -265,7 +267,8 @@ impl<const W: usize> Items<W> {
         let is_claim =
             |&id: &ItemId| self.all[id].is(OpFlags::ALONE) && self.all[id].is_in_client_slot(facts);
         let mut claims = self.all.keys().iter().filter(is_claim);
-        let (first, second) = (claims.next(), claims.next());
+        let first = claims.next();
+        let second = claims.next();
         drop(claims);
         first.into_iter().for_each(|id| self.reserve_memory_for(id));
         second.is_none()
@@ -300,7 +303,8 @@ impl<const W: usize> Items<W> {
     /// The starts that are still open to an item.
     #[inline(always)]
     pub fn open(&self, facts: &Facts, item: &Item<W>) -> Mask<W> {
-        let (taken, mut open) = (&self.taken, item.starts);
+        let taken = &self.taken;
+        let mut open = item.starts;
         if let Some(End { value, is_throughout, .. }) = item.input {
             let shared = |reads: Mask<W>| (item.starts & reads).keep(|start| self.readers[start] == value);
             open = facts.fitting(value, open, !taken.early)
@@ -321,7 +325,8 @@ impl<const W: usize> Items<W> {
     /// Gives an item one of its open starts.
     #[inline(always)]
     pub fn take(&mut self, facts: &Facts, id: ItemId, start: Rank) {
-        let (item, taken) = (&mut self.all[id], &mut self.taken);
+        let item = &mut self.all[id];
+        let taken = &mut self.taken;
         item.spot = Spot::Reg(start);
         if let Some(End { value, is_throughout, .. }) = item.input {
             let run = facts.run(value, start);
@@ -352,7 +357,7 @@ impl<const W: usize> Items<W> {
     }
 
     /// Needs: an item that may be in memory.
-    #[inline(always)]
+    #[inline]
     pub fn leave_in_memory(&mut self, id: ItemId) {
         self.all[id].spot = Spot::Memory;
         if self.all[id].is(OpFlags::ALONE) {

@@ -149,7 +149,9 @@ impl<const W: usize> Solver<W> {
         dying: Mask<W>,
         is_swapped: bool,
     ) {
-        let (facts, registers, taken) = (chooser.facts, &chooser.state.registers, *self.items.taken());
+        let facts = chooser.facts;
+        let registers = &chooser.state.registers;
+        let taken = *self.items.taken();
         let lasting = registers.starts() - dying;
         let is_read_there =
             |start| taken.early_reads.has(start) && self.items.reader(start) == registers.holder(start);
@@ -196,7 +198,9 @@ impl<const W: usize> Solver<W> {
         clobber: Option<ClobberId>,
         first_try: bool,
     ) -> Result<bool, Error> {
-        let (facts, mut has_given_up, mut is_sound) = (chooser.facts, false, true);
+        let facts = chooser.facts;
+        let mut has_given_up = false;
+        let mut is_sound = true;
         let orders =
             [first_try, !first_try].into_iter().take(if inst.is(InstFlags::COMMUTES) { 2 } else { 1 });
         let rivals = facts.lir.ops[inst.points()].iter().filter(|op| op.is(OpFlags::ALONE)).count();
@@ -249,7 +253,8 @@ impl<const W: usize> Solver<W> {
 
     /// The open items become requests, but for those that must be in memory or, if `prefers_memory`, may be.
     fn list_requests(&mut self, chooser: &Chooser<'_, W>, prefers_memory: bool) {
-        let (values, registers) = (&chooser.facts.lir.values, &chooser.state.registers);
+        let values = &chooser.facts.lir.values;
+        let registers = &chooser.state.registers;
         self.requests.clear();
         self.requesters.clear();
         for id in self.items.all().keys().iter() {

@@ -28,7 +28,8 @@ pub fn read_graph(
     candidates: &mut Vec<Block>,
     records: &mut [InstRecord],
 ) -> Result<(), Error> {
-    let (count, entry) = (function.block_count(), function.entry());
+    let count = function.block_count();
+    let entry = function.entry();
     in_range(Site::Function, "entry block", entry.0 as usize, count)?;
     let reason = "the entry block takes no parameters; make arguments defs";
     require(function.params(entry).next().is_none(), Site::Param(entry, 0), reason)?;
@@ -74,8 +75,8 @@ pub fn cool_dead_ends(function: &impl Function, endings: &[Ending], lir: &mut Li
         if ((returns && is_call) || (returns_value && !has_operands))
             && function.frequency(lir.blocks[id].client).is_none()
         {
-            let (frequency, clobbers) =
-                (lir.blocks[id].frequency * DEAD_END_SHARE, lir.clobbers_in(just(id)));
+            let frequency = lir.blocks[id].frequency * DEAD_END_SHARE;
+            let clobbers = lir.clobbers_in(just(id));
             lir.blocks[id].frequency = frequency;
             lir.clobbers[clobbers].iter_mut().for_each(|clobber| clobber.frequency = frequency);
             for index in 0..lir.preds_of(id).len() {

@@ -20,7 +20,7 @@ pub(super) struct PendingEdgeDef<const M: usize> {
 
 impl<F: Function, const M: usize> Reader<'_, F, M> {
     /// Notes the registers that each of a block's edges destroys.
-    #[inline(always)]
+    #[inline]
     pub(super) fn edge_clobbers(&mut self, id: BlockId, block: Block) -> Result<(), Error> {
         for successor in 0..self.lir.edges_of(id).len() {
             let words = self.function.edge_clobbers(block, successor);
@@ -50,7 +50,8 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         place: Point,
     ) -> Result<Option<Op>, Error> {
         let site = Site::Operand(inst, op.operand.into());
-        let (successor, edges) = (operand.successor().unwrap_or_default(), self.lir.edges_of(self.block));
+        let successor = operand.successor().unwrap_or_default();
+        let edges = self.lir.edges_of(self.block);
         let exists = self.function.is_terminator(inst) && usize::from(successor) < edges.len();
         require(
             exists,
@@ -79,8 +80,8 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             self.lir.values[stand_in].flags ^= ValueFlags::DEFINED | ValueFlags::GLOBAL;
             return self.constrain(Op { value: stand_in, ..op }, operand, inst, place).map(Some);
         };
-        let (value, starts) =
-            (self.lir.client_value(op.value), self.file.ty(self.lir.values[op.value].ty).starts);
+        let value = self.lir.client_value(op.value);
+        let starts = self.file.ty(self.lir.values[op.value].ty).starts;
         let Some(rank) = self.file.rank(start).filter(|&rank| self.file.contains(starts, rank)) else {
             in_range(site, "register", start.index(), self.file.machine_registers())?;
             return Err(validate::does_not_fit(self.target, site, value, operand.constraint, None));
@@ -121,7 +122,8 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
                 && !is_bound
                 && !may_be_lost
             {
-                (wanted.flags, wanted.tie_distance) = (wanted.flags | OpFlags::FEEDS, distance);
+                wanted.flags = wanted.flags | OpFlags::FEEDS;
+                wanted.tie_distance = distance;
                 self.lir.wished_ties.push(WishedTie { def, input, price: price.into() });
                 self.lir.ties.push([input, def]);
             }

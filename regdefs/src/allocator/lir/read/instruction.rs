@@ -16,13 +16,15 @@ const TIE_RULE: &str = "a def can only be tied to a whole, early use that nothin
 impl<F: Function, const M: usize> Reader<'_, F, M> {
     #[inline(always)]
     pub(super) fn instruction(&mut self, client: Inst, is_terminator: bool) -> Result<(), Error> {
-        let (first_op, site) = (self.lir.ops.next_key(), Site::Inst(client));
+        let first_op = self.lir.ops.next_key();
+        let site = Site::Inst(client);
         within(site, "operands", first_op.index(), MAX_ITEMS)?;
         require(self.records[client.0 as usize].first_place == 0, site, "the instruction is listed twice")?;
         let flags = if is_terminator { InstFlags::TERMINATOR } else { InstFlags::empty() };
         let mut inst = Instruction { client, first_op, use_count: 0, def_count: 0, flags, commuting: [0; 2] };
         let place_count = self.operands(&mut inst)?;
-        let (call, clobbers) = (self.function.call(client), self.function.clobbers(client));
+        let call = self.function.call(client);
+        let clobbers = self.function.clobbers(client);
         let mut has_effects =
             !Effects::of(self.function, client).is_empty() || inst.is(InstFlags::DEFINES_ON_EDGE);
         if is_terminator && self.lir.blocks[self.block].has_fixed_exit {
@@ -63,28 +65,22 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
     /// Adds the uses to the function and sets the defs aside. Returns the number of operands.
     #[inline(always)]
     fn operands(&mut self, inst: &mut Instruction) -> Result<u16, Error> {
-        let (client, mut count, mut commuting) = (inst.client, 0_u16, None);
+        let client = inst.client;
+        let mut count = 0_u16;
         for operand in self.function.operands(client) {
-            let site = || Site::Operand(client, count.into());
             within(Site::Inst(client), "operands", usize::from(count) + 1, MAX_OPERANDS)?;
-            validate::operand(self.target.machine(), &operand, site)?;
-            if let Some(other) = operand.commuting_partner() {
-                let pair = [other.min(count), other.max(count)];
-                require(
-                    *commuting.get_or_insert(pair) == pair,
-                    site(),
-                    "only one pair of operands may commute",
-                )?;
-            }
-            let place = inst.first_op.plus(count.into());
             match operand.value {
-                Some(value) => inst.flags |= self.operand(operand, value, client, count, place)?,
-                None => self.bare_register(operand.constraint, operand.access, place, site())?,
+                Some(value) if validate::is_ordinary(self.target.machine(), &operand) => {
+                    inst.flags |= self.ordinary_operand(operand, value, inst, count)?;
+                }
+                _ => inst.flags |= self.refined_operand(operand, *inst, count)?,
             }
             count += 1;
         }
         inst.use_count = (self.lir.ops.len() - inst.first_op.index()) as u16;
-        if let Some(pair) = commuting {
+        if inst.is(InstFlags::COMMUTES) {
+            inst.flags -= InstFlags::COMMUTES;
+            let pair = self.extras.commuting.take().unwrap_or_default();
             *inst = self.commute(*inst, pair)?;
         }
         Ok(count)
@@ -118,7 +114,8 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         }
         self.gap = self.lir.ops.push(Op { block: self.block, ..Op::CLOBBER });
 
-        let (block, effects) = (&mut self.lir.blocks[self.block], Effects::of(self.function, inst));
+        let block = &mut self.lir.blocks[self.block];
+        let effects = Effects::of(self.function, inst);
         block.needs_frame |= call.is_some() || effects.contains(Effects::RETURNS_TWICE);
         self.lir.effects |= effects;
         self.lir.clobbers.push(Clobber {
@@ -135,7 +132,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
     }
 
     /// Notes that the block in hand destroys these registers.
-    #[inline(always)]
+    #[inline]
     pub(super) fn destroy(&mut self, site: Site, words: &[u64]) -> Result<(), Error> {
         let Some((word, bits)) = words.iter().enumerate().rfind(|(_, bits)| **bits != 0) else {
             return Ok(());
@@ -147,7 +144,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
     }
 
     /// The point of the use at this position among the operands.
-    #[inline(always)]
+    #[inline]
     pub(super) fn use_at(&self, inst: &Instruction, position: u16) -> Option<Point> {
         let offset = self.lir.ops[inst.uses()].binary_search_by_key(&position, |op| op.operand).ok()?;
         Some(inst.first_op.plus(offset))
@@ -204,7 +201,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
     }
 
     /// Returns the instruction's flags.
-    #[inline(never)]
+    #[inline]
     fn tie_defs(&mut self, mut inst: Instruction) -> Result<InstFlags, Error> {
         for index in 0..self.buffers.ties.len() {
             let PendingTie { def, input } = self.buffers.ties[index];
@@ -228,17 +225,19 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let Some(use_point) = self.use_at(inst, position) else {
             return fail(Error::Malformed { site, reason: TIE_RULE });
         };
-        let (input, distance) = (&mut self.lir.ops[use_point], def_point.index() - use_point.index());
+        let input = &mut self.lir.ops[use_point];
+        let distance = def_point.index() - use_point.index();
         let is_open = !input.is(OpFlags::TIED | OpFlags::THROUGHOUT | OpFlags::ANYWHERE);
         require(is_open && (!input.is(OpFlags::PART) || position == def.operand), site, TIE_RULE)?;
         within(site, "uses and defs from a use to its tied def", distance, MAX_OPERANDS)?;
-        (input.flags, input.tie_distance) =
-            ((input.flags - OpFlags::OR_CONSTANT - OpFlags::IMMEDIATE) | OpFlags::TIED, distance as u16);
+        input.flags = (input.flags - OpFlags::OR_CONSTANT - OpFlags::IMMEDIATE) | OpFlags::TIED;
+        input.tie_distance = distance as u16;
         // The two make one access to memory, which must be alone if either must.
         input.flags |= def.flags & OpFlags::ALONE;
         let rule = OpFlags::FIXED | OpFlags::OUTSIDE | OpFlags::OR_MEMORY | OpFlags::NARROW | OpFlags::ALONE;
         def.flags = (def.flags - rule) | (input.flags & rule) | OpFlags::TIED;
-        (def.starts, def.tie_distance) = (input.starts, input.tie_distance);
+        def.starts = input.starts;
+        def.tie_distance = input.tie_distance;
         if self.lir.values[input.value].ty != self.lir.values[def.value].ty {
             let reason = "a def that is tied to a register that is not allocatable has the type of its use";
             require(!input.flags.contains(OpFlags::OUTSIDE | OpFlags::FIXED), site, reason)?;
@@ -284,22 +283,24 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
                     && from.shape.bytes == to.shape.bytes);
             let lie_alike = end_alike && (from.ty == to.ty || from.lies_like(to));
             if lie_alike && !has_part && !input.is(OpFlags::TIED) {
-                (input.flags, input.tie_distance) = (input.flags | OpFlags::FEEDS, 1);
+                input.flags = input.flags | OpFlags::FEEDS;
+                input.tie_distance = 1;
             }
             return Ok(inst.flags
                 | InstFlags::INTRICATE
                 | if lie_alike { InstFlags::COPY } else { InstFlags::empty() });
         }
         for (op, role) in [(input, OpFlags::empty()), (output, OpFlags::DEF)] {
-            (op.starts, op.tie_distance, op.flags) =
-                (from.starts, 1, role | OpFlags::TIED | OpFlags::OR_MEMORY | OpFlags::COPIES);
+            op.starts = from.starts;
+            op.tie_distance = 1;
+            op.flags = role | OpFlags::TIED | OpFlags::OR_MEMORY | OpFlags::COPIES;
         }
         Ok(InstFlags::TIED_COPY)
     }
 }
 
 /// Whether a tied def, which is about to be added, is the whole of an operand that also reads.
-#[inline(always)]
+#[inline]
 fn is_modify(lir: &Lir, def: Op) -> bool {
     !def.is(OpFlags::PART)
         && lir.ops[lir.ops.next_key().minus(def.tie_distance.into())].operand == def.operand

@@ -77,6 +77,8 @@ struct Reader<'a, F, const M: usize> {
 struct Extras<const M: usize> {
     /// The registers of its defs that are on one edge only.
     on_edges: RegSet<M>,
+    /// The positions of the two operands that commute.
+    commuting: Option<[u16; 2]>,
     edge_defs: Vec<extras::PendingEdgeDef<M>>,
     /// The positions of a def and of the use whose place it would like, and the price.
     wishes: Vec<(u16, u16, u16)>,
@@ -125,7 +127,8 @@ impl Lowering {
             extras: Extras::default(),
         };
         let result = reader.function();
-        (*lir, *self) = (reader.lir, reader.buffers);
+        *lir = reader.lir;
+        *self = reader.buffers;
         result?;
         allocation.entry = function.entry().0;
         allocation.edge_starts.clear();
@@ -182,7 +185,7 @@ impl Lir {
 }
 
 /// Keeps the checks out of the way of the code that passes them.
-#[inline(always)]
+#[inline]
 fn fail<T>(error: Error) -> Result<T, Error> {
     #[cold]
     fn rarely() {}
@@ -190,17 +193,17 @@ fn fail<T>(error: Error) -> Result<T, Error> {
     Err(error)
 }
 
-#[inline(always)]
+#[inline]
 fn within(site: Site, what: &'static str, count: usize, limit: usize) -> Result<(), Error> {
     if count <= limit { Ok(()) } else { fail(Error::TooLarge { site, what, limit }) }
 }
 
-#[inline(always)]
+#[inline]
 fn in_range(site: Site, what: &'static str, index: usize, count: usize) -> Result<(), Error> {
     if index < count { Ok(()) } else { fail(Error::OutOfRange { site, what, index, count }) }
 }
 
-#[inline(always)]
+#[inline]
 fn require(holds: bool, site: Site, reason: &'static str) -> Result<(), Error> {
     if holds { Ok(()) } else { fail(Error::Malformed { site, reason }) }
 }
@@ -230,11 +233,14 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
     #[inline(always)]
     fn open_block(&mut self, id: BlockId) {
         let Lir { blocks, ops, insts, params, clobbers, .. } = &mut self.lir;
-        (self.block, self.gap) = (id, ops.push(Op { block: id, ..Op::OPENING }));
+        self.block = id;
+        self.gap = ops.push(Op { block: id, ..Op::OPENING });
         self.bare.written_in_block = RegSet::EMPTY;
         let block = &mut blocks[id];
-        (block.start, block.first_inst) = (self.gap, insts.next_key());
-        (block.first_param, block.first_clobber) = (params.next_key(), clobbers.next_key());
+        block.start = self.gap;
+        block.first_inst = insts.next_key();
+        block.first_param = params.next_key();
+        block.first_clobber = clobbers.next_key();
     }
 
     #[inline(always)]
@@ -256,19 +262,23 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             self.lir.values[param].flags -= ValueFlags::LISTED;
         }
         self.edge_clobbers(id, block)?;
-        let (mut first, mut last, mut has_ended) = (None, Inst(0), false);
+        let mut first = None;
+        let mut last = Inst(0);
+        let mut has_ended = false;
         for inst in self.function.insts(block) {
             in_range(Site::Block(block), "instruction", inst.0 as usize, self.records.len())?;
             require(!has_ended, Site::Inst(inst), "an instruction follows its block's terminator")?;
-            (first, last) = (first.or(Some(inst)), inst);
+            first = first.or(Some(inst));
+            last = inst;
             has_ended = self.function.is_terminator(inst);
             self.instruction(inst, has_ended)?;
         }
         require(has_ended, Site::Block(block), "the block does not end in a terminator")?;
-        (self.lir.blocks[id].first, self.lir.blocks[id].last) = (first.unwrap_or(last), last);
+        self.lir.blocks[id].first = first.unwrap_or(last);
+        self.lir.blocks[id].last = last;
         if self.lir.edges_of(id).is_empty() && id != BlockId::ENTRY {
-            let (is_call, has_operands) =
-                (self.function.call(last).is_some(), self.records[last.0 as usize].place_count > 0);
+            let is_call = self.function.call(last).is_some();
+            let has_operands = self.records[last.0 as usize].place_count > 0;
             self.buffers.endings.push(Ending { block: id, is_call, has_operands });
         }
         self.args(id, block)
@@ -304,7 +314,8 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
     #[inline(always)]
     fn value(&mut self, value: Value, site: impl Fn() -> Site) -> Result<(ValueId, SetId), Error> {
         let Some(slot) = self.buffers.ids.get_mut(value.index as usize) else {
-            let (index, count) = (value.index as usize, self.buffers.ids.len());
+            let index = value.index as usize;
+            let count = self.buffers.ids.len();
             return fail(Error::OutOfRange { site: site(), what: "value", index, count });
         };
         if let Some(id) = slot.expand() {
@@ -325,8 +336,9 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         };
         match self.buffers.usual_type.filter(|usual| usual.0 == value.ty && is_plain()) {
             Some((handle, ty, default)) => {
-                let (latest_visit, detail, flags) =
-                    (VisitId::default(), DetailId::default(), ValueFlags::empty());
+                let latest_visit = VisitId::default();
+                let detail = DetailId::default();
+                let flags = ValueFlags::empty();
                 let id = self.lir.values.push(ValueInfo {
                     client: value.index,
                     ty,
@@ -358,9 +370,11 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             self.lir.types.push(ty);
             self.lir.has_runs |= self.file.ty(ty).is_wide();
         }
-        let (of_type, home) = (self.file.ty(ty), self.function.home(given));
-        let (mut constraint, mut starts, mut flags) =
-            (Constraint::Default, of_type.starts, ValueFlags::empty());
+        let of_type = self.file.ty(ty);
+        let home = self.function.home(given);
+        let mut constraint = Constraint::Default;
+        let mut starts = of_type.starts;
+        let mut flags = ValueFlags::empty();
         let mut detail = Detail { client_slot: home, ..Detail::default() };
         let base = self.function.derived_from(given);
         flags.set(ValueFlags::REFERENCE, self.function.is_reference(given) || base.is_some());
@@ -444,7 +458,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn define(value: &mut ValueInfo) {
     value.flags |= if value.is(ValueFlags::DEFINED) { ValueFlags::REDEFINED } else { ValueFlags::DEFINED };
 }

@@ -1,47 +1,51 @@
 //! Reads one operand: its constraint becomes a set of starts, or a place outside the allocatable registers.
 
 use super::{PendingTie, Reader, in_range, require};
-use crate::allocator::lir::{InstFlags, Op, OpFlags, Outside, Point, ValueFlags, ValueId};
+use crate::allocator::lir::{InstFlags, Instruction, Op, OpFlags, Outside, Point, ValueFlags, ValueId};
 use crate::allocator::regfile::{Bound, PartQuery, SetId};
+use crate::allocator::table::Position;
 use crate::function::validate;
 use crate::{Access, Constraint, Error, Function, Inst, Operand, Reg, RegSet, Site, Value};
 
 const PART_RULE: &str = "a part is never in memory or tied";
 
-#[inline(always)]
+#[inline]
 fn flag_if(condition: bool, flag: OpFlags) -> OpFlags {
     if condition { flag } else { OpFlags::empty() }
 }
 
 impl<F: Function, const M: usize> Reader<'_, F, M> {
-    /// Returns the flags that the operand gives its instruction.
+    /// Returns the flags that the operand gives its instruction. Needs: one that [is ordinary](validate::is_ordinary).
     #[inline(always)]
-    pub(super) fn operand(
+    pub(super) fn ordinary_operand(
         &mut self,
         operand: Operand,
         value: Value,
-        inst: Inst,
+        inst: &Instruction,
         position: u16,
-        place: Point,
     ) -> Result<InstFlags, Error> {
-        let (id, starts) = self.value(value, || Site::Operand(inst, position.into()))?;
+        let (id, starts) = self.value(value, || Site::Operand(inst.client, position.into()))?;
         let mut op = Op { value: id, starts, operand: position, block: self.block, ..Op::GAP };
-        let is_plain = operand.is_plain();
-        let (mut flags, mut tied_to) = (InstFlags::empty(), None);
+        let mut flags = InstFlags::empty();
+        let mut tied_to = None;
         let alone_in_default =
             |reg: Reg| self.file.ty(self.lir.values[id].ty).in_default.get(reg.index()).copied();
         match (operand.constraint, operand.access) {
-            _ if !is_plain => return self.unusual_operand(op, operand, inst, place),
             (Constraint::Default, Access::Use | Access::Def) if op.starts != SetId::EMPTY => {}
             (Constraint::Tied(input), Access::Def) => tied_to = Some(input),
             (Constraint::Reg(reg), Access::Use | Access::Def)
                 if alone_in_default(reg).is_some_and(|set| set != SetId::EMPTY) =>
             {
-                (op.starts, op.flags) =
-                    (alone_in_default(reg).unwrap_or_default(), OpFlags::FIXED | OpFlags::NARROW);
+                op.starts = alone_in_default(reg).unwrap_or_default();
+                op.flags = OpFlags::FIXED | OpFlags::NARROW;
                 flags = InstFlags::NARROW;
             }
-            _ => return self.unusual_operand(op, operand, inst, place),
+            (constraint, access) => {
+                // Made anew, so that the usual path need not keep the whole operand in memory.
+                let mut operand = Operand::new(Some(value), access);
+                operand.constraint = constraint;
+                return self.unusual_operand(op, operand, inst.client, inst.place_of(&op));
+            }
         }
         if operand.access == Access::Def {
             self.set_def_aside(op, tied_to);
@@ -51,13 +55,42 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         Ok(flags)
     }
 
-    #[inline(always)]
+    /// As [`ordinary_operand`](Self::ordinary_operand), for any other.
+    #[inline(never)]
+    pub(super) fn refined_operand(
+        &mut self,
+        operand: Operand,
+        inst: Instruction,
+        position: u16,
+    ) -> Result<InstFlags, Error> {
+        let site = Site::Operand(inst.client, position.into());
+        let place = inst.first_op.plus(position.into());
+        validate::operand(self.target.machine(), &operand, || site)?;
+        let mut flags = InstFlags::empty();
+        if let Some(other) = operand.commuting_partner() {
+            let pair = [other.min(position), other.max(position)];
+            require(
+                *self.extras.commuting.get_or_insert(pair) == pair,
+                site,
+                "only one pair of operands may commute",
+            )?;
+            flags = InstFlags::COMMUTES;
+        }
+        let Some(value) = operand.value else {
+            return self.bare_register(operand.constraint, operand.access, place, site).map(|()| flags);
+        };
+        let (id, starts) = self.value(value, || site)?;
+        let op = Op { value: id, starts, operand: position, block: self.block, ..Op::GAP };
+        Ok(flags | self.unusual_operand(op, operand, inst.client, place)?)
+    }
+
+    #[inline]
     fn add_use(&mut self, op: Op) {
         let point = self.lir.ops.push(op);
         self.lir.chain_use(&op, point, self.gap);
     }
 
-    #[inline(always)]
+    #[inline]
     fn set_def_aside(&mut self, op: Op, tied_to: Option<u16>) {
         if let Some(input) = tied_to {
             self.buffers.ties.push(PendingTie { def: self.buffers.defs.len() as u16, input });
@@ -74,8 +107,11 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         inst: Inst,
         place: Point,
     ) -> Result<InstFlags, Error> {
-        let (site, info) = (Site::Operand(inst, op.operand.into()), &self.lir.values[op.value]);
-        let (is_constant, mut flags, mut tied_to) = (info.is(ValueFlags::CONSTANT), InstFlags::NARROW, None);
+        let site = Site::Operand(inst, op.operand.into());
+        let info = &self.lir.values[op.value];
+        let is_constant = info.is(ValueFlags::CONSTANT);
+        let mut flags = InstFlags::NARROW;
+        let mut tied_to = None;
 
         op.flags = flag_if(operand.is_throughout(), OpFlags::THROUGHOUT)
             | flag_if(operand.allows_memory(), OpFlags::OR_MEMORY)
@@ -129,7 +165,8 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         inst: Inst,
         place: Point,
     ) -> Result<Op, Error> {
-        let (site, ty) = (Site::Operand(inst, op.operand.into()), self.lir.values[op.value].ty);
+        let site = Site::Operand(inst, op.operand.into());
+        let ty = self.lir.values[op.value].ty;
         if let Constraint::Class(class) = operand.constraint {
             validate::class(self.target.machine(), class, site)?;
         } else if let Constraint::Reg(reg) = operand.constraint {
@@ -183,8 +220,8 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         if let Some(offset) = operand.part_offset() {
             require(operand.part_span() > 0, site, "a part has at least one register")?;
             require(!operand.allows_memory(), site, PART_RULE)?;
-            (op.flags, op.offset) =
-                ((op.flags - OpFlags::OR_CONSTANT - OpFlags::IMMEDIATE) | OpFlags::PART, offset);
+            op.flags = (op.flags - OpFlags::OR_CONSTANT - OpFlags::IMMEDIATE) | OpFlags::PART;
+            op.offset = offset;
             op.part_span = operand.part_span();
         }
         let default = self.file.ty(ty).default;
@@ -222,7 +259,9 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
 
     /// The value's run from this start, if none of it is allocatable.
     fn outside_register(&mut self, reg: Reg, value: ValueId, reads: bool) -> Option<Outside> {
-        let (target, ty, reg) = (self.target, self.lir.values[value].handle, Reg::from_index(reg.index()));
+        let target = self.target;
+        let ty = self.lir.values[value].handle;
+        let reg = Reg::from_index(reg.index());
         if self.file.rank(reg).is_some() || !target.fits(ty).contains(reg) {
             return None;
         }
@@ -239,8 +278,9 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
     /// Whether the instruction destroys a value that starts at a register which is not allocatable. The walk
     /// knows only the allocatable registers among the clobbers.
     fn destroys(&self, inst: Inst, value: ValueId, start: Reg) -> bool {
-        let (target, ty, clobbers) =
-            (self.target, self.lir.values[value].handle, self.function.clobbers(inst));
+        let target = self.target;
+        let ty = self.lir.values[value].handle;
+        let clobbers = self.function.clobbers(inst);
         let call = self.function.call(inst).filter(|&call| target.supports(call));
         call.is_some_and(|call| target.under(call).clobbered(ty).contains(start))
             || clobbers.as_ref().iter().zip(target.run(ty, start).words()).any(|(a, b)| a & b != 0)
@@ -261,7 +301,8 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         in_range(site, "register", reg.index(), self.file.machine_registers())?;
         let reason = "the register is allocatable, so it needs a value; reserve it, or list it as a clobber";
         require(self.file.rank(reg).is_none(), site, reason)?;
-        let (target, named) = (self.target, RegSet::<M>::of(&[reg]));
+        let target = self.target;
+        let named = RegSet::<M>::of(&[reg]);
         let pointers = [
             target.stack_pointer(),
             target.frame_pointer(),
