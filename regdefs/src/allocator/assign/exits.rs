@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 use super::bundles::Bundles;
 use super::edges::Edges;
 use super::scene::Scene;
-use super::solver::Solver;
+use super::solver::{Required, Solver};
 use crate::allocator::lir::{BlockId, EdgeId, InstFlags, Instruction, Lir, ValueId};
 use crate::allocator::moves::Move;
 use crate::allocator::regfile::Mask;
@@ -39,28 +39,41 @@ pub fn explain_failure<const W: usize>(
     }
 }
 
-/// Needs: the block's terminator has been walked. Its other edits come first, since they may move these values.
-pub fn store_what_is_lost<const W: usize>(
+/// Stores what cannot cross a terminator's restricted edges in a register. Returns the values that must be in certain
+/// registers while it runs: those that a bundle expects, and those that need no store as long as they do not move.
+pub fn prepare<const W: usize>(
     scene: &mut Scene<'_, W>,
-    edges: &mut Edges<W>,
-    bundles: &Bundles,
-    block: BlockId,
-    fetches: &[Move],
-) -> Result<(), Error> {
+    solver: &mut Solver<W>,
+    (edges, bundles): (&mut Edges<W>, &mut Bundles),
+    terminator: &Instruction,
+) -> Result<Vec<Required>, Error> {
     let facts = scene.facts;
     let lir = &facts.lir;
-    let terminator = lir.terminator(block).expect("a terminator with such edges is kept");
-    let results = starts_of(scene, lir.ops[terminator.defs()].iter().map(|op| op.value));
+    let block = scene.state.cursor.block().id;
+    let mut required = bundles.exit_state(&scene.chooser(), solver, block);
+    let registers = &scene.state.registers;
+    let mut needed = Mask::EMPTY;
+    let mut lost = Mask::EMPTY;
     for edge in lir.edges_of(block).iter().filter(|&edge| lir.is_restricted(edge)) {
-        let lost = if lir.is_bundled(edge) {
-            scene.state.registers.starts() - starts_of(scene, bundles.in_registers(facts, edge))
+        let own = edges.needed_along(facts, registers, &lir.edges[edge]);
+        if lir.is_bundled(edge) {
+            lost |= own - starts_of(scene, bundles.in_registers(facts, edge));
         } else {
-            destroyed_on(scene, edge, fetches)
-        };
-        let needed = edges.needed_along(facts, &scene.state.registers, &lir.edges[edge]);
-        scene.editor.write_back(&mut scene.state.registers, (lost & needed) - results);
+            lost |= own & destroyed_on(scene, edge);
+            needed |= own;
+        }
     }
-    scene.flush_before(terminator, scene.state.registers.starts())
+    let replaced = starts_of(scene, lir.ops[terminator.defs()].iter().map(|op| op.value));
+    for start in (needed & registers.dirty()) - lost - replaced {
+        required.push(Required { value: registers.holder(start), start });
+        if !solver.has_room(&scene.chooser(), terminator, &required) {
+            required.pop();
+            lost |= Mask::of(start);
+        }
+    }
+    scene.editor.write_back(&mut scene.state.registers, lost - replaced);
+    scene.flush_before(terminator, scene.state.registers.starts())?;
+    Ok(required)
 }
 
 /// Records each edge with the registers as they are once it has been taken.
@@ -75,7 +88,10 @@ pub fn record_edges<const W: usize>(
     let lir = &facts.lir;
     for (successor, id) in (0..).zip(lir.edges_of(block).iter()).filter(|&(_, id)| !lir.is_bundled(id)) {
         let mut edge = lir.edges[id];
-        let destroyed = destroyed_on(scene, id, fetches);
+        // The results that the edge needs survive it, or arrive after it has destroyed the rest.
+        let results = lir.terminator(block).map(|inst| inst.defs()).unwrap_or_default();
+        let destroyed =
+            destroyed_on(scene, id) - starts_of(scene, lir.ops[results].iter().map(|op| op.value));
         let registers = &mut scene.state.registers;
         let lost = Vec::from_iter(
             destroyed.into_iter().map(|start| (registers.holder(start), start, registers.is_dirty(start))),
@@ -107,12 +123,11 @@ pub fn record_edges<const W: usize>(
     Ok(())
 }
 
-/// The starts of the values that an edge destroys. Results that are fetched on the edge come too late for that.
-fn destroyed_on<const W: usize>(scene: &Scene<'_, W>, edge: EdgeId, fetches: &[Move]) -> Mask<W> {
+/// The starts of the values that an edge destroys.
+fn destroyed_on<const W: usize>(scene: &Scene<'_, W>, edge: EdgeId) -> Mask<W> {
     let registers = &scene.state.registers;
     let destroyed = scene.facts.lir.destroyed_on(&scene.facts.file, edge);
     registers.starts().keep(|start| registers.run_at(start).meets(destroyed))
-        - starts_of(scene, fetches.iter().map(|it| it.value))
 }
 
 fn starts_of<const W: usize>(scene: &Scene<'_, W>, values: impl Iterator<Item = ValueId>) -> Mask<W> {

@@ -219,7 +219,7 @@ impl<const W: usize> Walk<'_, W> {
             state.registers.release_all(changed);
         }
         self.displace(footprint, clobber);
-        self.keep_copies(footprint, clobber);
+        self.keep_copies(inst, footprint, clobber);
         let staying = (self.scene.state.registers.starts() - footprint.filled) | footprint.in_place;
         let revived = self.relocate(inst, clobber, footprint.taken, items);
         self.scene.flush_before(inst, staying | revived)?;
@@ -266,8 +266,13 @@ impl<const W: usize> Walk<'_, W> {
     /// An input that is brought to a register and is needed later stays there. If it has another register, the
     /// better of the two is its place and the other a copy.
     #[inline]
-    fn keep_copies(&mut self, footprint: &Footprint<W>, clobber: Option<ClobberId>) {
+    fn keep_copies(&mut self, inst: &Instruction, footprint: &Footprint<W>, clobber: Option<ClobberId>) {
         let facts = self.scene.facts;
+        // An edge may destroy the better register.
+        let may_shift = || {
+            !inst.is(InstFlags::TERMINATOR)
+                || !facts.lir.blocks[facts.lir.ops[inst.first_op].block].has_fixed_exit
+        };
         for index in 0..self.buffers.brought.len() {
             let (value, start) = self.buffers.brought[index];
             if !self.survives(value, start, footprint.outputs, clobber) {
@@ -276,6 +281,9 @@ impl<const W: usize> Walk<'_, W> {
             let assigned = self.scene.chooser().assignment(value).reg;
             let registers = &mut self.scene.state.registers;
             let run = facts.run(value, start);
+            let is_better = |old: Rank| {
+                assigned == start.into() || (assigned != old.into() && !facts.acceptable::<W>(value).has(old))
+            };
             match registers.location(value).expand() {
                 None => {
                     let is_dirty =
@@ -283,10 +291,7 @@ impl<const W: usize> Walk<'_, W> {
                     registers.occupy(value, start, run, is_dirty);
                 }
                 Some(old) if old == start => {}
-                Some(old)
-                    if assigned == start.into()
-                        || (assigned != old.into() && !facts.acceptable::<W>(value).has(old)) =>
-                {
+                Some(old) if is_better(old) && may_shift() => {
                     registers.shift(old, start, run);
                 }
                 Some(_) => registers.note_copy(value, start, run),

@@ -146,16 +146,9 @@ fn restricted_terminator<const W: usize>(
     block: BlockId,
 ) -> Result<(), Error> {
     let inst = walk.scene.facts.lir.terminator(block).expect("a terminator with such edges is kept");
-    let required = borders.bundles.exit_state(&walk.scene.chooser(), solver, block);
+    let required = exits::prepare(&mut walk.scene, solver, (&mut borders.edges, &mut borders.bundles), inst)?;
     solver.require(&required);
     let result = walk.solved_instruction(inst, solver);
     solver.require(&[]);
-    result.map_err(|error| exits::explain_failure(&walk.scene, solver, inst, error))?;
-    exits::store_what_is_lost(
-        &mut walk.scene,
-        &mut borders.edges,
-        &borders.bundles,
-        block,
-        &walk.buffers.fetches,
-    )
+    result.map_err(|error| exits::explain_failure(&walk.scene, solver, inst, error))
 }

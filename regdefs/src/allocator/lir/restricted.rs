@@ -5,12 +5,11 @@ use crate::allocator::regfile::{MAX_WORDS, Mask, Rank, RegisterFile};
 use crate::{Error, Site};
 
 impl Lir {
-    /// Finds which of the edges that cannot be split have no room for edits. One that is the only way into a later
+    /// Finds which of the edges that cannot be split have no room for edits. One that is the only way into a
     /// block has room at that block's head.
     pub(super) fn find_bundled_edges(&mut self) -> Result<(), Error> {
         for block in self.all_blocks().iter() {
-            let is_lone = matches!(self.preds_of(block), [only] if only.block < block);
-            self.blocks[block].has_fixed_entry &= !is_lone;
+            self.blocks[block].has_fixed_entry &= self.preds_of(block).len() > 1;
         }
         for block in self.all_blocks().iter() {
             let is_bundled = self.edges_of(block).iter().any(|edge| self.is_bundled(edge));

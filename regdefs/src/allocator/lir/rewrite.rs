@@ -294,7 +294,10 @@ impl Copier {
         if uses.is_empty() {
             return Ok(inst);
         }
-        let size = old.points().len().max(place_count.into());
+        let place_count = if old.is(InstFlags::SYNTHETIC) { 0 } else { usize::from(place_count) };
+        // An earlier rewrite may have added uses too.
+        let places = self.old[old.points()].iter().map(|op| usize::from(op.operand) + 1);
+        let size = places.fold(old.points().len().max(place_count), usize::max);
         let site = Site::Inst(old.client);
         let limit = usize::from(u16::MAX);
         if size + uses.len() > limit {

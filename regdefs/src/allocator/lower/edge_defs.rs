@@ -11,7 +11,10 @@
 //!
 //! No edit may fetch a terminator's ordinary def along an edge that cannot be split, so that arrives in the same way.
 
-use alloc::{collections::BTreeMap, vec::Vec};
+use alloc::{
+    collections::{BTreeMap, BTreeSet},
+    vec::Vec,
+};
 
 use super::Lowered;
 use crate::Error;
@@ -22,17 +25,26 @@ use crate::allocator::regfile::{MAX_WORDS, Rank};
 /// For each block and value, the edges into the block that define the value, with its stand-in on each.
 type Defs = BTreeMap<(BlockId, ValueId), BTreeMap<EdgeId, ValueId>>;
 
-pub fn lower(function: &mut Lowered<'_>) -> Result<(), Error> {
-    if !function.facts.lir.edge_defs.is_empty() {
-        lower_defs_on_edges(function)?;
+/// Defs that only some edges into their blocks make. Each becomes a parameter only where its value is live.
+#[derive(Default)]
+pub struct PartialDefs(Defs);
+
+impl PartialDefs {
+    pub fn lower(mut self, function: &mut Lowered<'_>) -> Result<(), Error> {
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        let mut live_in = find_live(function.facts, self.0.keys().map(|key| key.1))?;
+        self.0.retain(|&(block, value), _| is_live(function.facts, &mut live_in, block, value));
+        add_params(function, self.0)
     }
-    if function.facts.lir.has_restricted_exits {
-        lower_restricted_results(function)?;
-    }
-    Ok(())
 }
 
-fn lower_defs_on_edges(function: &mut Lowered<'_>) -> Result<(), Error> {
+/// Returns those that must wait, since their values are the bases of derived pointers and may yet become live.
+pub fn lower(function: &mut Lowered<'_>) -> Result<PartialDefs, Error> {
+    if function.facts.lir.edge_defs.is_empty() {
+        return Ok(PartialDefs::default());
+    }
     let lir = &mut function.facts.lir;
     let mut defs = Defs::new();
     for index in 0..lir.edge_defs.len() {
@@ -43,19 +55,18 @@ fn lower_defs_on_edges(function: &mut Lowered<'_>) -> Result<(), Error> {
         }
     }
     // Where every edge defines the value, it need not be known whether the block needs it.
-    let (everywhere, mut elsewhere): (Defs, Defs) = defs.into_iter().partition(|((block, _), edges)| {
+    let (everywhere, elsewhere): (Defs, Defs) = defs.into_iter().partition(|((block, _), edges)| {
         *block != BlockId::ENTRY && edges.len() == lir.preds_of(*block).len()
     });
+    let bases =
+        BTreeSet::from_iter(lir.values.keys().iter().filter_map(|value| lir.detail(value).base.expand()));
+    let (of_bases, others) = elsewhere.into_iter().partition(|((_, value), _)| bases.contains(value));
     add_params(function, everywhere)?;
-    if !elsewhere.is_empty() {
-        let mut live_in = find_live(function.facts, elsewhere.keys().map(|key| key.1))?;
-        elsewhere.retain(|&(block, value), _| is_live(function.facts, &mut live_in, block, value));
-        add_params(function, elsewhere)?;
-    }
-    Ok(())
+    PartialDefs(others).lower(function)?;
+    Ok(PartialDefs(of_bases))
 }
 
-fn lower_restricted_results(function: &mut Lowered<'_>) -> Result<(), Error> {
+pub fn lower_restricted_results(function: &mut Lowered<'_>) -> Result<(), Error> {
     let results = restricted_results(&function.facts.lir);
     if results.is_empty() {
         return Ok(());
@@ -115,11 +126,15 @@ fn add_params(function: &mut Lowered<'_>, defs: Defs) -> Result<(), Error> {
 
 /// The ordinary defs of terminators, each with every edge of theirs that destroys registers or has no room for edits.
 fn restricted_results(lir: &Lir) -> Vec<(EdgeId, Point)> {
+    // A def on one edge may arrive in a register that this edge destroys.
+    let on_one_edge = BTreeSet::from_iter(lir.edge_defs.iter().map(|def| def.stand_in));
     let mut results = Vec::new();
     for block in lir.all_blocks().iter().filter(|&block| lir.blocks[block].has_fixed_exit) {
         let defs = lir.terminator(block).map(|inst| inst.defs()).unwrap_or_default();
         for edge in lir.edges_of(block).iter().filter(|&edge| lir.is_restricted(edge)) {
-            results.extend(defs.iter().map(|point| (edge, point)));
+            let is_at_risk =
+                |&def: &Point| lir.is_bundled(edge) || !on_one_edge.contains(&lir.ops[def].value);
+            results.extend(defs.iter().filter(is_at_risk).map(|point| (edge, point)));
         }
     }
     results

@@ -19,7 +19,7 @@ use super::Lowered;
 use crate::allocator::analysis::Facts;
 use crate::allocator::flags::{Anchor, FlagFacts};
 use crate::allocator::lir::{
-    BlockId, InstFlags, InstId, Lir, Op, OpFlags, Point, ValueFlags, ValueId, Where, just,
+    BlockId, ClobberId, Effects, InstFlags, InstId, Lir, Op, OpFlags, Point, ValueFlags, ValueId, Where, just,
 };
 use crate::allocator::regfile::{Mask, SetId};
 use crate::allocator::search::{Read, Request, Search, Write};
@@ -62,7 +62,9 @@ struct Gathering<const W: usize> {
     tracks: Vec<Track<W>>,
     /// The ops that are left in memory, each with whether it reads a value from before the setter.
     in_memory: Vec<(Point, bool)>,
+    /// The values that the stretch has changed so far: by defs, and by these flags in their backing stores.
     defined: Vec<ValueId>,
+    changed: Option<ValueFlags>,
 }
 
 pub fn lower<const W: usize>(function: &mut Lowered<'_>) -> Result<(), Error> {
@@ -119,7 +121,12 @@ fn members(
         let with_ops = insts.iter().filter(|&id| !lir.insts[id].points().is_empty());
         for id in with_ops.take_while(|&id| is_inside(lir.insts[id].client)) {
             let inst = &lir.insts[id];
-            if inst.is(InstFlags::REGROUPS) || inst.points().len() > room {
+            let returns_twice =
+                |clobber: ClobberId| lir.clobbers[clobber].effects.contains(Effects::RETURNS_TWICE);
+            if inst.is(InstFlags::REGROUPS)
+                || inst.points().len() > room
+                || lir.clobber_of(inst).is_some_and(returns_twice)
+            {
                 return members;
             }
             room -= inst.points().len();
@@ -160,6 +167,11 @@ impl<const W: usize> Gathering<W> {
                 }
             }
             if let Some(clobber) = lir.clobber_of(inst) {
+                let changes = lir.clobbers[clobber].changes;
+                gathering.changed = Some(gathering.changed.map_or(changes, |earlier| earlier | changes));
+                for track in &mut gathering.tracks {
+                    track.latest.take_if(|latest| lir.values[*latest].is(changes));
+                }
                 for track in gathering.tracks.iter_mut().filter(|track| track.free_after.is_none()) {
                     let lasting =
                         lir.surviving(&facts.file, clobber, lir.values[track.first].ty, track.starts);
@@ -173,6 +185,8 @@ impl<const W: usize> Gathering<W> {
                     (extent != Extent::Constants).then(|| gathering.reserve(facts, id, def)).flatten(),
                 ));
             }
+            let elsewhere = inst.defs().iter().filter(|def| !has_register(def));
+            results.extend(elsewhere.map(|def| (def, None)));
             results.into_iter().for_each(|(def, track)| gathering.write(lir, def, track));
         }
         gathering
@@ -183,7 +197,8 @@ impl<const W: usize> Gathering<W> {
         let lir = &facts.lir;
         let op = &facts.lir.ops[point];
         let starts = facts.file.set::<W>(op.starts);
-        let is_input = !self.defined.contains(&op.value);
+        let is_input = !self.defined.contains(&op.value)
+            && !self.changed.is_some_and(|flags| lir.values[op.value].is(flags));
         let result = op.is(OpFlags::TIED).then(|| lir.ops[point.plus(op.tie_distance.into())].value);
         let is_overwritten = result.is_some_and(|result| result != op.value);
         let known =

@@ -7,7 +7,7 @@
 //! Liveness does count such a use, so that a value is not dropped before an exit has seen it. Those values are
 //! *watched*. Where too many would be, the ones that change least often are stored at every def instead.
 
-use alloc::vec::Vec;
+use alloc::{collections::BTreeMap, vec::Vec};
 
 use super::Lowered;
 use crate::allocator::lir::{
@@ -84,13 +84,17 @@ fn guard_client_slots(function: &mut Lowered<'_>) -> Result<bool, Error> {
         }
         has_tail_call = true;
         // Another slot's number may name a home's bytes, so each homed input is fetched before any slot is filled.
+        let mut copies = BTreeMap::new();
         for point in inst.uses().iter() {
             let value = lir.ops[point].value;
             let is_at_home =
                 named_slot(lir, &inst, point).is_some_and(|slot| lir.value_with_home(slot).is_some());
             if lir.values[value].is(ValueFlags::EXPOSED) && !is_at_home {
-                let copy = lir.stand_in_for(value);
-                function.rewrite.copy(file, lir, Where::Before(id), value, copy);
+                let copy = *copies.entry(value).or_insert_with(|| {
+                    let copy = lir.stand_in_for(value);
+                    function.rewrite.copy(file, lir, Where::Before(id), value, copy);
+                    copy
+                });
                 function.rewrite.rename(lir, point, copy);
             }
         }

@@ -63,14 +63,22 @@ pub fn values(
     }
     let function = &mut Lowered { buffers, facts, allocation, rewrite: Rewrite::default() };
     homes::lower(function)?;
-    if function.facts.lir.effects.contains(Effects::SAFEPOINT) {
+    let has_safepoints = function.facts.lir.effects.contains(Effects::SAFEPOINT);
+    if has_safepoints {
         stack_maps::mark_references(&mut function.facts.lir);
     }
-    edge_defs::lower(function)?;
+    let defs_of_bases = edge_defs::lower(function)?;
+    if has_safepoints && function.facts.lir.has_derived_pointers {
+        stack_maps::keep_bases_alive(function)?;
+    }
+    defs_of_bases.lower(function)?;
     if function.facts.lir.effects.contains(Effects::RETURNS_TWICE) {
         returns_twice::lower(function)?;
     }
-    if function.facts.lir.effects.contains(Effects::SAFEPOINT) {
+    if function.facts.lir.has_restricted_exits {
+        edge_defs::lower_restricted_results(function)?;
+    }
+    if has_safepoints {
         stack_maps::lower(function)?;
     }
     addresses::lower(&mut function.facts.lir);

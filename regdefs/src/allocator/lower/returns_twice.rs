@@ -7,20 +7,23 @@ use alloc::vec::Vec;
 
 use super::Lowered;
 use crate::Error;
-use crate::allocator::lir::{Effects, Op, OpFlags, Point, ValueFlags, ValueId};
+use crate::allocator::lir::{BlockId, Effects, Op, OpFlags, Point, ValueFlags, ValueId};
 use crate::allocator::regfile::SetId;
 
 pub fn lower(function: &mut Lowered<'_>) -> Result<(), Error> {
     function.facts.find_live_ranges()?;
     let Lowered { facts, rewrite, .. } = function;
-    let returns = Vec::from_iter(facts.lir.points_with(Effects::RETURNS_TWICE));
-    // Each reference, with the first return of those that one of its segments crosses.
+    let is_reachable = facts.lir.blocks_reached_from(alloc::vec![BlockId::ENTRY]);
+    let returns = facts.lir.points_with(Effects::RETURNS_TWICE);
+    let returns = Vec::from_iter(returns.filter(|&point| is_reachable[facts.lir.ops[point].block]));
+    // Each reference, with each of those that it lives across.
     let mut references = Vec::new();
     for &(global, segment) in facts.segments.all() {
-        let value = facts.liveness.globals()[global];
         let crossed = segment.part_of(&returns, |&point| point);
-        let info = &mut facts.lir.values[value];
-        if !crossed.is_empty() {
+        let value = facts.liveness.globals()[global];
+        let kept = [Some(value), facts.lir.detail(value).base.expand()];
+        for value in kept.into_iter().flatten().filter(|_| !crossed.is_empty()) {
+            let info = &mut facts.lir.values[value];
             info.flags |= ValueFlags::OWNS_SLOT;
             references
                 .extend(crossed.iter().filter(|_| info.is(ValueFlags::REFERENCE)).map(|&at| (value, at)));

@@ -27,9 +27,6 @@ pub fn mark_references(lir: &mut Lir) {
 }
 
 pub fn lower(function: &mut Lowered<'_>) -> Result<(), Error> {
-    if function.facts.lir.has_derived_pointers {
-        keep_bases_alive(function)?;
-    }
     let lir = &mut function.facts.lir;
     for id in lir.clobbers.keys().iter() {
         let clobber = lir.clobbers[id];
@@ -50,7 +47,11 @@ pub fn lower(function: &mut Lowered<'_>) -> Result<(), Error> {
             lir.clobbers[id].changes |= ValueFlags::REFERENCE;
         }
         let uses = lir.insts[inst].uses();
-        if lir.ops[uses].iter().any(|op| op.is(OpFlags::THROUGHOUT)) {
+        let commuting = lir.insts[inst].commuting.map(|offset| lir.ops[uses.start.plus(offset.into())]);
+        if lir.insts[inst].is(InstFlags::COMMUTES)
+            && commuting.iter().any(|op| op.is(OpFlags::THROUGHOUT))
+            && commuting.iter().any(|op| lir.values[op.value].is(ValueFlags::REFERENCE))
+        {
             // Trading places could make an early use of a reference a late one.
             lir.insts[inst].flags -= InstFlags::COMMUTES;
         }
@@ -89,7 +90,7 @@ fn send_late_use_to_memory(
     Ok(())
 }
 
-fn keep_bases_alive(function: &mut Lowered<'_>) -> Result<(), Error> {
+pub fn keep_bases_alive(function: &mut Lowered<'_>) -> Result<(), Error> {
     function.facts.find_live_ranges()?;
     let lir = &function.facts.lir;
     let mut roots = live_references(function.facts);

@@ -18,7 +18,7 @@ use alloc::{collections::BTreeMap, vec::Vec};
 use super::Lowered;
 use crate::Error;
 use crate::allocator::analysis::Facts;
-use crate::allocator::lir::{BlockId, EdgeId, Lir, ParamId, ValueFlags, ValueId, Where, just};
+use crate::allocator::lir::{BlockId, EdgeId, Effects, Lir, ParamId, ValueFlags, ValueId, Where, just};
 use crate::allocator::regfile::{MAX_WORDS, Rank};
 use crate::allocator::table::Position;
 
@@ -120,7 +120,14 @@ fn add_stand_ins(
         let edge = lir.edges[id];
         let arg = lir.arg_for(&edge, param);
         let terminator = lir.insts_in(just(edge.from)).end.minus(1);
-        let changes = lir.clobber_of(&lir.insts[terminator]).map(|clobber| lir.clobbers[clobber].changes);
+        let clobber = lir.clobber_of(&lir.insts[terminator]).map(|clobber| lir.clobbers[clobber]);
+        if clobber.is_some_and(|clobber| clobber.effects.contains(Effects::RETURNS_TWICE)) {
+            return Err(lir.malformed_edge(
+                id,
+                "a second return cannot move an argument on an edge that cannot be split",
+            ));
+        }
+        let changes = clobber.map(|clobber| clobber.changes);
         // The collector finds the copy of a reference, but nothing updates the copy of a home.
         if changes.is_some_and(|changes| changes.intersects(lir.values[arg].flags & ValueFlags::EXPOSED)) {
             let reason =
