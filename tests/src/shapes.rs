@@ -1,16 +1,19 @@
 //! Functions for x86-64 that grow in one direction, each of about the given number of instructions.
 
-use regdefs::{Builder, Operand, Value};
+use regdefs::{Builder, ClientSlot, Operand, Safepoint, Value};
 use regdefs_machines::x86::{self, conventions::SYSV, registers as r, types::I64};
 
 /// The target that the shapes are written for.
 pub const TARGET: x86::Target = x86::target(x86::modes::M64, SYSV);
 
+/// The same with a base for the homes, which a frame needs.
+pub const TARGET_WITH_HOMES: x86::Target = TARGET.reserve(r::R15);
+
 /// Makes a function of about this many instructions.
 pub type Shape = fn(usize) -> Builder;
 
 /// Every shape, with its name.
-pub const ALL: [(&str, Shape); 13] = [
+pub const ALL: [(&str, Shape); 19] = [
     ("one long block", long_block),
     ("a chain of calls", chain_of_calls),
     ("nested loops", nested_loops),
@@ -24,6 +27,12 @@ pub const ALL: [(&str, Shape); 13] = [
     ("diamonds", diamonds),
     ("live copies", live_copies),
     ("stack arguments", stack_arguments),
+    ("values past exits", values_past_exits),
+    ("homes past exits", homes_past_exits),
+    ("homes and helpers", homes_and_helpers),
+    ("helpers that write", helpers_that_write),
+    ("unsplittable diamonds", unsplittable_diamonds),
+    ("computed goto", computed_goto),
 ];
 
 fn op(f: &mut Builder, inputs: &[Value]) -> Value {
@@ -195,6 +204,20 @@ pub fn nested_while_loops(insts: usize) -> Builder {
 
 /// A loop around a row of branches that meet again. One arm of each reads a value that lives throughout.
 pub fn diamonds(insts: usize) -> Builder {
+    diamonds_with(insts, true)
+}
+
+/// The same, with no room for code on the edges of any of those branches.
+pub fn unsplittable_diamonds(insts: usize) -> Builder {
+    diamonds_with(insts, false)
+}
+
+fn diamonds_with(insts: usize, can_split: bool) -> Builder {
+    let branch = |f: &mut Builder, targets: &[_]| {
+        targets.iter().fold(f.inst("branch", []), |branch, &to| {
+            if can_split { branch.to(to, []) } else { branch.to_unsplittable(to, []) }
+        });
+    };
     let mut f = Builder::new();
     let live = fresh(&mut f, insts / 6);
     let (header, exit) = (f.block(), f.block());
@@ -202,11 +225,11 @@ pub fn diamonds(insts: usize) -> Builder {
     f.switch_to(header);
     for &value in &live {
         let (left, right, join) = (f.block(), f.block(), f.block());
-        f.inst("branch", []).to(left, []).to(right, []);
+        branch(&mut f, &[left, right]);
         for (arm, inputs) in [(left, &[value][..]), (right, &[])] {
             f.switch_to(arm);
             op(&mut f, inputs);
-            f.jump(join, []);
+            branch(&mut f, &[join]);
         }
         f.switch_to(join);
     }
@@ -234,10 +257,80 @@ pub fn live_copies(insts: usize) -> Builder {
 pub fn stack_arguments(insts: usize) -> Builder {
     let mut f = Builder::new();
     let live = fresh(&mut f, insts);
-    for args in live.chunks((insts / 10).clamp(1, u16::MAX.into())) {
+    let count = (insts / 10).clamp(1, u16::MAX.into());
+    (0..count as u32).for_each(|slot| _ = f.client_slot(ClientSlot::Outgoing(8 * slot)));
+    for args in live.chunks(count) {
         f.inst("call", args.iter().zip(0..).map(|(&arg, slot)| Operand::read(arg).in_client_slot(slot)))
             .call(SYSV);
     }
     f.ret([]);
+    f
+}
+
+/// Values that all live past a row of side exits, each of which reads one of them.
+pub fn values_past_exits(insts: usize) -> Builder {
+    let mut f = Builder::new();
+    let live = fresh(&mut f, insts / 4);
+    for &value in &live {
+        side_exit(&mut f, |f| _ = f.ret([Operand::read(value).at(r::RAX)]));
+    }
+    return_sum(f, &live)
+}
+
+/// Each value with a home is changed once, and followed by a side exit that reads the homes.
+pub fn homes_past_exits(insts: usize) -> Builder {
+    changing_homes(insts / 3, |f| side_exit(f, |f| _ = f.inst("ret", []).reads_homes()))
+}
+
+/// Each value with a home is changed once, and followed by a call that reads the homes.
+pub fn homes_and_helpers(insts: usize) -> Builder {
+    changing_homes(insts / 2, |f| _ = f.inst("call", []).reads_homes())
+}
+
+/// Each value with a home is changed once, and followed by a side exit and a safepoint that writes the homes.
+pub fn helpers_that_write(insts: usize) -> Builder {
+    changing_homes(insts / 4, |f| {
+        side_exit(f, |f| _ = f.inst("ret", []).reads_homes());
+        f.inst("helper", []).writes_homes().safepoint(Safepoint::Slots);
+    })
+}
+
+/// One jump that cannot be split leads to a handler for each value, which changes it and comes back.
+pub fn computed_goto(insts: usize) -> Builder {
+    let mut f = Builder::new();
+    let live = fresh(&mut f, insts / 4);
+    let dispatch = f.block();
+    let handlers = Vec::from_iter((0..=live.len()).map(|_| f.block()));
+    f.jump(dispatch, []);
+    f.switch_to(dispatch);
+    handlers.iter().fold(f.inst("goto", [Operand::read(live[0])]), |goto, &to| goto.to_unsplittable(to, []));
+    for (&handler, &value) in handlers.iter().zip(&live) {
+        f.switch_to(handler);
+        f.inst("step", [Operand::modify(value)]);
+        f.jump(dispatch, []);
+    }
+    f.switch_to(handlers[live.len()]);
+    return_sum(f, &live)
+}
+
+fn side_exit(f: &mut Builder, leave: impl FnOnce(&mut Builder)) {
+    let exit = f.block();
+    let next = f.block();
+    f.inst("branch", []).to(next, []).to(exit, []);
+    f.switch_to(exit);
+    leave(f);
+    f.switch_to(next);
+}
+
+fn changing_homes(count: usize, after_each: impl Fn(&mut Builder)) -> Builder {
+    let mut f = Builder::new();
+    for number in 0..count as i32 {
+        let value = f.value(I64);
+        let home = f.client_slot(ClientSlot::External { base: r::R15.any(), offset: 8 * number });
+        f.set_home(value, home);
+        f.inst("inc", [Operand::modify(value)]);
+        after_each(&mut f);
+    }
+    f.inst("ret", []).reads_homes();
     f
 }

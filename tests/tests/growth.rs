@@ -3,39 +3,58 @@
 //! It is a program of its own because counting would slow the other tests.
 
 use regdefs::{
-    Allocation, Allocator, Block, Builder, Function, Inst, Locations, Operand, Safepoint, Strategy, Value,
+    Allocation, Allocator, Block, Builder, Function, Inst, Locations, OccupiedRegisters, Operand, Strategy,
+    Value,
 };
 use regdefs::{check, picture, text};
 use regdefs_machines::x86::types::I64;
-use regdefs_tests::shapes::{self, TARGET};
+use regdefs_tests::shapes::{self, TARGET, TARGET_WITH_HOMES};
 
 /// A power of two apart, so that vectors are about as full at both.
 const SIZES: [usize; 2] = [500, 8_000];
-/// Quadratic growth would give 16.
-const MOST_GROWTH_PER_INST: f64 = 2.0;
-/// Liveness and the interference graph have budgets in proportion to the function, which only the larger size reaches.
-const MOST_GROWTH_IN_ALLOCATING: f64 = 4.0;
+/// For each instruction. Quadratic growth would give 16.
+const MOST_GROWTH: f64 = 2.0;
+/// The interference graph has a budget in proportion to the function, which only the larger size reaches.
+const MOST_GROWTH_IN_COLORING: f64 = 4.0;
 
-type Tool = fn(&Builder, &Allocation);
+/// Gives how much it has made, if its heap does not show that.
+type Tool = fn(&Builder, &Allocation) -> usize;
 
-const TOOLS: [(&str, Tool); 8] = [
-    ("fast", |function, _| _ = Allocator::new(Strategy::Fast).run(&TARGET, function).unwrap()),
-    ("priority", |function, _| _ = Allocator::new(Strategy::Priority).run(&TARGET, function).unwrap()),
-    ("coloring", |function, _| _ = Allocator::new(Strategy::Coloring).run(&TARGET, function).unwrap()),
-    ("explain", |function, _| {
-        drop(Allocator::default().explain(&TARGET, function, Value::new(0, I64)).unwrap())
+const TOOLS: [(&str, Tool); 10] = [
+    ("fast", |function, _| edits(Strategy::Fast, function)),
+    ("priority", |function, _| edits(Strategy::Priority, function)),
+    ("coloring", |function, _| edits(Strategy::Coloring, function)),
+    ("listing", |function, _| {
+        let mut allocator = Allocator::default();
+        let (allocation, frame) =
+            allocator.run_with_frame(&TARGET_WITH_HOMES, function, &function.frame_options()).unwrap();
+        let order = (0..function.block_count() as u32).map(Block);
+        frame.code(&TARGET_WITH_HOMES, function, allocation, order).unwrap().iter().count()
     }),
-    ("check", |function, allocation| check(&TARGET, function, allocation).unwrap()),
-    ("locations", |function, allocation| drop(Locations::new(&TARGET, function, allocation).unwrap())),
-    ("picture", |function, allocation| drop(picture(&TARGET, function, allocation).unwrap())),
+    ("explain", |function, _| {
+        Allocator::default().explain(&TARGET, function, Value::new(0, I64)).unwrap().len()
+    }),
+    ("check", |function, allocation| check(&TARGET, function, allocation).map(|()| 0).unwrap()),
+    ("locations", |function, allocation| Locations::new(&TARGET, function, allocation).map(|_| 0).unwrap()),
+    ("occupied", |function, allocation| {
+        OccupiedRegisters::new(&TARGET, function, allocation).map(|_| 0).unwrap()
+    }),
+    ("picture", |function, allocation| picture(&TARGET, function, allocation).unwrap().len()),
     ("print and parse", |function, allocation| {
-        text::parse(&TARGET, &text::print(&TARGET, function, Some(allocation)).to_string()).unwrap();
+        text::parse(&TARGET, &text::print(&TARGET, function, Some(allocation)).to_string())
+            .map(|_| 0)
+            .unwrap()
     }),
 ];
 
+fn edits(strategy: Strategy, function: &Builder) -> usize {
+    Allocator::new(strategy).run(&TARGET, function).unwrap().edits().len()
+}
+
 /// All that is ever allocated counts, so work that frees its memory as it goes shows too.
 #[test]
-fn memory_grows_with_the_function() {
+fn memory_and_output_grow_with_the_function() {
+    let mut excesses = Vec::new();
     for (shape_name, shape) in shapes::ALL {
         let inputs = SIZES.map(shape).map(|function| {
             let allocation = Allocator::default().run(&TARGET, &function).unwrap().clone();
@@ -43,46 +62,23 @@ fn memory_grows_with_the_function() {
         });
         for (tool_name, tool) in TOOLS {
             let [small, large] = inputs.each_ref().map(|(function, allocation)| {
-                let bytes = allocation_counter::measure(|| tool(function, allocation)).bytes_total;
-                bytes as f64 / function.inst_count() as f64
+                let mut output = 0;
+                let heap = allocation_counter::measure(|| output = tool(function, allocation)).bytes_total;
+                // Next to nothing may grow to a little.
+                [heap as usize, output.max(function.inst_count())]
+                    .map(|it| it as f64 / function.inst_count() as f64)
             });
-            let allocates = ["fast", "priority", "coloring", "explain"].contains(&tool_name);
-            let most = if allocates { MOST_GROWTH_IN_ALLOCATING } else { MOST_GROWTH_PER_INST };
-            assert!(
-                large <= most * small,
-                "{tool_name} on {shape_name}: {small:.0} bytes an instruction, and then {large:.0}"
-            );
+            let most = if tool_name == "coloring" { MOST_GROWTH_IN_COLORING } else { MOST_GROWTH };
+            for (what, (small, large)) in ["heap", "output"].into_iter().zip(small.into_iter().zip(large)) {
+                let report = format!(
+                    "{tool_name} on {shape_name}: {what} of {small:.0} an instruction, and then {large:.0}"
+                );
+                println!("{report}");
+                excesses.extend((large > most * small).then_some(report));
+            }
         }
     }
-}
-
-/// Each of so many values with homes is changed once, and followed by a side exit, a helper that writes the homes
-/// and a safepoint.
-fn long_trace(homes: usize) -> Builder {
-    let mut f = Builder::new();
-    for home in 0..homes as u32 {
-        let (value, exit, next) = (f.value(I64), f.block(), f.block());
-        f.set_home(value, home);
-        f.inst("inc", [Operand::modify(value)]);
-        f.inst("branch", []).to(next, []).to(exit, []);
-        f.switch_to(exit);
-        f.inst("ret", []).reads_homes().terminator();
-        f.switch_to(next);
-        f.inst("helper", []).writes_homes().safepoint(Safepoint::Slots);
-    }
-    f.ret([]);
-    f
-}
-
-#[test]
-fn checking_does_not_multiply_homes_by_exits() {
-    let [small, large] = [125, 2000].map(|homes| {
-        let function = long_trace(homes);
-        let allocation = Allocator::default().run(&TARGET, &function).unwrap().clone();
-        let heap = allocation_counter::measure(|| check(&TARGET, &function, &allocation).unwrap());
-        heap.bytes_total as f64 / homes as f64
-    });
-    assert!(large <= MOST_GROWTH_PER_INST * small, "{small:.0} bytes a home, and then {large:.0}");
+    assert!(excesses.is_empty(), "{excesses:#?}");
 }
 
 /// Two instructions and one value, among as many as it likes to claim.

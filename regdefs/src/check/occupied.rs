@@ -33,9 +33,7 @@ impl<const W: usize> OccupiedRegisters<W> {
         let solution = flow::follow(&program)?;
         let mut tracer = solution.tracer.watched_by(Recorder { sets: vec![], cells: vec![] });
         for &block in program.listing.order() {
-            let mark = tracer.sets().mark();
             tracer.run_again(program.listing.actions_of(block), solution.at_end[block as usize]);
-            tracer.sets().release(mark);
         }
         Ok(Self { sets: tracer.finish().1.sets })
     }
@@ -53,7 +51,7 @@ struct Recorder<const W: usize> {
 }
 
 impl<const W: usize> Watcher for Recorder<W> {
-    fn inst_starts(&mut self, inst: Inst, sets: &Forest, needs: Set) {
+    fn inst_starts(&mut self, inst: Inst, sets: &mut Forest, needs: Set) {
         sets.list_registers(needs, &mut self.cells);
         *grown_to(&mut self.sets, inst.0) =
             self.cells.drain(..).map(|cell| Reg::from_index(cell as usize)).collect();

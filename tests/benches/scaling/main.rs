@@ -8,9 +8,9 @@ mod widths;
 use anyhow::{Result, bail};
 use cpu_time::ThreadTime;
 use peakmem_alloc::{PeakMemAlloc, PeakMemAllocTrait};
-use regdefs::{Allocator, Builder, Function, Locations, Strategy, Value, check, picture, text};
+use regdefs::{Allocator, Block, Builder, Function, Locations, Strategy, Value, check, picture, text};
 use regdefs_machines::x86::types::I64;
-use regdefs_tests::shapes::{self, TARGET};
+use regdefs_tests::shapes::{self, TARGET, TARGET_WITH_HOMES};
 use std::alloc::System;
 use std::cell::LazyCell;
 use std::fmt::{self, Write};
@@ -21,12 +21,12 @@ cargo bench --bench scaling -- [OPTIONS] [SHAPE]...
 
 A SHAPE is any part of a shape's name. `five widths` varies the register file instead of the function.
 
-  --work A,B     some of fast, priority, coloring, check, locations, parse, print, explain, picture
+  --work A,B     some of fast, priority, coloring, listing, check, locations, parse, print, explain, picture
   --sizes N,M    instructions (default 10000,100000,1000000)
   --rounds N     timed rounds, of which the best counts (default 5)";
 
-const WORK: [&str; 9] =
-    ["fast", "priority", "coloring", "check", "locations", "parse", "print", "explain", "picture"];
+const WORK: [&str; 10] =
+    ["fast", "priority", "coloring", "listing", "check", "locations", "parse", "print", "explain", "picture"];
 /// What ten times the instructions may cost.
 const MOST_GROWTH: f64 = 13.0;
 
@@ -74,7 +74,7 @@ fn main() -> Result<()> {
 fn compare_sizes(shapes: &[(&str, shapes::Shape)], options: &Options) {
     println!("Sizes {:?}. Growth is for ten times the instructions.", options.sizes);
     let width = 15 * options.sizes.len() - 6;
-    println!("{:20} {:9} {:>width$} {:>width$}", "shape", "work", "ms, growth", "MB, growth");
+    println!("{:22} {:9} {:>width$} {:>width$}", "shape", "work", "ms, growth", "MB, growth");
     let mut all_growth = [Vec::new(), Vec::new()];
     for &(name, shape) in shapes {
         let functions = Vec::from_iter(options.sizes.iter().map(|&size| shape(size)));
@@ -84,7 +84,7 @@ fn compare_sizes(shapes: &[(&str, shapes::Shape)], options: &Options) {
             let mut runs = Vec::from_iter(
                 (0..functions.len()).map(|size| prepare(work, &functions[size], || &allocations[size])),
             );
-            print!("{name:20} {work:9}");
+            print!("{name:22} {work:9}");
             for (figures, all_growth) in measure(&mut runs, options.rounds).iter().zip(&mut all_growth) {
                 let per_inst = |size: usize| figures[size] / functions[size].inst_count() as f64;
                 let growth = (1..figures.len()).map(|size| 10.0 * per_inst(size) / per_inst(size - 1));
@@ -133,6 +133,15 @@ fn prepare<'a>(
         "parse" => {
             let source = text::print(&TARGET, function, None).to_string();
             run(move || text::parse(&TARGET, &source).unwrap())
+        }
+        "listing" => {
+            let options = function.frame_options();
+            let order = (0..function.block_count() as u32).map(Block);
+            run(move || {
+                let (allocation, frame) =
+                    allocator.run_with_frame(&TARGET_WITH_HOMES, function, &options).unwrap();
+                frame.code(&TARGET_WITH_HOMES, function, allocation, order.clone()).unwrap().iter().count()
+            })
         }
         "print" => run(|| write!(Discard, "{}", text::print(&TARGET, function, None))),
         "explain" => run(move || allocator.explain(&TARGET, function, Value::new(0, I64)).unwrap()),

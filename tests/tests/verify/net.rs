@@ -13,7 +13,8 @@ use crate::judge::{Fault, Judge, allocation_of, reduce};
 use crate::targets::{self, Test, Trial};
 
 /// How many cases of one kind of fault are reduced.
-const EXAMPLES: usize = 4;
+const EXAMPLES: usize = 1;
+const EXAMPLES_FOR_FOLDER: usize = 12;
 
 /// What must happen in one of so many functions at least, or else the test has stopped trying it.
 const EXPECTED: [(&str, usize); 13] = [
@@ -61,7 +62,7 @@ impl Test for Net {
         let count = self.counts.entry(fault.gist(target)).or_default();
         *count += 1;
         let folder = std::env::var_os("REGDEFS_FAILURES");
-        if *count <= EXAMPLES * if folder.is_some() { 8 } else { 1 } {
+        if *count <= if folder.is_some() { EXAMPLES_FOR_FOLDER } else { EXAMPLES } {
             let (input, allocated) = report(target, target_name, &case, seed, fault);
             if let Some(folder) = folder {
                 let path = Path::new(&folder).join(format!("{seed}.txt"));

@@ -5,14 +5,18 @@ use regdefs::{Access, Block, Constraint, HomeAccess, Inst, Operand, Value};
 use crate::case::{Case, FrameChoices, names};
 use crate::program::{InstData, Program};
 
+/// How many instructions all the attempts may have together. It keeps a failing test to seconds.
+const MOST_WORK: usize = 30_000;
+
 pub fn shrink(case: Case, fails: &mut dyn FnMut(&Case) -> bool) -> Case {
-    let mut shrinker = Shrinker { case, fails, has_changed: true };
+    let mut shrinker = Shrinker { case, fails, has_changed: true, work_left: MOST_WORK };
     while std::mem::take(&mut shrinker.has_changed) {
         shrinker.blocks();
         shrinker.values();
         shrinker.insts();
         shrinker.frame();
     }
+    shrinker.work_left = MOST_WORK;
     shrinker.attempt(renumber);
     shrinker.attempt(Case::drop_unused_slots);
     shrinker.case
@@ -22,11 +26,16 @@ struct Shrinker<'a> {
     case: Case,
     fails: &'a mut dyn FnMut(&Case) -> bool,
     has_changed: bool,
+    work_left: usize,
 }
 
 impl Shrinker<'_> {
     /// Keeps a change if the case still fails. Needs: the change makes it smaller.
     fn attempt(&mut self, change: impl FnOnce(&mut Case)) -> bool {
+        let Some(work_left) = self.work_left.checked_sub(self.case.program.listed().count()) else {
+            return false;
+        };
+        self.work_left = work_left;
         let mut smaller = self.case.clone();
         change(&mut smaller);
         let is_kept = (self.fails)(&smaller);

@@ -141,6 +141,9 @@ fn draw<const W: usize>(machine: Machine<W>, machine_name: &str, rng: &mut Rng) 
         target = target.with(feature);
         name += &format!(" with={}", machine.feature_name(feature));
     }
+    if rng.one_in(12) {
+        name += " saves=nothing";
+    }
     // Reserving most registers makes a large machine as tight as a small one.
     let is_small = target.allocatable().len() < 12;
     let reserved_eighths = rng.pick(if is_small { &[0, 0, 0, 2] } else { &[0, 1, 4, 6] });
@@ -170,6 +173,7 @@ pub fn named<const W: usize>(machine: Machine<W>, name: &str) -> Result<Target<W
     for word in words {
         target = match word.split_once('=').unwrap_or_default() {
             ("with", feature) => target.with(machine.feature(feature).context("no such feature")?),
+            ("saves", "nothing") => target.saving_nothing(),
             ("reserve", reg) => target.reserve(register(machine, reg)?),
             ("global", reg) => target.make_global(register(machine, reg)?),
             ("call_used", reg) => target.make_call_used(register(machine, reg)?),

@@ -1,7 +1,7 @@
-//! Turns needs, which are of some bits in one cell, into stays, which are of a whole value in one place.
+//! Turns needs, which are of some bits in one cell, into records, which are of a whole value in one place.
 //!
-//! Needs: the history of each need that has a place. Promises: the stays are in order of value, place and position,
-//! and two of one value in one place do not touch.
+//! Needs: the history of each need that has a place. Promises: the records are in order of value, place and position,
+//! and two of one value in one place do not overlap.
 
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -10,13 +10,19 @@ use cranelift_entity::EntityRef;
 use hashbrown::HashMap;
 
 use super::history::History;
+use super::lanes::{self, Lane, Stretch};
 use crate::check::layout::{in_slot, layout, width};
 use crate::check::needs::{Need, Needs};
 use crate::check::program::{Program, Span, Values};
 use crate::{Place, Reg, Target, Type, Value, growth};
 
-/// A value, its place, and the positions of the instructions.
-pub type StayData = (Value, Place, Span);
+/// A value, its place, and the instructions at whose starts it is there.
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub value: Value,
+    pub place: Place,
+    pub stretch: Stretch,
+}
 
 /// Finds the place that a need is a part of.
 pub struct Locator<'a, const W: usize> {
@@ -50,6 +56,7 @@ impl<'a, const W: usize> Locator<'a, W> {
 /// Some bits of a value are in a place throughout a span.
 struct Part {
     place: Place,
+    lane: Lane,
     span: Span,
     bits: Range<i32>,
 }
@@ -61,26 +68,36 @@ pub fn collect<const W: usize>(
     needs: &Needs,
     places: &[Option<Place>],
     history: &History,
-) -> Vec<StayData> {
-    let (mut stays, mut parts, mut spans) = (Vec::new(), Vec::new(), Vec::new());
+) -> Vec<Record> {
+    let mut records = Vec::new();
+    let mut parts = Vec::new();
+    let mut in_main = Vec::new();
+    let mut in_exits = Vec::new();
     for value in (0..values.count() as u32).filter_map(|index| Some(Value::new(index, values.ty(index)?))) {
         parts.clear();
         for (item, place) in needs.of_value(value.index).filter_map(|it| Some((it, places[it.index()]?))) {
             let Need { low, high, .. } = needs.get(item);
-            parts.extend(history.of(item).map(|span| Part { place, span, bits: low..high }));
+            for lane in [Lane::Main, Lane::Exits] {
+                parts.extend(history.of(item, lane).map(|span| Part { place, lane, span, bits: low..high }));
+            }
         }
-        parts.sort_by_key(|part| (part.place, part.span.start));
+        parts.sort_by_key(|part| (part.place, part.lane as u8, part.span.start));
         for parts in parts.chunk_by(|a, b| a.place == b.place) {
-            find_whole(parts, width(target, value.ty), &mut spans);
-            spans.drain(..).for_each(|span| _ = growth::push(&mut stays, (value, parts[0].place, span)));
+            let (main, exits) = parts.split_at(parts.partition_point(|part| part.lane == Lane::Main));
+            find_whole(main, width(target, value.ty), &mut in_main);
+            find_whole(exits, width(target, value.ty), &mut in_exits);
+            let add =
+                |stretch| _ = growth::push(&mut records, Record { value, place: parts[0].place, stretch });
+            lanes::merge(&in_main, &in_exits, add);
         }
     }
-    stays
+    records
 }
 
 /// Lists the spans in which the parts cover every bit. They do where they cover the first bit, and each one that
 /// follows a part.
 fn find_whole(parts: &[Part], width: i32, whole: &mut Vec<Span>) {
+    whole.clear();
     find_covering(parts, 0, whole);
     let mut bits = Vec::from_iter(parts.iter().map(|part| part.bits.end % width).filter(|&bit| bit != 0));
     bits.sort_unstable();

@@ -96,10 +96,10 @@ impl Need {
 pub(super) trait Watcher {
     fn need_begins(&mut self, _item: Item) {}
     fn need_ends(&mut self, _item: Item) {}
-    fn inst_starts(&mut self, _inst: Inst, _sets: &Forest, _needs: Set) {}
+    fn inst_starts(&mut self, _inst: Inst, _sets: &mut Forest, _needs: Set) {}
 
-    /// Many needs begin and end at once. Both sets are kept.
-    fn needs_change(&mut self, _sets: &mut Forest, _old: Set, _new: Set) {}
+    /// Many needs begin and end at once, and it does not hear of each. The old set is kept.
+    fn needs_change(&mut self, _old: Set) {}
 }
 
 impl Watcher for () {}
@@ -143,8 +143,7 @@ impl<'a> Tracer<'a, ()> {
 
     /// The same needs and sets, with someone to hear of them.
     pub fn watched_by<T>(self, watcher: T) -> Tracer<'a, T> {
-        let Self { program, needs, sets, kinds, mut second_returns, taken, arriving, registers, .. } = self;
-        second_returns.stop_gathering();
+        let Self { program, needs, sets, kinds, second_returns, taken, arriving, registers, .. } = self;
         Tracer {
             program,
             needs,
@@ -173,9 +172,13 @@ impl<T: Watcher> Tracer<'_, T> {
         &mut self.sets
     }
 
-    /// Makes these the current needs, and tells the watcher. Needs: the set is kept.
+    pub fn watcher(&mut self) -> (&mut T, &mut Forest) {
+        (&mut self.watcher, &mut self.sets)
+    }
+
+    /// Makes these the current needs, and tells the watcher. Needs: the old ones are kept.
     pub fn switch_to(&mut self, new: Set) {
-        self.watcher.needs_change(&mut self.sets, mem::replace(&mut self.set, new), new);
+        self.watcher.needs_change(mem::replace(&mut self.set, new));
     }
 
     /// Turns the needs after some actions into those before them. Only the `reads` make new needs.
@@ -206,7 +209,7 @@ impl<T: Watcher> Tracer<'_, T> {
     fn pass(&mut self, at: Position, may_read: bool) -> Result<(), Unmet> {
         let program = self.program;
         match &program.listing.actions()[at.0 as usize] {
-            Action::Start { inst, .. } => self.watcher.inst_starts(*inst, &self.sets, self.set),
+            Action::Start { inst, .. } => self.watcher.inst_starts(*inst, &mut self.sets, self.set),
             Action::Read { value, from, .. } if may_read => self.read(*value, *from)?,
             Action::ReadRoot { value, from } if may_read => {
                 self.read(*value, *from)?;

@@ -34,11 +34,6 @@ impl SecondReturns {
         Self { arrived: alloc::vec![Set::EMPTY; extra.len()], extra, retrace: None }
     }
 
-    /// Once the flow is solved, sets may be freed, so none is held here.
-    pub fn stop_gathering(&mut self) {
-        self.arrived.clear();
-    }
-
     /// In a retrace, a write of a value ends its needs, whatever they are.
     #[inline]
     pub fn is_retracing(&self) -> bool {
@@ -86,9 +81,8 @@ impl<T: Watcher> Tracer<'_, T> {
             let extra = self.second_returns.extra[index as usize].clone();
             extra.into_iter().try_for_each(|need| self.add(need))?;
         }
-        if let Some(arrived) = self.second_returns.arrived.get_mut(index as usize) {
-            *arrived = self.sets.union(*arrived, self.set);
-        }
+        let arrived = &mut self.second_returns.arrived[index as usize];
+        *arrived = self.sets.union(*arrived, self.set);
         if self.second_returns.retrace.is_some_and(|retrace| retrace.index == index) {
             self.set = Set::EMPTY;
         }

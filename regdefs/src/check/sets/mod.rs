@@ -114,13 +114,6 @@ pub(super) struct Forest {
     work: usize,
 }
 
-/// How far a [`Forest`] had grown at some time.
-#[derive(Clone, Copy)]
-pub(super) struct Mark {
-    branches: usize,
-    results: usize,
-}
-
 impl Forest {
     /// One with room for about so many items.
     pub fn new(register_count: u32, items: usize) -> Self {
@@ -139,19 +132,6 @@ impl Forest {
     pub fn keep_all(&mut self) {
         self.kept = self.branches.len() as u32;
         self.unused.clear();
-    }
-
-    pub fn mark(&self) -> Mark {
-        Mark { branches: self.branches.len(), results: self.results.len() }
-    }
-
-    /// Frees the sets that were made since the mark, unless a remembered result may be among them. Keeps all others.
-    /// Needs: none of them is used again, not even by a [`Sieve`].
-    pub fn release(&mut self, mark: Mark) {
-        if self.results.len() == mark.results {
-            self.branches.truncate(mark.branches);
-        }
-        self.keep_all();
     }
 
     #[inline]

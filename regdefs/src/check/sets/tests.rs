@@ -16,9 +16,8 @@ fn sets_agree_with_plain_ones_and_kept_sets_never_change() {
     cells.iter().for_each(|&cell| _ = forest.new_item(cell));
     let mut sets = vec![(Set::EMPTY, BTreeSet::new())];
     for _ in 0..2000 {
-        let mark = forest.mark();
-        let ((mut set, mut plain), (other, plain_other)) =
-            (sets[below(sets.len())].clone(), sets[below(sets.len())].clone());
+        let (mut set, mut plain) = sets[below(sets.len())].clone();
+        let (other, plain_other) = sets[below(sets.len())].clone();
         match below(4) {
             0 => (set, plain) = (forest.difference(set, other), &plain - &plain_other),
             _ => (set, plain) = (forest.union(set, other), &plain | &plain_other),
@@ -36,12 +35,8 @@ fn sets_agree_with_plain_ones_and_kept_sets_never_change() {
                 plain.retain(|&it| cells[it.0 as usize] != cells[item.0 as usize]);
             }
         }
-        if below(4) == 0 {
-            forest.release(mark);
-        } else {
-            forest.keep_all();
-            sets.push((set, plain));
-        }
+        forest.keep_all();
+        sets.push((set, plain));
     }
     assert!(!forest.results.is_empty(), "no set was large");
     let (mut sieve, is_wanted) = (Sieve::default(), |item: Item| !item.0.is_multiple_of(3));

@@ -43,7 +43,10 @@ impl<const W: usize> Run<'_, W> {
     pub(super) fn inst(&mut self, inst: Inst, framed: bool) -> Result<Inst, String> {
         let data = &self.program[inst];
         if let Some(occupied) = self.occupied.filter(|_| !data.is_entry) {
-            let free = (self.target.allocatable() & self.target.call_used()) - occupied.at(inst);
+            let free = (self.target.allocatable()
+                - self.target.callee_saved()
+                - RegSet::from_iter(self.target.return_address()))
+                - occupied.at(inst);
             free.iter().for_each(|reg| self.cpu.destroy(reg));
         }
         self.check_locations(inst)?;
