@@ -63,7 +63,9 @@ fn memory_and_output_grow_with_the_function() {
         for (tool_name, tool) in TOOLS {
             let [small, large] = inputs.each_ref().map(|(function, allocation)| {
                 let mut output = 0;
-                let heap = allocation_counter::measure(|| output = tool(function, allocation)).bytes_total;
+                let heap = allocation_counter::measure(|| output = tool(function, allocation));
+                // A large document grows by an eighth at a time, and each of those steps would count in full.
+                let heap = if tool_name == "picture" { heap.bytes_max } else { heap.bytes_total };
                 // Next to nothing may grow to a little.
                 [heap as usize, output.max(function.inst_count())]
                     .map(|it| it as f64 / function.inst_count() as f64)

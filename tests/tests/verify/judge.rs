@@ -1,5 +1,6 @@
 //! Allocates a case under every strategy, runs the code, and checks it.
 
+use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 
 use regdefs::{
@@ -10,11 +11,15 @@ use regdefs::{
 use crate::brute::placeable;
 use crate::case::{Case, set_of_words};
 use crate::execute::{Script, Seen, Subject, execute};
+use crate::generate::may_be_read_undefined;
 use crate::rng::Rng;
 use crate::shrink::shrink;
 
 /// A function of more instructions is not reduced, and its locations are not tested.
 const LARGE: usize = 2000;
+
+/// How many instructions the attempts to reduce a case may have together. It keeps a failing test to seconds.
+pub const PATIENCE: usize = 30_000;
 
 /// One allocator for each strategy, kept from one function to the next.
 pub struct Judge {
@@ -64,7 +69,7 @@ impl Judge {
         seed: u64,
     ) -> Result<Option<Error>, String> {
         self.verdict(target, case, seed).map_err(|fault| {
-            let (reduced, fault) = reduce(target, case, seed, fault);
+            let (reduced, fault) = reduce(target, case, seed, fault, PATIENCE);
             let allocation = caught(|| allocation_of(target, &reduced, fault.strategy)).ok().flatten();
             let printed = caught(|| reduced.print(target, allocation.as_ref()));
             format!(
@@ -85,7 +90,10 @@ impl Judge {
     ) -> Result<Option<Error>, Fault> {
         let mut refusals = Vec::new();
         for (strategy, allocator) in &mut self.allocators {
-            let mut attempt = Attempt { target, case, seed, paths: self.paths, seen: &mut self.seen };
+            // Each strategy starts on a path of its own.
+            let first_path = Strategy::ALL.iter().position(|other| other == strategy).unwrap_or(0) as u64;
+            let paths = first_path..first_path + self.paths;
+            let mut attempt = Attempt { target, case, seed, paths, seen: &mut self.seen };
             let outcome = caught(|| attempt.run(allocator)).and_then(|outcome| outcome);
             let refusal = outcome.map_err(|message| Fault { strategy: *strategy, message })?;
             refusals.extend(refusal.map(|error| (*strategy, error)));
@@ -104,8 +112,14 @@ impl Judge {
 }
 
 /// A small case that shows the same kind of fault.
-pub fn reduce<const W: usize>(target: &Target<W>, case: &Case, seed: u64, fault: Fault) -> (Case, Fault) {
-    let mut judge = Judge::new(8);
+pub fn reduce<const W: usize>(
+    target: &Target<W>,
+    case: &Case,
+    seed: u64,
+    fault: Fault,
+    patience: usize,
+) -> (Case, Fault) {
+    let mut judge = Judge::new(4);
     // More paths may show another fault first, and new allocators none at all.
     let Err(mut last) = judge.verdict(target, case, seed) else {
         return (
@@ -117,10 +131,17 @@ pub fn reduce<const W: usize>(target: &Target<W>, case: &Case, seed: u64, fault:
     if !gist.contains("refuse") {
         judge.allocators.retain(|(strategy, _)| *strategy == last.strategy);
     }
-    // Taking away an alternative must not turn a wrong refusal into a right one.
+    // Taking away an alternative or a def must not turn a wrong refusal into a right one.
     let is_fair = |Case { program, .. }: &Case| {
-        !gist.contains("is refused")
-            || program.listed().all(|inst| placeable(target, program, &program[inst]) != Some(false))
+        let is_placeable = |inst| {
+            program[inst].operands.iter().any(|it| it.successor().is_some())
+                || placeable(target, program, &program[inst]) != Some(false)
+        };
+        let is_defined = || {
+            let is_doubtful = may_be_read_undefined(program);
+            program.mentioned().into_iter().all(|it| !program.is_moved(it) || !is_doubtful[it.index as usize])
+        };
+        !gist.contains("is refused") || (program.listed().all(is_placeable) && is_defined())
     };
     let mut fails = |smaller: &Case| match judge.verdict(target, smaller, seed) {
         Err(fault) if fault.gist(target) == gist && is_fair(smaller) => {
@@ -131,7 +152,7 @@ pub fn reduce<const W: usize>(target: &Target<W>, case: &Case, seed: u64, fault:
     };
     let is_reducible = case.program.insts.len() < LARGE;
     // A malformed function may be past reducing.
-    let reduced = is_reducible.then(|| caught(|| shrink(case.clone(), &mut fails)).ok()).flatten();
+    let reduced = is_reducible.then(|| caught(|| shrink(case.clone(), patience, &mut fails)).ok()).flatten();
     (reduced.unwrap_or_else(|| case.clone()), last)
 }
 
@@ -155,7 +176,7 @@ struct Attempt<'a, const W: usize> {
     target: &'a Target<W>,
     case: &'a Case,
     seed: u64,
-    paths: u64,
+    paths: Range<u64>,
     seen: &'a mut Seen,
 }
 
@@ -219,8 +240,8 @@ impl<const W: usize> Attempt<'_, W> {
             .entry(if frame.is_some() { "listings" } else { "allocations without a frame" })
             .or_default() += 1;
         let has_choices = program.blocks.len() > 1 || program.insts.iter().any(|inst| inst.returns_twice);
-        let paths = if has_choices { self.paths } else { 1 };
-        let executed = (0..paths).try_for_each(|path| execute(subject, seed << 8 | path, self.seen));
+        let mut paths = self.paths.clone().take(if has_choices { usize::MAX } else { 1 });
+        let executed = paths.try_for_each(|path| execute(subject, seed << 8 | path, self.seen));
         match (executed, checked) {
             (Ok(()), Ok(())) => Ok(()),
             (Ok(()), Err(fault)) => Err(format!("the checker says: {fault}")),

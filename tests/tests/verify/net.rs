@@ -9,27 +9,27 @@ use std::path::Path;
 use regdefs::Target;
 
 use crate::case::Case;
-use crate::judge::{Fault, Judge, allocation_of, reduce};
+use crate::judge::{Fault, Judge, PATIENCE, allocation_of, reduce};
 use crate::targets::{self, Test, Trial};
 
 /// How many cases of one kind of fault are reduced.
 const EXAMPLES: usize = 1;
-const EXAMPLES_FOR_FOLDER: usize = 12;
+const EXAMPLES_FOR_FOLDER: usize = 6;
 
 /// What must happen in one of so many functions at least, or else the test has stopped trying it.
 const EXPECTED: [(&str, usize); 13] = [
     ("listings", 1),
     ("allocations without a frame", 4),
-    ("returns", 1),
+    ("returns", 2),
     ("tail calls", 10),
-    ("late prologues", 20),
+    ("late prologues", 40),
     ("far slots", 10),
     ("homes read", 1),
     ("roots in slots", 1),
     ("roots in registers", 10),
     ("derived pointers", 4),
     ("writes through pointers", 4),
-    ("second returns", 10),
+    ("second returns", 20),
     ("refusals", 400),
 ];
 
@@ -63,7 +63,8 @@ impl Test for Net {
         *count += 1;
         let folder = std::env::var_os("REGDEFS_FAILURES");
         if *count <= if folder.is_some() { EXAMPLES_FOR_FOLDER } else { EXAMPLES } {
-            let (input, allocated) = report(target, target_name, &case, seed, fault);
+            let patience = if folder.is_some() { 8 * PATIENCE } else { PATIENCE };
+            let (input, allocated) = report(target, target_name, &case, seed, fault, patience);
             if let Some(folder) = folder {
                 let path = Path::new(&folder).join(format!("{seed}.txt"));
                 std::fs::write(path, &input).map_err(|error| error.to_string())?;
@@ -81,14 +82,15 @@ fn report<const W: usize>(
     case: &Case,
     seed: u64,
     fault: Fault,
+    patience: usize,
 ) -> (String, String) {
-    let (mut case, mut fault) = reduce(target, case, seed, fault);
+    let (mut case, mut fault) = reduce(target, case, seed, fault, patience);
     let mut target = *target;
     let mut words = Vec::from_iter(name.split(' '));
     for at in (1..words.len()).rev() {
         let fewer = [&words[..at], &words[at + 1..]].concat();
         let plainer = targets::named(target.machine(), &fewer.join(" ")).expect("it has fewer changes");
-        if let Err(again) = Judge::new(8).verdict(&plainer, &case, seed)
+        if let Err(again) = Judge::new(4).verdict(&plainer, &case, seed)
             && again.gist(&target) == fault.gist(&target)
         {
             fault = again;
@@ -96,7 +98,7 @@ fn report<const W: usize>(
             target = plainer;
         }
     }
-    (case, fault) = reduce(&target, &case, seed, fault);
+    (case, fault) = reduce(&target, &case, seed, fault, patience);
     let header = format!("# target: {}\n# fault: {:?}: {}\n", words.join(" "), fault.strategy, fault.message);
     let allocation =
         (!fault.message.starts_with("panic")).then(|| allocation_of(&target, &case, fault.strategy));

@@ -5,18 +5,16 @@ use regdefs::{Access, Block, Constraint, HomeAccess, Inst, Operand, Value};
 use crate::case::{Case, FrameChoices, names};
 use crate::program::{InstData, Program};
 
-/// How many instructions all the attempts may have together. It keeps a failing test to seconds.
-const MOST_WORK: usize = 30_000;
-
-pub fn shrink(case: Case, fails: &mut dyn FnMut(&Case) -> bool) -> Case {
-    let mut shrinker = Shrinker { case, fails, has_changed: true, work_left: MOST_WORK };
+/// It gives up once its attempts have had `patience` instructions together.
+pub fn shrink(case: Case, patience: usize, fails: &mut dyn FnMut(&Case) -> bool) -> Case {
+    let mut shrinker = Shrinker { case, fails, has_changed: true, work_left: patience };
     while std::mem::take(&mut shrinker.has_changed) {
         shrinker.blocks();
         shrinker.values();
         shrinker.insts();
         shrinker.frame();
     }
-    shrinker.work_left = MOST_WORK;
+    shrinker.work_left = patience;
     shrinker.attempt(renumber);
     shrinker.attempt(Case::drop_unused_slots);
     shrinker.case
@@ -131,7 +129,7 @@ impl Shrinker<'_> {
                 if self.attempt(|it| remove_operand(&mut it.program[inst], at)) {
                     continue;
                 }
-                for dropped in 0..=REFINEMENTS.len() {
+                for dropped in ON_SUCCESSOR + 1..=REFINEMENTS.len() {
                     let old = self.case.program[inst].operands[at];
                     let new = rebuilt(old, Some(dropped), Some);
                     self.attempt_if(new != old, |it| it.program[inst].operands[at] = new);

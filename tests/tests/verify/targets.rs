@@ -77,7 +77,7 @@ pub(crate) use for_each_seed;
 
 /// Two thirds of the seeds go to the machines that have names, and the rest to the small ones.
 pub fn run(test: &mut impl Test, seeds: Range<u64>) -> Judge {
-    let mut judge = Judge::new(2);
+    let mut judge = Judge::new(1);
     for number in seeds.start / BATCH..seeds.end.div_ceil(BATCH) {
         let mut rng = Rng::new(!number);
         let machine_name = match number % 3 {

@@ -49,6 +49,16 @@ impl<const W: usize> Run<'_, W> {
         Ok(())
     }
 
+    /// A local holds nothing before the frame is built, so the test gives it what the function takes it to hold.
+    pub(super) fn fill_local_homes(&mut self) -> Outcome {
+        for &(value, home) in self.homed.iter().filter(|_| self.stack.is_some()) {
+            if let ClientSlot::Local(_) = self.case.client_slots[home as usize] {
+                self.cpu.write(value.ty, &self.callers_view(home)?, &self.value(value), None);
+            }
+        }
+        Ok(())
+    }
+
     /// The entry instruction has no code, so its places must still hold what the caller put there.
     pub(super) fn receive_arguments(&mut self, placed: &[Placed]) -> Outcome {
         for (it, argument) in placed.iter().zip(std::mem::take(&mut self.arguments)) {

@@ -266,7 +266,8 @@ impl<const W: usize> Run<'_, W> {
                 self.allocation.saves().iter().filter(|save| save.bits >= self.target.saved_bits(save.reg));
             self.saved = saves.map(|save| (save.reg, self.cpu.registers[save.reg.index()].clone())).collect();
         }
-        self.steps(steps, live)
+        self.steps(steps, live)?;
+        self.fill_local_homes()
     }
 
     fn epilogue(&mut self, steps: &[FrameStep], live: RegSet<W>) -> Outcome {

@@ -248,7 +248,7 @@ impl<'a, const W: usize> Stack<'a, W> {
     }
 
     fn save(&mut self, cpu: &mut Cpu<'_, W>, save: Save, address: i64) -> Outcome {
-        if self.is_packed(save) {
+        if self.is_packed(save, address) {
             self.check_access(cpu, address, PACKED_BYTES)?;
             let word = cpu.new_bytes(PACKED_BYTES);
             copy(&word, &mut cpu.memory[address as usize..]);
@@ -263,7 +263,7 @@ impl<'a, const W: usize> Stack<'a, W> {
     }
 
     fn restore(&mut self, cpu: &mut Cpu<'_, W>, save: Save, address: i64) -> Outcome {
-        if self.is_packed(save) {
+        if self.is_packed(save, address) {
             let saved = self.packed_saves.get(&cpu.memory[address as usize]);
             cpu.registers[save.reg.index()] = saved.map_or(Bytes::new(), |all| all[save.reg.index()].clone());
             return Ok(());
@@ -287,9 +287,9 @@ impl<'a, const W: usize> Stack<'a, W> {
         Ok(save.reg.registers().zip(starts).map(|(reg, start)| (reg.index(), start..start + each)).collect())
     }
 
-    /// As the fields of PowerPC's condition register are.
-    fn is_packed(&self, save: Save) -> bool {
-        self.target.bits(save.reg) < 8
+    /// As the fields of PowerPC's condition register are, in the caller's frame.
+    fn is_packed(&self, save: Save, address: i64) -> bool {
+        self.target.bits(save.reg) < 8 && address >= self.top
     }
 
     fn size_of(&self, save: Save) -> usize {

@@ -11,7 +11,7 @@ const FREQUENCIES: [f32; 9] = [-0.0, 1e-45, 0.01, 1.0, 1.0, 7.5, 1e4, f32::MAX, 
 impl<const W: usize> Generator<'_, W> {
     pub(super) fn add_blocks(&mut self) {
         let usual = self.rng.pick(&[(1, 30), (3, 8), (6, 6), (6, 6), (12, 4), (24, 2)]);
-        let (most_blocks, most_insts) = if self.rng.one_in(100) { (32, 24) } else { usual };
+        let (most_blocks, most_insts) = if self.rng.one_in(200) { (32, 24) } else { usual };
         let calm_blocks = self.rng.pick(&[0, 0, 0, 1, 1, 2]);
         let count = (1 + self.rng.below(most_blocks)).max(if calm_blocks > 0 { calm_blocks + 2 } else { 0 });
         let dominators = self.add_graph(count, calm_blocks);

@@ -36,6 +36,10 @@ impl<const W: usize> Generator<'_, W> {
                 }
                 self.case.program[terminator].operands.push(Operand::write(value).on_successor(edge as u16));
             }
+            // Brute force would give two defs of one value one register.
+            let defs = &self.case.program[terminator].operands[use_count..];
+            names_register |=
+                (1..defs.len()).any(|at| defs[..at].iter().any(|other| other.value == defs[at].value));
             names_register |= !self.is_placeable(&self.case.program[terminator]);
             let terminator = &mut self.case.program[terminator];
             if !names_register {

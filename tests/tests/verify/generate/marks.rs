@@ -155,7 +155,7 @@ fn late_references_can_be_roots<const W: usize>(
 
 /// By value, whether some path reads it before any def, or gives it what such a value has. Any
 /// mention of a derived pointer reads its base.
-fn may_be_read_undefined(program: &Program) -> Vec<bool> {
+pub fn may_be_read_undefined(program: &Program) -> Vec<bool> {
     let index = |value: Value| value.index as usize;
     let mut is_doubtful = vec![false; program.value_count()];
     let mut on_entry = is_doubtful.clone();

@@ -16,6 +16,7 @@ use regdefs::{Operand, Reg, RegSet, Target, Type, Value};
 
 pub use self::features::Feature;
 use self::features::Odds;
+pub use self::marks::may_be_read_undefined;
 use self::stack::Stack;
 use crate::brute::placeable;
 use crate::case::Case;
