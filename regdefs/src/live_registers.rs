@@ -39,7 +39,8 @@ impl<const W: usize> LiveRegisters<W> {
             first_successors: vec![0],
             successors: Vec::new(),
         };
-        let (mut writes, mut arrivals) = (vec![RegSet::EMPTY; count], Vec::new());
+        let mut writes = vec![RegSet::EMPTY; count];
+        let mut arrivals = Vec::new();
         for (index, block) in (0..count as u32).map(Block).enumerate() {
             live.successors.extend(function.successors(block));
             live.first_successors.push(live.successors.len());

@@ -85,7 +85,8 @@ pub fn nested_loops(insts: usize) -> Builder {
         f.inst("step", [Operand::modify(live[depth % 20])]);
     }
     for (depth, &header) in headers.iter().enumerate().rev() {
-        let (test, exit) = (op(&mut f, &[live[depth % 20], live[depth * 7 % 20]]), f.block());
+        let test = op(&mut f, &[live[depth % 20], live[depth * 7 % 20]]);
+        let exit = f.block();
         f.inst("branch", [Operand::read(test)]).to(header, []).to(exit, []);
         f.switch_to(exit);
     }
@@ -96,7 +97,8 @@ pub fn nested_loops(insts: usize) -> Builder {
 pub fn switch(insts: usize) -> Builder {
     let mut f = Builder::new();
     let mut live = fresh(&mut f, 20);
-    let (cases, join) = ((0..insts / 2).map(|_| f.block()).collect::<Vec<_>>(), f.block());
+    let cases = (0..insts / 2).map(|_| f.block()).collect::<Vec<_>>();
+    let join = f.block();
     cases.iter().fold(f.inst("switch", [Operand::read(live[0])]), |switch, &case| switch.to(case, []));
     for (number, &case) in cases.iter().enumerate() {
         f.switch_to(case);
@@ -113,7 +115,8 @@ pub fn switch(insts: usize) -> Builder {
 pub fn live_at_once(insts: usize) -> Builder {
     let mut f = Builder::new();
     let live = fresh(&mut f, insts / 2);
-    let (body, exit) = (f.block(), f.block());
+    let body = f.block();
+    let exit = f.block();
     f.jump(body, []);
     f.switch_to(body);
     f.inst("call", [Operand::read(live[0]).at(r::RDI)]).call(SYSV);
@@ -127,7 +130,8 @@ pub fn block_parameters(insts: usize) -> Builder {
     let mut f = Builder::new();
     let args = fresh(&mut f, insts / 2);
     let params: Vec<_> = args.iter().map(|_| f.value(I64)).collect();
-    let (body, exit) = (f.block(), f.block());
+    let body = f.block();
+    let exit = f.block();
     f.jump(body, args);
     f.switch_to(body);
     f.set_params(params.iter().copied());
@@ -152,7 +156,9 @@ pub fn clean_up_blocks(insts: usize) -> Builder {
     let mut f = Builder::new();
     let mut chain = Vec::new();
     for _ in 0..insts / 4 {
-        let (result, next, clean_up) = (f.value(I64), f.block(), f.block());
+        let result = f.value(I64);
+        let next = f.block();
+        let clean_up = f.block();
         f.inst("call", [Operand::write(result).at(r::RAX)]).call(SYSV);
         f.inst("branch", [Operand::read(result)]).to(next, []).to(clean_up, []);
         f.switch_to(next);
@@ -172,7 +178,8 @@ pub fn loops_in_a_row(insts: usize) -> Builder {
     let mut f = Builder::new();
     let live = fresh(&mut f, insts / 5);
     for &value in &live {
-        let (body, exit) = (f.block(), f.block());
+        let body = f.block();
+        let exit = f.block();
         f.jump(body, []);
         f.switch_to(body);
         f.inst("step", [Operand::modify(value)]);
@@ -187,7 +194,10 @@ pub fn nested_while_loops(insts: usize) -> Builder {
     let mut f = Builder::new();
     let mut nest = Vec::new();
     for _ in 0..insts / 4 {
-        let (bound, header, body, exit) = (op(&mut f, &[]), f.block(), f.block(), f.block());
+        let bound = op(&mut f, &[]);
+        let header = f.block();
+        let body = f.block();
+        let exit = f.block();
         f.jump(header, []);
         f.switch_to(header);
         f.inst("branch", [Operand::read(bound)]).to(exit, []).to(body, []);
@@ -220,11 +230,14 @@ fn diamonds_with(insts: usize, can_split: bool) -> Builder {
     };
     let mut f = Builder::new();
     let live = fresh(&mut f, insts / 6);
-    let (header, exit) = (f.block(), f.block());
+    let header = f.block();
+    let exit = f.block();
     f.jump(header, []);
     f.switch_to(header);
     for &value in &live {
-        let (left, right, join) = (f.block(), f.block(), f.block());
+        let left = f.block();
+        let right = f.block();
+        let join = f.block();
         branch(&mut f, &[left, right]);
         for (arm, inputs) in [(left, &[value][..]), (right, &[])] {
             f.switch_to(arm);
@@ -242,9 +255,11 @@ fn diamonds_with(insts: usize, can_split: bool) -> Builder {
 /// Copies of one value, each made in a block of its own, and all live at once.
 pub fn live_copies(insts: usize) -> Builder {
     let mut f = Builder::new();
-    let (original, mut copies) = (op(&mut f, &[]), Vec::new());
+    let original = op(&mut f, &[]);
+    let mut copies = Vec::new();
     for _ in 0..insts / 3 {
-        let (copy, next) = (f.value(I64), f.block());
+        let copy = f.value(I64);
+        let next = f.block();
         f.copy(copy, original);
         f.jump(next, []);
         f.switch_to(next);

@@ -60,7 +60,8 @@ impl<const W: usize, F: Function> Damage<'_, W, F> {
 
     fn inst(&self, inst: Inst, culprit: Option<Site>) -> Result<Option<Site>, CheckError> {
         let Self { target, function, reg, .. } = *self;
-        let (name, mut is_set) = (target.machine().name(reg), false);
+        let name = target.machine().name(reg);
+        let mut is_set = false;
         for (position, operand) in function.operands(inst).enumerate() {
             let Constraint::Reg(named) = operand.constraint else { continue };
             if !operand.named_registers(target).contains(reg) {

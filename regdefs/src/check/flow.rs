@@ -128,7 +128,8 @@ impl<'a> Flow<'a> {
         }
 
         // Whole sweeps, so that what several back edges carry goes round together. Most loops need one.
-        let (against_edges, mut queue) = (OnceCell::new(), BinaryHeap::new());
+        let against_edges = OnceCell::new();
+        let mut queue = BinaryHeap::new();
         let mut later = mem::take(&mut flow.woken);
         for turn in [false, true].into_iter().cycle() {
             later.retain(|&block| flow.waiting[block as usize] != Set::EMPTY);
@@ -160,7 +161,8 @@ impl<'a> Flow<'a> {
 
     /// Takes the waiting needs through a block and its edges. `is_root` if the entry is not before it.
     fn visit(&mut self, block: u32, reads: &Span, is_root: bool) -> Result<(), Unmet> {
-        let (program, index) = (self.program, block as usize);
+        let program = self.program;
+        let index = block as usize;
         let new = mem::replace(&mut self.waiting[index], Set::EMPTY);
         self.at_end[index] = self.tracer.sets().union(self.at_end[index], new);
         let at_start = self.tracer.run(program.listing.actions_of(block), new, reads)?;
@@ -173,7 +175,8 @@ impl<'a> Flow<'a> {
             self.any_undefined |= is_root;
         }
         for edge in program.listing.edges_into(block) {
-            let (source, carried) = (edge.from as usize, self.tracer.run(&edge.actions, at_start, reads)?);
+            let source = edge.from as usize;
+            let carried = self.tracer.run(&edge.actions, at_start, reads)?;
             let sets = self.tracer.sets();
             let new = sets.difference(carried, self.at_end[source]);
             if new != Set::EMPTY && self.waiting[source] == Set::EMPTY {

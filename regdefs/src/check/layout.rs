@@ -28,7 +28,8 @@ pub(super) fn layout<const W: usize>(
     ty: Type,
     start: Reg,
 ) -> impl Iterator<Item = Piece> {
-    let (span, total) = (target.span(ty, start), width(target, ty));
+    let span = target.span(ty, start);
+    let total = width(target, ty);
     let room = move |index| {
         (target.bits(Reg::from_index(index)) as i32) << u32::from(target.slot_shape(ty).scalable)
     };
@@ -36,7 +37,8 @@ pub(super) fn layout<const W: usize>(
     let is_shared = span > 1 && run.clone().take(span - 1).map(room).sum::<i32>() >= total;
     let is_big_endian = target.is_big_endian();
     run.scan(0, move |next, index| {
-        let (base, share) = (*next, if is_shared { (total - 1) / span as i32 + 1 } else { room(index) });
+        let base = *next;
+        let share = if is_shared { (total - 1) / span as i32 + 1 } else { room(index) };
         *next = total.min(base + share);
         let len = *next - base;
         Some(Piece { cell: index as u32, base: if is_big_endian { total - *next } else { base }, len })

@@ -43,7 +43,9 @@ fn postorder<I: Iterator<Item = u32>>(
     roots: impl Iterator<Item = u32>,
     neighbours: impl Fn(u32) -> I,
 ) -> Vec<u32> {
-    let (mut order, mut stack, mut found) = (Vec::with_capacity(count), Vec::new(), vec![false; count]);
+    let mut order = Vec::with_capacity(count);
+    let mut stack = Vec::new();
+    let mut found = vec![false; count];
     for root in roots {
         let mut next = Some(root);
         loop {

@@ -22,13 +22,15 @@ pub(super) struct Region {
 
 impl Region {
     pub fn new(function: &impl Function, allocation: &Allocation) -> Result<Self, CheckError> {
-        let (entry, save_block) = (function.entry(), allocation.late_save_block.unwrap_or(function.entry()));
+        let entry = function.entry();
+        let save_block = allocation.late_save_block.unwrap_or(function.entry());
         if save_block == entry {
             return Ok(Self { unframed: Vec::new() });
         }
         let is_known = (save_block.0 as usize) < function.block_count();
         require!(is_known, Site::Function, "the save block, {save_block}, is out of range");
-        let (site, index) = (Site::Block(save_block), save_block.0 as usize);
+        let site = Site::Block(save_block);
+        let index = save_block.0 as usize;
         let mut unframed = reached(function, [entry], Some(save_block));
         require!(mem::take(&mut unframed[index]), site, "it is the save block, but is never reached");
         let repeats = reached(function, function.successors(save_block), Some(save_block))[index];
@@ -107,7 +109,8 @@ fn reached(
     roots: impl IntoIterator<Item = Block>,
     last: Option<Block>,
 ) -> Vec<bool> {
-    let (mut reached, mut stack) = (vec![false; function.block_count()], Vec::from_iter(roots));
+    let mut reached = vec![false; function.block_count()];
+    let mut stack = Vec::from_iter(roots);
     while let Some(block) = stack.pop() {
         let is_new = reached.get_mut(block.0 as usize).is_some_and(|known| !mem::replace(known, true));
         if is_new && Some(block) != last {
@@ -125,7 +128,8 @@ struct Outside<'a, const W: usize> {
 
 impl<const W: usize> Outside<'_, W> {
     fn inst(&self, function: &impl Function, block: Block, inst: Inst) -> Result<(), CheckError> {
-        let (allocation, site) = (self.allocation, Site::Inst(inst));
+        let allocation = self.allocation;
+        let site = Site::Inst(inst);
         self.edits(allocation.before(inst), site)?;
         self.edits(allocation.after(inst), site)?;
         if allocation.is_deleted(inst) {

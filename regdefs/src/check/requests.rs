@@ -127,7 +127,8 @@ impl Families {
     }
 
     fn join(&mut self, a: u32, b: u32) {
-        let (a, b) = (self.root(a), self.root(b));
+        let a = self.root(a);
+        let b = self.root(b);
         self.parents[a.min(b) as usize] = a.max(b);
     }
 

@@ -18,18 +18,21 @@ pub(super) fn check<const W: usize>(
     program: &Program,
     usage: &Usage<W>,
 ) -> Result<(), CheckError> {
-    let (machine, saves) = (target.machine(), allocation.saves());
+    let machine = target.machine();
+    let saves = allocation.saves();
     let saved = listed(target, saves.iter().map(|save| save.reg))?;
     let used = listed(target, allocation.used().iter().copied())?;
     // Only a register that is read while undefined, or held and never touched, is used but not filled.
     let read = LazyCell::new(|| registers_read::<W>(program));
     for reg in machine.registers() {
-        let (is_filled, is_used) = (usage.is_filled(reg), used.contains(reg));
+        let is_filled = usage.is_filled(reg);
+        let is_used = used.contains(reg);
         if !(is_filled || is_used || usage.is_destroyed(reg) || usage.is_held(reg) || saved.contains(reg)) {
             continue;
         }
         check_save(target, usage, reg, saves.iter().find(|save| save.reg == reg))?;
-        let (name, is_allocatable) = (|| machine.name(reg), target.allocatable().contains(reg));
+        let name = || machine.name(reg);
+        let is_allocatable = target.allocatable().contains(reg);
         require!(
             is_used || !is_allocatable || !is_filled,
             SITE,

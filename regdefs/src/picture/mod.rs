@@ -47,7 +47,8 @@ fn draw<const W: usize>(
     let (columns, has_others) = chosen.clone();
     let registers = columns.partition_point(|place| matches!(place, Place::Reg(_)));
 
-    let (printer, bars) = (&Printer::new(target, function, None), vec![None; columns.len()]);
+    let printer = &Printer::new(target, function, None);
+    let bars = vec![None; columns.len()];
     let headings = columns.iter().map(|&place| printer.place(place, None).to_string());
     let sheet = Sheet::new(headings.chain(has_others.then(|| "others".into())).collect(), max_bytes);
     let mut canvas = Canvas {
@@ -100,7 +101,9 @@ fn occupied_places(function: &impl Function, allocation: &Allocation) -> impl It
 
 /// The registers among these places and the first slots, in order, and whether there are further slots.
 fn choose_columns(places: impl Iterator<Item = Place>) -> (Vec<Place>, bool) {
-    let (mut registers, mut slots, mut has_others) = (BTreeSet::new(), BTreeSet::new(), false);
+    let mut registers = BTreeSet::new();
+    let mut slots = BTreeSet::new();
+    let mut has_others = false;
     for place in places {
         match place {
             Place::Reg(_) => _ = registers.insert(place),
@@ -278,7 +281,8 @@ mod tests {
 
     #[test]
     fn a_document_that_would_be_too_long_is_refused() {
-        let (target, mut f) = (tiny::target(tiny::modes::DEFAULT, tiny::conventions::C), Builder::new());
+        let target = tiny::target(tiny::modes::DEFAULT, tiny::conventions::C);
+        let mut f = Builder::new();
         (0..100).for_each(|_| _ = f.inst("nop", []));
         f.ret([]);
         let allocation = Allocator::default().run(&target, &f).unwrap().clone();

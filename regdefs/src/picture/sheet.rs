@@ -100,14 +100,17 @@ impl Sheet {
         self.next_heading = self.row + ROWS_PER_HEADING;
         let y = y(self.row) + 5;
         for (column, name) in self.headings.iter().enumerate() {
-            let (x, name) = (x(column) + 8, Xml(name));
+            let x = x(column) + 8;
+            let name = Xml(name);
             _ = write!(self.marks, "<text transform='translate({x} {y})rotate(-90)'>{name}</text>");
         }
         _ = writeln!(self.marks, "<text x='{}' y='{y}'>registers held</text>", x(self.headings.len()));
     }
 
     pub fn pressure(&mut self, held: usize, most: usize) {
-        let (x, y, width) = (x(self.headings.len()), y(self.row), PRESSURE_WIDTH * held / most.max(1));
+        let x = x(self.headings.len());
+        let y = y(self.row);
+        let width = PRESSURE_WIDTH * held / most.max(1);
         _ = write!(self.marks, "<rect class='gauge' x='{x}' y='{}' width='{width}' height='12'/>", y - 6);
         _ = writeln!(self.marks, "<text class='name' x='{}' y='{}'>{held}</text>", x + width + 4, y + 4);
     }
@@ -118,7 +121,9 @@ impl Sheet {
 
     /// One that comes from no column is a stub.
     pub fn arrow(&mut self, class: &str, from: Option<usize>, to: usize) {
-        let (start, end, y) = (from.map_or(x(to) - BAR_OFFSET, x), x(to), y(self.row));
+        let start = from.map_or(x(to) - BAR_OFFSET, x);
+        let end = x(to);
+        let y = y(self.row);
         let back = if start < end { -6 } else { 6 };
         _ = writeln!(self.marks, "<path class='{class}' d='M{start} {y}H{end}l{back} -3v6l{} -3'/>", -back);
     }
@@ -127,16 +132,20 @@ impl Sheet {
     pub fn bar(&mut self, column: usize, rows: Range<usize>, value: Option<(u32, impl Display)>) {
         // The golden angle keeps neighbouring numbers far apart in hue.
         let (hue, saturation) = value.as_ref().map_or((0, 0), |it| (u64::from(it.0) * 137 % 360, 60));
-        let (x, y, height) = (x(column) - 5, y(rows.start) - 1, rows.len() * ROW + 2);
+        let x = x(column) - 5;
+        let y = y(rows.start) - 1;
+        let height = rows.len() * ROW + 2;
         let name = value.map_or("", |value| spelt(&mut self.unescaped, value.1));
-        let (fits, name) = (6 * name.chars().count() + 2 <= height, Xml(name));
+        let fits = 6 * name.chars().count() + 2 <= height;
+        let name = Xml(name);
         _ = write!(self.bars, "<rect x='{x}' y='{y}' width='10' height='{height}' rx='3' ");
         _ = writeln!(
             self.bars,
             "style='fill:hsl({hue} {saturation}% var(--tone))'><title>{name}</title></rect>"
         );
         if fits {
-            let (x, y) = (x + 12, y + 3);
+            let x = x + 12;
+            let y = y + 3;
             _ = write!(
                 self.bars,
                 "<text class='name' transform='translate({x} {y})rotate(90)'>{name}</text>"
@@ -147,10 +156,12 @@ impl Sheet {
     /// `None` if the document would pass its limit.
     pub fn finish(self) -> Option<String> {
         let Self { row, headings, longest, code, bars, marks, max_bytes, .. } = self;
-        let (left, height) = (CHARACTER * longest + 24, y(row + 2) + ROW);
+        let left = CHARACTER * longest + 24;
+        let height = y(row + 2) + ROW;
         let width = (left + x(headings.len()) + PRESSURE_WIDTH + 30).max(320);
         let stripe = |column| {
-            let (x, height) = (column * COLUMN, height - 2 * ROW);
+            let x = column * COLUMN;
+            let height = height - 2 * ROW;
             format!("<rect class='faint' x='{x}' width='{COLUMN}' height='{height}'/>")
         };
         let stripes = String::from_iter((0..headings.len()).step_by(2).map(stripe));

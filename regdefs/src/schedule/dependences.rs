@@ -57,12 +57,15 @@ impl<'a, const W: usize, F: Function> Dependences<'a, W, F> {
         }
 
         let position = |inst: Inst| {
-            let (what, index, count) = ("dependence on instruction", inst.0 as usize, positions.len());
+            let what = "dependence on instruction";
+            let index = inst.0 as usize;
+            let count = positions.len();
             positions.get(index).ok_or(Error::OutOfRange { site: Site::Function, what, index, count })
         };
         let mut given = Vec::new();
         for (earlier, later) in pairs {
-            let (&(block, first), &(its_block, second)) = (position(earlier)?, position(later)?);
+            let &(block, first) = position(earlier)?;
+            let &(its_block, second) = position(later)?;
             if block == its_block && first > second {
                 let reason = "it depends on a later instruction";
                 return Err(Error::Malformed { site: Site::Inst(later), reason });
@@ -82,7 +85,8 @@ impl<'a, const W: usize, F: Function> Dependences<'a, W, F> {
 
     /// An order of low pressure for the block; empty if that is its own.
     pub fn reorder(&mut self, block: Block) -> Vec<Inst> {
-        let (function, insts) = (self.function, Vec::from_iter(self.function.insts(block)));
+        let function = self.function;
+        let insts = Vec::from_iter(self.function.insts(block));
         let mut barrier = None;
         for (at, &inst) in (0..).zip(&insts) {
             self.touch_resources(inst);
@@ -108,7 +112,9 @@ impl<'a, const W: usize, F: Function> Dependences<'a, W, F> {
     }
 
     fn touch_homes(&mut self, inst: Inst) {
-        let (function, graph, first) = (self.function, &mut self.graph, self.escapes.len() + 64 * W);
+        let function = self.function;
+        let graph = &mut self.graph;
+        let first = self.escapes.len() + 64 * W;
         for operand in
             function.operands(inst).filter(|it| it.value.is_some_and(|it| function.home(it).is_some()))
         {
@@ -123,7 +129,9 @@ impl<'a, const W: usize, F: Function> Dependences<'a, W, F> {
     }
 
     fn touch_resources(&mut self, inst: Inst) {
-        let (function, graph, registers) = (self.function, &mut self.graph, self.escapes.len());
+        let function = self.function;
+        let graph = &mut self.graph;
+        let registers = self.escapes.len();
         // A callee may read or write any register that is not allocatable.
         let mut touches_stack = function.call(inst).is_some();
         let mut written = if touches_stack { self.tracked } else { clobbers(function, inst) };

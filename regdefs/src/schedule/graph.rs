@@ -56,7 +56,8 @@ impl DependenceGraph {
         if self.latest[resource] == NONE {
             self.add_version(resource, NONE, weight);
         }
-        let (node, index) = (self.nodes.len() as u32, self.latest[resource]);
+        let node = self.nodes.len() as u32;
+        let index = self.latest[resource];
         let version = &mut self.versions[index as usize];
         if readers(&self.reads, version).next() != Some(node) {
             self.earlier.extend(Some(version.writer).filter(|&writer| writer != NONE));
@@ -79,7 +80,8 @@ impl DependenceGraph {
         self.earlier.extend(after);
         let (first_earlier, first_read) =
             self.nodes.last().map_or((0, 0), |it| (it.earlier.end, it.reads.end));
-        let (earlier, reads) = (first_earlier..self.earlier.len(), first_read..self.reads.len());
+        let earlier = first_earlier..self.earlier.len();
+        let reads = first_read..self.reads.len();
         self.earlier[earlier.clone()].sort_unstable();
         self.earlier[earlier.clone()].iter().for_each(|&other| self.nodes[other as usize].waiting += 1);
         let gain = self.reads[first_read..].iter().map(|it| -self.versions[it.version as usize].weight).sum();
@@ -88,7 +90,9 @@ impl DependenceGraph {
 
     /// The new order of the nodes, which it takes out. Needs: the last node follows all others.
     pub fn take_order(&mut self, lives_on: impl Fn(usize) -> bool) -> Vec<u32> {
-        let (mut order, mut ready, mut clock) = (Vec::new(), BinaryHeap::new(), 0);
+        let mut order = Vec::new();
+        let mut ready = BinaryHeap::new();
+        let mut clock = 0;
         for version in 0..self.versions.len() {
             let resource = self.versions[version].resource;
             if lives_on(resource) && self.latest[resource] as usize == version {
@@ -103,7 +107,8 @@ impl DependenceGraph {
                 continue;
             }
             order.push(at);
-            let (reads, earlier) = (node.reads.clone(), node.earlier.clone());
+            let reads = node.reads.clone();
+            let earlier = node.earlier.clone();
             reads.for_each(|read| self.make_live(self.reads[read].version as usize, &mut ready));
             for &at in &self.earlier[earlier] {
                 let node = &mut self.nodes[at as usize];

@@ -41,7 +41,8 @@ impl Allocator {
         let mut proposal = Scheduled { function, orders: (0..).zip(&original).map(reorder).collect() };
 
         // A block's order also affects its neighbours, so dropping the ones that did not gain needs a new run.
-        let (mut best, mut lowest) = (Vec::new(), Cost::total(&original));
+        let mut best = Vec::new();
+        let mut lowest = Cost::total(&original);
         for _ in 0..2 {
             if proposal.orders.iter().all(Vec::is_empty) || proposal.orders == best {
                 break;
@@ -59,9 +60,11 @@ impl Allocator {
     /// Allocates the function, and gives the cost of each block.
     fn costs<const W: usize>(&mut self, target: &Target<W>, f: &impl Function) -> Result<Vec<Cost>, Error> {
         self.run(target, f)?;
-        let (allocation, mut costs) = (self.allocation(), vec![Cost::default(); f.block_count()]);
+        let allocation = self.allocation();
+        let mut costs = vec![Cost::default(); f.block_count()];
         for (block, frequency) in self.frequencies() {
-            let (mut spills, mut moves) = (0, 0);
+            let mut spills = 0;
+            let mut moves = 0;
             for inst in f.insts(block) {
                 spills += allocation.places(inst).iter().filter(|it| matches!(it, Place::Slot(_))).count();
                 moves += usize::from(f.is_copy(inst) && !allocation.is_deleted(inst));

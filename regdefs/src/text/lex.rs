@@ -28,7 +28,8 @@ impl<'a> Line<'a> {
     pub fn load(&mut self, text: &'a str, start: usize) -> Result<usize> {
         self.tokens.clear();
         (self.next, self.end, self.has_equals) = (0, start, false);
-        let (bytes, mut at) = (text.as_bytes(), start);
+        let bytes = text.as_bytes();
+        let mut at = start;
         while let Some(&first) = bytes.get(at) {
             if first == b' ' {
                 at += 1;

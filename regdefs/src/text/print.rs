@@ -24,7 +24,8 @@ pub(crate) struct Printer<'a, const W: usize, F> {
 
 impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
     pub fn new(target: &'a Target<W>, function: &'a F, allocation: Option<&'a Allocation>) -> Self {
-        let (mut mentions, mut values) = (Mentions::default(), Vec::new());
+        let mut mentions = Mentions::default();
+        let mut values = Vec::new();
         for block in blocks(function) {
             let insts = function.insts(block).filter(|inst| (inst.0 as usize) < function.inst_count());
             let operands = insts.flat_map(|inst| function.operands(inst)).filter_map(|operand| operand.value);
@@ -66,7 +67,9 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
 
     pub fn function(&self, out: &mut Formatter<'_>) -> Result {
         self.header(out)?;
-        let (function, none, mut next) = (self.function, Allocation::default(), 0);
+        let function = self.function;
+        let none = Allocation::default();
+        let mut next = 0;
         let allocation = self.allocation.unwrap_or(&none);
         let edits = |out: &mut Formatter<'_>, when: &dyn Display, edits: &[Edit]| {
             edits.iter().try_for_each(|&edit| writeln!(out, "    + {when} {}", self.edit(edit)))
@@ -153,7 +156,8 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
     }
 
     fn write_inst(&self, out: &mut Formatter<'_>, inst: Inst, ends: Option<Block>) -> Result {
-        let (function, machine) = (self.function, self.target.machine());
+        let function = self.function;
+        let machine = self.target.machine();
         let defs = function.operands(inst).take_while(|operand| operand.access == Access::Def).count();
         let operands = |usual| {
             function.operands(inst).enumerate().map(move |(position, operand)| {
@@ -172,7 +176,8 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
             (Implied::Return, " !end", function.is_terminator(inst) && !has_edges),
             (Implied::Call, " !call", is_own_call),
         ];
-        let (is_entry, looks_like_entry) = (function.is_entry(inst), implies_entry(function, inst));
+        let is_entry = function.is_entry(inst);
+        let looks_like_entry = implies_entry(function, inst);
         let implied = Implied::by(name);
         let misleads = match implied {
             None => false,
@@ -279,7 +284,8 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
     pub fn edit(&self, edit: Edit) -> impl Display {
         shown(move |out| {
             let (ty, from, to) = edit.ends();
-            let (from, to) = (self.place(from, Some(ty)), self.place(to, Some(ty)));
+            let from = self.place(from, Some(ty));
+            let to = self.place(to, Some(ty));
             let word = match edit {
                 Edit::Move { .. } => "move",
                 Edit::Load { .. } => "load",
@@ -307,7 +313,8 @@ impl<'a, const W: usize, F: Function> Printer<'a, W, F> {
 
     /// A run goes by the name of a view of it, if there is one, and a register with no public name by number.
     fn reg(&self, reg: Reg, ty: Option<Type>) -> impl Display {
-        let (machine, index) = (self.target.machine(), reg.index());
+        let machine = self.target.machine();
+        let index = reg.index();
         shown(move |out| {
             if index >= machine.register_count() {
                 return write!(out, "?{index}");

@@ -31,8 +31,12 @@ struct Symbol<T> {
 
 impl<'a, T: Copy> Symbols<'a, T> {
     pub fn with_capacity(count: usize) -> Self {
-        let (names, by_name, by_number) = Default::default();
-        Self { list: Vec::with_capacity(count), names, by_name, by_number }
+        Self {
+            list: Vec::with_capacity(count),
+            names: Vec::new(),
+            by_name: HashMap::new(),
+            by_number: Vec::new(),
+        }
     }
 
     /// The provisional index of the symbol with this number, or else this name.

@@ -49,7 +49,8 @@ fn run<'a, const W: usize>(strategy: Strategy, target: &'a Target<W>, function: 
 /// Each instruction reads two of the live values, and replaces one of them with a value of any width.
 fn function<const W: usize>(target: &Target<W>, live_count: usize, has_loops: bool) -> Builder {
     const INSTS_PER_LOOP: usize = 50;
-    let (mut f, mut rng) = (Builder::new(), fastrand::Rng::with_seed(0));
+    let mut f = Builder::new();
+    let mut rng = fastrand::Rng::with_seed(0);
     let types = Vec::from_iter(target.machine().types());
     let mut op = |f: &mut Builder, inputs: &[Value]| {
         let result = f.value(types[rng.usize(..types.len())]);

@@ -3,6 +3,8 @@
 use regdefs::{Allocator, Strategy, Target, check, text};
 use regdefs_machines::{arm, m68k};
 
+use crate::program::Program;
+
 const M68K: m68k::Target = m68k::target(m68k::modes::DEFAULT, m68k::conventions::LINUX);
 
 /// Whether the low byte of a value survives a store as one type and a load as another.
@@ -20,9 +22,11 @@ fn survives<const W: usize>(target: &Target<W>, reg: &str, stored: &str, loaded:
     let parsed = text::parse(target, &source).unwrap();
     let mut parts = regdefs::AllocationParts::from(parsed.allocation.as_ref().unwrap());
     parts.insts[1].deleted = true;
-    parts.saves.clone_from(&Allocator::default().run(target, &parsed.function).unwrap().saves().into());
+    parts.saves.clone_from(
+        &Allocator::default().run(target, &Program::of(&parsed.function)).unwrap().saves().into(),
+    );
     parts.saves.retain(|save| Some(save.reg) == target.return_address());
-    check(target, &parsed.function, &parts.into()).is_ok()
+    check(target, &Program::of(&parsed.function), &parts.into()).is_ok()
 }
 
 #[test]
@@ -44,7 +48,7 @@ fn the_halves_of_a_pair_are_taken_and_joined_in_place() {
         %again:i64 part 0 fresh = copy %high
         %again part 1 = copy %low
         ret %again @d0";
-    let function = text::parse(&M68K, source).unwrap().function;
+    let function = Program::of(&text::parse(&M68K, source).unwrap().function);
     for strategy in Strategy::ALL {
         let allocation = Allocator::new(strategy).run(&M68K, &function).unwrap().clone();
         check(&M68K, &function, &allocation).unwrap();

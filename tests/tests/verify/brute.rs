@@ -65,7 +65,9 @@ fn search(
 }
 
 fn agree(operands: &[Operand], (a, a_run): (usize, &Run), (b, b_run): (usize, &Run)) -> bool {
-    let (x, y, same_start) = (&operands[a], &operands[b], a_run.start == b_run.start);
+    let x = &operands[a];
+    let y = &operands[b];
+    let same_start = a_run.start == b_run.start;
     // The writes of one value, and the uses tied to them, have one place. It is written early if any is.
     let written = |at: usize| match operands.iter().find(|def| def.constraint == Constraint::Tied(at as u16))
     {
@@ -105,7 +107,8 @@ fn options<const W: usize>(
         Constraint::Tied(to) => (operands[to as usize], true),
         _ => (operand, false),
     };
-    let (machine, part) = (target.machine(), operand.part_offset().unwrap_or(0) as usize);
+    let machine = target.machine();
+    let part = operand.part_offset().unwrap_or(0) as usize;
     let anywhere = target.starts_within(target.allocatable(), ty);
     let by_part = |set: RegSet<W>, wanted: RegSet<W>| {
         set.iter().filter(|start| wanted.contains(Reg::from_index(start.index() + part))).collect()

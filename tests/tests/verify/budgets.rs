@@ -34,7 +34,8 @@ fn add_chain(program: &mut Program, ty: Type) {
     let (first, last) = add_live_values(program, ty, 4000);
     let mut next = last;
     for _ in 0..8000 {
-        let (block, local) = (add_block(program), add_values(program, ty, 1)[0]);
+        let block = add_block(program);
+        let local = add_values(program, ty, 1)[0];
         program.push(block, InstData::new([Operand::write(local)]));
         jump(program, block, next);
         next = block;
@@ -52,7 +53,8 @@ fn add_queue(program: &mut Program, ty: Type) {
 
 /// A block that defines values, and one that reads them.
 fn add_live_values(program: &mut Program, ty: Type, count: usize) -> (usize, usize) {
-    let (first, last) = (add_block(program), add_block(program));
+    let first = add_block(program);
+    let last = add_block(program);
     for value in add_values(program, ty, count) {
         program.push(first, InstData::new([Operand::write(value)]));
         program.push(last, InstData::new([Operand::read(value)]));
@@ -63,7 +65,8 @@ fn add_live_values(program: &mut Program, ty: Type, count: usize) -> (usize, usi
 /// For coalescing: values of many segments that all meet, and hot edges that try to join every pair.
 fn add_tangle(program: &mut Program, ty: Type) {
     let mut values = add_values(program, ty, 8);
-    let (first, last) = (add_block(program), add_block(program));
+    let first = add_block(program);
+    let last = add_block(program);
     for &value in values.iter().cycle().take(8 * 64) {
         program.push(first, InstData::new([Operand::write(value)]));
     }
@@ -140,7 +143,8 @@ fn functions_are_right_past_each_budget() {
 fn two_loops(reads: usize) -> Program {
     let names = |name: &str, suffix: &str| list(10, |index| format!("%{name}{index}{suffix}"));
     let hot_loop = |name: &str, exit: &str| {
-        let (param, next) = (format!("{name}_now"), format!("{name}_next"));
+        let param = format!("{name}_now");
+        let next = format!("{name}_next");
         let steps = (0..10).map(|index| format!("%{next}{index}:i64 = step %{param}{index}\n"));
         format!(
             "jump -> {name}({})\n{name}({}) frequency 1000:\n{}{}branch -> {name}({}), {exit}\n{exit} frequency 1:\n",
@@ -167,7 +171,8 @@ fn two_loops(reads: usize) -> Program {
 fn a_budget_that_runs_out_hurts_only_the_code_that_spent_it() {
     for (work, prefix) in SPENDERS.into_iter().chain([(Work::Liveness, add_chain as Prefix)]) {
         for (strategy, reads) in PLANNERS.into_iter().flat_map(|strategy| [(strategy, 1), (strategy, 200)]) {
-            let (mut program, mut allocator) = (two_loops(reads), Allocator::new(strategy));
+            let mut program = two_loops(reads);
+            let mut allocator = Allocator::new(strategy);
             let case = format!("{work:?}, {strategy:?}, {reads} reads");
             assert_eq!(refused(&mut allocator, &TARGET, &program, work), [], "{case}");
             prefix(&mut program, I64);
@@ -188,7 +193,8 @@ fn a_budget_that_runs_out_hurts_only_the_code_that_spent_it() {
 #[test]
 fn the_explanation_names_a_budget_only_for_a_value_that_it_hurt() {
     for ((work, prefix), name) in SPENDERS.into_iter().zip(["liveness", "coalescing", "planning"]) {
-        let (mut program, mut allocator) = (two_loops(1), Allocator::default());
+        let mut program = two_loops(1);
+        let mut allocator = Allocator::default();
         let last_result = program.args(Block(3), 0).last().unwrap();
         prefix(&mut program, I64);
         let hurt = refused(&mut allocator, &TARGET, &program, work)[0];
@@ -219,13 +225,15 @@ fn an_instruction_may_have_thousands_of_operands() {
     let defs = list(5000, |index| format!("%v{index}:i32 or memory"));
     let uses = |rule| list(5000, |index| format!("%v{index} {rule}"));
     allocates(&TOY, &format!("{defs} = op\nop {}\nret {}", uses("in memory"), uses("or memory")));
-    let function = text::parse(&TOY, &format!("{defs} = op\nret {}", uses(""))).unwrap().function;
+    let function =
+        Program::of(&text::parse(&TOY, &format!("{defs} = op\nret {}", uses(""))).unwrap().function);
     assert!(matches!(Allocator::default().run(&TOY, &function), Err(Error::Unplaceable { .. })));
 }
 
 #[test]
 fn a_block_may_have_thousands_of_dead_parameters() {
-    let (args, params) = (list(5000, |_| "%a".into()), list(5000, |index| format!("%p{index}:i32")));
+    let args = list(5000, |_| "%a".into());
+    let params = list(5000, |index| format!("%p{index}:i32"));
     allocates(&TOY, &format!("%a:i32 = op\njump -> next({args})\nnext({params}):\nret %p63, %p64, %p4999"));
 }
 

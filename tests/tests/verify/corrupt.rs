@@ -15,7 +15,8 @@ use crate::targets::{TOY, for_each_seed, toy::registers as r};
 pub fn rejects(right: &str, corruptions: &[(&str, &str, &str)]) {
     let verdict = |text: &str| {
         let parsed = text::parse(&TOY, text).unwrap_or_else(|mistake| panic!("{mistake}\n{text}"));
-        check(&TOY, &parsed.function, &parsed.allocation.unwrap()).map_err(|fault| fault.to_string())
+        check(&TOY, &Program::of(&parsed.function), &parsed.allocation.unwrap())
+            .map_err(|fault| fault.to_string())
     };
     assert_eq!(verdict(right), Ok(()));
     for (old, new, message) in corruptions {
@@ -342,7 +343,8 @@ fn a_frame_that_is_needed_outside_its_region() {
     rejects(SHRINK_WRAPPED, &wrong_when_run);
     let runs = |text: &str| {
         let parsed = text::parse(&TOY, text).unwrap();
-        let (program, allocation) = (Program::of(&parsed.function), parsed.allocation.unwrap());
+        let program = Program::of(&parsed.function);
+        let allocation = parsed.allocation.unwrap();
         let printed = text::print(&TOY, &program, Some(&allocation)).to_string();
         assert_eq!(text::parse(&TOY, &printed).unwrap().allocation.unwrap(), allocation);
         (0..32).all(|path| execute_steps(&TOY, &Case::of(program.clone()), &allocation, None, path).is_ok())
@@ -389,9 +391,12 @@ fn locations_name_the_places_that_hold_a_whole_value() {
         ret %p [r2]",
     )
     .unwrap();
-    let locations = Locations::new(&TOY, &parsed.function, parsed.allocation.as_ref().unwrap()).unwrap();
+    let locations =
+        Locations::new(&TOY, &Program::of(&parsed.function), parsed.allocation.as_ref().unwrap()).unwrap();
     let at = |name, inst| Vec::from_iter(locations.at(parsed.value(name).unwrap(), Inst(inst)));
-    let (r0, r2, slot) = (Place::Reg(r::R0.any()), Place::Reg(r::R2.any()), Place::Slot(Slot::Spill(0)));
+    let r0 = Place::Reg(r::R0.any());
+    let r2 = Place::Reg(r::R2.any());
+    let slot = Place::Slot(Slot::Spill(0));
     assert_eq!(
         [0, 1, 3, 4, 5].map(|inst| at("p", inst)),
         [vec![], vec![r0, slot], vec![slot], vec![r2], vec![]]

@@ -129,8 +129,19 @@ impl<'a, const W: usize> Planter<'a, W> {
         let roles = (0..rng.pick(&[1, 2, 4, 8, 16])).map(|_| rng.pick(&all)).collect();
         let clobber_odds = rng.pick(&[0, 0, 4, 12]);
         let clobbers = target.allocatable().iter().filter(|_| rng.one_in(clobber_odds)).collect();
-        let (early, late, values, inputs, items) = Default::default();
-        Self { target, rng, odds, types, roles, early, late, clobbers, values, inputs, items }
+        Self {
+            target,
+            rng,
+            odds,
+            types,
+            roles,
+            early: RegSet::EMPTY,
+            late: RegSet::EMPTY,
+            clobbers,
+            values: 0,
+            inputs: Vec::new(),
+            items: Vec::new(),
+        }
     }
 
     /// Also gives whether the operands take every register that their types can, at some moment.
@@ -160,11 +171,13 @@ impl<'a, const W: usize> Planter<'a, W> {
     /// Adds an item at this start, if the types that it draws have room there.
     fn plant(&mut self, role: Role, start: Reg) {
         use Role::*;
-        let (target, types) = (self.target, &self.types);
+        let target = self.target;
+        let types = &self.types;
         let mut draw = || self.rng.choose(types.iter().filter(|it| it.1.contains(start)).map(|it| it.0));
         let (Some(ty), Some(other)) = (draw(), draw()) else { return };
         let written_ty = if matches!(role, Tie | EarlyTie) && self.rng.one_in(2) { other } else { ty };
-        let (read, written) = (target.run(ty, start), target.run(written_ty, start));
+        let read = target.run(ty, start);
+        let written = target.run(written_ty, start);
         let (early, late) = match role {
             Read => (read, RegSet::EMPTY),
             Write => (RegSet::EMPTY, written),
@@ -220,8 +233,10 @@ impl<'a, const W: usize> Planter<'a, W> {
     }
 
     fn constrain(&mut self, operand: Operand, start: Reg, may_be_part: bool) -> Operand {
-        let (target, ty) = (self.target, operand.value.expect("it has a value").ty);
-        let (machine, span) = (target.machine(), target.span(ty, start));
+        let target = self.target;
+        let ty = operand.value.expect("it has a value").ty;
+        let machine = target.machine();
+        let span = target.span(ty, start);
         let part = (may_be_part && span > 1 && self.rng.one_in(self.odds.part)).then(|| self.rng.below(span));
         let operand = part.map_or(operand, |part| operand.part(part as u8));
         let reg = Reg::from_index(start.index() + part.unwrap_or(0));

@@ -79,7 +79,8 @@ fn chains(seed: u64) -> String {
         match rng.below(6) {
             0 => {
                 for flags in ["def", "mod", "mod"] {
-                    let (to, from) = (next(), input(rng, next()));
+                    let to = next();
+                    let from = input(rng, next());
                     source += &match rng.below(3) {
                         0 => format!("add mod {to}, {from}, {flags} @ccr\n"),
                         1 => format!("{to} = add {}, {from}, {flags} @ccr\n", next()),
@@ -183,7 +184,7 @@ fn a_side_exit_finds_its_homes_stored_before_the_compare() {
         cmp %pc, def @ccr
         trap_if @ccr !reads_homes
         ret";
-    let function = text::parse(&HARSH, source).unwrap().function;
+    let function = Program::of(&text::parse(&HARSH, source).unwrap().function);
     for strategy in regdefs::Strategy::ALL {
         let allocation = Allocator::new(strategy).run(&HARSH, &function).unwrap().clone();
         check(&HARSH, &function, &allocation).unwrap();
@@ -196,8 +197,8 @@ fn a_listing_refuses_a_kept_copy_that_would_destroy_the_flags() {
     let listed = |flags: &str| {
         let source =
             format!("%a:i32 @a0 = make def @ccr\n%b:i32 @d0 = copy %a @sp\ntake {flags}\nret %b @d0");
-        let (function, mut allocator) =
-            (text::parse(&target, &source).unwrap().function, Allocator::default());
+        let function = Program::of(&text::parse(&target, &source).unwrap().function);
+        let mut allocator = Allocator::default();
         let (allocation, frame) = allocator.run_with_frame(&target, &function, &Default::default()).unwrap();
         frame.code(&target, &function, allocation, [Block(0)]).map(drop)
     };
@@ -209,7 +210,7 @@ fn a_listing_refuses_a_kept_copy_that_would_destroy_the_flags() {
 fn thumb1_makes_its_constants_before_a_compare() {
     let target = arm::target(arm::modes::THUMB1, arm::conventions::AAPCS);
     let source = ".const %k:i32\n%a:i32 = make\ncmp %a, def @apsr\nadc mod %a, %k, mod @apsr\nret %a";
-    let function = text::parse(&target, source).unwrap().function;
+    let function = Program::of(&text::parse(&target, source).unwrap().function);
     let allocation = Allocator::default().run(&target, &function).unwrap().clone();
     assert!(matches!(allocation.before(Inst(1)), [Edit::Remat { .. }]));
     assert_eq!(allocation.edits().len(), 1);
@@ -262,11 +263,12 @@ fn the_scheduler_and_the_explanation_cope() {
     let allocator = &mut Allocator::default();
     for seed in seeds(20) {
         let program = parsed(&HARSH, &chains(seed));
-        let scheduled = allocator.schedule(&HARSH, &program, []).unwrap();
+        let scheduled = Program::of(&allocator.schedule(&HARSH, &program, []).unwrap());
         check(&HARSH, &scheduled, allocator.run(&HARSH, &scheduled).unwrap()).unwrap();
     }
     let function = text::parse(&HARSH, &long_chain(5, "%k").replace("ret", "ret %x")).unwrap();
     let waiting = function.value("x").unwrap();
-    let explanation = allocator.explain(&HARSH, &function.function, waiting).unwrap().to_string();
+    let explanation =
+        allocator.explain(&HARSH, &Program::of(&function.function), waiting).unwrap().to_string();
     assert!(explanation.contains("to make room for the code that needs its flags"), "{explanation}");
 }

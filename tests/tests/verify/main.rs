@@ -13,6 +13,7 @@ mod budgets;
 mod case;
 mod corrupt;
 mod corrupt_emulators;
+mod corrupt_runtimes;
 mod crowded;
 mod execute;
 mod faults;

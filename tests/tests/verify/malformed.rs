@@ -14,7 +14,8 @@ use crate::targets::{TOY, for_each_seed, toy::types};
 /// Gives the error, which is the same under every strategy.
 #[track_caller]
 fn refusal(function: &impl Function) -> Error {
-    let sound = text::parse(&TOY, "%a:i32, %b:i64 = op\ncall %a\nret %a @r0, %b").unwrap().function;
+    let sound =
+        Program::of(&text::parse(&TOY, "%a:i32, %b:i64 = op\ncall %a\nret %a @r0, %b").unwrap().function);
     let errors = Strategy::ALL.map(|strategy| {
         let mut allocator = Allocator::new(strategy);
         let before = allocator.run(&TOY, &sound).unwrap().clone();
@@ -30,9 +31,9 @@ fn refusal(function: &impl Function) -> Error {
 #[track_caller]
 fn refused(cases: &[(&str, &str)], is_kind: impl Fn(&Error) -> bool) {
     for (source, site) in cases {
-        let error = refusal(
+        let error = refusal(&Program::of(
             &text::parse(&TOY, source).unwrap_or_else(|mistake| panic!("{mistake}\n{source}")).function,
-        );
+        ));
         assert!(is_kind(&error) && error.to_string().starts_with(site), "{source}\n{error}");
     }
 }
@@ -212,7 +213,9 @@ fn mutated_functions_never_panic() {
         let mut program = generator.sound().case().program;
         let stale = judge.allocators[0].1.run(target, &program).cloned().unwrap_or_default();
         mutate(target, &mut program, seed);
-        offer_to_tools(target, &program, &stale)?;
+        if const { W == 1 } {
+            offer_to_tools(target, &program, &stale)?;
+        }
         judge.judge(target, &Case { may_be_refused: true, ..Case::of(program) }, seed).map(drop)
     });
 }
@@ -227,8 +230,8 @@ fn mutated_functions_of_emulators_never_panic() {
         let block = rng.choose(&mut program.blocks).expect("there is a block");
         let inst = if rng.one_in(2) { block.insts.last().copied() } else { rng.choose(block.insts.clone()) };
         let inst = &mut program.insts[inst.expect("a block has a terminator").0 as usize];
-        let (position, has_part) =
-            (rng.below(4) as u16, inst.operands.iter().any(|it| it.part_offset().is_some()));
+        let position = rng.below(4) as u16;
+        let has_part = inst.operands.iter().any(|it| it.part_offset().is_some());
         match (rng.below(10), rng.choose(&mut inst.operands)) {
             (0, _) => _ = program.homes.insert(value, rng.below(6) as u32),
             (1, _) => _ = program.references.insert(value),
@@ -239,18 +242,22 @@ fn mutated_functions_of_emulators_never_panic() {
             (6, Some(it)) => *it = it.or_memory_alone(),
             _ => block.unsplittable.extend(0..block.edges.len()),
         }
-        offer_to_tools(target, &program, &stale)?;
+        if const { W == 1 } {
+            offer_to_tools(target, &program, &stale)?;
+        }
         judge.judge(target, &Case { may_be_refused: true, ..Case::of(program) }, seed).map(drop)
     });
 }
 
-/// `stale` was made before the function was mutated, so it is nearly right, and takes the tools far.
+/// `stale` was made before the function was mutated, so it is nearly right, and takes the tools far. Compiling them
+/// for every size of machine would take long.
 fn offer_to_tools<const W: usize>(
     target: &Target<W>,
     program: &Program,
     stale: &Allocation,
 ) -> Result<(), String> {
-    let (locations, drawn) = (Locations::new(target, program, stale), picture(target, program, stale));
+    let locations = Locations::new(target, program, stale);
+    let drawn = picture(target, program, stale);
     if check(target, program, stale).is_ok() {
         locations.and(drawn).map_err(|fault| fault.to_string())?;
     }
@@ -269,7 +276,8 @@ fn offer_to_tools<const W: usize>(
 }
 
 pub fn mutate<const W: usize>(target: &Target<W>, program: &mut Program, seed: u64) {
-    let (machine, rng) = (target.machine(), &mut Rng::new(!seed));
+    let machine = target.machine();
+    let rng = &mut Rng::new(!seed);
     let number =
         |rng: &mut Rng, count: usize| if rng.one_in(12) { u32::MAX as usize } else { rng.below(count + 1) };
     for _ in 0..1 + rng.below(2) {
@@ -280,8 +288,8 @@ pub fn mutate<const W: usize>(target: &Target<W>, program: &mut Program, seed: u
         let class = Class::from_index(number(rng, machine.class_count()));
         let view = rng.choose(machine.views()).filter(|_| rng.one_in(4));
         let reg = view.unwrap_or(Reg::from_index(number(rng, machine.register_count())));
-        let (some_block, some_inst) =
-            (number(rng, program.blocks.len()) as u32, number(rng, program.insts.len()) as u32);
+        let some_block = number(rng, program.blocks.len()) as u32;
+        let some_inst = number(rng, program.insts.len()) as u32;
         let block = rng.choose(&mut program.blocks).expect("there is a block");
         let inst = rng.choose(&mut program.insts).expect("there is an instruction");
         let position = number(rng, inst.operands.len()) as u16;

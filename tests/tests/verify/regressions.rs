@@ -5,6 +5,7 @@ use regdefs_machines::{aarch64, arm, avr, x86};
 
 use crate::case::Case;
 use crate::judge::Judge;
+use crate::program::Program;
 
 regdefs::machine!(mod odd = inline r#"
     [[registers]]
@@ -53,7 +54,7 @@ fn a_list_of_vectors_does_not_lie_like_a_scalable_one() {
         aarch64::target(aarch64::modes::DEFAULT, aarch64::conventions::AAPCS64).with(aarch64::features::SVE);
     for (from, to) in [("v128x2", "sve_vector"), ("sve_vector", "v128x2")] {
         let source = format!("%a:{from} @v0 = op\n%b:{to} @v0 = copy %a @v0\nret %b");
-        let function = text::parse(&target, &source).unwrap().function;
+        let function = Program::of(&text::parse(&target, &source).unwrap().function);
         assert!(!Allocator::default().run(&target, &function).unwrap().is_deleted(Inst(1)));
     }
 }
@@ -75,7 +76,7 @@ fn a_copy_from_before_a_values_only_def_is_stale() {
 fn a_call_under_a_convention_of_another_mode_is_an_error() {
     let target = x86::target(x86::modes::M32, x86::conventions::CDECL);
     for source in ["op !call(sysv)\nret", "%a:i32 = op\nop %a @rsp late !call(sysv)\nret"] {
-        let function = text::parse(&target, source).unwrap().function;
+        let function = Program::of(&text::parse(&target, source).unwrap().function);
         assert!(matches!(Allocator::default().run(&target, &function), Err(Error::Malformed { .. })));
     }
 }
@@ -87,7 +88,9 @@ fn a_value_may_lie_in_a_run_that_is_not_allocatable() {
     for source in
         ["op %p @y, %a @r29", "%b:i8 @r29, %q:i16 @y = op", "op %p @r0", "%b:i8 @r1 = op", "op %p @r27"]
     {
-        let function = text::parse(&target, &format!("%a:i8, %p:i16 = op\n{source}\nret")).unwrap().function;
+        let function = Program::of(
+            &text::parse(&target, &format!("%a:i8, %p:i16 = op\n{source}\nret")).unwrap().function,
+        );
         let result = Allocator::default().run(&target, &function).map(|_| ());
         assert!(matches!(result, Err(Error::Unplaceable { .. } | Error::DoesNotFit { .. })), "{source}");
     }

@@ -3,11 +3,14 @@
 use regdefs::{check, text};
 use regdefs_machines::x86::{self, conventions, features, modes};
 
+use crate::program::Program;
+
 const TARGET: x86::Target = x86::target(modes::M32, conventions::CDECL).with(features::MMX);
 
 fn verdict(source: &str) -> Result<(), String> {
     let parsed = text::parse(&TARGET, source).unwrap();
-    check(&TARGET, &parsed.function, &parsed.allocation.unwrap()).map_err(|fault| fault.to_string())
+    check(&TARGET, &Program::of(&parsed.function), &parsed.allocation.unwrap())
+        .map_err(|fault| fault.to_string())
 }
 
 #[track_caller]

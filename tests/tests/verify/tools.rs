@@ -1,8 +1,8 @@
 //! The text form, scheduler, explanation and picture, on seeded random functions.
 
 use regdefs::{
-    Allocator, Block, Decision, Edit, Function, HomeAccess, Inst, Place, Strategy, Target, Verdict, check,
-    text,
+    Allocation, Allocator, Block, Decision, Edit, Function, HomeAccess, Inst, Place, Strategy, Target,
+    Verdict, check, text,
 };
 
 use crate::case::Case;
@@ -11,7 +11,7 @@ use crate::targets::for_each_seed;
 
 #[test]
 fn every_tool_takes_any_function() {
-    for_each_seed!(136, |Trial { target, generator, seed, .. }| {
+    for_each_seed!(184, |Trial { target, generator, seed, .. }| {
         let case = generator.sound().case();
         let mut allocator = Allocator::new(Strategy::ALL[seed as usize % 3]);
         try_tools(&mut allocator, target, &case)
@@ -31,7 +31,17 @@ fn try_tools<const W: usize>(
     let again = Case::parse(target, &case.print(target, None))?;
     anyhow::ensure!(*allocator.run(target, &again.program)? == allocation, "the function does not read back");
     anyhow::ensure!(again.print(target, None) == case.print(target, None), "the case does not read back");
-    roxmltree::Document::parse(&regdefs::picture(target, function, &allocation)?)?;
+    // Compiling the other tools for every size of machine would take long.
+    if const { W == 1 } { try_analyses(allocator, target, function, &allocation) } else { Ok(()) }
+}
+
+fn try_analyses<const W: usize>(
+    allocator: &mut Allocator,
+    target: &Target<W>,
+    function: &Program,
+    allocation: &Allocation,
+) -> anyhow::Result<()> {
+    roxmltree::Document::parse(&regdefs::picture(target, function, allocation)?)?;
 
     let scheduled = Program::of(&allocator.schedule(target, function, [])?);
     check(target, &scheduled, allocator.run(target, &scheduled)?)?;
@@ -73,14 +83,15 @@ fn keeps_effects_in_order(function: &Program, scheduled: &Program) -> anyhow::Re
     for block in (0..function.block_count() as u32).map(Block) {
         let orders = [Vec::from_iter(function.insts(block)), Vec::from_iter(scheduled.insts(block))];
         let [before, after] = orders.map(|order| {
-            let (mut passed, mut seen) = ([0; 3], Vec::new());
+            let mut passed = [0; 3];
+            let mut seen = Vec::new();
             for inst in order {
                 let homed = || {
                     function.operands(inst).filter(|it| it.value.and_then(|it| function.home(it)).is_some())
                 };
                 let cares = [true, homed().next().is_some(), homed().any(|it| it.writes())];
                 seen.push((inst, [0, 1, 2].map(|kind| cares[kind].then_some(passed[kind]))));
-                passed[0] += u32::from(function.safepoint(inst).is_some());
+                passed[0] += u32::from(function.safepoint(inst).is_some() || function.returns_twice(inst));
                 passed[1] += u32::from(function.home_access(inst) == HomeAccess::Writes);
                 passed[2] += u32::from(function.home_access(inst) != HomeAccess::None);
             }

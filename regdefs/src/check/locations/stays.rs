@@ -38,7 +38,8 @@ impl<'a, const W: usize> Locator<'a, W> {
     }
 
     pub fn locate(&mut self, need: Need) -> Option<(Value, Place)> {
-        let (target, ty) = (self.target, self.program.values.ty(need.value).filter(|_| need.has_place())?);
+        let target = self.target;
+        let ty = self.program.values.ty(need.value).filter(|_| need.has_place())?;
         let place = match self.program.cells.slot(need.cell) {
             Some(slot) => (need.base == in_slot(target, ty, need.cell).base).then_some(Place::Slot(slot)),
             None => {

@@ -82,7 +82,8 @@ impl Need {
 
     /// The part of the need that concerns these bits of its value.
     fn within(self, bits: Range<i32>) -> Option<Self> {
-        let (low, high) = (self.low.max(bits.start), self.high.min(bits.end));
+        let low = self.low.max(bits.start);
+        let high = self.high.min(bits.end);
         (low < high).then_some(Self { low, high, ..self })
     }
 
@@ -242,7 +243,8 @@ impl<T: Watcher> Tracer<'_, T> {
     }
 
     fn write(&mut self, value: u32, to: Pieces, at: Position) -> Result<(), Unmet> {
-        let (written, pieces) = (self.program.pieces.bits(to), &self.program.pieces[to]);
+        let written = self.program.pieces.bits(to);
+        let pieces = &self.program.pieces[to];
         self.take_written(value);
         while let Some(item) = self.taken.pop() {
             let whole = self.needs.get(item);
@@ -311,7 +313,9 @@ impl<T: Watcher> Tracer<'_, T> {
         for need in self.taken.drain(..).map(|item| self.needs.get(item)) {
             self.arriving.extend(need.outside(&rename.written));
             let Some(need) = need.within(rename.copied.clone()) else { continue };
-            let (value, low, high) = (rename.from, need.low + rename.shift, need.high + rename.shift);
+            let value = rename.from;
+            let low = need.low + rename.shift;
+            let high = need.high + rename.shift;
             let base =
                 if matches!(need.cell, LOST | ANYWHERE | DEFINED) { 0 } else { need.base + rename.shift };
             self.arriving.push(Need { value, base, low, high, ..need });

@@ -95,7 +95,8 @@ impl<T: Watcher> Tracer<'_, T> {
 
     /// Ends the needs that are in a set, and gives them.
     fn take_kind(&mut self, kind: Set) -> Vec<Need> {
-        let (sets, mut items) = (&mut self.sets, Vec::new());
+        let sets = &mut self.sets;
+        let mut items = Vec::new();
         let others = sets.difference(self.set, kind);
         let taken = sets.difference(mem::replace(&mut self.set, others), others);
         sets.list_items(taken, &mut items);

@@ -54,7 +54,8 @@ impl Needs {
     /// A need's number, and whether that is new. Needs: nothing else makes items in the forest.
     #[inline]
     pub(super) fn number(&mut self, need: Need, sets: &mut Forest) -> (Item, bool) {
-        let (mut last, mut count) = (None, 0);
+        let mut last = None;
+        let mut count = 0;
         for item in self.of_value(need.value).take(FEW) {
             if self.list[item.index()].0.key() == need.key() {
                 return (item, false);

@@ -34,9 +34,13 @@ pub struct Cells {
 
 impl Cells {
     pub fn new(register_count: usize, spill_count: usize) -> Self {
-        let (register_count, first_client) = (register_count as u32, (register_count + spill_count) as u32);
-        let (clients, client_cells, literals) = Default::default();
-        Self { register_count, first_client, clients, client_cells, literals }
+        Self {
+            register_count: register_count as u32,
+            first_client: (register_count + spill_count) as u32,
+            clients: Vec::new(),
+            client_cells: HashMap::new(),
+            literals: Vec::new(),
+        }
     }
 
     /// Whether a cell is a register or a slot.

@@ -136,7 +136,8 @@ impl Listing {
 
     /// The actions from `first_action` on are this block's.
     pub fn end_block(&mut self, block: Block, first_action: u32) {
-        let (actions, first_edge) = (first_action..self.next_action(), self.edges.len() as u32);
+        let actions = first_action..self.next_action();
+        let first_edge = self.edges.len() as u32;
         let code = &mut self.blocks[block.0 as usize];
         (code.actions, code.edges) = (actions, first_edge..first_edge);
         self.order.push(block.0);
@@ -145,7 +146,8 @@ impl Listing {
     /// The actions from `first_action` on are those of the next edge from a block.
     #[inline]
     pub fn end_edge(&mut self, from: Block, to: Block, first_action: u32) {
-        let (edge, actions) = (EdgeId(self.edges.len() as u32), first_action..self.next_action());
+        let edge = EdgeId(self.edges.len() as u32);
+        let actions = first_action..self.next_action();
         let previous_arrival = core::mem::replace(&mut self.blocks[to.0 as usize].last_arrival, edge.into());
         growth::push(&mut self.edges, EdgeCode { from: from.0, to: to.0, actions, previous_arrival });
         self.blocks[from.0 as usize].edges.end += 1;

@@ -67,7 +67,8 @@ impl PieceTable {
     /// The bits of its value that some pieces hold. Needs: there is one at least.
     #[inline]
     pub fn bits(&self, pieces: Pieces) -> Range<i32> {
-        let (first, last) = (self[pieces][0], self[pieces][pieces.len() - 1]);
+        let first = self[pieces][0];
+        let last = self[pieces][pieces.len() - 1];
         first.base.min(last.base).max(0)..(first.base + first.len).max(last.base + last.len)
     }
 }

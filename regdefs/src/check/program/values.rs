@@ -59,7 +59,8 @@ impl Values {
             require!(known.ty.index() == value.ty.index(), site, "{value} has two types");
             return Ok(());
         }
-        let (home, is_reference) = (function.home(value), is_moved_by_collector(function, value));
+        let home = function.home(value);
+        let is_reference = is_moved_by_collector(function, value);
         if is_constant {
             let is_plain = home.is_none() && !is_reference;
             require!(is_plain, site, "{value} is a constant, but has a home or is a reference");

@@ -35,11 +35,13 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
         defs.sort_by_key(|def| def.successor);
         let mut waiting = defs.as_slice();
         for (edge, to) in function.successors(block).enumerate() {
-            let (site, first_action) = (Site::Edge(block, edge), self.listing.next_action());
+            let site = Site::Edge(block, edge);
+            let first_action = self.listing.next_action();
             require!((to.0 as usize) < self.listing.block_count(), site, "{to} is out of range");
             let matched = function.params(to).count() == function.args(block, edge).count();
             require!(matched, site, "the arguments do not match the parameters of {to}");
-            let (edits, has_epilogue) = (allocation.on_edge(block, edge), self.region.is_left(block, to));
+            let edits = allocation.on_edge(block, edge);
+            let has_epilogue = self.region.is_left(block, to);
             let is_bare = edits.is_empty() && !has_epilogue;
             let is_allowed = is_bare || function.can_split(block, edge);
             require!(is_allowed, site, "it cannot be split, but has an edit or an epilogue");

@@ -63,11 +63,13 @@ fn effect<const W: usize>(
     call: Option<Convention>,
     listed: RegSet<W>,
 ) -> (Vec<Piece>, RegSet<W>) {
-    let (callee, registers) = (call.map(|call| target.under(call)), target.machine().registers());
+    let callee = call.map(|call| target.under(call));
+    let registers = target.machine().registers();
     let partly_kept = callee.as_ref().map_or(RegSet::EMPTY, Target::partly_kept) - listed;
     let touched = listed | callee.as_ref().map_or(RegSet::EMPTY, Target::call_used) | partly_kept;
     let owed_nothing = target.call_used() - target.partly_kept();
-    let (mut pieces, mut destroyed) = (Vec::with_capacity(touched.len()), listed & registers);
+    let mut pieces = Vec::with_capacity(touched.len());
+    let mut destroyed = listed & registers;
     destroyed.extend(call.and(target.return_address()));
     for reg in touched & registers {
         let len = callee.as_ref().filter(|_| partly_kept.contains(reg)).map_or(0, |callee| kept(callee, reg));

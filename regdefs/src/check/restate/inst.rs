@@ -38,7 +38,8 @@ struct CopyEnds {
 impl CopyEnds {
     fn of(operands: &[Operand]) -> Option<Self> {
         let [a, b] = operands else { return None };
-        let (first, second) = ((0, a.value?), (1, b.value?));
+        let first = (0, a.value?);
+        let second = (1, b.value?);
         match (a.access, b.access) {
             (Access::Def, Access::Use) => Some(Self { to: first, from: second }),
             (Access::Use, Access::Def) => Some(Self { to: second, from: first }),
@@ -167,7 +168,8 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
         is_copy: bool,
         placed: &mut Vec<Placed>,
     ) -> Result<(), CheckError> {
-        let (places, mut any_alone) = (operands.places(), false);
+        let places = operands.places();
+        let mut any_alone = false;
         let is_matched = places.len() == operands.all().len();
         require!(is_matched, Site::Inst(operands.inst()), "it has too many or too few places");
         placed.clear();
@@ -286,7 +288,8 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
             let [def, source] = [copy.to, copy.from].map(|(position, value)| {
                 operands.place(&self.subject, &mut self.places, &self.values, position, value)
             });
-            let (def, source) = (def?, source?);
+            let def = def?;
+            let source = source?;
             self.usage.hold(self.places[def.held].iter().chain(&self.places[source.held]).copied());
             self.copy_bits(operands.of(&def), &def, &source);
             return Ok(());
@@ -313,7 +316,8 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
         for (_, def) in
             defs.clone().filter(|(it, _)| it.is_fresh() && it.part_offset().is_some() && source.is_none())
         {
-            let (to, from) = (def.value.index, def.value.index);
+            let to = def.value.index;
+            let from = def.value.index;
             self.listing.push_renames([Rename { to, from, written: ALL_BITS, copied: 0..0, shift: 0 }]);
         }
         for (operand, def) in defs {
@@ -342,7 +346,8 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
     /// Adds a def that copies nothing.
     #[inline(always)]
     pub(super) fn define(&mut self, inst: Inst, def: &Placed) -> Result<(), CheckError> {
-        let (value, to) = (def.value, def.touched);
+        let value = def.value;
+        let to = def.touched;
         if self.values.is_constant(value.index) {
             let from = self.places.find(value.ty, Place::Constant(value.index), Site::Inst(inst))?;
             self.listing.push(Action::Move { to, from });

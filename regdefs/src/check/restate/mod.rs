@@ -45,7 +45,8 @@ pub(super) fn run<const W: usize>(
     subject: Subject<'_, W, impl Function>,
 ) -> Result<(Program, Usage<W>), CheckError> {
     let Subject { target, function, allocation, leeway } = subject;
-    let (block_count, site) = (function.block_count(), Site::Function);
+    let block_count = function.block_count();
+    let site = Site::Function;
     let fits = block_count.max(function.inst_count()) <= MAX_BLOCKS_OR_INSTS;
     require!(fits, site, "more than {MAX_BLOCKS_OR_INSTS} blocks or instructions");
     let fits = function.value_count().max(allocation.slots().len()) <= MAX_VALUES_OR_SLOTS;
@@ -108,7 +109,9 @@ struct Restater<'a, const W: usize, F> {
 impl<const W: usize, F: Function> Restater<'_, W, F> {
     fn block(&mut self, block: Block, buffers: &mut InstBuffers) -> Result<(), CheckError> {
         let Subject { function, allocation, .. } = self.subject;
-        let (site, first_action, mut ended) = (Site::Block(block), self.listing.next_action(), false);
+        let site = Site::Block(block);
+        let first_action = self.listing.next_action();
+        let mut ended = false;
         self.is_in_entry_block = block == function.entry();
         for inst in function.insts(block) {
             let is_new = (inst.0 as usize) < function.inst_count()
@@ -132,7 +135,8 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
     }
 
     fn finish(mut self) -> Result<(Program, Usage<W>), CheckError> {
-        let (Subject { target, function, allocation, .. }, site) = (self.subject, Site::Function);
+        let Subject { target, function, allocation, .. } = self.subject;
+        let site = Site::Function;
         let all_placed = self.edit_count == allocation.edits().len();
         require!(all_placed, site, "an edit follows a terminator, or is at a place that does not exist");
         let all_placed = self.root_count == allocation.roots.len();

@@ -75,7 +75,8 @@ impl<'a> Operands<'a> {
         subject: &Subject<'_, W, F>,
         position: usize,
     ) -> Result<Reg, CheckError> {
-        let (place, site) = (self.places[position], self.site(position));
+        let place = self.places[position];
+        let site = self.site(position);
         let Constraint::Reg(named) = self.all[position].constraint else {
             return Err(CheckError::new(site, format_args!("it names neither a value nor a register")));
         };
@@ -98,8 +99,11 @@ impl<'a> Operands<'a> {
         position: usize,
         value: Value,
     ) -> Result<Placed, CheckError> {
-        let (machine, site) = (subject.target.machine(), self.site(position));
-        let (operand, rule, place) = (&self.all[position], self.deciding(position), self.places[position]);
+        let machine = subject.target.machine();
+        let site = self.site(position);
+        let operand = &self.all[position];
+        let rule = self.deciding(position);
+        let place = self.places[position];
         let (held, touched, is_allowed);
         if let Place::Reg(reg) = place {
             let offset = usize::from(operand.part_offset().unwrap_or(0));

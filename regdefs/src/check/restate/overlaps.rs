@@ -62,7 +62,9 @@ impl Overlaps {
         let inst = operands.inst();
         self.gather_writes(table, operands, placed)?;
         for it in placed {
-            let (operand, pieces, site) = (operands.of(it), &table[it.held], operands.site(it.position));
+            let operand = operands.of(it);
+            let pieces = &table[it.held];
+            let site = operands.site(it.position);
             if !Cells::is_storage(pieces[0].cell) {
                 continue;
             }

@@ -43,7 +43,8 @@ pub struct Run {
 impl<'a, const W: usize> Places<'a, W> {
     pub fn new(target: &'a Target<W>, spill_slots: &'a [SlotShape], value_count: usize) -> Self {
         let cells = Cells::new(target.machine().register_count(), spill_slots.len());
-        let (table, runs) = (PieceTable::default(), vec![None; target.machine().type_count()]);
+        let table = PieceTable::default();
+        let runs = vec![None; target.machine().type_count()];
         Self { target, spill_slots, value_count, cells, table, runs, tenants: Vec::new() }
     }
 
@@ -80,7 +81,8 @@ impl<'a, const W: usize> Places<'a, W> {
     fn in_slot(&mut self, ty: Type, slot: Slot, site: Site) -> Result<Pieces, CheckError> {
         let target = self.target;
         if let Slot::Spill(slot) = slot {
-            let (room, shape) = (self.spill_slots.get(slot as usize), target.slot_shape(ty));
+            let room = self.spill_slots.get(slot as usize);
+            let shape = target.slot_shape(ty);
             let fits = room.is_some_and(|room| {
                 room.bytes >= shape.bytes && room.align >= shape.align && room.scalable >= shape.scalable
             });
@@ -99,7 +101,8 @@ impl<'a, const W: usize> Places<'a, W> {
     pub fn checked_run(&mut self, ty: Type, start: Reg, site: Site) -> Result<Run, CheckError> {
         let exists = !start.is_view() && start.index() < self.cells.register_count() as usize;
         require!(exists, site, "it names a view, or a register that is out of range");
-        let (run, machine) = (self.run(ty, start), self.target.machine());
+        let run = self.run(ty, start);
+        let machine = self.target.machine();
         require!(
             !run.pieces.is_empty(),
             site,

@@ -117,7 +117,8 @@ pub(super) struct Forest {
 impl Forest {
     /// One with room for about so many items.
     pub fn new(register_count: u32, items: usize) -> Self {
-        let (cell_keys, branches) = (Vec::with_capacity(items), Vec::with_capacity(items / 2));
+        let cell_keys = Vec::with_capacity(items);
+        let branches = Vec::with_capacity(items / 2);
         Self { register_count, cell_keys, branches, ..Self::default() }
     }
 
@@ -146,7 +147,9 @@ impl Forest {
     /// Needs: the set lacks the item.
     pub fn insert(&mut self, set: Set, item: Item) -> Set {
         let key = self.key(item);
-        let (mut root, mut parent, mut below) = (set, None, set);
+        let mut root = set;
+        let mut parent = None;
+        let mut below = set;
         while let Some(&branch) = self.branch(below).filter(|branch| branch.prefix().covers(key)) {
             let side = branch.side(key);
             (parent, below) = (Some((self.own(below, &mut root, parent), side)), branch.halves[side]);
@@ -241,7 +244,8 @@ impl Forest {
         let (middle, halves_of_a, halves_of_b) = match (self.branch(a), self.branch(b)) {
             (Some(of_a), Some(of_b)) if of_a.middle == of_b.middle => (of_a.middle, of_a.halves, of_b.halves),
             _ => {
-                let (of_a, of_b) = (self.prefix(a), self.prefix(b));
+                let of_a = self.prefix(a);
+                let of_b = self.prefix(b);
                 let wider = if of_a.free >= of_b.free { of_a } else { of_b };
                 if !wider.covers(of_a.key) || !wider.covers(of_b.key) {
                     return if operation == Operation::Union { self.join(a, b) } else { a };
@@ -287,7 +291,9 @@ impl Forest {
 
     /// Takes away a subtree, which has this key.
     fn cut(&mut self, set: Set, part: Set, key: u64) -> Set {
-        let (mut root, mut parent, mut below) = (set, None, set);
+        let mut root = set;
+        let mut parent = None;
+        let mut below = set;
         if set == part {
             return Set::EMPTY;
         }
@@ -328,7 +334,8 @@ impl Forest {
     /// Needs: neither prefix covers the other.
     #[inline]
     fn join(&mut self, a: Set, b: Set) -> Set {
-        let (key, other) = (self.prefix(a).key, self.prefix(b).key);
+        let key = self.prefix(a).key;
+        let other = self.prefix(b).key;
         let middle = Prefix { key, free: u64::MAX >> (key ^ other).leading_zeros() }.middle();
         self.new_branch(Branch { middle, halves: if key < other { [a, b] } else { [b, a] } })
     }

@@ -39,14 +39,17 @@ fn sets_agree_with_plain_ones_and_kept_sets_never_change() {
         sets.push((set, plain));
     }
     assert!(!forest.results.is_empty(), "no set was large");
-    let (mut sieve, is_wanted) = (Sieve::default(), |item: Item| !item.0.is_multiple_of(3));
+    let mut sieve = Sieve::default();
+    let is_wanted = |item: Item| !item.0.is_multiple_of(3);
     for (set, plain) in sets {
-        let (sifted, mut items) = (sieve.sift(&mut forest, set, &is_wanted), Vec::new());
+        let sifted = sieve.sift(&mut forest, set, &is_wanted);
+        let mut items = Vec::new();
         forest.list_items(sifted, &mut items);
         items.sort_unstable();
         assert!(items.into_iter().eq(plain.iter().copied().filter(|&item| is_wanted(item))));
 
-        let (mut items, mut low_cells) = (Vec::new(), Vec::new());
+        let mut items = Vec::new();
+        let mut low_cells = Vec::new();
         forest.list_items(set, &mut items);
         forest.list_registers(set, &mut low_cells);
         items.sort_unstable();

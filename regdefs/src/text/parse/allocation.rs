@@ -38,7 +38,8 @@ impl<const W: usize> Parser<'_, W> {
             }
             let bytes = self.line.number("a size in bytes")?;
             self.line.expect("align")?;
-            let (align, scalable) = (self.line.number("an alignment")?, self.line.eat("scalable"));
+            let align = self.line.number("an alignment")?;
+            let scalable = self.line.eat("scalable");
             self.parts().slots.push(SlotShape { bytes, align, scalable });
         } else if self.line.eat("saves") {
             let saves = self.list(|this| {
@@ -71,7 +72,8 @@ impl<const W: usize> Parser<'_, W> {
     }
 
     fn edit(&mut self) -> Result<Edit> {
-        let (word, at) = (self.line.peek(), self.line.at());
+        let word = self.line.peek();
+        let at = self.line.at();
         if !["move", "load", "store", "remat"].iter().any(|word| self.line.eat(word)) {
             return self.line.expected("`move`, `load`, `store` or `remat`");
         }

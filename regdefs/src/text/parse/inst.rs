@@ -23,15 +23,22 @@ impl<const W: usize> Parser<'_, W> {
             self.list(|this| this.operand(Access::Def, &mut parts.places))?;
             self.line.expect("=")?;
         }
-        let (word, name) = (self.line.peek(), self.line.name("an instruction's name")?);
+        let word = self.line.peek();
+        let name = self.line.name("an instruction's name")?;
         if !matches!(self.line.peek(), "" | "!" | "->") {
             self.list(|this| this.operand(Access::Use, &mut parts.places))?;
         }
 
         let implied = Implied::by(word);
-        let (mut is_copy, mut is_terminator, mut returns_twice) = (false, false, false);
-        let (mut is_entry, mut reads_homes, mut writes_homes, mut safepoint) = (false, false, false, None);
-        let (mut call, mut clobbers) = (None, RegSet::EMPTY);
+        let mut is_copy = false;
+        let mut is_terminator = false;
+        let mut returns_twice = false;
+        let mut is_entry = false;
+        let mut reads_homes = false;
+        let mut writes_homes = false;
+        let mut safepoint = None;
+        let mut call = None;
+        let mut clobbers = RegSet::EMPTY;
         while self.line.eat("!") {
             match self.line.take() {
                 ("call", at) if call.is_some() => return mistake(at, "`!call` is given twice"),
@@ -116,7 +123,8 @@ impl<const W: usize> Parser<'_, W> {
     }
 
     fn inst_number(&mut self) -> Result<u32> {
-        let (at, mut number) = (self.line.at(), self.next_inst);
+        let at = self.line.at();
+        let mut number = self.next_inst;
         if self.block_order.is_empty() {
             let entry = self.mention_block(None, None, at);
             self.start_block(entry, at)?;

@@ -45,7 +45,8 @@ pub(super) fn run<const W: usize>(
     };
     parser.text(text).map_err(|Mistake(at, message)| {
         let line_start = text[..at].rfind('\n').map_or(0, |newline| newline + 1);
-        let (line, column) = (text[..at].matches('\n').count(), text[line_start..at].chars().count());
+        let line = text[..at].matches('\n').count();
+        let column = text[line_start..at].chars().count();
         ParseError { line: line + 1, column: column + 1, message }
     })
 }
@@ -187,7 +188,8 @@ impl<'a, const W: usize> Parser<'a, W> {
     fn value(&mut self) -> Result<Value> {
         let at = self.line.at();
         self.line.expect("%")?;
-        let (mut name, mut number) = (None, self.limited("")?);
+        let mut name = None;
+        let mut number = self.limited("")?;
         if number.is_none() {
             name = Some(self.line.name("a value's name or number")?);
             if self.line.eat("/") {
@@ -228,7 +230,8 @@ impl<'a, const W: usize> Parser<'a, W> {
     }
 
     fn block(&mut self) -> Result<Block> {
-        let (at, number) = (self.line.at(), self.limited("block")?);
+        let at = self.line.at();
+        let number = self.limited("block")?;
         let name = if number.is_none() { Some(self.line.name("a block's label")?) } else { None };
         Ok(self.mention_block(name.as_ref(), number, at))
     }
@@ -263,7 +266,8 @@ impl<'a, const W: usize> Parser<'a, W> {
     }
 
     fn named<T>(&mut self, what: &str, find: fn(Machine<W>, &str) -> Option<T>) -> Result<T> {
-        let (at, name) = (self.line.at(), self.line.name("a name from the description")?);
+        let at = self.line.at();
+        let name = self.line.name("a name from the description")?;
         let unknown = || Mistake(at, format!("the machine has no {what} `{}`", name.escape_debug()));
         find(self.machine, &name).ok_or_else(unknown)
     }
@@ -271,7 +275,8 @@ impl<'a, const W: usize> Parser<'a, W> {
     /// A number that tables will be as long as, after this prefix.
     #[inline(always)]
     fn limited(&mut self, prefix: &str) -> Result<Option<u32>> {
-        let (at, limit) = (self.line.at(), self.number_limit);
+        let at = self.line.at();
+        let limit = self.number_limit;
         match self.line.numbered(prefix)? {
             Some(number) if number as usize > limit => {
                 mistake(at, format!("numbers go up to {limit} in a text of this length"))

@@ -31,8 +31,10 @@ const EVERY_OPTION: Options = Options {
 /// impossible on purpose. Those are tried too, but each seed goes on until Ion has allocated one.
 #[test]
 fn every_option_on() {
-    let (env, mut allocators) = (theirs::machine_env(), Strategy::ALL.map(Allocator::new));
-    let (mut refused, mut insts) = (0, 0);
+    let env = theirs::machine_env();
+    let mut allocators = Strategy::ALL.map(Allocator::new);
+    let mut refused = 0;
+    let mut insts = 0;
     for seed in seeds(100) {
         let rng = &mut Rng::new(seed);
         loop {
@@ -51,7 +53,8 @@ fn every_option_on() {
 /// Adds what the generator never makes, on fewer registers.
 #[test]
 fn stack_limit_late_uses_scratch_registers_and_labels() {
-    let (mut allocators, seeds) = (Strategy::ALL.map(Allocator::new), seeds(100));
+    let mut allocators = Strategy::ALL.map(Allocator::new);
+    let seeds = seeds(100);
     let mut allocated = 0;
     for seed in seeds.clone() {
         let rng = &mut Rng::new(seed);
@@ -131,7 +134,8 @@ fn vary(original: &impl Function, rng: &mut Rng) -> Func {
                 let pos = if is_late { OperandPos::Late } else { operand.pos() };
                 *operand = Operand::new(operand.vreg(), constraint, operand.kind(), pos);
             }
-            let (vreg, start) = (operands[0].vreg(), inst.index() + rng.below(4));
+            let vreg = operands[0].vreg();
+            let start = inst.index() + rng.below(4);
             func.labels.push((vreg, Inst::new(start), Inst::new(start + rng.below(40)), vreg.vreg() as u32));
             func.inst(&operands, original.inst_clobbers(inst));
         }
