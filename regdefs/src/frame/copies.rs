@@ -90,9 +90,12 @@ fn common_type<const W: usize>(target: &Target<W>, ends: [CopyEnd; 2]) -> Option
     let must_grow = ends.iter().all(|end| end.ty.map_or(target.grows(end.start), is_scalable));
     let is_packed =
         |start, span, bits| span == 1 || span as u32 * target.bits::<crate::kind::Any>(start) == bits;
+    // Two banks may keep a narrow value in different bits of a wider one, as s390x's do with 32 bits.
+    let widest =
+        if target.machine().same_bank(from.start, to.start) { u32::MAX } else { from.bits.max(to.bits) };
     let serves = |&ty: &Type| {
         let (bits, spans) = (target.type_bits(ty), ends.map(|end| target.span(ty, end.start)));
-        bits >= from.bits.min(to.bits)
+        (from.bits.min(to.bits)..=widest).contains(&bits)
             && is_scalable(ty) >= must_grow
             && (spans[0] > 0 && (1..=to.span).contains(&spans[1]))
             && ends.iter().zip(spans).all(|(end, span)| is_packed(end.start, span, bits))

@@ -502,7 +502,7 @@ fn allocate_random<const W: usize>(target: &Target<W>, seed: u64) {
     let mut own = OwnIr::default();
     forward(&mut f, target, signature);
     forward(&mut own, target, signature);
-    if signature.named() == Some(arguments.len()) || seed % 4 == 0 {
+    if signature.named() == Some(arguments.len()) || seed.is_multiple_of(4) {
         let mut f = Builder::new();
         let named = Vec::from_iter(arguments.iter().map(|&ty| f.value(ty)));
         let (entry, _) = f.add_variadic_entry(target, Signature::new(&arguments, &[]), &named).unwrap();

@@ -104,3 +104,19 @@ fn arm_d16_owns_the_dwarf_number_of_its_halves() {
     assert_eq!((target.dwarf(D16), target.from_dwarf(272)), (Some(272), Some(D16.any())));
     assert!(D16.registers().all(|half| target.dwarf(half).is_none()));
 }
+
+#[test]
+fn a_single_is_not_copied_from_an_integer_by_a_wider_move() {
+    use regdefs::{Allocator, Block, Code, FrameOptions, text};
+    use regdefs_machines::s390x::{self, conventions, modes};
+    let target = s390x::target(modes::DEFAULT, conventions::ELF);
+    let is_a_move = |bits| {
+        let source = format!("%a:i{bits} @r2 = args \n %b:f{bits} = copy %a \n ret %b @f0");
+        let f = text::parse(&target, &source).unwrap().function;
+        let mut allocator = Allocator::default();
+        let (allocation, frame) = allocator.run_with_frame(&target, &f, &FrameOptions::default()).unwrap();
+        let listing = frame.code(&target, &f, allocation, [Block(0)]).unwrap();
+        (&listing).into_iter().any(|code| matches!(code, Code::Move { .. }))
+    };
+    assert_eq!([32, 64].map(is_a_move), [false, true]);
+}
