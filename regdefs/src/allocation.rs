@@ -103,6 +103,8 @@ pub struct Root {
 pub struct Allocation {
     pub(crate) insts: Vec<InstRecord>,
     pub(crate) places: Vec<Place>,
+    /// Whether the allocator chose a slot for any operand that does not name one.
+    pub(crate) has_places_in_slots: bool,
     /// Where each block's edges start, in a numbering of all edges; one more entry ends the last.
     pub(crate) edge_starts: Vec<u32>,
     /// Where each list starts in `edits`: two lists per instruction, then one per edge, then the end.
@@ -242,20 +244,29 @@ impl Allocation {
         self.list((successor < (end - first) as usize).then(|| self.edge_list(block, successor)))
     }
 
-    /// [`before`](Self::before) and [`after`](Self::after), quickly if both are empty.
+    /// Where [`before`](Self::before) and [`after`](Self::after) lie among the [`edits`](Self::edits).
     #[inline]
-    pub(crate) fn around(&self, inst: Inst) -> (&[Edit], &[Edit]) {
-        match self.edit_starts.get(2 * inst.0 as usize..) {
-            Some([start, _, end, ..]) if start != end => (self.before(inst), self.after(inst)),
-            _ => (&[], &[]),
+    pub(crate) fn edit_ranges(&self, inst: Inst) -> [Range<usize>; 2] {
+        let first = Side::before(inst).list();
+        match self.edit_starts.get(first..first + 3) {
+            Some(&[start, middle, end]) => [start as usize..middle as usize, middle as usize..end as usize],
+            _ => [0..0, 0..0],
         }
+    }
+
+    /// Where the edits of each edge from a block start among [`edits`](Self::edits), and where the last end.
+    #[inline]
+    pub(crate) fn edge_edit_starts(&self, block: Block) -> &[u32] {
+        let Some(&[first, end, ..]) = self.edge_starts.get(block.0 as usize..) else { return &[] };
+        let base = 2 * self.insts.len();
+        &self.edit_starts[base + first as usize..=base + end as usize]
     }
 
     /// Whether any edge from a block has edits.
     #[inline]
     pub(crate) fn has_edge_edits(&self, block: Block) -> bool {
-        let start = |edge: u32| self.edit_starts[2 * self.insts.len() + edge as usize];
-        matches!(self.edge_starts.get(block.0 as usize..), Some(&[first, end, ..]) if start(first) != start(end))
+        let starts = self.edge_edit_starts(block);
+        starts.first() != starts.last()
     }
 
     /// Every edit of the function.

@@ -82,6 +82,14 @@ pub(crate) struct Options<'a> {
     pub is_incoming: &'a dyn Fn(u32) -> bool,
 }
 
+/// What a function surely lacks, so that its frame need not look for it.
+#[derive(Clone, Copy)]
+pub(crate) struct Outline {
+    pub may_call: bool,
+    /// Whether an operand may name a client slot, or read a register that is not allocatable.
+    pub may_name_places: bool,
+}
+
 impl Default for Options<'_> {
     fn default() -> Self {
         Self { lists_registers: true, shrink_wraps: true, mixes_slots: true, is_incoming: &|_| false }
@@ -113,6 +121,8 @@ pub struct Allocator {
     took_two_passes: bool,
     sharing: SlotSharing,
     allocation: Allocation,
+    /// Counts the changes of target.
+    pub(crate) target_stamp: u64,
     pub(crate) frame_buffers: Option<Box<crate::frame::FrameBuffers>>,
 }
 
@@ -233,6 +243,7 @@ impl Allocator {
 
     #[cold]
     fn switch_to<const W: usize>(&mut self, target: &Target<W>) {
+        self.target_stamp += 1;
         let known = self.earlier_targets.iter().position(|(known, _)| known.downcast_ref() == Some(target));
         let (target, file) = match known {
             Some(index) => self.earlier_targets.remove(index),
@@ -340,6 +351,23 @@ impl Allocator {
     /// The result of the latest run.
     pub(crate) fn allocation(&self) -> &Allocation {
         &self.allocation
+    }
+
+    /// That of the latest function.
+    #[inline]
+    pub(crate) fn outline(&self) -> Outline {
+        let lir = &self.facts.lir;
+        let planned = || Outline {
+            may_call: lir.clobbers.iter().any(|clobber| clobber.call.expand().is_some()),
+            may_name_places: lir.reads_bare_registers || !lir.outsides.is_empty(),
+        };
+        self.latest_two_pass().map_or_else(planned, TwoPass::outline)
+    }
+
+    /// Whether the latest allocation may name a client slot whose number is `count` or more.
+    #[inline]
+    pub(crate) fn has_client_slot_from(&self, count: usize) -> bool {
+        self.sharing.has_client_slot_from(count)
     }
 
     /// Makes the entry the latest allocation's save block, which is always right.

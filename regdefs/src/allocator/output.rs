@@ -13,8 +13,10 @@ use crate::{Allocation, Edit, Place, Reg, Type, Value};
 /// For the places at these indices.
 #[inline]
 pub fn rename_slots(places: impl Iterator<Item = usize>, sharing: &SlotSharing, allocation: &mut Allocation) {
+    allocation.has_places_in_slots = false;
     for index in places {
         if let Place::Slot(slot) = &mut allocation.places[index] {
+            allocation.has_places_in_slots = true;
             sharing.renumber(slot);
         }
     }

@@ -5,7 +5,11 @@ use alloc::vec::Vec;
 use super::fault;
 use super::options::FrameOptions;
 use crate::function::{all_args, blocks, insts};
-use crate::{Allocation, ClientSlot, Constraint, Error, Function, Place, RegSet, Site, Slot, Target, Value};
+use crate::machine::reach::ReachMemo;
+use crate::{
+    Address, Allocation, ClientSlot, Constraint, Error, Function, Offset, Place, Reg, RegSet, Site, Slot,
+    Target, Value,
+};
 
 /// [`FrameOptions::client_slots`] in brief.
 #[derive(Clone, Copy, Default)]
@@ -18,26 +22,21 @@ pub struct SlotSummary<const W: usize> {
     /// How far below the incoming arguments they reach.
     pub below_incoming: u32,
     pub external_bases: RegSet<W>,
+    /// The lowest and the highest address, if all the slots are external and have one base.
+    external_extent: Option<[Address; 2]>,
 }
 
 impl<const W: usize> SlotSummary<W> {
+    #[inline]
     pub fn read(target: &Target<W>, slots: &[ClientSlot]) -> Result<Self, Error> {
-        let mut summary = Self::default();
-        let mut checked_base = None;
+        let mut summary = Self { external_extent: external_extent(slots), ..Self::default() };
+        if let Some([lowest, _]) = summary.external_extent {
+            summary.add_base(target, lowest.base)?;
+            return Ok(summary);
+        }
         for &slot in slots {
             match slot {
-                ClientSlot::External { base, .. } if checked_base == Some(base) => {}
-                ClientSlot::External { base, .. } => {
-                    let is_reserved = target.machine().registers().contains(base)
-                        && target.exists(base)
-                        && !target.allocatable().touches(base);
-                    if !is_reserved || target.stack_pointer().is_some_and(|sp| sp.index() == base.index()) {
-                        let reason = "the base of an external slot is not reserved, or is the stack pointer";
-                        return Err(fault(Site::Function, reason));
-                    }
-                    summary.external_bases.insert(base);
-                    checked_base = Some(base);
-                }
+                ClientSlot::External { base, .. } => summary.add_base(target, base)?,
                 ClientSlot::Local(shape) if !shape.align.is_power_of_two() => {
                     return Err(fault(Site::Function, "the alignment of a local is not a power of two"));
                 }
@@ -53,10 +52,52 @@ impl<const W: usize> SlotSummary<W> {
         Ok(summary)
     }
 
+    #[inline]
+    fn add_base(&mut self, target: &Target<W>, base: Reg) -> Result<(), Error> {
+        let is_reserved = target.present().contains(base) && !target.allocatable().touches(base);
+        let is_stack_pointer = target.stack_pointer().is_some_and(|sp| sp.index() == base.index());
+        if !is_reserved || is_stack_pointer || (base.is_view() && !target.exists(base)) {
+            return Err(fault(
+                Site::Function,
+                "the base of an external slot is not reserved, or is the stack pointer",
+            ));
+        }
+        self.external_bases.insert(base);
+        Ok(())
+    }
+
+    /// Whether they are all external, and so close to one base that any value in `holders` reaches them.
+    #[inline]
+    pub fn are_surely_reached(&self, target: &Target<W>, holders: RegSet<W>) -> bool {
+        let reach = ReachMemo::new(target.hardware());
+        match self.external_extent {
+            Some(ends) => reach.surely_reaches(holders, ends.into_iter()),
+            None => !self.has_stacked() && self.external_bases.is_empty(),
+        }
+    }
+
     /// Whether any is on the stack.
     pub fn has_stacked(&self) -> bool {
         self.local_align.is_some() || self.has_incoming || self.has_outgoing
     }
+}
+
+/// An emulator's slots are the fields of one structure, and there are many.
+#[inline]
+fn external_extent(slots: &[ClientSlot]) -> Option<[Address; 2]> {
+    let &ClientSlot::External { base: common, offset } = slots.first()? else { return None };
+    let mut least = offset;
+    let mut greatest = offset;
+    for slot in slots {
+        match *slot {
+            ClientSlot::External { base, offset } if base == common => {
+                least = least.min(offset);
+                greatest = greatest.max(offset);
+            }
+            _ => return None,
+        }
+    }
+    Some([least, greatest].map(|bytes| Address { base: common, offset: Offset::of(bytes.into()) }))
 }
 
 /// How the allocator knows of a slot.

@@ -2,9 +2,10 @@
 
 use alloc::vec::Vec;
 
+use super::renew;
 use super::step::{FrameStep, Unwind};
 use crate::Transfer;
-use crate::{Address, Allocation, Block, Inst, Offset, Reg, Save, Slot, Target};
+use crate::{Address, Allocation, Block, ClientSlot, Inst, Offset, Reg, Save, Slot, Target};
 
 /// A function's stack frame.
 ///
@@ -31,8 +32,11 @@ pub struct Frame {
     pub outgoing: Address,
     /// Its size. Memory that a dynamic frame takes lies above it.
     pub outgoing_bytes: u32,
-    /// The spill slots, then the client's.
-    pub(super) slots: Vec<SlotPlace>,
+    /// The spill slots, then the client's. One that is far is marked as borrowing if there is no address register.
+    pub(super) slots: Vec<SlotAccess>,
+    /// Where each client slot is while there is no frame, if it exists then. Empty if all are external.
+    pub(super) unframed: Vec<Option<Address>>,
+    pub(super) has_far_slots: bool,
     pub(super) spill_count: usize,
     /// What to borrow for a slot that is out of reach, if no register could be reserved.
     pub(super) borrowable: Vec<Reg>,
@@ -56,13 +60,11 @@ pub struct SlotAccess {
     pub is_borrowed: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct SlotPlace {
-    pub address: Address,
-    /// Whether any access to it is out of reach.
-    pub is_far: bool,
-    /// Where an incoming argument or an external slot is while there is no frame.
-    pub unframed: Option<Address>,
+impl SlotAccess {
+    #[inline]
+    pub(super) fn direct(address: Address) -> Self {
+        Self { address, through: None, is_borrowed: false }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -78,6 +80,7 @@ pub(super) struct Steps {
 
 impl Frame {
     /// Something for a layout to fill in.
+    #[inline]
     pub(super) fn empty() -> Self {
         let nowhere = Address { base: Reg::from_index(0), offset: Offset::default() };
         Self {
@@ -90,6 +93,8 @@ impl Frame {
             outgoing: nowhere,
             outgoing_bytes: 0,
             slots: Vec::new(),
+            unframed: Vec::new(),
+            has_far_slots: false,
             spill_count: 0,
             borrowable: Vec::new(),
             eliminated: [(None, nowhere); 2],
@@ -97,6 +102,58 @@ impl Frame {
             may_wait: false,
             steps: Steps::default(),
         }
+    }
+
+    /// Takes all but the slots from another frame that has no pointer of its own, and keeps its memory.
+    #[inline]
+    pub(super) fn copy_shape(&mut self, other: &Self) {
+        fn copy<T: Copy>(to: &mut Vec<T>, from: &[T]) {
+            to.clear();
+            if !from.is_empty() {
+                renew(to, from.len());
+                to.extend_from_slice(from);
+            }
+        }
+        self.size = other.size;
+        copy(&mut self.saves, &other.saves);
+        self.frame_pointer = None;
+        self.realign = None;
+        self.base_pointer = None;
+        self.address_register = None;
+        self.outgoing = other.outgoing;
+        self.outgoing_bytes = other.outgoing_bytes;
+        self.borrowable.clear();
+        self.eliminated = other.eliminated;
+        self.may_wait = other.may_wait;
+        copy(&mut self.steps.both, &other.steps.both);
+        self.steps.prologue_len = other.steps.prologue_len;
+        self.steps.on_entry = other.steps.on_entry;
+        self.steps.before_return = other.steps.before_return;
+        self.steps.transfers.clear();
+    }
+
+    /// Gives it so many spill slots, for the layout to place, and then client slots that are all external.
+    #[inline]
+    pub(super) fn set_external_slots(&mut self, spill_count: usize, client_slots: &[ClientSlot]) {
+        self.start_slots(spill_count, client_slots.len());
+        self.slots.extend(client_slots.iter().map(|&slot| match slot {
+            ClientSlot::External { base, offset } => {
+                SlotAccess::direct(Address { base, offset: Offset::of(offset.into()) })
+            }
+            _ => unreachable!("no client slot is on the stack"),
+        }));
+    }
+
+    /// Leaves it only spill slots, for the layout to place, and room for the client's.
+    #[inline]
+    pub(super) fn start_slots(&mut self, spill_count: usize, client_count: usize) {
+        renew(&mut self.slots, spill_count + client_count);
+        if spill_count > 0 {
+            self.slots.resize(spill_count, SlotAccess::direct(self.outgoing));
+        }
+        self.spill_count = spill_count;
+        self.unframed.clear();
+        self.has_far_slots = false;
     }
 
     /// Where a slot is once the prologue has run, if the allocation or the options have it.
@@ -119,22 +176,32 @@ impl Frame {
         framed: bool,
         is_in_use: impl Fn(Reg) -> bool,
     ) -> Option<SlotAccess> {
-        let place = self.place(slot)?;
-        let address = if framed { place.address } else { place.unframed? };
-        let (through, is_borrowed) = match self.address_register {
-            _ if !framed || !place.is_far => (None, false),
-            Some(reserved) => (Some(reserved), false),
-            None => (Some(self.borrowable.iter().copied().find(|&reg| !is_in_use(reg))?), true),
-        };
-        Some(SlotAccess { address, through, is_borrowed })
+        let place = *self.place(slot)?;
+        if !framed {
+            return self.unframed(slot).map(SlotAccess::direct);
+        }
+        if !place.is_borrowed {
+            return Some(place);
+        }
+        let borrowed = self.borrowable.iter().copied().find(|&reg| !is_in_use(reg))?;
+        Some(SlotAccess { through: Some(borrowed), ..place })
     }
 
-    /// As [`access`](Self::access), for a slot that is in reach.
+    /// Where a slot is while there is no frame.
     #[inline]
-    pub(super) fn near(&self, slot: Slot, framed: bool) -> Option<SlotAccess> {
-        let place = self.place(slot).filter(|place| !place.is_far)?;
-        let address = if framed { place.address } else { place.unframed? };
-        Some(SlotAccess { address, through: None, is_borrowed: false })
+    pub(super) fn unframed(&self, slot: Slot) -> Option<Address> {
+        match slot {
+            Slot::Spill(_) => None,
+            Slot::Client(_) if self.unframed.is_empty() => self.slot(slot),
+            Slot::Client(number) => *self.unframed.get(number as usize)?,
+        }
+    }
+
+    /// Sends every access to a slot through the address register.
+    pub(super) fn mark_far(&mut self, number: usize) {
+        self.has_far_slots = true;
+        self.slots[number].through = self.address_register;
+        self.slots[number].is_borrowed = self.address_register.is_none();
     }
 
     /// What replaces the machine's virtual [argument](Target::arg_pointer) or
@@ -174,7 +241,7 @@ impl Frame {
     }
 
     #[inline]
-    fn place(&self, slot: Slot) -> Option<&SlotPlace> {
+    fn place(&self, slot: Slot) -> Option<&SlotAccess> {
         match slot {
             Slot::Spill(slot) => self.slots.get(slot as usize).filter(|_| (slot as usize) < self.spill_count),
             Slot::Client(slot) => self.slots.get(self.spill_count.checked_add(slot as usize)?),

@@ -4,8 +4,7 @@
 
 use alloc::vec::Vec;
 
-use super::ZERO;
-use super::laid_out::{Frame, SlotPlace};
+use super::laid_out::{Frame, SlotAccess};
 use super::needs::FrameNeeds;
 use super::pointers::{Area, Pointers, set_of};
 use super::saves::{self, PlacedSave, SaveArea, SaveRequest, aligned};
@@ -13,8 +12,9 @@ use super::sequence::{self, StepInputs};
 use super::slots::{SlotOrder, Stacked, Traffic};
 use super::step::FrameAction;
 use super::transfers::Transfers;
+use super::{ZERO, renew};
 use crate::machine::reach::ReachMemo;
-use crate::{Address, Allocation, Anchor, ClientSlot, Error, Offset, Reg, RegSet, Site};
+use crate::{Address, Allocation, Anchor, ClientSlot, Error, Offset, Reg, RegSet, Site, Slot};
 
 #[derive(Default)]
 pub struct LayoutBuffers {
@@ -43,15 +43,17 @@ pub fn lay_out<const W: usize>(
     let target = pointers.target;
     let opens_window = !target.window().is_empty() && target.stack_pointer().is_some();
     let mut known = Consequences { moves_stack_pointer: needs.has_calls() || opens_window, probes: false };
+    let moves_return_address = pointers.floor > 0 && pointers.pushed != ZERO;
+    let carrier = moves_return_address.then(|| pointers.return_address_carrier(needs)).transpose()?;
     loop {
         let layout = Layout::new(pointers, needs, allocation, traffic, known, saves);
         let is_near = layout.fill(false, stacked, frame)? || layout.fill(true, stacked, frame)?;
-        frame.saves.clear();
-        frame.saves.reserve(saves.len());
+        renew(&mut frame.saves, saves.len());
         saves.iter().for_each(|save| frame.saves.extend(save.registers()));
         let scratch = layout.scratch(frame);
         let is_anchored_below = layout.anchor == Anchor::Bottom || target.frame_pointer_within().is_some();
-        let inputs = StepInputs { pointers, saves, saved: layout.saves.regs, scratch, is_anchored_below };
+        let inputs =
+            StepInputs { pointers, saves, saved: layout.saves.regs, scratch, carrier, is_anchored_below };
         sequence::list(&inputs, frame, &transfers.sorted);
 
         let found = layout.consequences(frame);
@@ -65,7 +67,8 @@ pub fn lay_out<const W: usize>(
             let open = target.allocatable() - pointers.reserved();
             frame.borrowable.extend(target.address_registers().iter().filter(|&&reg| open.contains(reg)));
         }
-        return Ok(is_stranded || (scratch.is_none() && sequence::want_scratch(target, frame)));
+        return Ok(is_stranded
+            || (scratch.is_none() && !frame.steps.both.is_empty() && sequence::want_scratch(target, frame)));
     }
 }
 
@@ -156,26 +159,32 @@ impl<'a, const W: usize> Layout<'a, W> {
         };
 
         let spill_count = allocation.slots().len();
-        let placed = |address| SlotPlace { address, is_far: false, unframed: None };
-        let unframed_top = at_sp + pushed + Offset::of(pointers.floor.into());
-        let argument = |bytes: i64| {
-            let unframed = (bytes >= -i64::from(pointers.floor)).then(|| unframed_top + Offset::of(bytes));
-            SlotPlace { unframed, ..placed(top + Offset::of(bytes)) }
-        };
-        let slots = &mut frame.slots;
-        slots.clear();
-        slots.reserve(spill_count + options.client_slots.len());
-        slots.resize(spill_count, placed(bottom));
-        slots.extend(options.client_slots.iter().map(|&slot| match slot {
-            ClientSlot::Local(_) => placed(bottom),
-            ClientSlot::Incoming(bytes) => argument(bytes.into()),
-            ClientSlot::BelowIncoming(bytes) => argument(-i64::from(bytes)),
-            ClientSlot::Outgoing(bytes) => placed(outgoing + Offset::of(bytes.into())),
-            ClientSlot::External { base, offset } => {
-                let address = Address { base, offset: Offset::of(offset.into()) };
-                SlotPlace { unframed: Some(address), ..placed(address) }
+        if pointers.slots.has_stacked() {
+            frame.start_slots(spill_count, options.client_slots.len());
+            renew(&mut frame.unframed, options.client_slots.len());
+            let unframed_top = at_sp + pushed + Offset::of(pointers.floor.into());
+            for &slot in options.client_slots {
+                let argument = |bytes: i64| {
+                    let outlives_frame = bytes >= -i64::from(pointers.floor);
+                    (top + Offset::of(bytes), outlives_frame.then(|| unframed_top + Offset::of(bytes)))
+                };
+                let (framed, unframed) = match slot {
+                    ClientSlot::Local(_) => (bottom, None),
+                    ClientSlot::Incoming(bytes) => argument(bytes.into()),
+                    ClientSlot::BelowIncoming(bytes) => argument(-i64::from(bytes)),
+                    ClientSlot::Outgoing(bytes) => (outgoing + Offset::of(bytes.into()), None),
+                    ClientSlot::External { base, offset } => {
+                        let address = Address { base, offset: Offset::of(offset.into()) };
+                        (address, Some(address))
+                    }
+                };
+                frame.slots.push(SlotAccess::direct(framed));
+                frame.unframed.push(unframed);
             }
-        }));
+        } else {
+            frame.set_external_slots(spill_count, options.client_slots);
+        }
+        let slots = &mut frame.slots;
         for slot in stacked.iter() {
             slots[slot.number].address = address(slot.height, slot.shape.align);
         }
@@ -189,7 +198,6 @@ impl<'a, const W: usize> Layout<'a, W> {
         frame.address_register = pointers.address;
         frame.outgoing = outgoing;
         frame.outgoing_bytes = self.outgoing_bytes as u32;
-        frame.spill_count = spill_count;
         frame.eliminated = [(target.arg_pointer(), top), (target.virtual_frame_pointer(), locals)];
         frame.may_wait = pointers.lets_prologue_wait();
         Ok(self.check_reach(frame, stacked))
@@ -290,24 +298,27 @@ impl<'a, const W: usize> Layout<'a, W> {
         for local in stacked.iter().filter(|slot| slot.number >= frame.spill_count && !slot.shape.scalable) {
             is_all_near &= reach.covers(frame.slots[local.number].address, local.shape.bytes.max(1));
         }
-        // Only the arguments lie elsewhere before the prologue.
-        let has_arguments = self.pointers.slots.has_incoming;
-        let mut unframed = frame.slots.iter().filter_map(|slot| slot.unframed);
-        frame.may_wait &= !(has_arguments && self.pointers.shuns_stack_pointer(Area::Arguments));
+        let slots = &self.pointers.slots;
+        frame.may_wait &= !(slots.has_incoming && self.pointers.shuns_stack_pointer(Area::Arguments));
 
         // Most frames are settled here, without a look at any access.
         let holders = self.needs.holders(self.allocation);
-        if reach.surely_reaches(holders, frame.slots.iter().map(|slot| slot.address))
-            && (!has_arguments || reach.surely_reaches(holders, unframed.clone()))
-        {
+        let is_sure = (stacked.is_empty() && slots.are_surely_reached(self.pointers.target, holders)) || {
+            let framed = frame.slots.iter().map(|slot| slot.address);
+            reach.surely_reaches(holders, framed.chain(frame.unframed.iter().flatten().copied()))
+        };
+        if is_sure {
             return is_all_near;
         }
-        frame.may_wait &= unframed.all(|address| reach.is_near(address));
-        for slot in &mut frame.slots[frame.spill_count..] {
-            slot.is_far = !reach.is_near(slot.address);
-            is_all_near &= !slot.is_far;
+        for number in frame.spill_count..frame.slots.len() {
+            if !reach.is_near(frame.slots[number].address) {
+                frame.mark_far(number);
+            }
+            let unframed = frame.unframed(Slot::Client((number - frame.spill_count) as u32));
+            frame.may_wait &= unframed.is_none_or(|address| reach.is_near(address));
         }
-        self.traffic.mark_far(&mut reach, self.allocation, frame) && is_all_near
+        self.traffic.mark_far(&mut reach, self.allocation, frame);
+        is_all_near && !frame.has_far_slots
     }
 
     /// A register for the steps that costs nothing more: it is reserved, saved anyway, or never holds a value.

@@ -14,7 +14,7 @@
 //!
 //! The stack grows downwards. `run` reads the `client_slots` and the function's `needs`, reserves `pointers` and
 //! makes a `layout` of `slots` and `saves`, which `sequence` turns into the steps of a prologue and an epilogue.
-//! `listing` then puts all the code in order.
+//! `recent` spares that work for a frame that is like an earlier one. `listing` then puts all the code in order.
 
 mod client_slots;
 mod copies;
@@ -25,6 +25,7 @@ mod listing;
 mod needs;
 mod options;
 mod pointers;
+mod recent;
 mod run;
 mod saves;
 mod sequence;
@@ -39,9 +40,20 @@ pub use options::{FrameOptions, FramePointer};
 pub(crate) use run::FrameBuffers;
 pub use step::{FrameAction, FrameStep, Unwind};
 
+use alloc::vec::Vec;
+
 use crate::{Error, Offset, Site};
 
 const ZERO: Offset = Offset::of(0);
+
+/// Empties a buffer, and gives it room for `count` items. For a new buffer that is quicker than to reserve it.
+#[inline]
+fn renew<T>(buffer: &mut Vec<T>, count: usize) {
+    buffer.clear();
+    if buffer.capacity() < count {
+        *buffer = Vec::with_capacity(count.max(2 * buffer.capacity()));
+    }
+}
 
 #[cold]
 fn fault(site: Site, reason: &'static str) -> Error {

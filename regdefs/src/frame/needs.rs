@@ -8,10 +8,10 @@
 use super::fault;
 use super::options::FrameOptions;
 use super::pointers::set_of;
-use super::slots::access;
 use super::transfers::Transfers;
-use crate::function::{all_args, blocks, clobbers, insts};
-use crate::{Allocation, ClientSlot, Place, Slot, Transfer, Value};
+use crate::allocator::Outline;
+use crate::function::{all_args, blocks, clobbers, edge_clobbers, insts};
+use crate::{Allocation, Allocator, ClientSlot, Place, Reg, Slot, Transfer, Value};
 use crate::{Constraint, Convention, Error, Function, Inst, RegSet, Site, SlotShape, Target, Type};
 
 const NO_ROOM: &str = "the frame has no client slot of this number and size";
@@ -22,12 +22,14 @@ const DESTROYS_POINTER: &str = "it destroys the frame or base pointer";
 #[derive(Clone, Copy, Default)]
 pub struct FrameNeeds<const W: usize> {
     /// A bit for each convention that is called, other than by a tail call.
-    callees: u64,
+    pub callees: u64,
     pub outgoing_bytes: i64,
     /// What callees and their arguments need of the stack pointer.
     pub call_align: u32,
     /// The registers that any operand names.
     pub named: RegSet<W>,
+    /// Whether the stack pointer or a virtual pointer is among them.
+    pub names_frame: bool,
     /// Those that cannot keep a pointer throughout the function.
     pub destroyed: RegSet<W>,
     /// Whether `named` may have more registers than that, and `destroyed` has only what calls destroy.
@@ -49,27 +51,32 @@ impl<F: Function, const W: usize> Subject<'_, F, W> {
     /// Takes every register that holds a value to be named.
     ///
     /// Needs: no client slot is on the stack, so that none can be too small.
-    pub fn estimate(&self) -> Result<FrameNeeds<W>, Error> {
-        let Self { function, options, allocation, .. } = *self;
-        let is_unknown =
-            |slot| matches!(slot, Slot::Client(slot) if slot as usize >= options.client_slots.len());
+    #[inline]
+    pub fn estimate(&self, allocator: &Allocator) -> Result<FrameNeeds<W>, Error> {
+        let Self { function, allocation, .. } = *self;
+        let Outline { may_call, may_name_places } = allocator.outline();
+        let slot_count = self.options.client_slots.len();
+        if allocator.has_client_slot_from(slot_count) {
+            return self.read();
+        }
         let mut needs = self.of_options();
         needs.is_estimate = true;
-        needs.named = RegSet::of(allocation.used());
-        for &place in &allocation.places {
+        needs.has_slot_places = allocation.has_places_in_slots;
+        for reg in allocation.used() {
+            needs.named.insert(Reg::from_index(reg.index()));
+        }
+        for &place in if may_name_places { &allocation.places[..] } else { &[] } {
             match place {
                 Place::Reg(reg) if reg.count() == 1 && needs.named.has(reg.index()) => {}
                 Place::Reg(reg) => needs.named.insert(reg),
-                Place::Slot(slot) if is_unknown(slot) => return self.read(),
+                Place::Slot(Slot::Client(slot)) if slot as usize >= slot_count => return self.read(),
                 Place::Slot(_) => needs.has_slot_places = true,
                 _ => {}
             }
         }
-        if allocation.edits().iter().filter_map(access).any(|(slot, ..)| is_unknown(slot)) {
-            return self.read();
-        }
-        for block in (0..function.block_count() as u32).map(crate::Block) {
-            for inst in function.insts(block) {
+        needs.names_frame = may_name_places && self.is_in_frame(needs.named);
+        if may_call {
+            for inst in insts(function) {
                 if let Some(callee) = function.call(inst) {
                     self.read_call(&mut needs, inst, callee);
                 }
@@ -89,10 +96,18 @@ impl<F: Function, const W: usize> Subject<'_, F, W> {
                 self.read_marks(&mut needs, value, Site::Block(block))?;
             }
             for edge in 0..function.successors(block).count() {
-                needs.destroyed |= self.edge_clobbers(block, edge);
+                needs.destroyed |= edge_clobbers(function, block, edge);
             }
         }
+        needs.names_frame = self.is_in_frame(needs.named);
         Ok(needs)
+    }
+
+    /// Whether one of these registers means a place in the frame.
+    fn is_in_frame(&self, regs: RegSet<W>) -> bool {
+        let target = self.target;
+        let pointers = [target.stack_pointer(), target.arg_pointer(), target.virtual_frame_pointer()];
+        pointers.into_iter().any(|pointer| !regs.is_disjoint(set_of(pointer)))
     }
 
     /// Whether, for all that an estimate tells, something may destroy one of `pointers`.
@@ -124,14 +139,9 @@ impl<F: Function, const W: usize> Subject<'_, F, W> {
         });
         let mut edges = blocks(function)
             .flat_map(|block| (0..function.successors(block).count()).map(move |edge| (block, edge)));
-        let edge = edges.find(|&(block, edge)| !self.edge_clobbers(block, edge).is_disjoint(pointers));
+        let edge = edges.find(|&(block, edge)| !pointers.is_disjoint(edge_clobbers(function, block, edge)));
         let site = inst.map(Site::Inst).or(edge.map(|(block, edge)| Site::Edge(block, edge)));
         fault(site.unwrap_or(Site::Function), DESTROYS_POINTER)
-    }
-
-    fn edge_clobbers(&self, block: crate::Block, edge: usize) -> RegSet<W> {
-        let words = self.function.edge_clobbers(block, edge);
-        RegSet::from_words(core::array::from_fn(|word| words.as_ref().get(word).copied().unwrap_or(0)))
     }
 
     #[inline]
@@ -241,11 +251,5 @@ impl<const W: usize> FrameNeeds<W> {
             true => self.has_slot_places,
             false => allocation.places.iter().any(|place| matches!(place, Place::Slot(_))),
         }
-    }
-
-    /// Whether an operand names a register that means a place in the frame.
-    pub fn names_frame(&self, target: &Target<W>) -> bool {
-        let pointers = [target.stack_pointer(), target.arg_pointer(), target.virtual_frame_pointer()];
-        pointers.into_iter().any(|pointer| !self.named.is_disjoint(set_of(pointer)))
     }
 }

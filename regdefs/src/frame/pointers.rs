@@ -26,6 +26,19 @@ pub struct Pointers<'a, const W: usize> {
     /// Those bytes if the epilogue leaves them for each exit to pop, and otherwise 0. It must if they hold a tail
     /// call's arguments, or lie above a pushed return address.
     pub floor: u32,
+    /// Whether neither the options nor the machine ask for any pointer, whatever the function may.
+    is_plain: bool,
+}
+
+/// A register that moves the return address in the prologue.
+#[derive(Clone, Copy)]
+pub enum Carrier {
+    /// It loads and stores it.
+    Free(Reg),
+    /// Likewise, but it must be saved first.
+    Borrowed(Reg),
+    /// It pops and pushes it, since no load has the stack pointer as its base.
+    Popped(Reg),
 }
 
 /// A part of the frame that has eliminations of its own.
@@ -36,6 +49,7 @@ pub enum Area {
 }
 
 impl<'a, const W: usize> Pointers<'a, W> {
+    #[inline]
     pub fn new(target: &'a Target<W>, options: &'a FrameOptions<'a>) -> Result<Self, Error> {
         let given = || target.frame_pointer().filter(|_| !target.window().is_empty());
         let missing = || fault("a frame needs a machine that names its stack pointer, or has a window");
@@ -51,10 +65,17 @@ impl<'a, const W: usize> Pointers<'a, W> {
         if options.address_register.is_some_and(|reg| !target.present().without(stack).contains(reg)) {
             return Err(fault("`address_register` is the stack pointer, or does not exist"));
         }
+        let slots = SlotSummary::read(target, options.client_slots)?;
+        let is_plain = !slots.has_stacked()
+            && !options.dynamic
+            && options.frame_pointer != FramePointer::Always
+            && options.address_register.is_none()
+            && target.window().is_empty();
         let mut pointers = Self {
             target,
             options,
-            slots: SlotSummary::read(target, options.client_slots)?,
+            slots,
+            is_plain,
             stack,
             frame: None,
             base: None,
@@ -101,24 +122,26 @@ impl<'a, const W: usize> Pointers<'a, W> {
         if greediest.is_some() || has_pushed {
             self.floor = self.below_incoming;
         }
-        if has_pushed && self.return_address_carrier().is_none() {
-            return Err(super::fault(
-                site,
-                "the arguments cannot grow, because no load and store can move the return address",
-            ));
-        }
         Ok(())
     }
 
-    /// A register that can bring a pushed return address down to the floor.
-    pub fn return_address_carrier(&self) -> Option<Reg> {
+    /// How to bring a pushed return address down to the floor.
+    pub fn return_address_carrier(&self, needs: &FrameNeeds<W>) -> Result<Carrier, Error> {
         let target = self.target;
-        let furthest = Address { base: self.stack, offset: Offset::of(self.floor.into()) + self.pushed };
-        let can_carry = |&reg: &Reg| {
+        let is_wide_enough = |&reg: &Reg| {
             i64::from(target.bits(reg)) == 8 * self.pushed.bytes && target.allocatable().contains(reg)
         };
-        let is_in_reach = target.stack_bias() == 0 && target.is_near(furthest);
-        target.address_registers().iter().copied().find(can_carry).filter(|_| is_in_reach)
+        let mut candidates = target.address_registers().iter().copied().filter(is_wide_enough);
+        let is_free = |&reg: &Reg| target.call_used().contains(reg) && !needs.named.touches(reg);
+        let free = candidates.clone().find(is_free);
+        let furthest = Address { base: self.stack, offset: Offset::of(self.floor.into()) + self.pushed };
+        let carrier = match target.is_near(furthest) {
+            true => free.map(Carrier::Free).or(candidates.next().map(Carrier::Borrowed)),
+            false => free.filter(|&reg| target.data().frame.pushed.contains(reg)).map(Carrier::Popped),
+        };
+        let refusal =
+            || fault("the arguments cannot grow, because no address register can move the return address");
+        carrier.filter(|_| target.stack_bias() == 0).ok_or_else(refusal)
     }
 
     /// Whether the bottom of every frame belongs to the machine, for a back chain or a window's registers.
@@ -155,6 +178,12 @@ impl<'a, const W: usize> Pointers<'a, W> {
         self.kept() | set_of(self.address)
     }
 
+    /// Whether the frame has no pointer of its own, and no client slot on the stack.
+    #[inline]
+    pub fn is_bare(&self) -> bool {
+        self.is_plain && self.frame.is_none() && self.address.is_none()
+    }
+
     /// Those that hold one address throughout the function.
     #[inline]
     pub fn kept(&self) -> RegSet<W> {
@@ -162,7 +191,14 @@ impl<'a, const W: usize> Pointers<'a, W> {
     }
 
     /// Adds the frame pointer, and the base pointer of a dynamic frame, if they are now needed.
+    #[inline]
     pub fn choose(&mut self, needs: &FrameNeeds<W>, spills: &[SlotShape]) -> Result<(), Error> {
+        let is_idle =
+            spills.is_empty() && !needs.has_calls() && !needs.names_frame && needs.outgoing_bytes == 0;
+        if is_idle && self.is_plain { Ok(()) } else { self.choose_for(needs, spills) }
+    }
+
+    fn choose_for(&mut self, needs: &FrameNeeds<W>, spills: &[SlotShape]) -> Result<(), Error> {
         let Self { target, options, slots, .. } = *self;
         let is_named = |area| self.virtual_pointer(area).is_some_and(|reg| needs.named.touches(reg));
         let has_arguments = slots.has_incoming || is_named(Area::Arguments);
@@ -227,6 +263,7 @@ impl<'a, const W: usize> Pointers<'a, W> {
     }
 
     /// The frame pointer, if it is what an area should be addressed from.
+    #[inline]
     pub fn preferred_frame_pointer(&self, area: Area) -> Option<Reg> {
         let rank = |to| self.rank(area, to).unwrap_or(usize::MAX);
         self.frame.filter(|&fp| self.options.dynamic || self.realign.is_some() || rank(fp) < rank(self.stack))

@@ -9,6 +9,7 @@ use super::listing::{Listing, ListingBuffers};
 use super::needs::{FrameNeeds, Subject};
 use super::options::FrameOptions;
 use super::pointers::{Area, Pointers};
+use super::recent::{Likeness, RecentFrames};
 use super::transfers::Transfers;
 use crate::allocator::Options;
 use crate::{
@@ -18,10 +19,17 @@ use crate::{
 /// What an allocator keeps from one frame to the next.
 pub struct FrameBuffers {
     frame: Frame,
+    listing: ListingBuffers,
+    work: WorkBuffers,
+}
+
+/// Those that no result keeps.
+#[derive(Default)]
+struct WorkBuffers {
     transfers: Transfers,
     mentions: Vec<Mentions>,
     layout: LayoutBuffers,
-    listing: ListingBuffers,
+    recent: RecentFrames,
 }
 
 impl Allocator {
@@ -37,9 +45,9 @@ impl Allocator {
         function: &impl Function,
         options: &FrameOptions<'_>,
     ) -> Result<(&Allocation, Frame), Error> {
-        let frame = self.with_buffers(|allocator, buffers| {
-            allocator.settle(target, function, options, buffers)?;
-            Ok(core::mem::replace(&mut buffers.frame, Frame::empty()))
+        let mut frame = Frame::empty();
+        self.with_buffers(|allocator, buffers| {
+            allocator.settle(target, function, options, &mut buffers.work, &mut frame)
         })?;
         Ok((self.allocation(), frame))
     }
@@ -58,7 +66,7 @@ impl Allocator {
         emit: impl FnOnce(&Listing<'_, F>) -> R,
     ) -> Result<R, Error> {
         self.with_buffers(|allocator, buffers| {
-            allocator.settle(target, function, options, buffers)?;
+            allocator.settle(target, function, options, &mut buffers.work, &mut buffers.frame)?;
             let spare = core::mem::take(&mut buffers.listing);
             let listing = buffers.frame.code_in(spare, target, function, allocator.allocation(), order)?;
             let result = emit(&listing);
@@ -75,15 +83,15 @@ impl Allocator {
         result
     }
 
-    /// Leaves the frame in `buffers`.
+    /// Fills in `frame`.
     fn settle<const W: usize, F: Function>(
         &mut self,
         target: &Target<W>,
         function: &F,
         options: &FrameOptions<'_>,
-        buffers: &mut FrameBuffers,
+        WorkBuffers { transfers, mentions, layout, recent }: &mut WorkBuffers,
+        frame: &mut Frame,
     ) -> Result<(), Error> {
-        let FrameBuffers { frame, transfers, mentions, layout, .. } = buffers;
         let mut pointers = Pointers::new(target, options)?;
         pointers.choose(&FrameNeeds::default(), &[])?;
         run_reserving(self, &pointers, function, RegSet::EMPTY)?;
@@ -97,11 +105,20 @@ impl Allocator {
             let subject = Subject { target, function, options, allocation, transfers };
             let mut needs = match known {
                 Some(needs) => needs,
-                None if pointers.slots.has_stacked() => subject.read()?,
-                None => subject.estimate()?,
+                None if pointers.slots.has_stacked() || pointers.floor > 0 => subject.read()?,
+                None => subject.estimate(self)?,
             };
             let before = pointers.reserved();
             pointers.choose(&needs, allocation.slots())?;
+            let likeness = Likeness::of(&pointers, &needs, allocation)
+                .filter(|_| pointers.slots.are_surely_reached(target, needs.named));
+            if let Some(like) =
+                likeness.and_then(|it| recent.find(self.target_stamp, &it, allocation.saves()))
+            {
+                frame.copy_shape(like);
+                frame.set_external_slots(0, options.client_slots);
+                break needs;
+            }
             let kept = pointers.kept();
             if !kept.is_empty() {
                 if needs.is_estimate && (pointers.realign.is_some() || subject.may_destroy(&needs, kept)) {
@@ -131,6 +148,9 @@ impl Allocator {
             let has_operands = needs.has_slot_operands(allocation);
             layout.traffic.measure(function, &pointers, allocation, has_operands, || self.frequencies());
             let lacks_register = layout::lay_out(&pointers, &needs, allocation, transfers, layout, frame)?;
+            if let Some(likeness) = likeness.filter(|_| !lacks_register) {
+                recent.remember(self.target_stamp, likeness, allocation.saves(), frame);
+            }
             if !lacks_register || has_sought_address {
                 break needs;
             }
@@ -147,7 +167,7 @@ impl Allocator {
         frame.entry = function.entry();
         if self.allocation().late_save_block.is_some() {
             let has_slots = pointers.slots.has_stacked() || options.has_unnamed_outgoing();
-            if needs.names_frame(target)
+            if needs.names_frame
                 || (has_slots
                     && may_be_reached_unseen(target, function, options, self.allocation(), mentions))
             {
@@ -164,10 +184,8 @@ impl FrameBuffers {
     fn new() -> Box<Self> {
         Box::new(Self {
             frame: Frame::empty(),
-            transfers: Transfers::default(),
-            mentions: Vec::new(),
-            layout: LayoutBuffers::default(),
             listing: ListingBuffers::default(),
+            work: WorkBuffers::default(),
         })
     }
 }
@@ -198,6 +216,7 @@ fn uses_any<const W: usize>(allocator: &Allocator, regs: RegSet<W>) -> bool {
     !regs.is_empty() && allocator.allocation().used().iter().any(|&reg| regs.contains(reg))
 }
 
+#[inline]
 fn run_reserving<const W: usize>(
     allocator: &mut Allocator,
     pointers: &Pointers<'_, W>,

@@ -50,13 +50,14 @@ pub struct SaveArea<const W: usize> {
 }
 
 /// Fills `list` from the top down.
+#[inline]
 pub fn place<const W: usize>(
     pointers: &Pointers<'_, W>,
     allocation: &Allocation,
     request: SaveRequest,
     list: &mut Vec<PlacedSave>,
 ) -> SaveArea<W> {
-    let SaveRequest { start, top, .. } = request;
+    let start = request.start;
     let mut area = SaveArea { regs: RegSet::EMPTY, depth: start, record: start, gap: (0, 0) };
     list.clear();
     // Without a stack pointer there is no prologue, and the machine keeps the registers itself.
@@ -64,6 +65,18 @@ pub fn place<const W: usize>(
     if !is_wanted || pointers.target.stack_pointer().is_none() {
         return area;
     }
+    fill(pointers, allocation, request, list, &mut area);
+    area
+}
+
+fn fill<const W: usize>(
+    pointers: &Pointers<'_, W>,
+    allocation: &Allocation,
+    request: SaveRequest,
+    list: &mut Vec<PlacedSave>,
+    area: &mut SaveArea<W>,
+) {
+    let top = request.top;
     let mut chooser =
         SaveChooser { pointers, target: pointers.target, allocation, regs: RegSet::EMPTY, list };
     chooser.add_destroyed(request.saves_link);
@@ -91,7 +104,6 @@ pub fn place<const W: usize>(
     if let Some(record) = list.iter().find(is_record).filter(|save| !save.is_in_callers_frame) {
         area.record = top - record.at;
     }
-    area
 }
 
 /// The saves of each instruction, from the top down.

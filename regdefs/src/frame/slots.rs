@@ -106,8 +106,11 @@ impl Traffic {
             }
         };
         for inst in function.insts(block) {
-            let (before, after) = allocation.around(inst);
-            before.iter().chain(after).filter_map(access).for_each(|(slot, ..)| count(slot));
+            let [before, after] = allocation.edit_ranges(inst);
+            allocation.edits()[before.start..after.end]
+                .iter()
+                .filter_map(access)
+                .for_each(|(slot, ..)| count(slot));
             for &place in if has_operands { allocation.places(inst) } else { &[] } {
                 match place {
                     Place::Slot(slot) if !allocation.is_deleted(inst) => count(slot),
@@ -123,6 +126,7 @@ impl Traffic {
     }
 
     /// Stacks the slots upwards from `bottom`, and gives the height that they reach.
+    #[inline]
     pub fn stack<const W: usize>(
         &self,
         allocation: &Allocation,
@@ -132,6 +136,9 @@ impl Traffic {
         slots: &mut Vec<Stacked>,
     ) -> Offset {
         slots.clear();
+        if allocation.slots().is_empty() && pointers.slots.local_align.is_none() {
+            return bottom;
+        }
         slots.extend(shapes(allocation, pointers).map(|(number, shape)| Stacked {
             number,
             height: bottom,
@@ -157,28 +164,28 @@ impl Traffic {
         top
     }
 
-    /// Marks the slots that some access cannot reach, and returns whether there is none. The prologue cannot wait if
-    /// one is out of reach without the frame.
+    /// Marks the slots that some access cannot reach. The prologue cannot wait if one is out of reach without the
+    /// frame.
     pub fn mark_far<const W: usize>(
         &self,
         reach: &mut ReachMemo<'_, W>,
         allocation: &Allocation,
         frame: &mut Frame,
-    ) -> bool {
-        let mut is_all_near = true;
+    ) {
         for (slot, ty, start) in
             allocation.edits().iter().filter_map(access).chain(self.operands.iter().copied())
         {
-            let Some(place) = frame.slots.get_mut(number(slot, allocation)) else { continue };
-            if !reach.reaches(ty, start, place.address) {
-                place.is_far = true;
-                is_all_near = false;
-            } else if place.unframed.is_none_or(|address| address == place.address) {
-                continue;
+            let Some(address) = frame.slot(slot) else { continue };
+            let is_reached = reach.reaches(ty, start, address);
+            if !is_reached {
+                frame.mark_far(number(slot, allocation));
             }
-            frame.may_wait &= place.unframed.is_none_or(|address| reach.reaches(ty, start, address));
+            if let Some(unframed) =
+                frame.unframed(slot).filter(|&unframed| !is_reached || unframed != address)
+            {
+                frame.may_wait &= reach.reaches(ty, start, unframed);
+            }
         }
-        is_all_near
     }
 }
 
@@ -204,7 +211,7 @@ fn number(slot: Slot, allocation: &Allocation) -> usize {
 }
 
 #[inline]
-pub fn access(edit: &Edit) -> Option<(Slot, Type, Reg)> {
+fn access(edit: &Edit) -> Option<(Slot, Type, Reg)> {
     match *edit {
         Edit::Load { ty, from: slot, to: reg } | Edit::Store { ty, from: reg, to: slot } => {
             Some((slot, ty, reg))

@@ -46,20 +46,23 @@ impl FrameStep {
     }
 
     pub(super) fn register_rules(&self) -> impl Iterator<Item = Unwind> + use<> {
-        self.registers.into_iter().flat_map(|RegisterRules { first, count, bytes }| {
-            (0..u16::from(count)).map(move |part| match first {
-                Unwind::Saved { register, offset } => {
-                    let offset = offset + Offset::of(i64::from(part) * i64::from(bytes));
-                    Unwind::Saved { register: register + part, offset }
-                }
-                Unwind::Restored { register } => Unwind::Restored { register: register + part },
-                Unwind::Cfa { .. } => first,
-            })
-        })
+        self.registers.into_iter().flat_map(RegisterRules::each)
     }
 }
 
 impl RegisterRules {
+    #[inline]
+    pub fn each(self) -> impl Iterator<Item = Unwind> {
+        (0..u16::from(self.count)).map(move |part| match self.first {
+            Unwind::Saved { register, offset } => {
+                let offset = offset + Offset::of(i64::from(part) * i64::from(self.bytes));
+                Unwind::Saved { register: register + part, offset }
+            }
+            Unwind::Restored { register } => Unwind::Restored { register: register + part },
+            Unwind::Cfa { .. } => self.first,
+        })
+    }
+
     #[inline]
     pub fn restored(self) -> Self {
         match self.first {

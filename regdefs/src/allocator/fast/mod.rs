@@ -35,12 +35,12 @@ use self::graph::Graph;
 use self::notes::Notes;
 use self::scan::Scanner;
 use self::walk::Walker;
-use super::Options;
 use super::decisions::{Decision, Journal};
 use super::moves::Slots;
 use super::output;
 use super::regfile::{Mask, RegisterFile};
 use super::spill::SlotSharing;
+use super::{Options, Outline};
 use crate::{Allocation, Block, Function, Target};
 
 /// A set of registers. Types whose registers do not all fit in one word are declined.
@@ -162,6 +162,14 @@ impl TwoPass {
             record(walked.decisions, allocation.save_block(), journal);
         }
         Ok(())
+    }
+
+    #[inline]
+    pub fn outline(&self) -> Outline {
+        Outline {
+            may_call: self.notes.clobbers.iter().any(|clobber| clobber.call.expand().is_some()),
+            may_name_places: self.scanner.has_settled_places(),
+        }
     }
 
     /// The frequency of each block of the latest function, the entry first.

@@ -41,6 +41,12 @@ impl SlotSharing {
         }
     }
 
+    /// Whether an edit or a place may name a client slot whose number is `count` or more.
+    #[inline]
+    pub fn has_client_slot_from(&self, count: usize) -> bool {
+        self.finals.iter().any(|&slot| matches!(slot, Slot::Client(number) if number as usize >= count))
+    }
+
     /// For each final slot, the type that it was made for.
     #[cfg(feature = "regalloc2")]
     pub fn first_types(&self) -> &[TypeId] {
@@ -57,10 +63,10 @@ impl SlotSharing {
     ) {
         shapes.clear();
         self.first_types.clear();
+        self.finals.clear();
         if slots.all().is_empty() {
             return;
         }
-        self.finals.clear();
         self.finals
             .extend(slots.all().iter().map(|needed| needed.client_slot.map_or(Slot::Spill(0), Slot::Client)));
         self.pools.iter_mut().for_each(|pool| pool.1.clear());

@@ -117,7 +117,7 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
             let is_new = (inst.0 as usize) < function.inst_count()
                 && !mem::replace(grown_to(&mut self.is_listed, inst.0), true);
             require!(is_new && !ended, site, "{inst} is out of range, repeated or after the terminator");
-            let (before, after) = allocation.around(inst);
+            let [before, after] = allocation.edit_ranges(inst).map(|range| &allocation.edits()[range]);
             self.inst(inst, before, buffers)?;
             ended = function.is_terminator(inst);
             if !ended {

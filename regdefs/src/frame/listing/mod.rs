@@ -4,15 +4,16 @@
 //! leaves those blocks, go at the head of a successor with no other way in, else before a plain jump, else in
 //! a block of the edge's own. An edge that cannot be split has neither.
 
+mod plain;
 mod writer;
 
 use alloc::vec::Vec;
 use core::{fmt, iter, slice};
 
 use self::writer::ListingWriter;
-use super::fault;
 use super::laid_out::{Frame, SlotAccess};
 use super::step::{FrameStep, Unwind};
+use super::{fault, renew};
 use crate::{Allocation, Block, Error, Function, Inst, Reg, Site, Slot, Target, Type, Value};
 use crate::{LiveRegisters, RegSet};
 
@@ -73,8 +74,6 @@ pub struct Listing<'a, F> {
     frame: &'a Frame,
     blocks: Vec<BlockFacts>,
     code: Vec<Code<'a>>,
-    /// The stack of a search of the graph.
-    waiting: Vec<Block>,
 }
 
 /// The memory of a listing that is no longer needed.
@@ -82,7 +81,6 @@ pub struct Listing<'a, F> {
 pub(super) struct ListingBuffers {
     blocks: Vec<BlockFacts>,
     code: Vec<Code<'static>>,
-    waiting: Vec<Block>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -95,8 +93,10 @@ struct BlockFacts {
     has_edge_before_jump: bool,
     /// How many edges lead here, up to 255. The call counts as one.
     ways_in: u8,
-    /// One of those edges, unless none has edits.
-    arriving: Option<(Block, u32)>,
+    /// Where the edits of one of those edges are among the allocation's, which matters if it is the only one.
+    arriving: [u32; 2],
+    /// The block below it on the stack of a search, or itself at the bottom.
+    waits_on: u32,
 }
 
 impl Frame {
@@ -118,27 +118,31 @@ impl Frame {
 
     pub(super) fn code_in<'a, const W: usize, F: Function>(
         &'a self,
-        ListingBuffers { mut blocks, code, waiting }: ListingBuffers,
+        ListingBuffers { mut blocks, code }: ListingBuffers,
         target: &Target<W>,
         function: &'a F,
         allocation: &'a Allocation,
         order: impl IntoIterator<Item = Block, IntoIter: Clone>,
     ) -> Result<Listing<'a, F>, Error> {
         let order = order.into_iter();
-        blocks.clear();
-        blocks.resize(function.block_count(), BlockFacts::default());
+        renew(&mut blocks, function.block_count());
+        blocks.extend((0..function.block_count()).map(|_| BlockFacts::default()));
         let mut code: Vec<Code<'a>> = code;
         let framing = 2 * self.saves.len() + 4;
-        code.reserve(function.inst_count() + allocation.edits().len() + 2 * blocks.len() + framing);
-        let mut listing = Listing { function, allocation, frame: self, blocks, code, waiting };
+        renew(&mut code, function.inst_count() + allocation.edits().len() + 2 * blocks.len() + framing);
+        let mut listing = Listing { function, allocation, frame: self, blocks, code };
         listing.read_graph(order.clone())?;
-        let save_block = self.save_block(allocation);
-        listing.find_unframed(save_block);
+        // A frame without steps stands everywhere.
+        let save_block =
+            if self.steps.both.is_empty() { function.entry() } else { self.save_block(allocation) };
+        if save_block != function.entry() {
+            listing.find_unframed(save_block);
+        }
 
         let mut writer = ListingWriter::new(listing, target, save_block);
         let mut order = order.peekable();
         while let Some(block) = order.next() {
-            writer.block(block, order.peek().copied())?;
+            writer.block(block, order.peek().copied()).map_err(|error| *error)?;
         }
         Ok(writer.finish())
     }
@@ -210,11 +214,11 @@ impl<'a, F: Function> Listing<'a, F> {
     }
 
     pub(super) fn into_buffers(self) -> ListingBuffers {
-        let Self { blocks, mut code, waiting, .. } = self;
+        let Self { blocks, mut code, .. } = self;
         code.clear();
         // Collecting an empty vector into one of the same layout keeps its memory, and drops the lifetime.
         let code = code.into_iter().map(|_| Code::Jump(Label::Block(Block(0)))).collect();
-        ListingBuffers { blocks, code, waiting }
+        ListingBuffers { blocks, code }
     }
 
     fn read_graph(&mut self, order: impl Iterator<Item = Block> + Clone) -> Result<(), Error> {
@@ -236,13 +240,14 @@ impl<'a, F: Function> Listing<'a, F> {
                 return Err(fault(Site::Block(block), "it is in the order of blocks twice"));
             }
             facts.ways_in = facts.ways_in.saturating_add((block == entry).into());
-            let has_edge_edits = self.allocation.has_edge_edits(block);
-            facts.has_edge_edits = has_edge_edits;
-            for (edge, to) in self.function.successors(block).enumerate() {
+            let mut edits = self.allocation.edge_edit_starts(block);
+            facts.has_edge_edits = edits.first() != edits.last();
+            for to in self.function.successors(block) {
                 let facts = &mut self.blocks[to.0 as usize];
                 facts.ways_in = facts.ways_in.saturating_add(1);
-                if has_edge_edits {
-                    facts.arriving = Some((block, edge as u32));
+                if let [start, end, ..] = *edits {
+                    facts.arriving = [start, end];
+                    edits = &edits[1..];
                 }
             }
         }
@@ -256,14 +261,18 @@ impl<'a, F: Function> Listing<'a, F> {
 
     /// Marks the blocks that can be reached without passing the save block.
     fn find_unframed(&mut self, save_block: Block) {
-        let mut next = Some(self.function.entry());
-        while let Some(block) = next {
-            if block != save_block
-                && !core::mem::replace(&mut self.blocks[block.0 as usize].is_unframed, true)
-            {
-                self.waiting.extend(self.function.successors(block));
+        let entry = self.function.entry();
+        self.blocks[entry.0 as usize].is_unframed = true;
+        self.blocks[entry.0 as usize].waits_on = entry.0;
+        let mut top = Some(entry);
+        while let Some(block) = top {
+            top = Some(Block(self.facts(block).waits_on)).filter(|&below| below != block);
+            for to in self.function.successors(block).filter(|&to| to != save_block) {
+                let facts = &mut self.blocks[to.0 as usize];
+                if !core::mem::replace(&mut facts.is_unframed, true) {
+                    facts.waits_on = top.replace(to).unwrap_or(to).0;
+                }
             }
-            next = self.waiting.pop();
         }
     }
 

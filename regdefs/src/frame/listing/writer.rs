@@ -1,9 +1,12 @@
 //! Writes a listing's code block by block, and keeps the unwind state in step with it.
 
+use alloc::boxed::Box;
+
+use super::plain::{PlainSlots, list_plain_edits, list_plain_insts};
 use super::{Code, Label, Listing};
+use crate::frame::copies;
 use crate::frame::needs::NO_ADDRESS;
 use crate::frame::step::{FrameAction, FrameStep, Unwind};
-use crate::frame::{copies, fault};
 use crate::{
     Block, Constraint, Edit, Error, Function, HomeAccess, Inst, LiveRegisters, Place, Reg, Site, Slot,
 };
@@ -11,14 +14,20 @@ use crate::{Target, Transfer, Value};
 
 const OUT_OF_REACH: &str = "a slot is out of reach, and every address register is reserved or in use; give the frame an `address_register`";
 
+/// An error is large, and would be passed back at every step.
+type Written = Result<(), Box<Error>>;
+
 pub struct ListingWriter<'a, 't, F, const W: usize> {
     listing: Listing<'a, F>,
     target: &'t Target<W>,
     save_block: Block,
     /// Whether the frame stands after the code so far, which is what an unwinder takes to hold next.
     framed: bool,
+    /// The frame's, while it does not stand and while it does.
+    plain_slots: [PlainSlots<'a>; 2],
     /// Whether that code ends with the stack pointer above where it was on entry.
     has_popped: bool,
+    has_popping_calls: bool,
     /// Found when a copy first needs it.
     live: Option<LiveRegisters<W>>,
 }
@@ -26,15 +35,28 @@ pub struct ListingWriter<'a, 't, F, const W: usize> {
 impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
     /// Needs: a listing that has read the graph, and has no code yet.
     pub fn new(listing: Listing<'a, F>, target: &'t Target<W>, save_block: Block) -> Self {
-        Self { listing, target, save_block, framed: false, has_popped: false, live: None }
+        let has_popping_calls =
+            listing.frame.steps.transfers.iter().any(|it| matches!(it.1, Transfer::Call { .. }));
+        let plain_slots = [PlainSlots::of(listing.frame, false), PlainSlots::of(listing.frame, true)];
+        Self {
+            listing,
+            target,
+            save_block,
+            plain_slots,
+            has_popping_calls,
+            framed: false,
+            has_popped: false,
+            live: None,
+        }
     }
 
     pub fn finish(self) -> Listing<'a, F> {
         self.listing
     }
 
-    pub fn block(&mut self, block: Block, next: Option<Block>) -> Result<(), Error> {
-        let Listing { function, allocation, frame, .. } = self.listing;
+    #[inline]
+    pub fn block(&mut self, block: Block, next: Option<Block>) -> Written {
+        let Listing { function, allocation, .. } = self.listing;
         let facts = *self.listing.facts(block);
         let is_entry = block == function.entry();
         // A loop may lead back to the entry, and must not build the frame again.
@@ -43,31 +65,53 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
         }
         let builds_frame = !is_entry && block == self.save_block;
         self.label(Label::Block(block), !facts.is_unframed && !builds_frame);
-        if let Some((from, edge)) = facts.arriving.filter(|_| facts.ways_in == 1) {
-            self.edits(allocation.on_edge(from, edge as usize), || Site::Block(block))?;
+        let [start, end] = facts.arriving;
+        if start != end && facts.ways_in == 1 {
+            self.edits(&allocation.edits()[start as usize..end as usize], Site::Block(block))?;
         }
         if builds_frame {
             self.prologue();
         }
-        for inst in function.insts(block) {
-            let (before, after) = allocation.around(inst);
-            self.edits(before, || Site::Inst(inst))?;
+        let has_popping_calls = self.has_popping_calls;
+        let mut insts = function.insts(block);
+        loop {
+            let slots = &self.plain_slots[usize::from(self.framed)];
+            let found = match has_popping_calls {
+                true => insts.next().map(|inst| (inst, allocation.before(inst))),
+                false => list_plain_insts(&mut self.listing.code, &mut insts, function, allocation, slots),
+            };
+            let Some((inst, before)) = found else { return Ok(()) };
+            if !before.is_empty() {
+                self.edits(before, Site::Inst(inst))?;
+            }
             if function.is_terminator(inst) {
                 return self.terminator(block, inst, next);
             }
-            let is_done = allocation.is_deleted(inst) || (function.is_copy(inst) && self.copy(inst)?);
+            let is_done = function.is_copy(inst) && (allocation.is_deleted(inst) || self.copy(inst)?);
             if !is_done {
                 self.push(Code::Inst { inst, framed: self.framed });
             }
-            if !frame.steps.transfers.is_empty() {
+            if has_popping_calls {
                 self.after_call(inst);
             }
-            self.edits(after, || Site::Inst(inst))?;
+            self.edits(allocation.after(inst), Site::Inst(inst))?;
         }
+    }
+
+    #[inline]
+    fn terminator(&mut self, block: Block, inst: Inst, next: Option<Block>) -> Written {
+        let function = self.listing.function;
+        let Some(first) = function.successors(block).next() else { return self.exit(inst) };
+        let may_leave_frame = self.framed && self.save_block != function.entry();
+        if may_leave_frame || self.listing.facts(block).has_edge_edits {
+            return self.branch_with_edges(block, inst, first, next);
+        }
+        self.push(Code::Branch { inst, framed: self.framed, block, next: next.map(Label::Block) });
         Ok(())
     }
 
-    fn terminator(&mut self, block: Block, inst: Inst, next: Option<Block>) -> Result<(), Error> {
+    #[inline(never)]
+    fn branch_with_edges(&mut self, block: Block, inst: Inst, first: Block, next: Option<Block>) -> Written {
         let function = self.listing.function;
         for (edge, to) in function.successors(block).enumerate() {
             if !function.can_split(block, edge) && self.listing.has_code(block, edge, to) {
@@ -77,14 +121,7 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
                 ));
             }
         }
-        let mut successors = function.successors(block);
-        let Some(first) = successors.next() else { return self.exit(inst) };
-        let may_leave_frame = self.framed && self.save_block != function.entry();
-        if !may_leave_frame && !self.listing.facts(block).has_edge_edits {
-            self.push(Code::Branch { inst, framed: self.framed, block, next: next.map(Label::Block) });
-            return Ok(());
-        }
-        if successors.next().is_none()
+        if function.successors(block).nth(1).is_none()
             && self.listing.has_code(block, 0, first)
             && self.only_jumps(block, inst)
         {
@@ -132,15 +169,16 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
             && !function.returns_twice(inst)
     }
 
-    fn edge(&mut self, from: Block, edge: usize, to: Block) -> Result<(), Error> {
-        self.edits(self.listing.allocation.on_edge(from, edge), || Site::Edge(from, edge))?;
+    fn edge(&mut self, from: Block, edge: usize, to: Block) -> Written {
+        self.edits(self.listing.allocation.on_edge(from, edge), Site::Edge(from, edge))?;
         if self.listing.leaves_frame(from, to) {
             self.epilogue();
         }
         Ok(())
     }
 
-    fn exit(&mut self, inst: Inst) -> Result<(), Error> {
+    #[inline]
+    fn exit(&mut self, inst: Inst) -> Written {
         let (leaves, pop) = match self.transfer(inst) {
             Some((Transfer::TailCall { .. }, pop)) => (true, pop),
             None if self.listing.function.call(inst).is_none() => {
@@ -149,7 +187,9 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
             _ => (false, None),
         };
         if leaves && self.framed {
-            self.check_operands_outlive_frame(inst)?;
+            if !self.listing.allocation.places(inst).is_empty() {
+                self.check_operands_outlive_frame(inst)?;
+            }
             self.epilogue();
         }
         if let Some(step) = pop {
@@ -163,7 +203,8 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
         Ok(())
     }
 
-    fn check_operands_outlive_frame(&self, inst: Inst) -> Result<(), Error> {
+    #[inline(never)]
+    fn check_operands_outlive_frame(&self, inst: Inst) -> Written {
         let Listing { function, allocation, frame, .. } = self.listing;
         for (position, (operand, &place)) in function.operands(inst).zip(allocation.places(inst)).enumerate()
         {
@@ -188,7 +229,8 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
     }
 
     /// The callee finds its arguments itself, but for any other operand the frame would give a stale address.
-    fn check_operands_outlive_pop(&self, tail_call: Inst) -> Result<(), Error> {
+    #[inline(never)]
+    fn check_operands_outlive_pop(&self, tail_call: Inst) -> Written {
         let Listing { function, allocation, frame, .. } = self.listing;
         let is_on_stack =
             |slot| frame.access(slot, false).map(|it| it.address.base) == self.target.stack_pointer();
@@ -212,6 +254,7 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
         self.push(Code::Step(step));
     }
 
+    #[inline]
     fn transfer(&self, inst: Inst) -> Option<(Transfer, Option<&'a FrameStep>)> {
         let transfers = &self.listing.frame.steps.transfers;
         let (_, transfer, step) = &transfers[transfers.binary_search_by_key(&inst, |it| it.0).ok()?];
@@ -219,7 +262,8 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
     }
 
     /// Whether the copy could be listed as edits.
-    fn copy(&mut self, inst: Inst) -> Result<bool, Error> {
+    #[inline(never)]
+    fn copy(&mut self, inst: Inst) -> Result<bool, Box<Error>> {
         let Listing { function, allocation, .. } = self.listing;
         let mut ends = function.operands(inst).zip(allocation.places(inst).iter().copied());
         let (Some(first), Some(second)) = (ends.next(), ends.next()) else { return Ok(false) };
@@ -234,7 +278,7 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
     }
 
     /// The allocator answers for its own edits, but a copy that it kept is the client's instruction.
-    fn check_spares(&mut self, edit: Edit, copy: Inst) -> Result<(), Error> {
+    fn check_spares(&mut self, edit: Edit, copy: Inst) -> Written {
         let (target, function) = (self.target, self.listing.function);
         let Some(rule) = edit.rule(target).filter(|it| !it.destroys.is_empty() && it.sparing_cost.is_none())
         else {
@@ -242,41 +286,29 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
         };
         let live = self.live.get_or_insert_with(|| LiveRegisters::new(target, function)).after(copy);
         match ((live & rule.destroys).first(), function.operands(copy).find_map(|operand| operand.value)) {
-            (Some(reg), Some(value)) => Err(Error::DestroysLive {
+            (Some(reg), Some(value)) => Err(Box::new(Error::DestroysLive {
                 site: Site::Inst(copy),
                 value,
                 reg,
                 name: target.machine().name(reg),
-            }),
+            })),
             _ => Ok(()),
         }
     }
 
-    #[inline(always)]
-    fn edits(&mut self, edits: &[Edit], site: impl Fn() -> Site) -> Result<(), Error> {
-        let frame = self.listing.frame;
-        for &edit in edits {
-            let near = match edit {
-                Edit::Move { ty, from, to } => Some(Code::Move { ty, from, to }),
-                Edit::Load { ty, from, to } => {
-                    frame.near(from, self.framed).map(|from| Code::Load { ty, from, to })
-                }
-                Edit::Store { ty, from, to } => {
-                    frame.near(to, self.framed).map(|to| Code::Store { ty, from, to })
-                }
-                Edit::Remat { .. } => None,
-            };
-            match near {
-                Some(code) => self.push(code),
-                None => self.edit(edit, site())?,
-            }
+    #[inline(never)]
+    fn edits(&mut self, edits: &[Edit], site: Site) -> Written {
+        let mut left = edits;
+        loop {
+            left =
+                list_plain_edits(&mut self.listing.code, left, &self.plain_slots[usize::from(self.framed)]);
+            let Some(&edit) = left.split_off_first() else { return Ok(()) };
+            self.edit(edit, site)?;
         }
-        Ok(())
     }
 
-    /// Any edit, where `edits` is quick for the usual ones.
     #[inline(never)]
-    fn edit(&mut self, edit: Edit, site: Site) -> Result<(), Error> {
+    fn edit(&mut self, edit: Edit, site: Site) -> Written {
         let access = |slot, ty, start| {
             let is_in_use = |reg| self.target.run(ty, start).touches(reg);
             let frame = self.listing.frame;
@@ -314,13 +346,18 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
 
     fn prologue(&mut self) {
         let steps = self.listing.frame.prologue();
-        self.listing.code.extend((!steps.is_empty()).then_some(Code::Prologue(steps)));
+        if !steps.is_empty() {
+            self.push(Code::Prologue(steps));
+        }
         self.framed = true;
     }
 
+    #[inline]
     fn epilogue(&mut self) {
         let steps = self.listing.frame.epilogue();
-        self.listing.code.extend((!steps.is_empty()).then_some(Code::Epilogue(steps)));
+        if !steps.is_empty() {
+            self.push(Code::Epilogue(steps));
+        }
         self.framed = false;
     }
 
@@ -333,21 +370,22 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
     }
 
     /// Gives the rules that bring the unwind state to what holds at the start of a block.
+    #[inline(never)]
     fn resume(&mut self, framed: bool) {
         let frame = self.listing.frame;
         let changes = framed != self.framed && !frame.prologue().is_empty();
         if changes || self.has_popped {
             let mut frame_rule = frame.unwind_on_entry();
             let steps = if changes { frame.prologue() } else { &[] };
-            for rule in steps.iter().flat_map(FrameStep::unwind) {
-                match rule {
-                    Unwind::Cfa { .. } if framed => frame_rule = Some(rule),
-                    Unwind::Saved { .. } if framed => self.push(Code::Unwind(rule)),
-                    Unwind::Saved { register, .. } => self.push(Code::Unwind(Unwind::Restored { register })),
-                    Unwind::Cfa { .. } | Unwind::Restored { .. } => {}
-                }
+            for step in steps {
+                frame_rule = step.frame_rule.filter(|_| framed).or(frame_rule);
+                let Some(registers) = step.registers else { continue };
+                let rules = if framed { registers } else { registers.restored() };
+                rules.each().for_each(|rule| self.push(Code::Unwind(rule)));
             }
-            self.listing.code.extend(frame_rule.map(Code::Unwind));
+            if let Some(rule) = frame_rule {
+                self.push(Code::Unwind(rule));
+            }
         }
         self.framed = framed;
         self.has_popped = false;
@@ -357,4 +395,9 @@ impl<'a, 't, F: Function, const W: usize> ListingWriter<'a, 't, F, W> {
     fn push(&mut self, code: Code<'a>) {
         self.listing.code.push(code);
     }
+}
+
+#[cold]
+fn fault(site: Site, reason: &'static str) -> Box<Error> {
+    Box::new(crate::frame::fault(site, reason))
 }

@@ -8,11 +8,11 @@ mod prologue;
 
 use alloc::vec::Vec;
 
-use super::ZERO;
 use super::laid_out::Frame;
-use super::pointers::Pointers;
+use super::pointers::{Carrier, Pointers};
 use super::saves::PlacedSave;
 use super::step::{FrameAction, FrameStep, RegisterRules, Role, Unwind};
+use super::{ZERO, renew};
 use crate::{Address, Inst, Offset, Reg, RegSet, Save, Target, Transfer};
 
 /// What the steps need to know beside the frame.
@@ -21,10 +21,13 @@ pub struct StepInputs<'a, const W: usize> {
     pub saves: &'a [PlacedSave],
     pub saved: RegSet<W>,
     pub scratch: Option<Reg>,
+    /// If a pushed return address must come down to the floor.
+    pub carrier: Option<Carrier>,
     pub is_anchored_below: bool,
 }
 
 /// Fills in the frame's steps.
+#[inline]
 pub fn list<const W: usize>(inputs: &StepInputs<'_, W>, frame: &mut Frame, transfers: &[(Inst, Transfer)]) {
     let Pointers { target, options, floor, .. } = *inputs.pointers;
     let steps = &mut frame.steps;
@@ -44,8 +47,10 @@ pub fn list<const W: usize>(inputs: &StepInputs<'_, W>, frame: &mut Frame, trans
     steps.on_entry = writer.stack_rule(ZERO);
     steps.prologue_len = 0;
     if frame.size != ZERO || !inputs.saves.is_empty() {
-        writer.steps.reserve(2 * inputs.saves.len() + 6);
-        writer.lower_to_floor();
+        renew(writer.steps, 2 * inputs.saves.len() + 4);
+        if floor > 0 {
+            writer.lower_to_floor();
+        }
         let undone_from = writer.steps.len();
         writer.prologue();
         steps.prologue_len = writer.steps.len();

@@ -14,44 +14,53 @@
 
 use super::{StepWriter, dwarf};
 use crate::frame::ZERO;
-use crate::frame::pointers::{Pointers, set_of};
+use crate::frame::pointers::{Carrier, Pointers, set_of};
 use crate::frame::saves::{PlacedSave, aligned, by_instruction};
 use crate::frame::step::{FrameAction, Role, Unwind};
 use crate::{Offset, Save};
 
 impl<'a, const W: usize> StepWriter<'a, W> {
     /// Makes the room for arguments that the epilogue leaves standing, and brings a pushed return address below it.
-    #[inline]
     pub(super) fn lower_to_floor(&mut self) {
         let Pointers { floor, pushed, .. } = *self.inputs.pointers;
-        if floor == 0 {
-            return;
-        }
-        self.probe(Offset::of(floor.into()));
-        self.move_to(Offset::of(floor.into()));
-        let Some(spare) = self.inputs.pointers.return_address_carrier() else { return };
-        let free = self.inputs.scratch.filter(|&reg| !self.unsaved.touches(reg));
-        let carrier = Save { reg: free.unwrap_or(spare), bits: 8 * pushed.bytes as u32 };
+        let floor = Offset::of(floor.into());
+        self.probe(floor);
         let first = self.steps.len();
-        let floor = self.lowered;
-        let is_pushed = self.target.data().frame.pushed.contains(carrier.reg);
-        if free.is_none() && is_pushed {
-            self.lowered = floor + pushed;
-            self.add_moving(FrameAction::Push(carrier));
-        } else if free.is_none() {
-            self.move_to(floor + pushed);
-            self.add(FrameAction::Save(carrier, self.at_stack_pointer(ZERO - self.lowered)));
+        let whole = |reg| Save { reg, bits: 8 * pushed.bytes as u32 };
+        match self.inputs.carrier {
+            None => return self.move_to(floor),
+            Some(Carrier::Popped(reg)) => {
+                self.lowered = ZERO - pushed;
+                self.add_moving(FrameAction::Pop(whole(reg)));
+                self.move_to(floor - pushed);
+                self.lowered = floor;
+                self.add_moving(FrameAction::Push(whole(reg)));
+            }
+            Some(Carrier::Free(reg)) => {
+                self.move_to(floor);
+                self.copy_return_address(whole(reg), floor);
+            }
+            Some(Carrier::Borrowed(reg)) => {
+                self.move_to(floor + pushed);
+                let kept = self.at_stack_pointer(ZERO - self.lowered);
+                self.add(FrameAction::Save(whole(reg), kept));
+                self.copy_return_address(whole(reg), floor);
+                self.add(FrameAction::Restore(whole(reg), kept));
+                self.move_to(floor);
+            }
         }
+        // The carrier may be the scratch register.
+        for step in &mut self.steps[first..] {
+            let is_first_move = matches!(step.action, FrameAction::MoveStackPointer(by) if by.bytes < 0);
+            if !is_first_move || matches!(self.inputs.carrier, Some(Carrier::Popped(_))) {
+                step.scratch = None;
+            }
+        }
+    }
+
+    fn copy_return_address(&mut self, carrier: Save, floor: Offset) {
         self.add(FrameAction::Restore(carrier, self.at_stack_pointer(ZERO)));
         self.add(FrameAction::Save(carrier, self.at_stack_pointer(ZERO - floor)));
-        if free.is_none() && is_pushed {
-            self.lowered = floor;
-            self.add_moving(FrameAction::Pop(carrier));
-        } else if free.is_none() {
-            self.add(FrameAction::Restore(carrier, self.at_stack_pointer(ZERO - self.lowered)));
-            self.move_to(floor);
-        }
-        self.steps[first..].iter_mut().for_each(|step| step.scratch = None);
     }
 
     pub(super) fn prologue(&mut self) {

@@ -4,7 +4,7 @@ use regdefs::{Allocator, Block, ClientSlot, Code, FrameOptions, FramePointer, Fu
 use regdefs_machines::{riscv, x86};
 
 use super::{WORD, lay_out, options};
-use crate::case::{lines, parse};
+use crate::case::{lines, live_across, parse};
 use crate::{RISCV, SYSV};
 
 /// Whether the prologue waits for the one way that has `slow` and a call.
@@ -64,6 +64,38 @@ fn an_address_is_listed_with_its_slot() {
         let options = options(FramePointer::IfNeeded, slots);
         let refusal = Allocator::default().with_listing(&RISCV, &function, &options, [Block(0)], |_| ());
         assert!(refusal.unwrap_err().to_string().contains("address of a slot"));
+    }
+}
+
+#[test]
+fn a_frame_is_the_same_whatever_was_laid_out_before() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut allocator = Allocator::new(regdefs::Strategy::Fast);
+    let r15 = x86::registers::R15;
+    let targets =
+        [SYSV.reserve(r15), crate::WIN64.reserve(r15), SYSV.reserve(r15).make_call_used(x86::registers::RBX)];
+    for round in 0..900 {
+        let target = &targets[round / 100 % 3];
+        let middle = rng.choice(["", "call", "call !call(win64)", "op !clobbers(r12)", "lea @rsp"]).unwrap();
+        let source =
+            format!(".home %h:i64 client0\n{}take %h\nret", live_across(rng.usize(..4), "i64", middle));
+        let function = parse(target, &source).function;
+        let far = if rng.u8(..8) == 0 { i32::MAX } else { 8 };
+        let slots = [8 * rng.i32(0..4), far].map(|offset| ClientSlot::External { base: r15.any(), offset });
+        let options = FrameOptions {
+            outgoing_bytes: rng.choice([0, 0, 5000]).unwrap(),
+            popped_bytes: rng.choice([0, 0, 16]).unwrap(),
+            probe_bytes: rng.choice([None, None, Some(1024)]).unwrap(),
+            return_address_bytes: rng.choice([None, None, Some(16)]).unwrap(),
+            ..options(if rng.u8(..8) == 0 { FramePointer::Always } else { FramePointer::IfNeeded }, &slots)
+        };
+        let (_, fresh) =
+            Allocator::new(allocator.strategy()).run_with_frame(target, &function, &options).unwrap();
+        assert_eq!(allocator.run_with_frame(target, &function, &options).unwrap().1, fresh);
+        let order = [Block(0)];
+        allocator
+            .with_listing(target, &function, &options, order, |it| assert_eq!(*it.frame(), fresh))
+            .unwrap();
     }
 }
 

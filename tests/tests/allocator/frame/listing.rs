@@ -134,6 +134,14 @@ fn a_tail_call_may_have_more_arguments_than_its_caller() {
         growing,
         "sp -16; block0:; test next block2; block1:; PopArguments(32); ret; block2:; make; [sp+0] = x0; tail",
     );
+    let crowded =
+        format!("%x:i32 @rcx, %y:i32 @rdx = args; {}", source.replace("ARG", "rax")).replace("; ", "\n");
+    let transfers = [(Inst(4), Transfer::TailCall { popped_bytes: 32 })];
+    let borrowing =
+        listed(&X86_32, &crowded, &FrameOptions { transfers: &transfers, ..growing }, None).unwrap();
+    assert!(borrowing.starts_with(
+        "sp -20; save rax rsp+0; restore rax rsp+20; save rax rsp+4; restore rax rsp+0; sp +4; block0:"
+    ));
     let refusal = listed(&crate::AVR, &source.replace("ARG", "r22").replace("; ", "\n"), &growing, None);
     assert!(refusal.unwrap_err().to_string().contains("cannot grow"));
 }

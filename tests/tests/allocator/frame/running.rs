@@ -62,7 +62,7 @@ fn run<const W: usize>(machine: Machine<W>, base_pointer: &str, seed: u64, seen:
 
     let function = crate::case::parse(target, &source).function;
     let popped_bytes = 16 * rng.u32(..3);
-    let may_grow = !matches!(seed % 12, 4 | 7 | 8 | 11) && rng.u8(..3) == 0;
+    let may_grow = !matches!(seed % 12, 4 | 7 | 8) && rng.u8(..3) == 0;
     let below = if may_grow && rng.bool() { Some(ClientSlot::BelowIncoming(24)) } else { None };
     seen.grown += usize::from(may_grow);
     let insts = (0..function.block_count() as u32).flat_map(|block| function.insts(Block(block)));

@@ -85,6 +85,11 @@ struct Scan<'a, F, const M: usize> {
 }
 
 impl Scanner {
+    /// Whether any operand of the latest function has a place that needs no register of ours.
+    pub fn has_settled_places(&self) -> bool {
+        !self.settled.is_empty()
+    }
+
     #[inline(always)]
     pub fn scan<F: Function, const M: usize>(
         &mut self,
