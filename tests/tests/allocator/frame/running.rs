@@ -205,7 +205,9 @@ fn function<const W: usize>(target: &Target<W>, rng: &mut fastrand::Rng) -> (Str
                 (machine.type_name(*rng.choice(&types).unwrap()), rng.choice(["call", "alloca"]).unwrap());
             source +=
                 &live_across(rng.usize(..12), ty, middle).replace(&format!("%{ty}_"), &format!("%v{block}_"));
-            source += &format!("%kept{block}:i8 = make\nkeep %kept{block} in client1\ntake %local\n");
+            source += &format!("%kept{block}:i8 = make\nkeep %kept{block} in client1\n");
+            // Once its address is made, no edge may leave the frame.
+            source += if successors.is_empty() { "take %local\n" } else { "" };
         }
         source += &format!("%out{block}:i8 @{out} = make\n");
         let edge = |&to: &usize| if to == 0 { "block0".into() } else { format!("block{to}(%out{block})") };
