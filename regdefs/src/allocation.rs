@@ -341,6 +341,20 @@ impl Allocation {
         (&self.places, self.insts.iter().map(part))
     }
 
+    /// The places of the first instructions, and where each one's start, if those follow one another with no gap.
+    #[cfg(feature = "regalloc2")]
+    #[inline]
+    pub(crate) fn places_in_order(&self, count: usize) -> Option<(&[Place], impl Iterator<Item = u32>)> {
+        let records = &self.insts[..count];
+        let start = records.first()?.first_place;
+        let end_of = |record: &InstRecord| record.first_place + u32::from(record.place_count);
+        let follows = |(record, next): (&InstRecord, &InstRecord)| end_of(record) == next.first_place;
+        let is_in_order = records.iter().zip(&records[1..]).fold(true, |all, pair| all & follows(pair));
+        let places =
+            self.places.get(start as usize..end_of(records.last()?) as usize).filter(|_| is_in_order)?;
+        Some((places, records.iter().map(move |record| record.first_place - start)))
+    }
+
     /// The edits from one side of an instruction up to another, in order, each with the side that it stands at.
     #[cfg(feature = "regalloc2")]
     #[inline]
@@ -358,9 +372,10 @@ impl Allocation {
     #[inline]
     pub(crate) fn edges_with_edits(&self) -> impl Iterator<Item = (Block, u32)> {
         let first_list = 2 * self.insts.len();
+        let mut block = 0;
         self.edit_lists[self.edit_starts[first_list] as usize..].chunk_by(|a, b| a == b).map(move |lists| {
             let edge = lists[0] - first_list as u32;
-            let block = self.edge_starts.partition_point(|&start| start <= edge) - 1;
+            block += self.edge_starts[block + 1..].iter().take_while(|&&start| start <= edge).count();
             (Block(block as u32), edge - self.edge_starts[block])
         })
     }

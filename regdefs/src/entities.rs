@@ -23,6 +23,7 @@ pub struct Value {
 
 impl Value {
     /// The value with this number and type.
+    #[inline]
     pub const fn new(index: u32, ty: Type) -> Self {
         Self { index, ty }
     }

@@ -91,6 +91,15 @@ fn wants_any_register(operand: peer::Operand) -> bool {
     (operand.bits() ^ any_register) & telling == 0
 }
 
+/// Whether an operand is what `form` makes of its value.
+#[inline(always)]
+fn has_form_of(operand: peer::Operand, form: impl Fn(VReg) -> peer::Operand) -> bool {
+    let bits = |index, class| form(VReg::new(index, class)).bits();
+    let sample = bits(0, RegClass::Int);
+    let of_value = (bits(VReg::MAX, RegClass::Float) ^ sample) | (bits(0, RegClass::Vector) ^ sample);
+    operand.bits() & !of_value == sample
+}
+
 /// The instruction that a guarded [`Adapter`] may put at the start of a block.
 pub fn guard(function: &impl peer::Function, block: Block) -> Inst {
     Inst(function.num_insts() as u32 + block.0)
@@ -105,8 +114,10 @@ pub struct Adapter<'a, F, const GUARDED: bool = false> {
     guards: Vec<PRegSet>,
     /// The registers that stand for stack slots. Each is the client slot of its own index.
     stack_slots: PRegSet,
+    has_stack_slots: bool,
     /// The latest clobbers, in both forms. Most calls differ little from the last.
     clobbers: Cell<(PRegSet, [u64; 3])>,
+    latest_converted: Cell<Option<Inst>>,
     /// An operand that is defined in a register that its instruction also clobbers, which regalloc2 forbids.
     pub clash: Cell<Option<(Inst, usize)>>,
     /// Whether a branch with one successor has operands, which regalloc2 forbids if that successor is a join.
@@ -139,7 +150,9 @@ impl<'a, F: peer::Function, const GUARDED: bool> Adapter<'a, F, GUARDED> {
             function,
             guards,
             stack_slots,
+            has_stack_slots: !env.fixed_stack_slots.is_empty(),
             clobbers: Cell::new((PRegSet::empty(), [0; 3])),
+            latest_converted: Cell::new(None),
             clash: Cell::new(None),
             has_jump_with_operands: Cell::new(false),
         }
@@ -162,18 +175,21 @@ impl<'a, F: peer::Function, const GUARDED: bool> Adapter<'a, F, GUARDED> {
     #[inline(never)]
     fn convert(&self, inst: Inst, clobbers: PRegSet) -> [u64; 3] {
         let (previous, mut words) = self.clobbers.get();
+        if self.latest_converted.replace(Some(inst)) == Some(inst) {
+            return words;
+        }
         for preg in clobbers & previous.invert() | previous & clobbers.invert() {
             words[preg.index() / 64] ^= 1 << (preg.index() % 64);
         }
         self.clobbers.set((clobbers, words));
         let operands = self.own_operands(inst);
         let clashes = |operand: &peer::Operand| {
-            let deciding = match operand.constraint() {
+            let deciding = || match operand.constraint() {
                 OperandConstraint::Reuse(input) => operands.get(input).unwrap_or(operand),
                 _ => operand,
             };
             operand.kind() == OperandKind::Def
-                && matches!(deciding.constraint(), OperandConstraint::FixedReg(preg) if clobbers.contains(preg))
+                && matches!(deciding().constraint(), OperandConstraint::FixedReg(preg) if clobbers.contains(preg))
         };
         if let Some(position) = operands.iter().position(clashes) {
             self.clash.set(Some((inst, position)));
@@ -202,9 +218,8 @@ impl<F: peer::Function, const GUARDED: bool> Function for Adapter<'_, F, GUARDED
     #[inline(always)]
     fn insts(&self, block: Block) -> impl Iterator<Item = Inst> {
         let has_guard = GUARDED && self.guards[block.0 as usize] != PRegSet::empty();
-        let mut own = self.function.block_insns(peer::Block(block.0)).iter().map(|inst| Inst(inst.0));
-        let mut guard = has_guard.then(|| guard(self.function, block));
-        core::iter::from_fn(move || if GUARDED && guard.is_some() { guard.take() } else { own.next() })
+        let own = self.function.block_insns(peer::Block(block.0)).iter();
+        Insts::<_, GUARDED> { guard: has_guard.then(|| guard(self.function, block)), own }
     }
 
     #[inline(always)]
@@ -229,7 +244,12 @@ impl<F: peer::Function, const GUARDED: bool> Function for Adapter<'_, F, GUARDED
 
     #[inline(always)]
     fn operands(&self, inst: Inst) -> impl Iterator<Item = Operand> {
-        Operands { all: self.own_operands(inst), position: 0, stack_slots: &self.stack_slots }
+        Operands {
+            all: self.own_operands(inst),
+            position: 0,
+            stack_slots: &self.stack_slots,
+            has_stack_slots: self.has_stack_slots,
+        }
     }
 
     #[inline(always)]
@@ -252,11 +272,36 @@ impl<F: peer::Function, const GUARDED: bool> Function for Adapter<'_, F, GUARDED
 
 const COLD: f32 = 0.1;
 
+/// A `chain` would look for the guard at every instruction, even where there are none.
+struct Insts<I, const GUARDED: bool> {
+    guard: Option<Inst>,
+    own: I,
+}
+
+impl<I: Iterator<Item = peer::Inst>, const GUARDED: bool> Iterator for Insts<I, GUARDED> {
+    type Item = Inst;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Inst> {
+        if GUARDED && self.guard.is_some() {
+            self.guard.take()
+        } else {
+            self.own.next().map(|inst| Inst(inst.0))
+        }
+    }
+
+    #[inline(always)]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        if GUARDED { (0, None) } else { self.own.size_hint() }
+    }
+}
+
 /// Not a `map`, since a closure cannot be forced inline, and this is the hottest loop there is.
 struct Operands<'a> {
     all: &'a [peer::Operand],
     position: usize,
     stack_slots: &'a PRegSet,
+    has_stack_slots: bool,
 }
 
 impl Iterator for Operands<'_> {
@@ -264,19 +309,65 @@ impl Iterator for Operands<'_> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Operand> {
-        let (operand, position) = (*self.all.get(self.position)?, self.position);
+        let operand = *self.all.get(self.position)?;
         self.position += 1;
+        Some(self.convert(operand, self.position - 1))
+    }
+
+    #[inline(always)]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let left = self.all.len() - self.position;
+        (left, Some(left))
+    }
+
+    /// `visit` is called in one place for each of the commonest forms, so that it can be compiled for that form.
+    #[inline(always)]
+    fn fold<B, V: FnMut(B, Operand) -> B>(self, mut state: B, mut visit: V) -> B {
+        for position in self.position..self.all.len() {
+            let operand = self.all[position];
+            state = if has_form_of(operand, peer::Operand::reg_use) {
+                visit(state, Operand::read(value_of(operand)))
+            } else if has_form_of(operand, peer::Operand::reg_def) {
+                visit(state, Operand::write(value_of(operand)))
+            } else if let Some((access, reg)) = self.as_fixed(operand) {
+                let mut ours = Operand::new(Some(value_of(operand)), access);
+                ours.constraint = Constraint::Reg(reg);
+                visit(state, ours)
+            } else {
+                visit(state, self.convert(operand, position))
+            };
+        }
+        state
+    }
+}
+
+impl Operands<'_> {
+    /// The register of an early use or a late def of a value, if it names one.
+    #[inline(always)]
+    fn as_fixed(&self, operand: peer::Operand) -> Option<(Access, Reg)> {
+        let OperandConstraint::FixedReg(preg) = operand.constraint() else { return None };
+        let is_def = operand.kind() == OperandKind::Def;
+        let is_usual = is_def == (operand.pos() == OperandPos::Late)
+            && value_of(operand).index as usize != VReg::MAX
+            && !self.has_stack_slots;
+        // As in `value`, this avoids the jump on the class.
+        let reg = Reg::from_index(value_of(operand).ty.index() * 64 + preg.hw_enc());
+        is_usual.then_some((if is_def { Access::Def } else { Access::Use }, reg))
+    }
+
+    #[inline(always)]
+    fn convert(&self, operand: peer::Operand, position: usize) -> Operand {
         let is_def = operand.kind() == OperandKind::Def;
         let mut ours = Operand::new(Some(value_of(operand)), if is_def { Access::Def } else { Access::Use });
         if is_def == (operand.pos() == OperandPos::Early) {
             ours = if is_def { ours.early() } else { ours.late() };
         }
         if wants_any_register(operand) {
-            return Some(ours);
+            return ours;
         }
         ours.constraint = match operand.constraint() {
-            OperandConstraint::FixedReg(preg) if operand.vreg().vreg() == VReg::MAX => {
-                return Some(Operand::fixed(ours.access, reg(preg)));
+            OperandConstraint::FixedReg(preg) if value_of(operand).index as usize == VReg::MAX => {
+                return Operand::fixed(ours.access, reg(preg));
             }
             OperandConstraint::FixedReg(preg) if self.stack_slots.contains(preg) => {
                 Constraint::ClientSlot(preg.index() as u32)
@@ -295,6 +386,6 @@ impl Iterator for Operands<'_> {
                 Constraint::Default
             }
         };
-        Some(ours)
+        ours
     }
 }

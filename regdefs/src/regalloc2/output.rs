@@ -31,6 +31,8 @@ enum Source {
     Edge(Block, u32),
     BeforeGuard(Inst),
     AfterGuard(Inst),
+    /// Marks the function's end.
+    Nothing,
 }
 
 /// Most instructions have no more operands than this.
@@ -87,6 +89,11 @@ impl SlotNames {
         }
     }
 
+    #[cold]
+    fn rare_place(&self, place: Place) -> peer::Allocation {
+        self.place(place)
+    }
+
     #[inline(always)]
     fn edit(&self, edit: Edit) -> peer::Edit {
         let (reg, slot) = (|reg| self.place(Place::Reg(reg)), |slot| self.place(Place::Slot(slot)));
@@ -109,13 +116,34 @@ pub fn write(
 ) -> Result<Written, Error> {
     output.num_spillslots = buffers.slots.lay_out(function, allocator)?;
     output.debug_locations.clear();
-    buffers.write_places(allocator.allocation(), function.num_insts(), output);
+    if !buffers.try_to_write_places_in_order(allocator.allocation(), function.num_insts(), output) {
+        buffers.write_places(allocator.allocation(), function.num_insts(), output);
+    }
     let written = buffers.list_insertions(function, allocator);
     buffers.write_edits(allocator.allocation(), function.num_insts(), output);
     Ok(written)
 }
 
 impl Translation {
+    /// Succeeds if the allocation has the operands' places in the order of the instructions, with no others between.
+    #[inline(never)]
+    fn try_to_write_places_in_order(
+        &self,
+        allocation: &Allocation,
+        inst_count: usize,
+        output: &mut Output,
+    ) -> bool {
+        let Some((places, offsets)) = allocation.places_in_order(inst_count) else { return false };
+        output.inst_alloc_offsets.clear();
+        output.inst_alloc_offsets.extend(offsets);
+        output.allocs.clear();
+        output.allocs.extend(places.iter().map(|&place| match place {
+            Place::Reg(reg) => peer::Allocation::reg(PReg::from_index(reg.index())),
+            _ => self.slots.rare_place(place),
+        }));
+        true
+    }
+
     /// How many operands the next instruction has is hard to predict, so a few are always copied.
     #[inline(never)]
     fn write_places(&mut self, allocation: &Allocation, inst_count: usize, output: &mut Output) {
@@ -184,26 +212,25 @@ impl Translation {
 
     #[inline(never)]
     fn write_edits(&self, allocation: &Allocation, inst_count: usize, output: &mut Output) {
-        let (edits, mut reached) = (&mut output.edits, Side::before(Inst(0)));
-        let mut write_up_to = |side: Side, edits: &mut Vec<_>| {
-            edits.extend(allocation.edits_between(core::mem::replace(&mut reached, side)..side).map(
-                |(at, edit)| {
-                    let position = if at.is_after { InstPosition::After } else { InstPosition::Before };
-                    (ProgPoint::new(peer::Inst(at.inst.0), position), self.slots.edit(edit))
-                },
-            ));
-        };
+        let edits = &mut output.edits;
         edits.clear();
-        for &Insertion { side, source } in &self.insertions {
-            write_up_to(side, edits);
+        let last = Insertion { side: Side::before(Inst(inst_count as u32)), source: Source::Nothing };
+        let mut reached = Side::before(Inst(0));
+        for &Insertion { side, source } in self.insertions.iter().chain([&last]) {
+            for (at, edit) in allocation.edits_between(reached..side) {
+                let position = if at.is_after { InstPosition::After } else { InstPosition::Before };
+                edits.push((ProgPoint::new(peer::Inst(at.inst.0), position), self.slots.edit(edit)));
+            }
+            reached = side;
             let inserted = match source {
                 Source::Edge(block, successor) => allocation.on_edge(block, successor as usize),
                 Source::BeforeGuard(guard) => allocation.before(guard),
                 Source::AfterGuard(guard) => allocation.after(guard),
+                Source::Nothing => &[],
             };
-            let point = ProgPoint::before(peer::Inst(side.inst.0));
-            edits.extend(inserted.iter().map(|&edit| (point, self.slots.edit(edit))));
+            for &edit in inserted {
+                edits.push((ProgPoint::before(peer::Inst(side.inst.0)), self.slots.edit(edit)));
+            }
         }
-        write_up_to(Side::before(Inst(inst_count as u32)), edits);
     }
 }

@@ -192,7 +192,10 @@ impl Graph {
         let mut end = 0;
         for node in self.nodes.iter() {
             // A block's start and its edges have a position each.
-            end += function.insts(node.client).take(MAX_COUNT).count() + 2;
+            end += 2 + match function.insts(node.client).size_hint() {
+                (least, Some(most)) if least == most => least.min(MAX_COUNT),
+                _ => function.insts(node.client).take(MAX_COUNT).count(),
+            };
             require(end <= 3 * MAX_COUNT, Declined::TooLarge)?;
             self.ends.push(end as Position);
         }
@@ -255,17 +258,17 @@ impl Graph {
         })
     }
 
-    /// Those of them that come from earlier in the order.
+    /// The source of the only way into a block, if that comes earlier.
+    #[inline(always)]
+    pub fn only_predecessor(&self, node: NodeId) -> Option<NodeId> {
+        let (_, from) = self.edges_into(node).next()?;
+        (self.nodes[node].ways_in == 1 && from < node).then_some(from)
+    }
+
+    /// The edges that lead to a block from earlier in the order.
     #[inline(always)]
     pub fn forward_edges_into(&self, node: NodeId) -> impl Iterator<Item = (EdgeId, NodeId)> {
         self.edges_into(node).filter(move |&(_, from)| from < node)
-    }
-
-    #[cfg(feature = "regalloc2")]
-    pub fn has_critical_edge(&self) -> bool {
-        let is_critical =
-            |edge: &Edge| (self.nodes[edge.from].edges.len() > 1) & (self.nodes[edge.to].ways_in > 1);
-        self.edges.iter().any(is_critical)
     }
 }
 

@@ -50,7 +50,9 @@ type Regs = Mask<1>;
 const MAX_COUNT: usize = 1 << 24;
 
 /// Why a function is left to the default strategy.
+// As wide as the numbers beside which it is returned, so that such a result is a pair of registers.
 #[derive(Clone, Copy, Debug)]
+#[repr(u16)]
 pub enum Declined {
     Malformed,
     TooLarge,
@@ -187,7 +189,7 @@ impl TwoPass {
     /// Whether the latest function has an edge from a fork to a join.
     #[cfg(feature = "regalloc2")]
     pub fn has_critical_edge(&self) -> bool {
-        self.graph.has_critical_edge()
+        self.notes.has_critical_edge
     }
 }
 

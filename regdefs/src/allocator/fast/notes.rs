@@ -11,7 +11,7 @@ use super::Regs;
 use super::graph::{EdgeId, NodeId};
 use crate::allocator::lir::ValueId;
 use crate::allocator::moves::SlotId;
-use crate::allocator::regfile::{CallId, MAX_WORDS, Rank, TypeId};
+use crate::allocator::regfile::{CallId, MAX_WORDS, Rank, RegisterFile, TypeId};
 use crate::allocator::table::{PackedOption, Span, Table, indices};
 use crate::{Inst, Type};
 
@@ -22,7 +22,11 @@ pub const OUTSET: Position = 0;
 /// The next use of a value that has none.
 pub const NEVER: Position = Position::MAX;
 
+/// A clobber that runs less often than this, where the entry runs once, is not worth a save to get round.
+pub const HOT_FREQUENCY: f32 = 0.3;
+
 indices! {
+    ColdStoreId = "store";
     OpId = "op";
     StepId = "step";
 }
@@ -46,6 +50,8 @@ pub struct Notes {
     pub destroyed: [u64; MAX_WORDS],
     /// Whether a value may lie outside its default class, or a constant cannot be made in all of that class.
     pub has_strays: bool,
+    /// Whether an edge leads from a fork to a join.
+    pub has_critical_edge: bool,
 }
 
 /// What values of one type have in common. Constants have kinds of their own, by the class that they are made in.
@@ -58,6 +64,8 @@ pub struct Kind {
     pub direct: Regs,
     /// Those in which it can be made, if it is a constant.
     pub remat: Regs,
+    /// Those in which it comes through the function's clobbers.
+    pub survivors: Regs,
 }
 
 #[derive(Clone, Copy)]
@@ -76,6 +84,8 @@ pub struct ValueInfo {
     pub scope: NodeId,
     /// A value that it is passed or copied to, whose hint it shares.
     pub feeds: PackedOption<ValueId>,
+    /// The value that stands for it, if it is a copy that has been propagated.
+    pub copy_of: PackedOption<ValueId>,
     pub kind: u8,
     pub flags: ValueFlags,
 
@@ -87,6 +97,8 @@ pub struct ValueInfo {
     pub slot: PackedOption<SlotId>,
     /// The latest def that the walk has passed.
     pub def: DefSite,
+    /// Where it has lost its register since then, if that runs less often than the def.
+    pub cold_store: PackedOption<ColdStoreId>,
 }
 
 bitflags! {
@@ -104,6 +116,8 @@ bitflags! {
         const STORED = 1 << 5;
         /// A load may see any of its defs.
         const STORED_AT_ALL_DEFS = 1 << 6;
+        /// It stands for some of its copies too.
+        const HAS_COPIES = 1 << 7;
     }
 }
 
@@ -190,7 +204,7 @@ pub enum Want {
 
 bitflags! {
     #[derive(Clone, Copy, Default, PartialEq, Eq)]
-    pub struct OpFlags: u8 {
+    pub struct OpFlags: u16 {
         const DEF = 1;
         /// A late use or an early def.
         const THROUGHOUT = 1 << 1;
@@ -205,16 +219,28 @@ bitflags! {
         const REDEFINES = 1 << 6;
         /// A use that only records where its value is. It is `OR_MEMORY` too.
         const ANYWHERE = 1 << 7;
+        /// The def of a modify.
+        const MODIFIES = 1 << 8;
     }
 }
 
 #[derive(Clone, Copy)]
 pub struct Clobber {
     pub position: Position,
-    pub block: NodeId,
+    pub frequency: f32,
+    /// The position of the first clobber, from this one on, that is hot.
+    pub next_hot: Position,
+    /// What the instruction lists. A call destroys more, which depends on the type.
     pub regs: Regs,
-    /// Until the scan has met every type, `regs` lacks what this call destroys.
     pub call: PackedOption<CallId>,
+}
+
+impl Clobber {
+    /// The registers in which a value of this kind does not survive.
+    #[inline]
+    pub fn destroys(&self, kind: &Kind, file: &RegisterFile) -> Regs {
+        self.call.expand().map_or(self.regs, |call| self.regs | file.destroyed(call, kind.id))
+    }
 }
 
 impl ValueInfo {

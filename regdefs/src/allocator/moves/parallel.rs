@@ -83,17 +83,16 @@ impl Mover {
     /// Makes the moves that have been requested. Fails with a value that has no route.
     #[inline(always)]
     pub fn sequence<const W: usize>(&mut self, emitter: &mut impl Emitter<W>) -> Result<(), ValueId> {
-        let mut result = Ok(());
-        match *self.moves {
-            [Some(only)] if emitter.is_direct(only) => emitter.emit(only),
-            _ if self.try_in_rounds(emitter) => {}
-            _ => {
-                let empty = Mask::EMPTY;
-                result =
-                    Sequencer { emitter, mover: self, sources: empty, destinations: empty, filled: empty }
-                        .run();
+        let result = match *self.moves {
+            [Some(only)] if emitter.is_direct(only) => {
+                emitter.emit(only);
+                Ok(())
             }
-        }
+            _ => self.try_in_rounds(emitter).unwrap_or_else(|| {
+                let empty = Mask::EMPTY;
+                Sequencer { emitter, mover: self, sources: empty, destinations: empty, filled: empty }.run()
+            }),
+        };
         if result.is_err() {
             self.cells.clear();
         }
@@ -102,56 +101,96 @@ impl Mover {
     }
 
     /// Most moments have no cycle. It is then enough to make the stores, then the moves between registers in rounds,
-    /// and then the loads.
+    /// then those between slots, and last the loads.
     #[inline(always)]
-    fn try_in_rounds<const W: usize>(&self, emitter: &mut impl Emitter<W>) -> bool {
-        let Some(Rounds { stores, mut moves, loads }) = self.sort_into_rounds(emitter) else { return false };
-        let mut order = [0; MOST_IN_ROUNDS];
+    fn try_in_rounds<const W: usize>(&self, emitter: &mut impl Emitter<W>) -> Option<Result<(), ValueId>> {
+        let groups = self.sort_into_groups(emitter)?;
+        let mut rounds = [0; MOST_ROUNDS];
         let mut count = 0;
-        let mut append = |round: u64| {
-            for index in bits(round) {
-                order[count % MOST_IN_ROUNDS] = index as u8;
-                count += 1;
-            }
-        };
-        append(stores);
-        while moves != 0 {
-            let ready = self.unblocked(moves, emitter);
-            if ready == 0 {
-                return false;
-            }
-            append(ready);
-            moves &= !ready;
+        let mut left = groups.moves;
+        while left != 0 {
+            let ready = Some(self.unblocked(left, emitter)).filter(|&ready| ready != 0)?;
+            *rounds.get_mut(count)? = ready;
+            count += 1;
+            left &= !ready;
         }
-        append(loads);
-        for &index in order.iter().take(count) {
-            self.moves[MoveId::new(index.into())].into_iter().for_each(|wanted| emitter.emit(wanted));
+        self.members(groups.stores).for_each(|wanted| emitter.emit(wanted));
+        for &round in &rounds[..count] {
+            self.members(round).for_each(|wanted| emitter.emit(wanted));
         }
-        true
+        if groups.between_slots != 0
+            && let Err(value) = self.move_between_slots(&groups, emitter)
+        {
+            return Some(Err(value));
+        }
+        self.members(groups.loads).for_each(|wanted| emitter.emit(wanted));
+        for wanted in self.members(groups.repeated_loads) {
+            let first = self.members(groups.loads).find(|first| first.from == wanted.from);
+            let shorter = first.map(|first| Move { from: first.to, ..wanted });
+            emitter.emit(shorter.filter(|&shorter| emitter.is_direct(shorter)).unwrap_or(wanted));
+        }
+        Some(Ok(()))
     }
 
-    /// Gives nothing if a move is not direct, or a slot is named twice.
+    /// Gives nothing if a move into or out of a register is not direct, or a slot may be both read and written.
     #[inline(always)]
-    fn sort_into_rounds<const W: usize>(&self, emitter: &impl Emitter<W>) -> Option<Rounds> {
-        let mut rounds = Rounds::default();
+    fn sort_into_groups<const W: usize>(&self, emitter: &impl Emitter<W>) -> Option<Groups> {
+        let mut groups = Groups::default();
         // Two slots with the same bit are taken to be one.
-        let mut slots = 0_u64;
+        let bit = |slot: SlotId| 1_u128 << (slot.index() % 128);
+        let mut read = 0;
+        let mut written = 0;
         for (index, &wanted) in self.moves.iter().enumerate() {
-            let wanted = wanted.filter(|&wanted| index < MOST_IN_ROUNDS && emitter.is_direct(wanted))?;
-            let mut is_new = |slot: SlotId| {
-                let bit = 1 << (slot.index() % 64);
-                slots ^= bit;
-                slots & bit != 0
-            };
+            let wanted = wanted.filter(|_| index < 64)?;
             match (wanted.from, wanted.to) {
-                (Location::Reg(_), Location::Reg(_)) => rounds.moves |= 1 << index,
-                (Location::Reg(_), Location::Slot(slot)) if is_new(slot) => rounds.stores |= 1 << index,
-                (Location::Slot(slot), Location::Reg(_)) if is_new(slot) => rounds.loads |= 1 << index,
-                (Location::Constant, Location::Reg(_)) => rounds.loads |= 1 << index,
+                (Location::Reg(_), Location::Reg(_)) if emitter.is_direct(wanted) => {
+                    groups.moves |= 1 << index
+                }
+                (Location::Slot(from), Location::Slot(to)) => {
+                    groups.between_slots |= 1 << index;
+                    read |= bit(from);
+                    written |= bit(to);
+                }
+                _ if !emitter.is_direct(wanted) => return None,
+                (Location::Reg(_), Location::Slot(slot)) => {
+                    groups.stores |= 1 << index;
+                    written |= bit(slot);
+                }
+                (Location::Slot(slot), Location::Reg(_)) if read & bit(slot) != 0 => {
+                    groups.repeated_loads |= 1 << index
+                }
+                (Location::Slot(slot), Location::Reg(_)) => {
+                    groups.loads |= 1 << index;
+                    read |= bit(slot);
+                }
+                (Location::Constant, Location::Reg(_)) => groups.loads |= 1 << index,
                 _ => return None,
             }
         }
-        Some(rounds)
+        (read & written == 0).then_some(groups)
+    }
+
+    /// Needs: the moves between registers have been made, and the loads have not.
+    #[inline(never)]
+    fn move_between_slots<const W: usize>(
+        &self,
+        groups: &Groups,
+        emitter: &mut impl Emitter<W>,
+    ) -> Result<(), ValueId> {
+        let arrived = || {
+            self.members(groups.moves).filter_map(|made| match made.to {
+                Location::Reg(start) => Some((start, made.value)),
+                _ => None,
+            })
+        };
+        let filled = arrived().fold(Mask::EMPTY, |all, (start, value)| all | emitter.run(value, start));
+        let holder = |rank| arrived().find(|&(start, _)| start == rank).map_or(ValueId::default(), |it| it.1);
+        self.members(groups.between_slots).try_for_each(|wanted| emitter.detour(wanted, filled, holder))
+    }
+
+    #[inline(always)]
+    fn members(&self, group: u64) -> impl Iterator<Item = Move> {
+        bits(group).filter_map(|index| self.moves[MoveId::new(index)])
     }
 
     /// Those of some moves between registers whose destinations none of them reads.
@@ -172,14 +211,18 @@ impl Mover {
     }
 }
 
-const MOST_IN_ROUNDS: usize = 64;
+/// A longer chain of moves is left to the sequencer.
+const MOST_ROUNDS: usize = 8;
 
 /// Each has a bit for each of its moves.
 #[derive(Default)]
-struct Rounds {
+struct Groups {
     stores: u64,
     moves: u64,
+    between_slots: u64,
     loads: u64,
+    /// From slots that another move may read too.
+    repeated_loads: u64,
 }
 
 struct Sequencer<'a, E, const W: usize> {

@@ -32,10 +32,12 @@ impl Slots {
         &self.all
     }
 
+    #[inline]
     pub fn add(&mut self, types: [TypeId; 2], points: Span<Point>) -> SlotId {
         self.all.push(SlotUse { types, points, client_slot: None })
     }
 
+    #[inline]
     pub fn add_client_slot(&mut self, ty: TypeId, slot: u32) -> SlotId {
         self.all.push(SlotUse { types: [ty; 2], points: Span::default(), client_slot: Some(slot) })
     }

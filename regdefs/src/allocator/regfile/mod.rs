@@ -105,6 +105,12 @@ impl RegisterFile {
         self.ranking.regs()[rank]
     }
 
+    /// The registers of the first 64 ranks.
+    #[inline]
+    pub fn first_word(&self) -> &[Reg; 64] {
+        self.ranking.first_word()
+    }
+
     #[inline]
     pub fn rank(&self, reg: Reg) -> Option<Rank> {
         self.ranking.rank(reg)

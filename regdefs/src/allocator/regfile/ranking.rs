@@ -11,6 +11,16 @@ pub struct Ranking {
     regs: Table<Rank, Reg>,
     /// By register number.
     ranks: Vec<PackedOption<Rank>>,
+    first_word: FirstWord,
+}
+
+/// The registers of the first 64 ranks, which a rank can index with no check.
+struct FirstWord([Reg; 64]);
+
+impl Default for FirstWord {
+    fn default() -> Self {
+        Self([Reg::from_index(0); 64])
+    }
 }
 
 impl Ranking {
@@ -33,7 +43,12 @@ impl Ranking {
                 })
             });
         }
-        let mut ranking = Self { regs: Table::default(), ranks: vec![None.into(); machine.register_count()] };
+        let mut ranking = Self {
+            regs: Table::default(),
+            ranks: vec![None.into(); machine.register_count()],
+            first_word: FirstWord::default(),
+        };
+        ranking.first_word.0.iter_mut().zip(&order).for_each(|(entry, &reg)| *entry = reg);
         order.into_iter().for_each(|reg| ranking.ranks[reg.index()] = ranking.regs.push(reg).into());
         ranking
     }
@@ -41,6 +56,11 @@ impl Ranking {
     #[inline]
     pub fn regs(&self) -> &Table<Rank, Reg> {
         &self.regs
+    }
+
+    #[inline]
+    pub fn first_word(&self) -> &[Reg; 64] {
+        &self.first_word.0
     }
 
     /// How many registers the machine has, allocatable or not.

@@ -3,8 +3,10 @@
 //! Promises: if it does not decline, the function is well formed and has nothing that the walk cannot do. The
 //! allocation has room for every place, and has those that need no register.
 //!
-//! This file reads blocks and instructions, `operands` their operands, and `values` keeps the intervals.
+//! This file reads blocks and instructions, `operands` their operands, `values` keeps the intervals, and
+//! `copies` propagates copies.
 
+mod copies;
 mod operands;
 mod values;
 
@@ -14,7 +16,7 @@ use core::mem::take;
 use self::operands::{ClientSlotUse, Commuting};
 use super::graph::{Graph, NodeId};
 use super::notes::{BlockInfo, Clobber, NEVER, Notes, OUTSET, Op, OpFlags, OpId, Position};
-use super::notes::{Step, StepFlags, ValueFlags};
+use super::notes::{HOT_FREQUENCY, Step, StepFlags, StepId, ValueFlags};
 use super::{Declined, MAX_COUNT, Regs, require};
 use crate::allocation::InstRecord;
 use crate::allocator::lir::ValueId;
@@ -32,11 +34,13 @@ pub struct Scanner {
     stamp: u32,
     /// The loops around the block in hand, the outermost first.
     open_loops: Vec<Span<Position>>,
-    /// The defs of the instruction in hand, which are noted after its uses.
+    /// The defs of the instruction in hand that are not plain, which like any are noted after its uses.
     defs: Vec<(Value, Op)>,
     /// The places that need no register, by their index.
     settled: Vec<(u32, Place)>,
     commuting: Vec<Commuting>,
+    /// The copies that may be propagated.
+    copies: Vec<StepId>,
     /// By the client's number.
     client_slots: Vec<ClientSlotUse>,
     /// The values that the entry instruction receives in client slots, with the slots' numbers.
@@ -70,9 +74,12 @@ struct Scan<'a, F, const M: usize> {
     has_tail_call: bool,
 
     here: Position,
-    next_place: u32,
+    next_place: usize,
+    /// Why the instruction in hand is declined, if its operands have said so.
+    declined: Option<Declined>,
     block: NodeId,
-    block_start: Position,
+    /// A value that starts here or later has its def on every way to the block in hand, and in no outer loop.
+    near_start: Position,
     first_op_of_block: OpId,
     /// The `scope` of values that are first defined in this block.
     scope: NodeId,
@@ -118,8 +125,9 @@ impl Scanner {
             here: OUTSET,
             // No instruction has place 0, so a record shows whether its instruction has been met.
             next_place: 1,
+            declined: None,
             block: NodeId::ENTRY,
-            block_start: OUTSET,
+            near_start: OUTSET,
             first_op_of_block: OpId::default(),
             scope: NodeId::ENTRY,
             flags: StepFlags::empty(),
@@ -127,7 +135,7 @@ impl Scanner {
             latest_late_in_memory: OUTSET,
         };
         let result = scan.function();
-        let place_count = scan.next_place as usize;
+        let place_count = scan.next_place;
         *notes = scan.notes;
         *self = scan.buffers;
         result?;
@@ -147,6 +155,7 @@ impl Scanner {
         self.defs.clear();
         self.settled.clear();
         self.commuting.clear();
+        self.copies.clear();
         self.stack_arguments.clear();
         notes.kinds.clear();
         notes.blocks.clear();
@@ -159,6 +168,7 @@ impl Scanner {
         notes.loops.clear();
         notes.destroyed.fill(0);
         notes.has_strays = false;
+        notes.has_critical_edge = false;
     }
 }
 
@@ -171,9 +181,12 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
         }
         require(self.undefined == 0, Declined::Malformed)?;
         require(!(self.has_homes && self.has_tail_call), Declined::Home)?;
+        if !self.buffers.copies.is_empty() {
+            copies::propagate(&self.buffers.copies, &mut self.notes, self.records)?;
+        }
         self.commute()?;
         self.leave_arguments_on_the_stack();
-        self.add_what_calls_destroy();
+        self.review_clobbers();
         Ok(())
     }
 
@@ -181,34 +194,30 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
     fn block(&mut self, id: NodeId) -> Result<(), Declined> {
         let block = self.graph.nodes[id].client;
         self.open_block(id);
+        let start = self.here;
         for param in self.function.params(block) {
-            self.def(param, Op { flags: OpFlags::DEF, ..Op::default() }, true)?;
+            self.def(param, Op::default())?;
             let info = &self.notes.values[ValueId::from_u32(param.index)];
             require(!info.is(ValueFlags::CONSTANT), Declined::Malformed)?;
             require(!info.is(ValueFlags::HOMED), Declined::Home)?;
         }
         let params = Span::new(self.first_op_of_block, self.notes.ops.next_key());
         let first_step = self.notes.steps.next_key();
-        let mut first_inst = None;
-        let mut has_ended = false;
-        for inst in self.function.insts(block) {
-            let is_new = self.records.get(inst.0 as usize).is_some_and(|record| record.first_place == 0);
-            require(is_new && !has_ended, Declined::Malformed)?;
-            first_inst = first_inst.or(Some(inst));
-            has_ended = self.function.is_terminator(inst);
-            self.instruction(inst, has_ended)?;
+        let mut insts = self.function.insts(block);
+        let first_inst = insts.next().ok_or(Declined::Malformed)?;
+        let mut inst = first_inst;
+        while !self.instruction(inst)? {
+            inst = insts.next().ok_or(Declined::Malformed)?;
         }
-        let first_inst = first_inst.filter(|_| has_ended).ok_or(Declined::Malformed)?;
+        require(insts.next().is_none(), Declined::Malformed)?;
+        require(
+            self.notes.ops.len() + self.next_place + self.notes.args.len() < MAX_COUNT,
+            Declined::TooLarge,
+        )?;
         self.here += 1;
         self.args(id, block)?;
         let steps = Span::new(first_step, self.notes.steps.next_key());
-        self.notes.blocks.push(BlockInfo {
-            start: self.block_start,
-            end: self.here,
-            first_inst,
-            params,
-            steps,
-        });
+        self.notes.blocks.push(BlockInfo { start, end: self.here, first_inst, params, steps });
         Ok(())
     }
 
@@ -216,7 +225,6 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
     fn open_block(&mut self, id: NodeId) {
         self.here += 1;
         self.block = id;
-        self.block_start = self.here;
         self.first_op_of_block = self.notes.ops.next_key();
         let open_loops = &mut self.buffers.open_loops;
         while open_loops.pop_if(|open| open.end < self.here).is_some() {}
@@ -229,42 +237,99 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
             open_loops.push(positions);
         }
         self.scope = if open_loops.is_empty() { NodeId::ENTRY } else { id };
+        if open_loops.is_empty() {
+            self.near_start = self.notes.loops.last().map_or(OUTSET, |latest| latest.end + 1);
+        } else if loop_end != 0
+            || self.graph.only_predecessor(id).is_none_or(|from| from.index() + 1 != id.index())
+        {
+            self.near_start = self.here;
+        }
     }
 
     #[inline(always)]
     fn args(&mut self, id: NodeId, block: Block) -> Result<(), Declined> {
-        let edges = self.graph.nodes[id].edges.iter();
-        for (successor, (edge, to)) in edges.zip(self.function.successors(block)).enumerate() {
+        let edges = self.graph.nodes[id].edges;
+        for (successor, edge) in edges.iter().enumerate() {
+            let to = &self.graph.nodes[self.graph.edges[edge].to];
+            self.notes.has_critical_edge |= (edges.len() > 1) & (to.ways_in > 1);
             self.notes.first_args[edge] = self.notes.args.len() as u32;
-            let mut params = self.function.params(to);
+            let mut params = self.function.params(to.client);
             for arg in self.function.args(block, successor) {
-                let param = params.next().filter(|param| param.ty == arg.ty).ok_or(Declined::Malformed)?;
+                let Some(param) = params.next() else { return Err(Declined::Malformed) };
+                require(param.ty == arg.ty, Declined::Malformed)?;
                 self.argument(arg, param)?;
             }
             require(params.next().is_none(), Declined::Malformed)?;
-            require(self.notes.args.len() < MAX_COUNT, Declined::TooLarge)?;
         }
         Ok(())
     }
 
+    /// Returns whether it is a terminator.
     #[inline(always)]
-    fn instruction(&mut self, inst: Inst, is_terminator: bool) -> Result<(), Declined> {
+    fn instruction(&mut self, inst: Inst) -> Result<bool, Declined> {
         let function = self.function;
+        require((inst.0 as usize) < self.records.len(), Declined::Malformed)?;
+        // Asked together, the client's answers mostly come from one look at its instruction.
+        let is_terminator = function.is_terminator(inst);
+        let is_copy = function.is_copy(inst);
+        let has_effects = function.call(inst).is_some()
+            | function.clobbers(inst).as_ref().iter().any(|&word| word != 0)
+            | function.safepoint(inst).is_some()
+            | function.returns_twice(inst)
+            | (function.home_access(inst) != HomeAccess::None);
+        let operands = function.operands(inst);
+
         self.here += 1;
         self.flags = StepFlags::empty();
         let first_op = self.notes.ops.next_key();
-        let first_place = self.next_place;
-        let mut place_count = 0;
-        for operand in function.operands(inst) {
-            require(place_count < u16::MAX / 2, Declined::TooLarge)?;
-            self.operand(operand, inst, place_count)?;
-            place_count += 1;
+        let (place_count, plain_def) = self.operands(inst, operands)?;
+        let first_place = self.next_place as u32;
+        self.next_place += usize::from(place_count);
+        let record = &mut self.records[inst.0 as usize];
+        require(record.first_place == 0, Declined::Malformed)?;
+        record.first_place = first_place;
+        record.place_count = place_count;
+        if has_effects {
+            self.effects(inst)?;
+        } else if place_count == 0 && !is_copy {
+            return Ok(is_terminator);
         }
-        self.next_place += u32::from(place_count);
-        require(self.notes.ops.len().max(self.next_place as usize) < MAX_COUNT, Declined::TooLarge)?;
-        self.records[inst.0 as usize] =
-            InstRecord { first_place, place_count, deleted: false, swapped: false };
 
+        let uses = Span::new(first_op, self.notes.ops.next_key());
+        let use_count = (uses.end.index() - first_op.index()) as u16;
+        let mut def_count = 0;
+        if let Some((value, op)) = plain_def {
+            self.def_after(uses, value, op)?;
+            def_count = 1;
+        }
+        if !self.buffers.defs.is_empty() {
+            def_count = self.other_defs(uses, inst)?;
+        }
+        if is_terminator && def_count > 0 {
+            self.flags |= StepFlags::DEFINES_ON_EDGES;
+        }
+        if is_copy {
+            self.copy(inst, first_op)?;
+        }
+        let flags = self.flags;
+        if use_count | def_count | u16::from(flags.bits()) != 0 {
+            let position = self.here;
+            self.notes.steps.push(Step {
+                inst,
+                position,
+                first_place,
+                first_op,
+                use_count,
+                def_count,
+                flags,
+            });
+        }
+        Ok(is_terminator)
+    }
+
+    #[inline(never)]
+    fn effects(&mut self, inst: Inst) -> Result<(), Declined> {
+        let function = self.function;
         require(function.safepoint(inst).is_none(), Declined::StackMaps)?;
         require(!function.returns_twice(inst), Declined::ReturnsTwice)?;
         match function.home_access(inst) {
@@ -278,40 +343,11 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
         let call = function.call(inst);
         let clobbers = function.clobbers(inst);
         if call.is_some() || clobbers.as_ref().iter().any(|&word| word != 0) {
-            self.clobber(call, { clobbers }.as_ref())?;
-        }
-
-        let use_count = (self.notes.ops.len() - first_op.index()) as u16;
-        let def_count = self.buffers.defs.len() as u16;
-        if def_count > 0 {
-            self.defs(Span::new(first_op, self.notes.ops.next_key()))?;
-            if is_terminator {
-                self.flags |= StepFlags::DEFINES_ON_EDGES;
-            }
-            if self.block == NodeId::ENTRY && function.is_entry(inst) {
-                self.flags |= StepFlags::ENTRY;
-            }
-        }
-        if function.is_copy(inst) {
-            self.copy(inst, first_op)?;
-        }
-        if use_count + def_count > 0 || !self.flags.is_empty() {
-            let flags = self.flags;
-            let position = self.here;
-            self.notes.steps.push(Step {
-                inst,
-                position,
-                first_place,
-                first_op,
-                use_count,
-                def_count,
-                flags,
-            });
+            self.clobber(call, clobbers.as_ref())?;
         }
         Ok(())
     }
 
-    #[inline(never)]
     fn clobber(&mut self, call: Option<Convention>, words: &[u64]) -> Result<(), Declined> {
         let listed =
             RegSet::<M>::from_words(core::array::from_fn(|word| words.get(word).copied().unwrap_or(0)));
@@ -332,7 +368,8 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
         let regs = Regs::from_words(self.file.ranked::<M>(words));
         self.notes.clobbers.push(Clobber {
             position: self.here,
-            block: self.block,
+            frequency: self.graph.nodes[self.block].frequency,
+            next_hot: NEVER,
             regs,
             call: prepared.into(),
         });
@@ -340,23 +377,32 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
         Ok(())
     }
 
-    /// A register that keeps only some of the function's types counts as destroyed.
-    fn add_what_calls_destroy(&mut self) {
-        for clobber in &mut self.notes.clobbers {
-            if let Some(call) = clobber.call.expand() {
-                for kind in &self.notes.kinds {
-                    clobber.regs |= self.file.destroyed(call, kind.id) & kind.direct;
+    fn review_clobbers(&mut self) {
+        let mut next_hot = NEVER;
+        for clobber in self.notes.clobbers.iter_mut().rev() {
+            next_hot = if clobber.frequency >= HOT_FREQUENCY { clobber.position } else { next_hot };
+            clobber.next_hot = next_hot;
+        }
+        // A clobber that spares no saved register has no say, since no choice of register would help there.
+        for kind in &mut self.notes.kinds {
+            let saved = self.file.needing_save() & kind.direct;
+            for clobber in &self.notes.clobbers {
+                let destroyed = clobber.destroys(kind, self.file);
+                if !(saved - destroyed).is_empty() {
+                    kind.survivors -= destroyed;
                 }
             }
         }
         self.notes.clobbers.push(Clobber {
             position: NEVER,
-            block: self.block,
+            frequency: 0.0,
+            next_hot: NEVER,
             regs: Regs::EMPTY,
             call: None.into(),
         });
     }
 
+    #[inline(never)]
     fn copy(&mut self, inst: Inst, first_op: OpId) -> Result<(), Declined> {
         let mut accesses = self.function.operands(inst).map(|operand| operand.access);
         let has_two_ends = matches!(
@@ -381,6 +427,9 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
         self.flags |= StepFlags::COPY;
         if source.ty != destination.ty || from.flags != OpFlags::empty() {
             self.flags |= StepFlags::CONSTRAINED;
+        }
+        if self.flags == StepFlags::COPY {
+            self.buffers.copies.push(self.notes.steps.next_key());
         }
         Ok(())
     }

@@ -1,14 +1,18 @@
 //! Reads operands: turns each constraint into a [`Want`], joins ties, and watches over the client's slots.
 
 use super::Scan;
+use super::values::id_of;
 use crate::allocator::fast::graph::NodeId;
 use crate::allocator::fast::notes::{NEVER, Op, OpFlags, OpId, Position, StepFlags, ValueFlags, Want};
 use crate::allocator::fast::{Declined, require};
-use crate::allocator::lir::ValueId;
 use crate::allocator::moves::SlotId;
+use crate::allocator::regfile::Rank;
 use crate::allocator::table::{EntityRef, Position as _, Span};
 use crate::function::validate;
 use crate::{Access, Constraint, Function, Inst, Operand, Place, Reg, Site, Slot, Value};
+
+/// An instruction then has fewer ops than a step can count.
+const MAX_OPERANDS: usize = u16::MAX as usize / 2;
 
 /// Two uses that may trade values, by their positions among the operands.
 #[derive(Clone, Copy)]
@@ -29,27 +33,66 @@ pub struct ClientSlotUse {
 }
 
 impl<F: Function, const M: usize> Scan<'_, F, M> {
+    /// Notes an instruction's uses, and sets its defs aside. Returns the number of operands, and the first def that is
+    /// plain or just tied.
     #[inline(always)]
-    pub(super) fn operand(&mut self, operand: Operand, inst: Inst, position: u16) -> Result<(), Declined> {
-        let mut op = Op { operand: position, ..Op::default() };
-        let is_usual =
-            operand.is_plain() && validate::operand_fault(self.target.machine(), &operand).is_none();
-        let Some(value) = operand.value.filter(|_| is_usual) else {
-            return self.unusual_operand(operand, inst, position);
-        };
-        match (operand.constraint, operand.access) {
-            (Constraint::Default, _) => {}
-            (Constraint::Tied(input), Access::Def) => op.want = Want::Tied(input),
-            (Constraint::Reg(reg), Access::Use | Access::Def) if self.function.constant(value).is_none() => {
-                op.want = self.fixed(value, reg)?;
-            }
-            _ => return self.unusual_operand(operand, inst, position),
-        }
-        self.add(value, operand.access, op)
+    pub(super) fn operands(
+        &mut self,
+        inst: Inst,
+        operands: impl Iterator<Item = Operand>,
+    ) -> Result<(u16, Option<(Value, Op)>), Declined> {
+        let is_short = operands.size_hint().1.is_some_and(|most| most <= MAX_OPERANDS);
+        require(is_short || self.function.operands(inst).nth(MAX_OPERANDS).is_none(), Declined::TooLarge)?;
+        let mut plain_def = None;
+        // A fold lets a client that decodes its operands call this once for each common form, which is then compiled
+        // for that form alone.
+        let count = operands.fold(
+            0,
+            #[inline(always)]
+            |position, operand| {
+                if let Err(declined) = self.operand(operand, inst, position, &mut plain_def) {
+                    self.declined = Some(declined);
+                }
+                position + 1
+            },
+        );
+        self.declined.map_or(Ok((count, plain_def)), Err)
     }
 
     #[inline(always)]
-    fn add(&mut self, value: Value, access: Access, op: Op) -> Result<(), Declined> {
+    fn operand(
+        &mut self,
+        operand: Operand,
+        inst: Inst,
+        position: u16,
+        plain_def: &mut Option<(Value, Op)>,
+    ) -> Result<(), Declined> {
+        let op = Op { operand: position, ..Op::default() };
+        let (Some(value), true) = (operand.value, validate::is_ordinary(self.target.machine(), &operand))
+        else {
+            return self.unusual_operand(operand, inst, position);
+        };
+        match (operand.access, operand.constraint) {
+            (Access::Use, Constraint::Default) => return self.use_of(value, op),
+            (Access::Def, Constraint::Default) if plain_def.is_none() => *plain_def = Some((value, op)),
+            (Access::Def, Constraint::Tied(input)) if plain_def.is_none() => {
+                *plain_def = Some((value, Op { want: Want::Tied(input), ..op }));
+            }
+            (Access::Modify, Constraint::Default) if plain_def.is_none() => {
+                *plain_def = Some((value, Op { want: Want::Tied(position), ..op }));
+                return self.use_of(value, op);
+            }
+            (Access::Use | Access::Def, Constraint::Reg(reg)) if self.function.constant(value).is_none() => {
+                let want = Want::Fixed(self.fixed(value, reg)?);
+                return self.add(value, operand.access, Op { want, ..op });
+            }
+            _ => return self.unusual_operand(operand, inst, position),
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn add(&mut self, value: Value, access: Access, mut op: Op) -> Result<(), Declined> {
         if access == Access::Def {
             self.buffers.defs.push((value, op));
             return Ok(());
@@ -57,23 +100,27 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
         if access == Access::Modify {
             let def = Op { want: Want::Tied(op.operand), flags: op.flags & OpFlags::THROUGHOUT, ..op };
             self.buffers.defs.push((value, def));
-            return self.use_of(value, Op { flags: op.flags - OpFlags::THROUGHOUT, ..op });
+            op.flags -= OpFlags::THROUGHOUT;
         }
         self.use_of(value, op)?;
         if let Want::Fixed(rank) = op.want {
-            let hint = &mut self.notes.values[ValueId::from_u32(value.index)].hint;
-            *hint = hint.expand().unwrap_or(rank).into();
+            let info = &mut self.notes.values[id_of(value)];
+            info.hint = info.hint.expand().unwrap_or(rank).into();
         }
         Ok(())
     }
 
     #[inline(always)]
-    fn fixed(&mut self, value: Value, reg: Reg) -> Result<Want, Declined> {
-        let kind = self.plain_kind(value.ty)?;
-        let rank = self.file.rank(reg).filter(|&rank| kind.direct.has(rank)).ok_or(Declined::Register)?;
-        self.notes.has_strays |= !kind.default.has(rank);
+    fn fixed(&mut self, value: Value, reg: Reg) -> Result<Rank, Declined> {
+        let kind = self.usual_kind(value.ty)?;
+        let kind = &self.notes.kinds[usize::from(kind)];
+        let Some(rank) = self.file.rank(reg) else { return Err(Declined::Register) };
+        if !kind.default.has(rank) {
+            require(kind.direct.has(rank), Declined::Register)?;
+            self.notes.has_strays = true;
+        }
         self.flags |= StepFlags::CONSTRAINED;
-        Ok(Want::Fixed(rank))
+        Ok(rank)
     }
 
     #[inline(never)]
@@ -125,7 +172,7 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
     fn want(&mut self, operand: &Operand, value: Value, inst: Inst, position: u16) -> Result<Want, Declined> {
         match operand.constraint {
             Constraint::Default => Ok(Want::Default),
-            Constraint::Reg(reg) => self.fixed(value, reg),
+            Constraint::Reg(reg) => self.fixed(value, reg).map(Want::Fixed),
             Constraint::Class(class) => {
                 validate::class(self.target.machine(), class, Site::Function).or(Err(Declined::Malformed))?;
                 let kind = self.plain_kind(value.ty)?;
@@ -154,7 +201,7 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
                 }
                 if operand.writes() && self.block == NodeId::ENTRY && self.function.is_entry(inst) {
                     require((value.index as usize) < self.value_count, Declined::Malformed)?;
-                    self.buffers.stack_arguments.push((ValueId::from_u32(value.index), slot));
+                    self.buffers.stack_arguments.push((id_of(value), slot));
                 }
                 self.settle(position, Place::Slot(Slot::Client(slot)));
                 Ok(Want::ClientSlot(self.named_slot(slot, value)?.index() as u16))
@@ -167,7 +214,8 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
         if operand.writes() {
             return Ok(None);
         }
-        let id = self.known(value)?;
+        self.meet(value)?;
+        let id = id_of(value);
         if !self.notes.values[id].is(ValueFlags::CONSTANT) {
             return Ok(None);
         }
@@ -201,41 +249,43 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
     }
 
     fn settle(&mut self, position: u16, place: Place) {
-        self.buffers.settled.push((self.next_place + u32::from(position), place));
+        self.buffers.settled.push((self.next_place as u32 + u32::from(position), place));
     }
 
-    /// Notes the defs of the instruction in hand, whose uses these are.
-    #[inline(always)]
-    pub(super) fn defs(&mut self, uses: Span<OpId>) -> Result<(), Declined> {
-        if self.buffers.defs.len() > 1 {
-            self.flags |= StepFlags::CONSTRAINED;
-        }
+    /// Notes the defs that were set aside. Returns how many the instruction has in all.
+    #[inline(never)]
+    pub(super) fn other_defs(&mut self, uses: Span<OpId>, inst: Inst) -> Result<u16, Declined> {
         for index in 0..self.buffers.defs.len() {
             let (value, op) = self.buffers.defs[index];
-            self.def(value, Op { flags: op.flags | OpFlags::DEF, ..op }, op.want != Want::Tied(op.operand))?;
-            match op.want {
-                Want::Tied(input) => self.tie(uses, input)?,
-                Want::Memory => require(self.may_write_a_slot(), Declined::Instruction)?,
-                _ => {}
-            }
+            require(op.want != Want::Memory || self.may_write_a_slot(), Declined::Instruction)?;
+            self.def_after(uses, value, op)?;
         }
         self.buffers.defs.clear();
-        Ok(())
+        let count = self.notes.ops.len() - uses.end.index();
+        if count > 1 {
+            self.flags |= StepFlags::CONSTRAINED;
+        }
+        if self.block == NodeId::ENTRY && self.function.is_entry(inst) {
+            self.flags |= StepFlags::ENTRY;
+        }
+        Ok(count as u16)
     }
 
-    /// Ties the latest def to the use at this position among the operands.
+    /// Notes a def of the instruction in hand, whose uses these are.
     #[inline(always)]
-    fn tie(&mut self, uses: Span<OpId>, input: u16) -> Result<(), Declined> {
-        let offset = self.use_at(uses, input)?;
-        self.last_op().want = Want::Tied(offset as u16);
-        let def = *self.last_op();
+    pub(super) fn def_after(&mut self, uses: Span<OpId>, value: Value, op: Op) -> Result<(), Declined> {
+        let Want::Tied(position) = op.want else { return self.def(value, op) };
+        let offset = self.use_at(uses, position)?;
+        let mut flags = op.flags;
+        flags.set(OpFlags::MODIFIES, position == op.operand);
+        self.def(value, Op { want: Want::Tied(offset as u16), flags, ..op })?;
         let input = &mut self.notes.ops[uses.start.plus(offset)];
-        let is_usual = input.flags.is_empty() && input.want == Want::Default && !def.is(OpFlags::THROUGHOUT);
-        if is_usual && self.notes.values[input.value].kind == self.notes.values[def.value].kind {
+        let is_usual = input.flags.is_empty() && input.want == Want::Default && !op.is(OpFlags::THROUGHOUT);
+        if is_usual && self.notes.values[input.value].ty == value.ty {
             input.flags = OpFlags::TIED;
             return Ok(());
         }
-        self.unusual_tie(uses.start.plus(offset), def)
+        self.unusual_tie(uses.start.plus(offset), Op { value: id_of(value), ..op })
     }
 
     #[inline(never)]
@@ -320,6 +370,7 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
         Ok(())
     }
 
+    #[inline(always)]
     pub(super) fn home(&mut self, number: u32, kind: u8) -> Result<SlotId, Declined> {
         self.has_homes = true;
         let slot = self.client_slot(number, kind)?;

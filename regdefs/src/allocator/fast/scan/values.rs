@@ -3,6 +3,8 @@
 //! Promises: unless a value is `UNDOMINATED`, it is live only from its `start` to its `end`. For that, a mention inside
 //! a loop of a value from outside stretches the interval to the end of the loop.
 
+use core::mem::replace;
+
 use super::Scan;
 use crate::allocator::fast::graph::NodeId;
 use crate::allocator::fast::notes::{DefSite, Kind, NEVER, Notes, OUTSET, Op, OpFlags, OpId, Position};
@@ -10,12 +12,30 @@ use crate::allocator::fast::notes::{ValueFlags, ValueInfo};
 use crate::allocator::fast::{Declined, Regs, require};
 use crate::allocator::lir::ValueId;
 use crate::allocator::regfile::{Rank, SetId};
-use crate::allocator::table::EntityRef;
+use crate::allocator::table::Span;
 use crate::function::validate;
 use crate::{Class, Function, Site, Type, Value};
 
 pub fn make_room(notes: &mut Notes, value_count: usize) {
     notes.values.grow(value_count, first_met(0, Type::from_index(0), 0));
+}
+
+#[inline(always)]
+pub fn id_of(value: Value) -> ValueId {
+    ValueId::from_bits(value.index)
+}
+
+impl ValueInfo {
+    #[inline(always)]
+    fn is_known(&self, stamp: u32, value: Value) -> bool {
+        self.stamp == stamp && self.ty == value.ty
+    }
+
+    /// The next use after an op at this position, should no later op follow.
+    #[inline(always)]
+    fn use_after(&self, position: Position) -> Position {
+        if self.end == position { NEVER } else { self.end }
+    }
 }
 
 /// A value that is there from the outset.
@@ -30,6 +50,7 @@ fn first_met(stamp: u32, ty: Type, kind: u8) -> ValueInfo {
         last_op: OpId::default(),
         scope: NodeId::ENTRY,
         feeds: None.into(),
+        copy_of: None.into(),
         kind,
         flags: ValueFlags::empty(),
         hint: None.into(),
@@ -37,47 +58,69 @@ fn first_met(stamp: u32, ty: Type, kind: u8) -> ValueInfo {
         next_use: NEVER,
         slot: None.into(),
         def: DefSite::default(),
+        cold_store: None.into(),
+    }
+}
+
+/// The end of the outermost of these nested loops that starts after a position.
+#[inline(always)]
+fn loop_end_after(open: &[Span<Position>], position: Position) -> Option<Position> {
+    match open {
+        [] => None,
+        [.., innermost] if innermost.start <= position => None,
+        [outermost, ..] if outermost.start > position => Some(outermost.end),
+        _ => Some(open[open.partition_point(|outer| outer.start <= position)].end),
     }
 }
 
 impl<F: Function, const M: usize> Scan<'_, F, M> {
     #[inline(always)]
     pub(super) fn use_of(&mut self, value: Value, op: Op) -> Result<(), Declined> {
-        let id = self.known(value)?;
-        let next_use = self.mention(id);
-        let own = self.notes.ops.push(Op { value: id, next_use, ..op });
-        let previous = core::mem::replace(&mut self.notes.values[id].last_op, own);
-        self.notes.ops[previous].next_use = self.here;
+        let own = self.notes.ops.next_key();
+        let here = self.here;
+        let (previous, next_use) = match (*self.notes.values).get_mut(value.index as usize) {
+            Some(info) if info.is_known(self.buffers.stamp, value) && info.start >= self.near_start => {
+                info.end = here;
+                (replace(&mut info.last_op, own), NEVER)
+            }
+            _ => {
+                let info = self.mention(value)?;
+                (replace(&mut info.last_op, own), info.use_after(here))
+            }
+        };
+        self.notes.ops[previous].next_use = here;
+        self.notes.ops.push(Op { value: id_of(value), next_use, ..op });
         Ok(())
     }
 
     /// An argument has no op. It keeps its value alive, but a later use says more about when that is wanted.
     #[inline(always)]
     pub(super) fn argument(&mut self, arg: Value, param: Value) -> Result<(), Declined> {
-        let id = self.known(arg)?;
-        self.mention(id);
-        let info = &mut self.notes.values[id];
         require((param.index as usize) < self.value_count, Declined::Malformed)?;
-        info.feeds = ValueId::from_u32(param.index).into();
-        self.notes.ops[info.last_op].next_use = info.end;
-        self.notes.args.push(id);
+        let info = self.mention(arg)?;
+        info.feeds = id_of(param).into();
+        let ValueInfo { last_op, end, .. } = *info;
+        self.notes.ops[last_op].next_use = end;
+        self.notes.args.push(id_of(arg));
         Ok(())
     }
 
-    /// A modify does not count as `is_whole`, since some other def must come first.
     #[inline(always)]
-    pub(super) fn def(&mut self, value: Value, op: Op, is_whole: bool) -> Result<(), Declined> {
+    pub(super) fn def(&mut self, value: Value, op: Op) -> Result<(), Declined> {
+        let flags = op.flags | OpFlags::DEF;
+        let own = self.notes.ops.push(Op { value: id_of(value), next_use: NEVER, flags, ..op });
         require((value.index as usize) < self.value_count, Declined::Malformed)?;
-        let id = ValueId::from_u32(value.index);
-        if self.notes.values[id].stamp == self.buffers.stamp || self.is_special(value) {
-            return self.redefinition(value, op, is_whole);
-        }
+        let is_special = self.is_special(value);
         let kind = self.usual_kind(value.ty)?;
-        self.notes.values[id] = ValueInfo {
+        let info = &mut self.notes.values[id_of(value)];
+        if info.stamp == self.buffers.stamp || is_special {
+            return self.redefinition(value, own);
+        }
+        *info = ValueInfo {
             start: self.here,
             end: self.here,
             last_def: self.here,
-            last_op: self.notes.ops.push(Op { value: id, next_use: NEVER, ..op }),
+            last_op: own,
             scope: self.scope,
             ..first_met(self.buffers.stamp, value.ty, kind)
         };
@@ -85,65 +128,58 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
     }
 
     #[inline(never)]
-    fn redefinition(&mut self, value: Value, op: Op, is_whole: bool) -> Result<(), Declined> {
-        let id = self.known(value)?;
-        let next_use = self.mention(id);
-        let own = self.notes.ops.push(Op { value: id, next_use, flags: op.flags | OpFlags::REDEFINES, ..op });
-        let info = &mut self.notes.values[id];
+    fn redefinition(&mut self, value: Value, own: OpId) -> Result<(), Declined> {
+        self.mention(value)?;
+        let info = &mut self.notes.values[id_of(value)];
+        let op = &mut self.notes.ops[own];
+        op.next_use = info.use_after(self.here);
+        op.flags |= OpFlags::REDEFINES;
         require(info.last_def != self.here, Declined::Instruction)?;
-        require(is_whole || !info.is(ValueFlags::CONSTANT), Declined::Malformed)?;
         info.last_def = self.here;
-        if !info.is(ValueFlags::CONSTANT | ValueFlags::HOMED) {
+        if info.is(ValueFlags::CONSTANT) {
+            require(!op.is(OpFlags::MODIFIES), Declined::Malformed)?;
+        } else if !info.is(ValueFlags::HOMED) {
             info.flags |= ValueFlags::VARIABLE;
-        }
-        if is_whole && info.is(ValueFlags::UNDEFINED) {
-            info.flags -= ValueFlags::UNDEFINED;
-            self.undefined -= 1;
+            // A modify needs some other def to have come first.
+            if info.is(ValueFlags::UNDEFINED) && !op.is(OpFlags::MODIFIES) {
+                info.flags -= ValueFlags::UNDEFINED;
+                self.undefined -= 1;
+            }
         }
         // What an op of another block left may still be wanted on a way round this def.
-        let previous = core::mem::replace(&mut info.last_op, own);
+        let previous = replace(&mut info.last_op, own);
         self.notes.ops[previous].next_use =
             if previous >= self.first_op_of_block { NEVER } else { self.here };
         Ok(())
     }
 
-    /// Lengthens the interval to here. Returns the next use, should no later op follow.
+    /// Lengthens a value's interval to here.
     #[inline(always)]
-    fn mention(&mut self, id: ValueId) -> Position {
-        let info = &mut self.notes.values[id];
-        if info.start >= self.block_start {
-            info.end = self.here;
-            return NEVER;
-        }
+    fn mention(&mut self, value: Value) -> Result<&mut ValueInfo, Declined> {
+        self.meet(value)?;
+        let info = &mut self.notes.values[id_of(value)];
         if info.scope != NodeId::ENTRY && !self.graph.dominators.dominates(info.scope, self.block) {
             info.flags |= ValueFlags::UNDOMINATED;
         }
-        if info.end >= self.here {
-            return if info.end == self.here { NEVER } else { info.end };
+        if info.end < self.here {
+            info.end = loop_end_after(&self.buffers.open_loops, info.start).unwrap_or(self.here);
         }
-        let open_loops = &self.buffers.open_loops;
-        if open_loops.last().is_none_or(|innermost| innermost.start <= info.start) {
-            info.end = self.here;
-            return NEVER;
-        }
-        info.end = open_loops[open_loops.partition_point(|open| open.start <= info.start)].end;
-        info.end
+        Ok(info)
     }
 
-    /// The number of a value that is there from the outset, unless it has been met before.
+    /// A value that has not been met before is taken to be there from the outset.
     #[inline(always)]
-    pub(super) fn known(&mut self, value: Value) -> Result<ValueId, Declined> {
-        let id = ValueId::from_u32(value.index.min(u32::MAX - 1));
-        match self.notes.values.get(id) {
-            Some(info) if info.stamp == self.buffers.stamp && info.ty == value.ty => Ok(id),
+    pub(super) fn meet(&mut self, value: Value) -> Result<(), Declined> {
+        match (*self.notes.values).get(value.index as usize) {
+            Some(info) if info.is_known(self.buffers.stamp, value) => Ok(()),
             _ => self.introduce(value),
         }
     }
 
     #[inline(never)]
-    fn introduce(&mut self, value: Value) -> Result<ValueId, Declined> {
+    fn introduce(&mut self, value: Value) -> Result<(), Declined> {
         require((value.index as usize) < self.value_count, Declined::Malformed)?;
-        let id = ValueId::from_u32(value.index);
+        let id = id_of(value);
         require(self.notes.values[id].stamp != self.buffers.stamp, Declined::Malformed)?;
         require(!self.is_traced(value), Declined::StackMaps)?;
         let class = self.function.constant(value);
@@ -163,7 +199,7 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
             self.undefined += 1;
         }
         self.notes.values[id] = info;
-        Ok(id)
+        Ok(())
     }
 
     #[inline(always)]
@@ -233,7 +269,14 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
         let info = self.file.ty(id);
         require(info.direct != SetId::EMPTY, Declined::Type)?;
         let [default, direct] = [info.default, info.direct].map(|set| self.file.set(set));
-        Ok(Kind { ty: info.ty, id, default: default & direct, direct, remat: Regs::EMPTY })
+        Ok(Kind {
+            ty: info.ty,
+            id,
+            default: default & direct,
+            direct,
+            remat: Regs::EMPTY,
+            survivors: !Regs::EMPTY,
+        })
     }
 
     fn number_kind(&mut self, kind: Kind) -> Result<u8, Declined> {
@@ -248,10 +291,5 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
 
     pub(super) fn kind(&self, value: ValueId) -> Kind {
         self.notes.kinds[usize::from(self.notes.values[value].kind)]
-    }
-
-    pub(super) fn last_op(&mut self) -> &mut Op {
-        let last = OpId::new(self.notes.ops.len() - 1);
-        &mut self.notes.ops[last]
     }
 }

@@ -1,18 +1,10 @@
 //! Chooses a register for a value, and the value that gives way when none is free.
 
 use super::Walk;
-use crate::allocator::fast::notes::{Clobber, ValueInfo};
-use crate::allocator::fast::{Declined, Regs};
+use crate::allocator::fast::Regs;
+use crate::allocator::fast::notes::{Kind, ValueFlags, ValueInfo};
 use crate::allocator::lir::ValueId;
-use crate::allocator::regfile::{Rank, RegisterFile};
-
-/// The registers that survive the function's clobbers. One that spares no saved register has no say, since then no
-/// choice would help.
-pub fn survivors(file: &RegisterFile, clobbers: &[Clobber]) -> Regs {
-    let saved: Regs = file.needing_save();
-    let sparing = clobbers.iter().filter(|clobber| !(saved - clobber.regs).is_empty());
-    sparing.fold(!Regs::EMPTY, |survivors, clobber| survivors - clobber.regs)
-}
+use crate::allocator::regfile::Rank;
 
 impl Walk<'_> {
     /// The best of some free registers: one that survives a call if the value meets one, then the hint, and then the
@@ -20,54 +12,74 @@ impl Walk<'_> {
     #[inline(always)]
     pub(super) fn best(&self, value: ValueId, free: Regs) -> Option<Rank> {
         let info = self.info(value);
-        let safe = if self.crosses_clobber(info) { free.prefer(self.survivors) } else { free };
-        safe.prefer(self.hinted(info)).first()
+        free.prefer(self.safe(info, self.kind(value))).prefer(self.hinted(info)).first()
+    }
+
+    /// The registers in which a value would come through the next clobber. One that is in memory already, or can be
+    /// made again, is not worth a further save.
+    #[inline(always)]
+    pub(super) fn safe(&self, info: &ValueInfo, kind: &Kind) -> Regs {
+        let worthy = if info.is(ValueFlags::STORED) { self.written } else { !Regs::EMPTY };
+        if self.crosses_clobber(info) { kind.survivors & worthy } else { !Regs::EMPTY }
     }
 
     #[inline(always)]
     pub(super) fn crosses_clobber(&self, info: &ValueInfo) -> bool {
-        self.clobbers.first().is_some_and(|clobber| info.end > clobber.position)
+        info.end > self.next_clobber
     }
 
     #[inline(always)]
     pub(super) fn hinted(&self, info: &ValueInfo) -> Regs {
-        let shared = || self.info(info.feeds.expand()?).hint.expand();
-        info.hint.expand().or_else(shared).map_or(Regs::EMPTY, Regs::of)
+        let hint = match info.feeds.expand() {
+            Some(fed) if info.hint.is_none() => self.info(fed).hint,
+            _ => info.hint,
+        };
+        Regs::of_if(hint.expand().unwrap_or_default(), hint.is_some())
     }
 
     /// One of `allowed` for a value. If none is free, it is the one whose value is wanted last.
     #[inline(always)]
-    pub(super) fn choose(&mut self, value: ValueId, allowed: Regs) -> Result<Rank, Declined> {
-        let reg = match self.best(value, allowed - self.registers.occupied) {
-            Some(reg) => reg,
-            None => self.victim(allowed)?,
-        };
+    pub(super) fn choose(&mut self, value: ValueId, allowed: Regs) -> Option<Rank> {
+        let reg = self.best(value, allowed - self.registers.occupied).or_else(|| self.victim(allowed))?;
         self.log_choice(value, reg, allowed);
-        Ok(reg)
+        Some(reg)
     }
 
-    /// As [`choose`](Self::choose), and the register is free afterwards.
+    /// As [`choose`](Self::choose), and the register is free afterwards. No victim is among those that `spared` gives.
     #[inline(always)]
-    pub(super) fn take(&mut self, value: ValueId, allowed: Regs) -> Result<Rank, Declined> {
-        let reg = self.choose(value, allowed)?;
-        if self.registers.occupied.has(reg) {
-            self.evict(reg, value);
+    pub(super) fn take(
+        &mut self,
+        value: ValueId,
+        allowed: Regs,
+        spared: impl Fn(&Self) -> Regs,
+    ) -> Option<Rank> {
+        let Some(reg) = self.best(value, allowed - self.registers.occupied) else {
+            return self.evict(value, allowed - spared(self));
+        };
+        self.log_choice(value, reg, allowed);
+        // The other arguments of the same parameter then aim for this register too.
+        if let Some(fed) = self.info(value).feeds.expand() {
+            let hint = &mut self.info_mut(fed).hint;
+            *hint = hint.expand().unwrap_or(reg).into();
         }
-        Ok(reg)
+        Some(reg)
     }
 
     #[inline(never)]
-    fn victim(&self, allowed: Regs) -> Result<Rank, Declined> {
+    fn victim(&self, allowed: Regs) -> Option<Rank> {
         // A next use that has been passed belongs to a dead value, and wraps round to the greatest distance.
         let distance =
             |&reg: &Rank| self.info(self.registers.holder(reg)).next_use.wrapping_sub(self.moment.position);
-        allowed.into_iter().max_by_key(distance).ok_or(Declined::Instruction)
+        allowed.into_iter().max_by_key(distance)
     }
 
     #[inline(never)]
-    fn evict(&mut self, reg: Rank, taker: ValueId) {
+    fn evict(&mut self, taker: ValueId, allowed: Regs) -> Option<Rank> {
+        let reg = self.victim(allowed)?;
+        self.log_choice(taker, reg, allowed);
         self.log_eviction(reg, None, Some(taker));
         self.write_back(Regs::of(reg));
         self.registers.release(Regs::of(reg));
+        Some(reg)
     }
 }

@@ -8,8 +8,8 @@ use super::Walk;
 use super::memory::Moment;
 use super::plain::after;
 use crate::Place;
-use crate::allocator::fast::notes::{NEVER, Op, OpFlags, Step, StepFlags, ValueFlags, Want};
-use crate::allocator::fast::{Declined, Regs, require};
+use crate::allocator::fast::Regs;
+use crate::allocator::fast::notes::{HOT_FREQUENCY, NEVER, Op, OpFlags, Step, StepFlags, ValueFlags, Want};
 use crate::allocator::lir::ValueId;
 use crate::allocator::moves::{Location, Move, SlotId};
 use crate::allocator::regfile::Rank;
@@ -18,8 +18,10 @@ use crate::allocator::table::EntityRef;
 /// The registers that the instruction in hand takes.
 #[derive(Default)]
 struct Claims {
-    /// By its clobbers.
+    /// By its clobbers, for any type.
     destroyed: Regs,
+    /// Those of `destroyed` whose values survive, since a call keeps enough of the register for them.
+    spared: Regs,
     /// By its defs, including the uses that they are tied to.
     defined: Regs,
     /// By early defs, which share with no other operand.
@@ -54,21 +56,21 @@ impl Claims {
     }
 }
 
+fn ensure(holds: bool) -> Option<()> {
+    holds.then_some(())
+}
+
 impl Walk<'_> {
     #[inline(never)]
-    pub(super) fn constrained(&mut self, step: &Step) -> Result<(), Declined> {
+    pub(super) fn constrained(&mut self, step: &Step) -> Option<()> {
         let (uses, defs) = self.ops_of(step);
         let mut claims = Claims::default();
         if step.is(StepFlags::CLOBBERS) {
-            claims.destroyed = self.clobbers[0].regs;
-            self.clobbers = &self.clobbers[1..];
-        }
-        if step.is(StepFlags::READS_HOMES) {
-            self.write_back(self.registers.dirty);
+            self.pass_clobber(&mut claims);
         }
         for def in defs {
             if let Want::Fixed(reg) = def.want {
-                require(!claims.defined.has(reg), Declined::Instruction)?;
+                ensure(!claims.defined.has(reg))?;
                 claims.defined |= Regs::of(reg);
                 claims.exclusive |= Regs::of_if(reg, def.is(OpFlags::THROUGHOUT));
             }
@@ -102,14 +104,31 @@ impl Walk<'_> {
         self.place_defs(step, claims)
     }
 
+    #[inline(always)]
+    fn pass_clobber(&mut self, claims: &mut Claims) {
+        let [clobber, next, ..] = self.clobbers else { unreachable!("the last clobber is never passed") };
+        self.clobbers = &self.clobbers[1..];
+        self.next_clobber = next.next_hot;
+        claims.destroyed = clobber.regs;
+        if clobber.call.is_some() {
+            let mut kept = Regs::EMPTY;
+            for kind in self.kinds {
+                claims.destroyed |= clobber.destroys(kind, self.file) & kind.direct;
+                kept |= kind.direct - clobber.destroys(kind, self.file);
+            }
+            let survives = |reg| !clobber.destroys(self.kind(self.registers.holder(reg)), self.file).has(reg);
+            claims.spared = (self.registers.occupied & claims.destroyed & kept).keep(survives);
+        }
+    }
+
     /// Places a use if its constraint leaves no choice, and returns whether it did.
     #[inline(always)]
-    fn place_named_use(&mut self, step: &Step, op: &Op, claims: &mut Claims) -> Result<bool, Declined> {
+    fn place_named_use(&mut self, step: &Step, op: &Op, claims: &mut Claims) -> Option<bool> {
         match op.want {
             _ if op.is(OpFlags::SETTLED) => {}
             Want::Fixed(reg) => {
                 let is_open = !claims.read.has(reg) || self.readers[reg.index() % 64] == op.value;
-                require(is_open && !claims.barred(op).has(reg), Declined::Instruction)?;
+                ensure(is_open && !claims.barred(op).has(reg))?;
                 self.claim(step, op, reg, claims);
             }
             Want::Memory => {
@@ -117,9 +136,9 @@ impl Walk<'_> {
                 self.read_in_memory(step, op);
             }
             Want::ClientSlot(slot) => self.request(op.value, Location::Slot(SlotId::new(slot.into()))),
-            _ => return Ok(false),
+            _ => return Some(false),
         }
-        Ok(true)
+        Some(true)
     }
 
     fn place_free_use(
@@ -128,9 +147,9 @@ impl Walk<'_> {
         op: &Op,
         [inputs, dying]: [Regs; 2],
         claims: &mut Claims,
-    ) -> Result<(), Declined> {
+    ) -> Option<()> {
         if op.is(OpFlags::SETTLED) {
-            return Ok(());
+            return Some(());
         }
         let allowed = self.allowed(op) - claims.barred(op);
         let own = self.registers_of(op.value);
@@ -146,12 +165,12 @@ impl Walk<'_> {
             Some(reg) => reg,
             None if self.may_stay_in_memory(op) && (own.is_empty() || may_leave()) => {
                 self.read_in_memory(step, op);
-                return Ok(());
+                return Some(());
             }
             None => self.choose(op.value, (allowed - claims.read).prefer(!inputs))?,
         };
         self.claim(step, op, reg, claims);
-        Ok(())
+        Some(())
     }
 
     #[inline(always)]
@@ -188,7 +207,7 @@ impl Walk<'_> {
     /// the registers what comes through it.
     #[inline(always)]
     fn make_room(&mut self, dying: Regs, claims: &Claims) {
-        let lost = claims.overwritten() | claims.filled;
+        let lost = (claims.destroyed - claims.spared) | claims.defined | claims.filled;
         // The registers that are filled for the instruction and still hold their values afterwards.
         let mut lasting = claims.filled - claims.overwritten();
         let mut dirty = Regs::EMPTY;
@@ -201,6 +220,7 @@ impl Walk<'_> {
             self.log_eviction(reg, shelter, taker);
             let Some(shelter) = shelter else {
                 self.write_back(Regs::of(reg));
+                self.offer_cold_store(value, reg);
                 continue;
             };
             if copy.is_none() {
@@ -231,11 +251,13 @@ impl Walk<'_> {
         if is_dead || is_cheap_to_load || info.is(ValueFlags::CONSTANT) {
             return None;
         }
-        self.best(value, free & self.kind(value).default)
+        let is_hot = self.graph.nodes[self.block].frequency >= HOT_FREQUENCY;
+        let worthy = if is_hot { free } else { free & (self.written | !self.file.needing_save()) };
+        self.best(value, worthy & self.kind(value).default)
     }
 
     #[inline(always)]
-    fn place_defs(&mut self, step: &Step, mut claims: Claims) -> Result<(), Declined> {
+    fn place_defs(&mut self, step: &Step, mut claims: Claims) -> Option<()> {
         let (uses, defs) = self.ops_of(step);
         let list = (!step.is(StepFlags::DEFINES_ON_EDGES)).then(|| after(step));
         let place_of =
@@ -259,19 +281,19 @@ impl Walk<'_> {
                     if step.is(StepFlags::COPY) {
                         allowed = allowed.prefer(claims.read - self.registers.occupied);
                     }
-                    Some(self.take(def.value, allowed)?)
+                    Some(self.take(def.value, allowed, |_| Regs::EMPTY)?)
                 }
             };
             let Some(reg) = reg else {
                 let slot = self.define_in_memory(def);
                 // A modify has its place already, and its slot must be renamed only once.
-                if uses.iter().all(|op| op.operand != def.operand) {
+                if !def.is(OpFlags::MODIFIES) {
                     self.set_place(step, def, Location::Slot(slot));
                 }
                 continue;
             };
             if matches!(def.want, Want::Fixed(_) | Want::Tied(_)) {
-                require(self.kind(def.value).direct.has(reg), Declined::Register)?;
+                ensure(self.kind(def.value).direct.has(reg))?;
                 self.log_choice(def.value, reg, Regs::of(reg));
             }
             claims.defined |= Regs::of(reg);
@@ -289,7 +311,7 @@ impl Walk<'_> {
         if step.is(StepFlags::DEFINES_IN_CLIENT_SLOT) {
             self.fetch_from_client_slots(step, defs);
         }
-        Ok(())
+        Some(())
     }
 
     /// A client slot is ours for one instruction only, unless the scan has made it the value's own.

@@ -10,7 +10,7 @@ use super::registers::{Held, Saved};
 use crate::allocation::Side;
 use crate::allocator::fast::Regs;
 use crate::allocator::fast::graph::{EdgeId, NodeId};
-use crate::allocator::fast::notes::{ListId, OUTSET, Op, OpFlags, Position, ValueFlags};
+use crate::allocator::fast::notes::{Kind, ListId, OUTSET, Op, OpFlags, Position, ValueFlags};
 use crate::allocator::lir::ValueId;
 use crate::allocator::moves::Location;
 use crate::allocator::table::{EntityRef, Span};
@@ -36,8 +36,15 @@ pub struct Entry {
 #[derive(Clone, Copy)]
 struct Loop {
     end: Position,
-    /// The registers that come through its clobbers.
-    safe: Regs,
+    /// Whether its hot blocks have a clobber.
+    has_clobber: bool,
+}
+
+impl Loop {
+    /// The registers in which a value of this kind comes through a trip.
+    fn safe(self, kind: &Kind) -> Regs {
+        if self.has_clobber { kind.survivors } else { !Regs::EMPTY }
+    }
 }
 
 impl<'a> Walk<'a> {
@@ -124,7 +131,9 @@ impl<'a> Walk<'a> {
     fn main_edge(&self, id: NodeId) -> Option<(EdgeId, NodeId)> {
         // The bits of a frequency sort as it does, since it is not negative.
         let weight = |&(_, source): &(EdgeId, NodeId)| (self.edge_frequency(source, id).to_bits(), source);
-        self.graph.forward_edges_into(id).max_by_key(weight)
+        let mut edges = self.graph.forward_edges_into(id);
+        let first = edges.next()?;
+        Some(edges.fold(first, |best, edge| if weight(&edge) > weight(&best) { edge } else { best }))
     }
 
     #[inline(always)]
@@ -172,19 +181,18 @@ impl<'a> Walk<'a> {
         // The first few stand for all, so that nested loops do not take quadratic time.
         let mut inside =
             self.clobbers.iter().take(8).take_while(|clobber| clobber.position < header.loop_end);
-        let is_hot = |block: NodeId| self.graph.nodes[block].frequency >= header.frequency / COLD_RATIO;
-        let has_clobber = inside.any(|clobber| is_hot(clobber.block));
-        Some(Loop { end: header.loop_end, safe: if has_clobber { self.survivors } else { !Regs::EMPTY } })
+        let has_clobber = inside.any(|clobber| clobber.frequency >= header.frequency / COLD_RATIO);
+        Some(Loop { end: header.loop_end, has_clobber })
     }
 
     /// A value that loses its register inside a loop would be loaded again on every trip.
     fn suited_to_loop(&self, kept: Regs, param_count: usize, own_loop: Loop) -> Regs {
-        let has_clobber = own_loop.safe != !Regs::EMPTY;
-        (kept & own_loop.safe).keep(|reg| {
+        kept.keep(|reg| {
             let value = self.registers.holder(reg);
             let free = (self.kind(value).default - kept).len();
-            let is_roomy = !has_clobber && free >= param_count as u32 + ROOMY_REGISTERS;
-            is_roomy || self.info(value).next_use <= own_loop.end
+            let is_roomy = !own_loop.has_clobber && free >= param_count as u32 + ROOMY_REGISTERS;
+            own_loop.safe(self.kind(value)).has(reg)
+                && (is_roomy || self.info(value).next_use <= own_loop.end)
         })
     }
 
@@ -204,14 +212,19 @@ impl<'a> Walk<'a> {
         let params = &self.ops[self.blocks[id].params];
         let args = main.map_or(&[][..], |edge| self.args_on(edge, params.len()));
         let first = self.buffers.arrivals.len();
-        let safe = own_loop.map_or(!Regs::EMPTY, |own_loop| own_loop.safe);
+        let safe = |walk: &Self, param: &Op| match own_loop {
+            Some(own_loop) if walk.crosses_clobber(walk.info(param.value)) => {
+                own_loop.safe(walk.kind(param.value))
+            }
+            _ => !Regs::EMPTY,
+        };
         // First those that need no move on the main edge. `Constant` marks the rest.
         let mut are_all_placed = true;
         for (index, param) in params.iter().enumerate() {
             self.inherit_slot(id, index, param.value);
             let own = args.get(index).map_or(Regs::EMPTY, |&arg| self.registers_of(arg))
                 & self.kind(param.value).default;
-            let suited = if self.crosses_clobber(self.info(param.value)) { own & safe } else { own };
+            let suited = own & safe(self, param);
             let reg = (suited - taken).first().filter(|_| !self.is_better_in_memory(param, args[index]));
             taken |= reg.map_or(Regs::EMPTY, Regs::of);
             are_all_placed &= reg.is_some();
@@ -230,7 +243,7 @@ impl<'a> Walk<'a> {
             });
             let is_used_in_loop = own_loop.is_some_and(|own_loop| param.next_use < own_loop.end);
             let free = self.kind(param.value).default - taken;
-            let suited = if self.crosses_clobber(self.info(param.value)) { free & safe } else { free };
+            let suited = free & safe(self, param);
             let reg = ((is_at_hand || is_used_in_loop) && free.len() > SPARE_REGISTERS)
                 .then(|| self.best(param.value, suited))
                 .flatten();
@@ -285,8 +298,8 @@ impl<'a> Walk<'a> {
             if info.start >= header.start || may_be_param || !is_read || self.find(op.value).is_some() {
                 continue;
             }
-            let free = (self.kind(op.value).default - taken) & own_loop.safe;
-            let spare = if own_loop.safe == !Regs::EMPTY { SPARE_REGISTERS + 1 } else { 0 };
+            let free = (self.kind(op.value).default - taken) & own_loop.safe(self.kind(op.value));
+            let spare = if own_loop.has_clobber { 0 } else { SPARE_REGISTERS + 1 };
             if let Some(reg) = self.best(op.value, free).filter(|_| free.len() > spare) {
                 taken |= Regs::of(reg);
                 self.occupy(reg, op.value);
@@ -361,6 +374,9 @@ impl<'a> Walk<'a> {
                     self.backing(arg);
                 }
                 _ => self.request(arg, to),
+            }
+            if let Location::Slot(slot) = to {
+                self.need_now(slot);
             }
         }
         self.flush(staying);

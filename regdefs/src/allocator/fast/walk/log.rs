@@ -51,7 +51,7 @@ impl Walk<'_> {
     fn record_choice(&mut self, value: ValueId, reg: Rank, allowed: Regs) {
         let info = self.info(value);
         let free = allowed - self.registers.occupied;
-        let safe = if self.crosses_clobber(info) { free.prefer(self.survivors) } else { free };
+        let safe = free.prefer(self.safe(info, self.kind(value)));
         let reason = match () {
             _ if allowed.is_single() => Reason::Operand,
             _ if free.is_empty() => Reason::Eviction,
@@ -78,7 +78,9 @@ impl Walk<'_> {
             Verdict::HeldBy(self.client(self.registers.holder(reg)))
         } else if !allowed.has(reg) {
             Verdict::NotAllowed { by: self.inst() }
-        } else if let Some(clobber) = crossed.find(|clobber| clobber.regs.has(reg)) {
+        } else if let Some(clobber) =
+            crossed.find(|clobber| clobber.destroys(self.kind(value), self.file).has(reg))
+        {
             let step = self.steps.partition_point(|step| step.position < clobber.position);
             Verdict::Destroyed { by: (**self.steps)[step].inst, cost: prices.store + prices.load }
         } else {
@@ -104,7 +106,7 @@ impl Walk<'_> {
     /// The decisions, in order. Needs: the walk is done.
     #[inline(always)]
     pub(super) fn finish_log(&mut self) -> Vec<Decision> {
-        self.log.take().map_or(Vec::new(), |log| self.complete(log))
+        self.log.take().map_or(Vec::new(), |log| self.complete(*log))
     }
 
     #[cold]
@@ -122,7 +124,8 @@ impl Walk<'_> {
         decisions
             .extend(stored.into_iter().map(|value| Decision::StoredAtDefs { value: self.client(value) }));
         let mentioned = self.ops.iter().skip(1).map(|op| op.value).chain(self.args.iter().copied());
-        if let Some(value) = { mentioned }.find(|&value| Some(self.client(value)) == subject) {
+        let mut placed = mentioned.filter(|&value| self.info(value).copy_of.is_none());
+        if let Some(value) = placed.find(|&value| Some(self.client(value)) == subject) {
             let class = Some(self.file.ty(self.kind(value).id).default_class);
             decisions.insert(
                 0,

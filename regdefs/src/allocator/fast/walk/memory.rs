@@ -3,20 +3,24 @@
 //! Promises: when a value is read from its slot, a store follows every def that can reach that point. For a value with
 //! one def that is the one. For a variable it is the latest def if that is in the same block, and else the last def of
 //! every block.
+//!
+//! The exception is a value that a rarely run call takes out of its register. For the loads that follow on that path,
+//! a store before the call will do.
 
 use alloc::vec::Vec;
 
 use super::Walk;
 use super::registers::Registers;
 use crate::allocator::fast::Regs;
+use crate::allocator::fast::graph::NodeId;
 use crate::allocator::fast::notes::{
     DefSite, Kind, ListId, NEVER, Op, OpFlags, Position, ValueFlags, ValueInfo,
 };
 use crate::allocator::lir::{Point, ValueId};
-use crate::allocator::moves::{Emitter, Location, Move, SlotId, Slots};
+use crate::allocator::moves::{Emitter, Location, Move, Mover, SlotId, Slots};
 use crate::allocator::regfile::{Rank, RegisterFile};
 use crate::allocator::table::{EntityRef, Span};
-use crate::{Edit, Place, Slot, Value};
+use crate::{Edit, Reg, Slot, Value};
 
 /// Where in the code some edits stand.
 #[derive(Clone, Copy, Default)]
@@ -24,6 +28,16 @@ pub struct Moment {
     pub list: ListId,
     pub position: Position,
 }
+
+/// A store that can be made before a clobber, in place of the one at the def.
+#[derive(Clone, Copy)]
+pub struct ColdStore {
+    site: DefSite,
+    is_made: bool,
+}
+
+/// How many blocks with one way in may lie between such a store and a load.
+const COLD_STORE_REACH: usize = 3;
 
 #[derive(Default)]
 pub struct Edits {
@@ -40,15 +54,6 @@ impl Edits {
 
     pub fn all(&self) -> impl Iterator<Item = (usize, Edit)> + Clone {
         self.stores_at_defs.iter().chain(&self.others).map(|&(list, edit)| (list.index(), edit))
-    }
-}
-
-#[inline(always)]
-pub fn place(file: &RegisterFile, value: ValueId, location: Location) -> Place {
-    match location {
-        Location::Reg(reg) => Place::Reg(file.reg(reg)),
-        Location::Slot(slot) => Place::Slot(Slot::Spill(slot.as_u32())),
-        _ => Place::Constant(value.as_u32()),
     }
 }
 
@@ -95,6 +100,7 @@ impl Walk<'_> {
 
     /// A variable is written again. Its previous def may still reach a load, unless that is in this block.
     fn retire_def(&mut self, value: ValueId) {
+        self.info_mut(value).cold_store = None.into();
         let info = self.info(value);
         if !info.is(ValueFlags::STORED) && info.def.block != self.block {
             self.buffers.earlier_defs.push((value, info.def));
@@ -117,6 +123,9 @@ impl Walk<'_> {
     #[inline(never)]
     fn fill_slot(&mut self, value: ValueId) -> SlotId {
         let slot = self.slot_of(value);
+        if self.try_cold_store(value) {
+            return slot;
+        }
         self.store_latest_def(value);
         let info = &mut self.values[value.index()];
         // A variable that has not been written yet seems to have its def in the entry block.
@@ -128,12 +137,43 @@ impl Walk<'_> {
         slot
     }
 
+    /// Needs: the value has been in this register since before the edits of the instruction in hand.
+    #[inline(always)]
+    pub(super) fn offer_cold_store(&mut self, value: ValueId, reg: Rank) {
+        let info = &mut self.values[value.index()];
+        let frequency = |block: NodeId| self.graph.nodes[block].frequency;
+        if !info.is(ValueFlags::STORED) && frequency(self.block) < frequency(info.def.block) {
+            let site = DefSite { list: self.moment.list.into(), block: self.block, reg };
+            info.cold_store = self.buffers.cold_stores.push(ColdStore { site, is_made: false }).into();
+        }
+    }
+
+    /// Succeeds if every way here leads past the value's cold store.
+    #[inline(always)]
+    fn try_cold_store(&mut self, value: ValueId) -> bool {
+        let info = self.info(value);
+        let Some(id) = info.cold_store.expand().filter(|_| !info.is(ValueFlags::STORED)) else {
+            return false;
+        };
+        let ColdStore { site, is_made } = self.buffers.cold_stores[id];
+        let way_back = core::iter::successors(Some(self.block), |&block| self.graph.only_predecessor(block));
+        if !way_back.take(COLD_STORE_REACH + 1).any(|block| block == site.block) {
+            return false;
+        }
+        if !is_made {
+            self.buffers.cold_stores[id].is_made = true;
+            self.store_at(site, value);
+        }
+        true
+    }
+
     #[inline(always)]
     fn store_latest_def(&mut self, value: ValueId) {
         let info = self.info_mut(value);
         if !info.is(ValueFlags::STORED) {
             info.flags |= ValueFlags::STORED;
             let site = info.def;
+            self.log_store(value);
             self.store_at(site, value);
         }
     }
@@ -155,7 +195,6 @@ impl Walk<'_> {
         let slot = self.slot_of(value);
         let from = self.file.reg(site.reg);
         let store = Edit::Store { ty: self.kind(value).ty, from, to: Slot::Spill(slot.as_u32()) };
-        self.log_store(value);
         let stores = &mut self.buffers.edits.stores_at_defs;
         if let Some(list) = site.list.expand() {
             stores.push((list, store));
@@ -169,9 +208,13 @@ impl Walk<'_> {
 
     #[inline(always)]
     pub(super) fn slot_of(&mut self, value: ValueId) -> SlotId {
-        self.info(value).slot.expand().unwrap_or_else(|| self.add_slot(value))
+        match self.info(value).slot.expand() {
+            Some(slot) => slot,
+            None => self.add_slot(value),
+        }
     }
 
+    #[inline(never)]
     fn add_slot(&mut self, value: ValueId) -> SlotId {
         let &ValueInfo { mut start, mut end, .. } = self.info(value);
         if self.info(value).is(ValueFlags::UNDOMINATED) {
@@ -182,6 +225,14 @@ impl Walk<'_> {
             };
             start = around(start).map_or(start, |outermost| outermost.start);
             end = around(end).map_or(end, |outermost| outermost.end);
+        }
+        // Passing it to a parameter whose slot it has needs no move.
+        let fed = self.info(value).feeds.expand().map(|fed| self.info(fed));
+        let shared = fed.filter(|fed| fed.kind == self.info(value).kind).and_then(|fed| fed.slot.expand());
+        if let Some(slot) = shared.filter(|_| !self.info(value).is(ValueFlags::UNDOMINATED))
+            && self.try_to_take_over(slot, value)
+        {
+            return slot;
         }
         let slot = self.slots.add([self.kind(value).id; 2], points(start, end));
         self.info_mut(value).slot = slot.into();
@@ -201,6 +252,12 @@ impl Walk<'_> {
         is_free
     }
 
+    /// An edge writes a parameter's slot outside the parameter's interval.
+    #[inline(always)]
+    pub(super) fn need_now(&mut self, slot: SlotId) {
+        self.slots.need(slot, points(self.moment.position, self.moment.position));
+    }
+
     /// Stores those of these registers that are dirty in their values' homes.
     #[inline(always)]
     pub(super) fn write_back(&mut self, regs: Regs) {
@@ -210,6 +267,11 @@ impl Walk<'_> {
             self.emit(Move::new(value, Location::Reg(reg), Location::Slot(home)));
         }
         self.registers.dirty -= regs;
+    }
+
+    #[inline(never)]
+    pub(super) fn write_back_all(&mut self) {
+        self.write_back(self.registers.dirty);
     }
 
     /// Makes a move at once. Needs: one edit does it.
@@ -240,9 +302,10 @@ impl Walk<'_> {
     }
 
     #[inline(always)]
-    fn writer(&mut self, staying: Regs) -> (Writer<'_>, &mut crate::allocator::moves::Mover) {
+    fn writer(&mut self, staying: Regs) -> (Writer<'_>, &mut Mover) {
         let writer = Writer {
             file: self.file,
+            regs: self.regs,
             kinds: self.kinds,
             values: self.values,
             registers: &self.registers,
@@ -259,6 +322,7 @@ impl Walk<'_> {
 /// Makes the edits of one moment.
 struct Writer<'a> {
     file: &'a RegisterFile,
+    regs: &'a [Reg; 64],
     kinds: &'a [Kind],
     values: &'a [ValueInfo],
     registers: &'a Registers,
@@ -311,17 +375,15 @@ impl Emitter<1> for Writer<'_> {
         let edit = match (from, to) {
             (_, Location::Reg(to)) => {
                 *self.written |= Regs::of(to);
-                let to = self.file.reg(to);
+                let to = self.regs[to.index() % 64];
                 match from {
-                    Location::Reg(from) => Edit::Move { ty, from: self.file.reg(from), to },
+                    Location::Reg(from) => Edit::Move { ty, from: self.regs[from.index() % 64], to },
                     Location::Slot(from) => Edit::Load { ty, from: Slot::Spill(from.as_u32()), to },
                     _ => Edit::Remat { value: Value::new(value.as_u32(), ty), to },
                 }
             }
             (Location::Reg(from), Location::Slot(to)) => {
-                // An edge writes a parameter's slot outside the parameter's interval.
-                self.slots.need(to, points(self.moment.position, self.moment.position));
-                Edit::Store { ty, from: self.file.reg(from), to: Slot::Spill(to.as_u32()) }
+                Edit::Store { ty, from: self.regs[from.index() % 64], to: Slot::Spill(to.as_u32()) }
             }
             _ => unreachable!("an edit reads or writes a register"),
         };

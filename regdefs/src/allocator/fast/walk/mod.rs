@@ -21,14 +21,14 @@ mod memory;
 mod plain;
 mod registers;
 
-use alloc::vec::Vec;
+use alloc::{boxed::Box, vec::Vec};
 
 use self::log::Log;
-use self::memory::{Edits, Moment};
+use self::memory::{ColdStore, Edits, Moment};
 use self::registers::{Held, Registers, Saved};
 use super::graph::{Graph, NodeId};
 use super::notes::{BlockInfo, Clobber, Kind, ListId, Notes, Op, OpId, Position, Step, StepFlags, StepId};
-use super::notes::{DefSite, ValueInfo};
+use super::notes::{ColdStoreId, DefSite, ValueInfo};
 use super::{Declined, Regs};
 use crate::allocation::{InstRecord, Side};
 use crate::allocator::decisions::{Decision, Journal};
@@ -37,7 +37,7 @@ use crate::allocator::lir::ValueId;
 use crate::allocator::moves::{Location, Mover, Slots};
 use crate::allocator::regfile::RegisterFile;
 use crate::allocator::table::{EntityRef, Span, Table};
-use crate::{Allocation, Edit, Place};
+use crate::{Allocation, Edit, Place, Reg, Slot};
 
 /// The results and buffers of the walk, kept between functions.
 #[derive(Default)]
@@ -58,6 +58,7 @@ pub struct Walker {
     /// The last defs of variables in blocks that have been left behind, unless they are stored already.
     earlier_defs: Vec<(ValueId, DefSite)>,
     stored_at_all_defs: Vec<ValueId>,
+    cold_stores: Table<ColdStoreId, ColdStore>,
 }
 
 pub struct Inputs<'a> {
@@ -85,8 +86,8 @@ struct Walk<'a> {
     first_args: &'a Table<EdgeId, u32>,
     loops: &'a [Span<Position>],
     has_strays: bool,
-    /// The registers that the function's calls leave alone.
-    survivors: Regs,
+    /// By rank.
+    regs: &'a [Reg; 64],
     first_edge_list: usize,
 
     values: &'a mut [ValueInfo],
@@ -99,7 +100,7 @@ struct Walk<'a> {
     readers: [ValueId; 64],
     written: Regs,
     received: Regs,
-    log: Option<Log>,
+    log: Option<Box<Log>>,
 
     /// The block in hand, or the source of the edge in hand.
     block: NodeId,
@@ -107,6 +108,8 @@ struct Walk<'a> {
     moment: Moment,
     /// Those not yet passed. The last is at no position.
     clobbers: &'a [Clobber],
+    /// The position of the first of them that is hot.
+    next_clobber: Position,
 }
 
 impl Walker {
@@ -125,6 +128,7 @@ impl Walker {
         self.entries.grow(graph.nodes.len(), joins::Entry::default());
         self.arrivals.clear();
         self.earlier_defs.clear();
+        self.cold_stores.clear();
         self.stored_at_all_defs.clear();
         let mut walk = Walk {
             file,
@@ -137,7 +141,7 @@ impl Walker {
             first_args: &notes.first_args,
             loops: &notes.loops,
             has_strays: notes.has_strays,
-            survivors: choice::survivors(file, &notes.clobbers),
+            regs: file.first_word(),
             first_edge_list: allocation.first_edge_list(),
             values: &mut notes.values,
             slots,
@@ -148,12 +152,13 @@ impl Walker {
             readers: [ValueId::default(); 64],
             written: Regs::EMPTY,
             received: Regs::EMPTY,
-            log: journal.is_on().then(|| Log::new(journal.subject())),
+            log: journal.is_on().then(|| Box::new(Log::new(journal.subject()))),
             block: NodeId::ENTRY,
             moment: Moment::default(),
             clobbers: &notes.clobbers,
+            next_clobber: notes.clobbers[0].next_hot,
         };
-        walk.blocks()?;
+        walk.blocks().ok_or(Declined::Instruction)?;
         walk.store_variables();
         Ok(Walked { written: walk.written, received: walk.received, decisions: walk.finish_log() })
     }
@@ -168,9 +173,10 @@ impl Walker {
     }
 }
 
+/// Here and in the other files, `None` means that an instruction's operands found no registers.
 impl<'a> Walk<'a> {
     #[inline(never)]
-    fn blocks(&mut self) -> Result<(), Declined> {
+    fn blocks(&mut self) -> Option<()> {
         // The block at whose exit the registers were as they are now.
         let mut state_of = None;
         for (id, node) in self.graph.nodes.entries() {
@@ -204,18 +210,24 @@ impl<'a> Walk<'a> {
                 state_of = None;
             }
         }
-        Ok(())
+        Some(())
     }
 
     #[inline(always)]
-    fn step(&mut self, step: &Step) -> Result<(), Declined> {
+    fn step(&mut self, step: &Step) -> Option<()> {
         self.moment = Moment { list: ListId::new(Side::before(step.inst).list()), position: step.position };
-        match step.flags {
-            _ if self.has_strays => self.constrained(step),
-            flags if flags.is_empty() => self.plain(step),
-            StepFlags::COPY => self.copy(step),
-            _ => self.constrained(step),
+        if !step.flags.is_empty() | self.has_strays {
+            if step.is(StepFlags::READS_HOMES) {
+                self.write_back_all();
+            }
+            if step.flags == StepFlags::COPY && !self.has_strays {
+                return self.copy(step);
+            }
+            if step.flags != StepFlags::READS_HOMES || self.has_strays {
+                return self.constrained(step);
+            }
         }
+        self.plain(step)
     }
 
     /// A step's uses and its defs.
@@ -244,9 +256,13 @@ impl<'a> Walk<'a> {
     #[inline(always)]
     fn set_place(&mut self, step: &Step, op: &Op, location: Location) {
         let index = step.first_place as usize + usize::from(op.operand);
-        self.places[index] = memory::place(self.file, op.value, location);
-        if let Location::Slot(_) = location {
-            self.buffers.places_in_slots.push(index as u32);
-        }
+        self.places[index] = match location {
+            Location::Reg(reg) => Place::Reg(self.regs[reg.index() % 64]),
+            Location::Slot(slot) => {
+                self.buffers.places_in_slots.push(index as u32);
+                Place::Slot(Slot::Spill(slot.as_u32()))
+            }
+            _ => unreachable!("the scan places the constants that need no register"),
+        };
     }
 }

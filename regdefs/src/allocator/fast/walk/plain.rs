@@ -4,15 +4,15 @@
 
 use super::Walk;
 use crate::allocation::Side;
+use crate::allocator::fast::Regs;
 use crate::allocator::fast::notes::{ListId, NEVER, Op, OpFlags, Step, ValueFlags, Want};
-use crate::allocator::fast::{Declined, Regs};
 use crate::allocator::moves::{Location, Move};
 use crate::allocator::regfile::Rank;
 use crate::allocator::table::EntityRef;
 
 impl Walk<'_> {
     #[inline(always)]
-    pub(super) fn plain(&mut self, step: &Step) -> Result<(), Declined> {
+    pub(super) fn plain(&mut self, step: &Step) -> Option<()> {
         let (uses, defs) = self.ops_of(step);
         let mut dying = Regs::EMPTY;
         for op in uses {
@@ -30,7 +30,7 @@ impl Walk<'_> {
         }
         let [def] = defs else {
             self.registers.occupied -= dying - self.registers.dirty;
-            return Ok(());
+            return Some(());
         };
         if def.is(OpFlags::REDEFINES) {
             dying |= self.give_up_old_contents(def);
@@ -42,16 +42,16 @@ impl Walk<'_> {
             reg
         } else {
             self.registers.occupied -= dying;
-            self.take(def.value, self.kind(def.value).default)?
+            self.take(def.value, self.kind(def.value).default, |_| Regs::EMPTY)?
         };
         self.written |= Regs::of(reg);
         self.set_place(step, def, Location::Reg(reg));
         self.define(def, reg, Some(after(step)));
-        Ok(())
+        Some(())
     }
 
     /// A copy is always deleted. Its def takes the register of a source that dies, and else an edit fills another.
-    pub(super) fn copy(&mut self, step: &Step) -> Result<(), Declined> {
+    pub(super) fn copy(&mut self, step: &Step) -> Option<()> {
         let ([source], [def]) = self.ops_of(step) else { unreachable!("a copy has one use and one def") };
         self.info_mut(source.value).next_use = source.next_use;
         if def.is(OpFlags::REDEFINES) {
@@ -66,7 +66,7 @@ impl Walk<'_> {
             }
             found => {
                 let from = found.map_or_else(|| self.backing(source.value), Location::Reg);
-                let reg = self.take(def.value, self.kind(def.value).default)?;
+                let reg = self.take(def.value, self.kind(def.value).default, |_| Regs::EMPTY)?;
                 if found != Some(reg) {
                     self.emit(Move::new(source.value, from, Location::Reg(reg)));
                 }
@@ -77,7 +77,7 @@ impl Walk<'_> {
         self.set_place(step, source, Location::Reg(reg));
         self.set_place(step, def, Location::Reg(reg));
         self.define(def, reg, Some(after(step)));
-        Ok(())
+        Some(())
     }
 
     #[inline(always)]
@@ -92,12 +92,12 @@ impl Walk<'_> {
     }
 
     #[inline(never)]
-    fn reload(&mut self, op: &Op, uses: &[Op]) -> Result<Rank, Declined> {
-        let reg = self.take(op.value, self.kind(op.value).default - self.inputs(uses))?;
+    fn reload(&mut self, op: &Op, uses: &[Op]) -> Option<Rank> {
+        let reg = self.take(op.value, self.kind(op.value).default, |walk| walk.inputs(uses))?;
         let from = self.backing(op.value);
         self.emit(Move::new(op.value, from, Location::Reg(reg)));
         self.occupy(reg, op.value);
-        Ok(reg)
+        Some(reg)
     }
 
     #[inline(always)]
@@ -107,19 +107,19 @@ impl Walk<'_> {
 
     /// The use's own register if its value dies, and else a copy.
     #[inline(always)]
-    fn tied_register(&mut self, step: &Step, input: &Op, def: &Op, dying: Regs) -> Result<Rank, Declined> {
+    fn tied_register(&mut self, step: &Step, input: &Op, def: &Op, dying: Regs) -> Option<Rank> {
         let own = self.info(input.value).reg;
-        if dying.has(own) {
+        if dying.meets(Regs::of(own)) {
             self.log_choice(def.value, own, Regs::of(own));
-            return Ok(own);
+            return Some(own);
         }
-        let others = self.inputs(self.ops_of(step).0) - Regs::of(own);
-        let reg = self.take(def.value, self.kind(input.value).default - others)?;
+        let others = |walk: &Self| walk.inputs(walk.ops_of(step).0) - Regs::of(own);
+        let reg = self.take(def.value, self.kind(input.value).default, others)?;
         if reg != own {
             self.emit(Move::new(input.value, Location::Reg(own), Location::Reg(reg)));
             self.set_place(step, input, Location::Reg(reg));
         }
-        Ok(reg)
+        Some(reg)
     }
 
     /// The register of a value that is about to be written again. It needs no writing back, and is the best hint.

@@ -64,13 +64,14 @@ impl Walk<'_> {
     #[inline(always)]
     pub(super) fn find(&self, value: ValueId) -> Option<Rank> {
         let reg = self.info(value).reg;
-        (self.registers.occupied.has(reg) & (self.registers.holder(reg) == value)).then_some(reg)
+        (self.registers.occupied.meets(Regs::of(reg)) & (self.registers.holder(reg) == value)).then_some(reg)
     }
 
     /// That register as a set.
     #[inline(always)]
     pub(super) fn registers_of(&self, value: ValueId) -> Regs {
-        self.find(value).map_or(Regs::EMPTY, Regs::of)
+        let reg = self.info(value).reg;
+        Regs::of_if(reg, self.registers.holder(reg) == value) & self.registers.occupied
     }
 
     #[inline(always)]
@@ -84,14 +85,16 @@ impl Walk<'_> {
     #[inline(always)]
     pub(super) fn save(&mut self, position: Position) -> Saved {
         let start = self.buffers.held.len() as u32;
+        let held = &mut self.buffers.held;
+        let mut live = self.registers.dirty;
         for reg in self.registers.occupied {
             let value = self.registers.holder(reg);
-            if self.info(value).end >= position || self.registers.dirty.has(reg) {
-                self.buffers.held.push(Held { value, reg });
-            } else {
-                self.registers.occupied -= Regs::of(reg);
+            if self.values[value.index()].end >= position || live.meets(Regs::of(reg)) {
+                live |= Regs::of(reg);
+                held.push(Held { value, reg });
             }
         }
+        self.registers.occupied = live;
         Saved { start, end: self.buffers.held.len() as u32, dirty: self.registers.dirty }
     }
 
