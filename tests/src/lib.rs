@@ -7,6 +7,7 @@ pub mod llvm;
 pub mod program;
 pub mod shapes;
 pub mod targets;
+pub mod traces;
 
 /// The seeds to try, given how many make a quick test.
 pub fn seeds(quick: u64) -> std::ops::Range<u64> {
@@ -55,3 +56,7 @@ mod emulators {}
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 mod readme {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/fast.md")]
+mod fast {}

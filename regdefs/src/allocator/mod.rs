@@ -33,7 +33,7 @@ use self::analysis::Facts;
 pub use self::analysis::Usage;
 use self::decisions::Journal;
 pub use self::decisions::{Candidate, Decision, Reason, Verdict, Wish, Work};
-use self::fast::{Shared, TwoPass};
+use self::fast::{Declined, Shared, TwoPass};
 use self::flags::FlagAnalysis;
 use self::lir::{Lowering, Printed, Simplifier};
 use self::lower::LowerBuffers;
@@ -212,19 +212,36 @@ impl Allocator {
         options: &Options<'_>,
         journal: &mut Journal,
     ) -> Result<(), Error> {
-        if self.strategy == Strategy::Fast {
-            self.select(target);
-            let Self { facts, sharing, allocation, .. } = self;
-            let shared = Shared { file: &mut facts.file, sharing, allocation, journal };
-            match self.two_pass.get_or_insert_default().run(target, function, options, shared) {
-                Ok(()) => {
-                    self.took_two_passes = true;
-                    return Ok(());
-                }
+        let is_fast = self.strategy == Strategy::Fast;
+        if is_fast {
+            match self.take_two_passes(target, function, options, journal) {
+                Ok(()) => return Ok(()),
                 Err(declined) => journal.record(|| Decision::LeftToDefault { reason: declined.reason() }),
             }
         }
-        self.allocate(target, function, options, journal)
+        match self.allocate(target, function, options, journal) {
+            // Every strategy must accept what `Fast` does.
+            Err(error @ (Error::NoRoute { .. } | Error::SearchLimit { .. })) if !is_fast => {
+                journal.restart();
+                self.take_two_passes(target, function, options, journal).or(Err(error))
+            }
+            result => result,
+        }
+    }
+
+    fn take_two_passes<const W: usize>(
+        &mut self,
+        target: &Target<W>,
+        function: &impl Function,
+        options: &Options<'_>,
+        journal: &mut Journal,
+    ) -> Result<(), Declined> {
+        self.select(target);
+        let Self { facts, sharing, allocation, .. } = self;
+        let shared = Shared { file: &mut facts.file, sharing, allocation, journal };
+        self.two_pass.get_or_insert_default().run(target, function, options, shared)?;
+        self.took_two_passes = true;
+        Ok(())
     }
 
     #[inline]

@@ -44,7 +44,8 @@ impl<'a, const W: usize> Generator<'a, W> {
 
     fn blocks(&mut self) {
         let count = self.rng.usize(1..12);
-        let mut blocks = Vec::from_iter((0..count).map(|index| if index == 0 { Block(0) } else { self.f.block() }));
+        let mut blocks =
+            Vec::from_iter((0..count).map(|index| if index == 0 { Block(0) } else { self.f.block() }));
         if self.chance(5) {
             self.rng.shuffle(&mut blocks);
         }
@@ -94,7 +95,8 @@ impl<'a, const W: usize> Generator<'a, W> {
         self.f.set_entry();
         for _ in 0..self.rng.usize(..3) {
             let constant = self.new_value();
-            let class = if self.chance(2) { self.class(constant) } else { self.target.default_class(constant.ty) };
+            let class =
+                if self.chance(2) { self.class(constant) } else { self.target.default_class(constant.ty) };
             self.f.set_constant(constant, class);
             self.constants.push(constant);
         }
@@ -122,7 +124,8 @@ impl<'a, const W: usize> Generator<'a, W> {
             let from = self.input(None);
             let ty = self.chance(14).then_some(from.ty);
             let to = self.output(ty, &[from]);
-            let def = if self.chance(2) { Operand::write(to).within(self.class(to)) } else { Operand::write(to) };
+            let def =
+                if self.chance(2) { Operand::write(to).within(self.class(to)) } else { Operand::write(to) };
             self.f.inst("copy", [def, Operand::read(from)]);
             return self.define(to);
         }
@@ -142,9 +145,11 @@ impl<'a, const W: usize> Generator<'a, W> {
 
     fn operands(&mut self, is_constrained: bool) -> Vec<Operand> {
         let inputs = Vec::from_iter((0..self.rng.usize(..3)).map(|_| self.input(None)));
-        let mut operands = Vec::from_iter(inputs.iter().map(|&value| self.refined_use(value, is_constrained)));
+        let mut operands =
+            Vec::from_iter(inputs.iter().map(|&value| self.refined_use(value, is_constrained)));
         let is_ordinary = |operand: &Operand| !operand.is_anywhere();
-        if matches!(inputs[..], [a, b] if a.ty == b.ty) && operands.iter().all(is_ordinary) && self.chance(6) {
+        if matches!(inputs[..], [a, b] if a.ty == b.ty) && operands.iter().all(is_ordinary) && self.chance(6)
+        {
             operands[0] = operands[0].commutes_with(1);
         }
         let mut outputs = Vec::new();
