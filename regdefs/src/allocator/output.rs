@@ -1,26 +1,11 @@
-//! Completes an [`Allocation`], for every strategy: sorts the edits into their lists, gives slots their final numbers,
-//! and lists the registers that are used and saved.
-//!
-//! Needs: slots have been shared.
+//! Completes an [`Allocation`], for every strategy: sorts the edits into their lists, and lists the registers that
+//! are used and saved.
 
 use core::mem::take;
 
 use super::regfile::{MAX_WORDS, Mask, RegisterFile, bits};
-use super::spill::SlotSharing;
 use super::table::sort_into_buckets;
-use crate::{Allocation, Edit, Place, Reg, Type, Value};
-
-/// For the places at these indices.
-#[inline]
-pub fn rename_slots(places: impl Iterator<Item = usize>, sharing: &SlotSharing, allocation: &mut Allocation) {
-    allocation.has_places_in_slots = false;
-    for index in places {
-        if let Place::Slot(slot) = &mut allocation.places[index] {
-            allocation.has_places_in_slots = true;
-            sharing.renumber(slot);
-        }
-    }
-}
+use crate::{Allocation, Edit, Reg, Type, Value};
 
 /// Each edit comes with the number of its list, and those of one list keep their order.
 #[inline]

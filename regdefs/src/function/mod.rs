@@ -210,6 +210,6 @@ pub(crate) fn edge_clobbers<const W: usize>(
 }
 
 #[inline]
-fn set_of_words<const W: usize>(words: &[u64]) -> crate::RegSet<W> {
+pub(crate) fn set_of_words<const W: usize>(words: &[u64]) -> crate::RegSet<W> {
     crate::RegSet::from_words(core::array::from_fn(|word| words.get(word).copied().unwrap_or(0)))
 }

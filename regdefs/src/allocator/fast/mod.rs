@@ -41,7 +41,7 @@ use super::output;
 use super::regfile::{Mask, RegisterFile};
 use super::spill::SlotSharing;
 use super::{Options, Outline};
-use crate::{Allocation, Block, Function, Target};
+use crate::{Allocation, Block, Function, Place, Target};
 
 /// A set of registers. Types whose registers do not all fit in one word are declined.
 type Regs = Mask<1>;
@@ -146,13 +146,10 @@ impl TwoPass {
         let walked = self.walker.walk(inputs, &mut self.notes, &mut self.slots, allocation)?;
 
         sharing.share(file, &self.slots, options.mixes_slots, &mut allocation.slots);
-        output::rename_slots(self.walker.places_in_slots(), sharing, allocation);
-        let final_edit = |mut edit| {
-            if let crate::Edit::Load { from: slot, .. } | crate::Edit::Store { to: slot, .. } = &mut edit {
-                sharing.renumber(slot);
-            }
-            edit
-        };
+        for &(index, slot) in self.walker.places_in_slots() {
+            allocation.places[index as usize] = Place::Slot(sharing.final_slot(slot));
+        }
+        let final_edit = |made| walk::edit(made, &self.notes, file, sharing);
         output::sort_edits(self.walker.edits(), allocation.list_count(), final_edit, allocation);
         if options.lists_registers {
             output::list_registers(file, walked.written, walked.received, &self.notes.destroyed, allocation);

@@ -34,13 +34,6 @@ impl SlotSharing {
         self.finals[slot]
     }
 
-    #[inline]
-    pub fn renumber(&self, slot: &mut Slot) {
-        if let Slot::Spill(number) = *slot {
-            *slot = self.finals[SlotId::from_u32(number)];
-        }
-    }
-
     /// Whether an edit or a place may name a client slot whose number is `count` or more.
     #[inline]
     pub fn has_client_slot_from(&self, count: usize) -> bool {

@@ -23,9 +23,9 @@ use crate::allocator::lir::ValueId;
 use crate::allocator::moves::Slots;
 use crate::allocator::regfile::RegisterFile;
 use crate::allocator::table::{EntityRef, Span, refill};
-use crate::function::validate;
+use crate::function::{set_of_words, validate};
 use crate::{Access, Allocation, Block, Convention, Function, HomeAccess, Inst, Place, Site, Target};
-use crate::{RegSet, Type, Value};
+use crate::{Type, Value};
 
 /// The buffers of the scan, kept between functions.
 #[derive(Default)]
@@ -349,8 +349,7 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
     }
 
     fn clobber(&mut self, call: Option<Convention>, words: &[u64]) -> Result<(), Declined> {
-        let listed =
-            RegSet::<M>::from_words(core::array::from_fn(|word| words.get(word).copied().unwrap_or(0)));
+        let listed = set_of_words::<M>(words);
         let is_in_range = words.iter().skip(M).all(|&word| word == 0)
             && listed.is_subset(self.target.machine().registers());
         require(is_in_range, Declined::Malformed)?;

@@ -286,10 +286,7 @@ impl Walk<'_> {
             };
             let Some(reg) = reg else {
                 let slot = self.define_in_memory(def);
-                // A modify has its place already, and its slot must be renamed only once.
-                if !def.is(OpFlags::MODIFIES) {
-                    self.set_place(step, def, Location::Slot(slot));
-                }
+                self.set_place(step, def, Location::Slot(slot));
                 continue;
             };
             if matches!(def.want, Want::Fixed(_) | Want::Tied(_)) {

@@ -14,13 +14,14 @@ use super::registers::Registers;
 use crate::allocator::fast::Regs;
 use crate::allocator::fast::graph::NodeId;
 use crate::allocator::fast::notes::{
-    DefSite, Kind, ListId, NEVER, Op, OpFlags, Position, ValueFlags, ValueInfo,
+    DefSite, Kind, ListId, NEVER, Notes, Op, OpFlags, Position, ValueFlags, ValueInfo,
 };
 use crate::allocator::lir::{Point, ValueId};
 use crate::allocator::moves::{Emitter, Location, Move, Mover, SlotId, Slots};
 use crate::allocator::regfile::{Rank, RegisterFile};
+use crate::allocator::spill::SlotSharing;
 use crate::allocator::table::{EntityRef, Span};
-use crate::{Edit, Reg, Slot, Value};
+use crate::{Edit, Value};
 
 /// Where in the code some edits stand.
 #[derive(Clone, Copy, Default)]
@@ -42,8 +43,8 @@ const COLD_STORE_REACH: usize = 3;
 #[derive(Default)]
 pub struct Edits {
     /// These go first in their lists.
-    stores_at_defs: Vec<(ListId, Edit)>,
-    others: Vec<(ListId, Edit)>,
+    stores_at_defs: Vec<(ListId, Move)>,
+    others: Vec<(ListId, Move)>,
 }
 
 impl Edits {
@@ -52,8 +53,26 @@ impl Edits {
         self.others.clear();
     }
 
-    pub fn all(&self) -> impl Iterator<Item = (usize, Edit)> + Clone {
-        self.stores_at_defs.iter().chain(&self.others).map(|&(list, edit)| (list.index(), edit))
+    pub fn all(&self) -> impl Iterator<Item = (usize, Move)> + Clone {
+        self.stores_at_defs.iter().chain(&self.others).map(|&(list, made)| (list.index(), made))
+    }
+}
+
+/// Needs: one edit makes the move, and slots have been shared.
+#[inline(always)]
+pub fn edit(made: Move, notes: &Notes, file: &RegisterFile, sharing: &SlotSharing) -> Edit {
+    let ty = notes.kinds[usize::from(notes.values[made.value].kind)].ty;
+    let reg = |rank: Rank| file.first_word()[rank.index() % 64];
+    match (made.from, made.to) {
+        (Location::Reg(from), Location::Reg(to)) => Edit::Move { ty, from: reg(from), to: reg(to) },
+        (Location::Reg(from), Location::Slot(to)) => {
+            Edit::Store { ty, from: reg(from), to: sharing.final_slot(to) }
+        }
+        (Location::Slot(from), Location::Reg(to)) => {
+            Edit::Load { ty, from: sharing.final_slot(from), to: reg(to) }
+        }
+        (_, Location::Reg(to)) => Edit::Remat { value: Value::new(made.value.as_u32(), ty), to: reg(to) },
+        _ => unreachable!("an edit reads or writes a register"),
     }
 }
 
@@ -193,8 +212,7 @@ impl Walk<'_> {
     #[inline(always)]
     fn store_at(&mut self, site: DefSite, value: ValueId) {
         let slot = self.slot_of(value);
-        let from = self.file.reg(site.reg);
-        let store = Edit::Store { ty: self.kind(value).ty, from, to: Slot::Spill(slot.as_u32()) };
+        let store = Move::new(value, Location::Reg(site.reg), Location::Slot(slot));
         let stores = &mut self.buffers.edits.stores_at_defs;
         if let Some(list) = site.list.expand() {
             stores.push((list, store));
@@ -305,7 +323,6 @@ impl Walk<'_> {
     fn writer(&mut self, staying: Regs) -> (Writer<'_>, &mut Mover) {
         let writer = Writer {
             file: self.file,
-            regs: self.regs,
             kinds: self.kinds,
             values: self.values,
             registers: &self.registers,
@@ -322,14 +339,13 @@ impl Walk<'_> {
 /// Makes the edits of one moment.
 struct Writer<'a> {
     file: &'a RegisterFile,
-    regs: &'a [Reg; 64],
     kinds: &'a [Kind],
     values: &'a [ValueInfo],
     registers: &'a Registers,
     staying: Regs,
     moment: Moment,
     slots: &'a mut Slots,
-    edits: &'a mut Vec<(ListId, Edit)>,
+    edits: &'a mut Vec<(ListId, Move)>,
     written: &'a mut Regs,
 }
 
@@ -370,24 +386,11 @@ impl Emitter<1> for Writer<'_> {
     }
 
     #[inline(always)]
-    fn emit(&mut self, Move { value, from, to, .. }: Move) {
-        let ty = self.kind(value).ty;
-        let edit = match (from, to) {
-            (_, Location::Reg(to)) => {
-                *self.written |= Regs::of(to);
-                let to = self.regs[to.index() % 64];
-                match from {
-                    Location::Reg(from) => Edit::Move { ty, from: self.regs[from.index() % 64], to },
-                    Location::Slot(from) => Edit::Load { ty, from: Slot::Spill(from.as_u32()), to },
-                    _ => Edit::Remat { value: Value::new(value.as_u32(), ty), to },
-                }
-            }
-            (Location::Reg(from), Location::Slot(to)) => {
-                Edit::Store { ty, from: self.regs[from.index() % 64], to: Slot::Spill(to.as_u32()) }
-            }
-            _ => unreachable!("an edit reads or writes a register"),
-        };
-        self.edits.push((self.moment.list, edit));
+    fn emit(&mut self, wanted: Move) {
+        if let Location::Reg(to) = wanted.to {
+            *self.written |= Regs::of(to);
+        }
+        self.edits.push((self.moment.list, wanted));
     }
 
     fn parking_place(&mut self, blocking: Move, busy: Regs) -> Location {

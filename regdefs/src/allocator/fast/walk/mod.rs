@@ -24,6 +24,7 @@ mod registers;
 use alloc::{boxed::Box, vec::Vec};
 
 use self::log::Log;
+pub use self::memory::edit;
 use self::memory::{ColdStore, Edits, Moment};
 use self::registers::{Held, Registers, Saved};
 use super::graph::{Graph, NodeId};
@@ -34,17 +35,16 @@ use crate::allocation::{InstRecord, Side};
 use crate::allocator::decisions::{Decision, Journal};
 use crate::allocator::fast::graph::EdgeId;
 use crate::allocator::lir::ValueId;
-use crate::allocator::moves::{Location, Mover, Slots};
+use crate::allocator::moves::{Location, Move, Mover, SlotId, Slots};
 use crate::allocator::regfile::RegisterFile;
 use crate::allocator::table::{EntityRef, Span, Table};
-use crate::{Allocation, Edit, Place, Reg, Slot};
+use crate::{Allocation, Place, Reg};
 
 /// The results and buffers of the walk, kept between functions.
 #[derive(Default)]
 pub struct Walker {
     edits: Edits,
-    /// The indices of the places that are slots.
-    places_in_slots: Vec<u32>,
+    places_in_slots: Vec<(u32, SlotId)>,
     mover: Mover,
     /// What the saved states list.
     held: Vec<Held>,
@@ -164,12 +164,13 @@ impl Walker {
     }
 
     /// The edits, each with its list. Within a list they are in order.
-    pub fn edits(&self) -> impl Iterator<Item = (usize, Edit)> + Clone {
+    pub fn edits(&self) -> impl Iterator<Item = (usize, Move)> + Clone {
         self.edits.all()
     }
 
-    pub fn places_in_slots(&self) -> impl Iterator<Item = usize> {
-        self.places_in_slots.iter().map(|&index| index as usize)
+    /// The places that are left to fill in once slots have been shared, by their indices.
+    pub fn places_in_slots(&self) -> &[(u32, SlotId)] {
+        &self.places_in_slots
     }
 }
 
@@ -256,13 +257,10 @@ impl<'a> Walk<'a> {
     #[inline(always)]
     fn set_place(&mut self, step: &Step, op: &Op, location: Location) {
         let index = step.first_place as usize + usize::from(op.operand);
-        self.places[index] = match location {
-            Location::Reg(reg) => Place::Reg(self.regs[reg.index() % 64]),
-            Location::Slot(slot) => {
-                self.buffers.places_in_slots.push(index as u32);
-                Place::Slot(Slot::Spill(slot.as_u32()))
-            }
+        match location {
+            Location::Reg(reg) => self.places[index] = Place::Reg(self.regs[reg.index() % 64]),
+            Location::Slot(slot) => self.buffers.places_in_slots.push((index as u32, slot)),
             _ => unreachable!("the scan places the constants that need no register"),
-        };
+        }
     }
 }
