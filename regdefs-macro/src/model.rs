@@ -257,6 +257,7 @@ pub struct Frame {
     pub pushed: Set,
     pub save_multiple: Vec<SaveForm>,
     pub save_area: Vec<FixedSave>,
+    pub link: bool,
     pub back_chain: bool,
     pub window: Set,
     pub cfa_offset: u32,

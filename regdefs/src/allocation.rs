@@ -103,8 +103,6 @@ pub struct Root {
 pub struct Allocation {
     pub(crate) insts: Vec<InstRecord>,
     pub(crate) places: Vec<Place>,
-    /// Whether the allocator chose a slot for any operand that does not name one.
-    pub(crate) has_places_in_slots: bool,
     /// Where each block's edges start, in a numbering of all edges; one more entry ends the last.
     pub(crate) edge_starts: Vec<u32>,
     /// Where each list starts in `edits`: two lists per instruction, then one per edge, then the end.

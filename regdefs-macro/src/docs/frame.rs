@@ -28,7 +28,7 @@ pub fn reach(linker: &Linker<'_>, ty: usize, starts: Set, mode: usize) -> String
 }
 
 /// Rows for a mode's table. One that does not apply is empty.
-pub fn shape_facts(linker: &Linker<'_>, mode: usize) -> [(&'static str, String); 6] {
+pub fn shape_facts(linker: &Linker<'_>, mode: usize) -> [(&'static str, String); 7] {
     let frame = &linker.model().frames[mode];
     let forms = frame.save_multiple.iter().map(|form| {
         let mut text = if usize::from(form.most) < form.regs.len() {
@@ -50,6 +50,7 @@ pub fn shape_facts(linker: &Linker<'_>, mode: usize) -> [(&'static str, String);
         ("Saved by one instruction", Vec::from_iter(forms).join("; ")),
         ("Saved in the caller's frame", Vec::from_iter(area).join(", ")),
         ("Saved by a window", linker.items(frame.window.iter())),
+        ("Frame pointer set up", when(frame.link, "by one instruction, with the frame".into())),
         ("Back chain", when(frame.back_chain, "at the stack pointer".into())),
         (
             "CFA",

@@ -45,10 +45,10 @@ pub fn frame_data(
         quote!((#reg, #offset))
     });
     let window = set(&frame.window);
-    let Frame { back_chain, cfa_offset, max_bytes, .. } = frame;
+    let Frame { link, back_chain, cfa_offset, max_bytes, .. } = frame;
     quote!(FrameData {
         save_multiple: &[#(#save_multiple),*], save_area: &[#(#save_area),*], back_chain: #back_chain,
-        window: #window, cfa_offset: #cfa_offset, max_bytes: #max_bytes,
+        link: #link, window: #window, cfa_offset: #cfa_offset, max_bytes: #max_bytes,
         reach: &[#(#forms),*], short_offset: #short_offset, address_registers: &[#(#address_registers),*],
         pushed: #pushed, saved_together: &[#(#saved_together),*], in_saved_runs: #in_saved_runs,
     })

@@ -45,6 +45,7 @@ pub fn resolve(
     let saves = SaveReader { modes, scope, together: &together, mistakes };
     let area = saves.area(&keys.save_area);
     let forms = saves.forms(&keys.save_multiple, &area);
+    let links = modes.in_each_or_default(&keys.link, |flag| flag.value);
     let chains = modes.in_each_or_default(&keys.back_chain, |flag| flag.value);
     let windows = modes.in_each_or_default(&keys.window, |list| scope.set(list, ViewAs::Whole));
     let cfa_offsets = modes.in_each_or_default(&keys.cfa_offset, |bytes| amount(bytes, mistakes));
@@ -83,6 +84,7 @@ pub fn resolve(
             saved_together: together.iter().map(|&(item, _)| item).collect(),
             save_multiple: forms[mode].clone(),
             save_area: area[mode].iter().map(|&(place, _)| place).collect(),
+            link: links[mode],
             back_chain: chains[mode],
             window: windows[mode],
             cfa_offset: cfa_offsets[mode],
@@ -128,6 +130,14 @@ fn check_shape(keys: &schema::Frame, frame: &Frame, items: &Items, mistakes: &Mi
     if has_window && !frame.frame_pointer.is_some_and(|fp| frame.window.contains(items[fp].first)) {
         let help = "name the register in which a new window has the old stack pointer";
         mistakes.add(keys.window.span, "`window` lacks the `frame_pointer`", help);
+    }
+    let is_record_pushed =
+        frame.frame_pointer.is_some_and(|fp| items[fp].count == 1 && frame.pushed.contains(items[fp].first))
+            && frame.return_address.is_none()
+            && frame.anchor == ANCHORS[0].1;
+    if frame.link && !is_record_pushed {
+        let help = "it needs a `frame_pointer` in `pushed`, no `return_address`, and the default `anchor`";
+        mistakes.add(keys.link.span, "`link` has no effect", help);
     }
     if has_window && keys.anchor.given {
         let message = "`anchor` has no effect, since the window supplies the frame pointer";

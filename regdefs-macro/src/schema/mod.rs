@@ -168,6 +168,7 @@ table! {
         pub saved_together: Keyed<Names>,
         pub save_multiple: Field<OneOrMore<SaveMultiple>>,
         pub save_area: Field<OneOrMore<SaveArea>>,
+        pub link: Keyed<bool>,
         pub back_chain: Keyed<bool>,
         pub window: Keyed<Names>,
         pub cfa_offset: Keyed<i64>,

@@ -72,6 +72,7 @@ fn a_key_that_cannot_take_effect_is_a_mistake() {
             roomy,
             &["`r2` and `r1` overlap"],
         ),
+        ("link = true; frame_pointer = 'r5'; pushed = ['r5']", "", &["`link` has no effect"]),
         ("back_chain = true", "", &["there is no room for `back_chain`"]),
         ("back_chain = true; pushed = ['r0']", roomy, &["`back_chain` does not go with pushes"]),
         ("window = ['r0-r5']; frame_pointer = 'r5'", roomy, &[]),

@@ -15,8 +15,9 @@ pub struct JoinedStep<'a> {
     pub steps: &'a [FrameStep],
 }
 
-/// What a [`JoinedStep`] does.
+/// What a [`JoinedStep`] does. For one that you do not know, emit its [`steps`](JoinedStep::steps).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum JoinedAction {
     /// What its one step does.
     Single(FrameAction),
@@ -34,6 +35,15 @@ pub enum JoinedAction {
         /// By how many bytes the stack pointer moves, if at all.
         raises: u32,
     },
+    /// Pushes the frame pointer, points it there, and lowers the stack pointer further, as the m68k's `link` does.
+    Link {
+        /// The register.
+        frame_pointer: Reg,
+        /// By how many more bytes.
+        lowers: u32,
+    },
+    /// Copies this frame pointer to the stack pointer, and pops it.
+    Unlink(Reg),
     /// Opens a [register window](crate::Target::window) and adds this to the stack pointer, whose old value the
     /// frame pointer then has. To an unwinder it means `DW_CFA_GNU_window_save` as well as its listed rules, and the
     /// return address has its new name.
@@ -52,11 +62,15 @@ impl FrameStep {
 
 impl<'a> JoinedStep<'a> {
     fn new(steps: &'a [FrameStep]) -> Self {
-        let moved = || steps.iter().map(|step| step.action.moved().bytes.unsigned_abs() as u32).sum();
+        let moved = |steps: &[FrameStep]| {
+            steps.iter().map(|step| step.action.moved().bytes.unsigned_abs() as u32).sum()
+        };
         let action = match steps[0].role {
             Role::Alone | Role::Follows => JoinedAction::Single(steps[0].action),
-            Role::Saves(address) => JoinedAction::Save { address, lowers: moved() },
-            Role::Restores(address) => JoinedAction::Restore { address, raises: moved() },
+            Role::Saves(address) => JoinedAction::Save { address, lowers: moved(steps) },
+            Role::Restores(address) => JoinedAction::Restore { address, raises: moved(steps) },
+            Role::Links(frame_pointer) => JoinedAction::Link { frame_pointer, lowers: moved(&steps[1..]) },
+            Role::Unlinks(frame_pointer) => JoinedAction::Unlink(frame_pointer),
             Role::OpensWindow => JoinedAction::OpenWindow(steps[0].action.moved()),
             Role::ClosesWindow => JoinedAction::CloseWindow,
         };

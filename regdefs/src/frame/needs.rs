@@ -34,8 +34,6 @@ pub struct FrameNeeds<const W: usize> {
     pub destroyed: RegSet<W>,
     /// Whether `named` may have more registers than that, and `destroyed` has only what calls destroy.
     pub is_estimate: bool,
-    /// In an estimate, whether any operand is in a slot.
-    has_slot_places: bool,
 }
 
 /// An allocated function.
@@ -61,7 +59,6 @@ impl<F: Function, const W: usize> Subject<'_, F, W> {
         }
         let mut needs = self.of_options();
         needs.is_estimate = true;
-        needs.has_slot_places = allocation.has_places_in_slots;
         for reg in allocation.used() {
             needs.named.insert(Reg::from_index(reg.index()));
         }
@@ -70,7 +67,6 @@ impl<F: Function, const W: usize> Subject<'_, F, W> {
                 Place::Reg(reg) if reg.count() == 1 && needs.named.has(reg.index()) => {}
                 Place::Reg(reg) => needs.named.insert(reg),
                 Place::Slot(Slot::Client(slot)) if slot as usize >= slot_count => return self.read(),
-                Place::Slot(_) => needs.has_slot_places = true,
                 _ => {}
             }
         }
@@ -243,13 +239,5 @@ impl<const W: usize> FrameNeeds<W> {
     /// Every register that an edit or an operand has a value in, and maybe more.
     pub fn holders(&self, allocation: &Allocation) -> RegSet<W> {
         if self.is_estimate { self.named } else { self.named | RegSet::of(allocation.used()) }
-    }
-
-    /// Whether any operand of the latest allocation is in a slot.
-    pub fn has_slot_operands(&self, allocation: &Allocation) -> bool {
-        match self.is_estimate {
-            true => self.has_slot_places,
-            false => allocation.places.iter().any(|place| matches!(place, Place::Slot(_))),
-        }
     }
 }

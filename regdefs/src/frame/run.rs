@@ -145,8 +145,7 @@ impl Allocator {
                 continue;
             }
 
-            let has_operands = needs.has_slot_operands(allocation);
-            layout.traffic.measure(function, &pointers, allocation, has_operands, || self.frequencies());
+            layout.traffic.measure(function, &pointers, allocation, || self.frequencies());
             let lacks_register = layout::lay_out(&pointers, &needs, allocation, transfers, layout, frame)?;
             if let Some(likeness) = likeness.filter(|_| !lacks_register) {
                 recent.remember(self.target_stamp, likeness, allocation.saves(), frame);

@@ -94,6 +94,12 @@ fn fill<const W: usize>(
     let (fixed, scalable) = list.split_at_mut(scalable_start);
     area.stack(target, top, fixed);
     join(target, fixed);
+    if let [_, second, ..] = fixed
+        && pointers.frame.is_some()
+        && target.data().frame.link
+    {
+        second.is_joined = false;
+    }
     area.make_room_for_writeback(target, fixed);
     if !scalable.is_empty() {
         // The stack pointer stops here, which leaves these saves offsets with no fixed part.

@@ -48,11 +48,14 @@ impl Traffic {
         function: &impl Function,
         pointers: &Pointers<'_, W>,
         allocation: &Allocation,
-        has_operands: bool,
         frequencies: impl FnOnce() -> I,
     ) {
         self.weights.clear();
         self.operands.clear();
+        if allocation.slots().is_empty() && pointers.options.client_slots.is_empty() {
+            return;
+        }
+        let has_operands = allocation.places.iter().any(|place| matches!(place, Place::Slot(_)));
         if has_operands {
             self.find_operands(pointers.target, function, allocation);
         }

@@ -35,6 +35,8 @@ pub(super) enum Role {
     Follows,
     Saves(Address),
     Restores(Address),
+    Links(Reg),
+    Unlinks(Reg),
     OpensWindow,
     ClosesWindow,
 }

@@ -84,6 +84,7 @@ pub struct FrameData<const W: usize> {
     pub save_multiple: &'static [SaveForm],
     /// Each with its offset in the caller's frame. Those that are packed into a word have the same.
     pub save_area: &'static [(Reg, u32)],
+    pub link: bool,
     pub back_chain: bool,
     pub window: RegSet<W>,
     pub cfa_offset: u32,

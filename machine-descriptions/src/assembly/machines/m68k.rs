@@ -136,6 +136,10 @@ impl Syntax<WORDS> for Motorola {
             JoinedAction::Restore { address, raises: 0 } => {
                 emit!(out, "{mnemonic} ({},%sp),{list}", address.offset.bytes)
             }
+            JoinedAction::Link { frame_pointer, lowers } => {
+                emit!(out, "link.w {},#-{lowers}", out.name(frame_pointer))
+            }
+            JoinedAction::Unlink(frame_pointer) => emit!(out, "unlk {}", out.name(frame_pointer)),
             _ => return Ok(false),
         }
         .map(|()| true)

@@ -21,6 +21,22 @@ impl<const W: usize> StepWriter<'_, W> {
             match leader.role {
                 Role::Follows => continue,
                 Role::OpensWindow => return self.close_window(),
+                Role::Links(fp) => {
+                    let record = self.steps[start].action.moved();
+                    let linked = self.steps[start..end]
+                        .iter()
+                        .fold(wanted, |lowered, step| lowered + step.action.moved())
+                        - record;
+                    let unlink = self.steps.len();
+                    if reset_from.take().is_some() {
+                        self.lowered = linked;
+                        self.add(FrameAction::ResetStackPointer(Address { base: fp, offset: ZERO }));
+                    }
+                    self.move_to(linked);
+                    self.undo(start..start + 1, linked);
+                    self.join_from(unlink, Role::Unlinks(fp));
+                    wanted = self.lowered;
+                }
                 Role::Alone if leader.action.save().is_none() => wanted = wanted + leader.action.moved(),
                 _ => {
                     let lowered = if self.frees_frame(start, wanted) { self.lowered } else { wanted };

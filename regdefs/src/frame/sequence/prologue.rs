@@ -77,7 +77,7 @@ impl<'a, const W: usize> StepWriter<'a, W> {
         if !waits_for_scratch {
             self.store(in_callers);
         }
-        let stored = self.push(own);
+        let stored = self.link(own).unwrap_or_else(|| self.push(own));
         if !self.can_store_last(stored) {
             self.store_first(stored);
         }
@@ -104,6 +104,23 @@ impl<'a, const W: usize> StepWriter<'a, W> {
         self.set_frame_pointer_if_due();
         self.steps[first].frame_rule = None;
         self.join_from(first, Role::OpensWindow);
+    }
+
+    /// Makes the whole frame with the instruction that links it, if that can, and returns the saves that are left.
+    fn link(&mut self, saves: &'a [PlacedSave]) -> Option<&'a [PlacedSave]> {
+        let frame = &self.target.data().frame;
+        let (fp, at) = self.frame_pointer.filter(|_| frame.link && !self.inputs.is_anchored_below)?;
+        let (record, rest) = saves.split_at(1);
+        let is_short = self.size.scalable == 0 && self.size.bytes <= frame.short_offset.into();
+        let is_next = record[0].at == at && self.lowered_to(&record[0]) == self.lowered + record[0].bytes();
+        if !is_short || !is_next || self.probe_interval(self.rest_of_descent()).is_some() {
+            return None;
+        }
+        let first = self.steps.len();
+        self.push(record);
+        self.move_to(self.size);
+        self.join_from(first, Role::Links(fp));
+        Some(rest)
     }
 
     /// Pushes the saves at the top that can be pushed, and returns the rest.
@@ -181,7 +198,7 @@ impl<'a, const W: usize> StepWriter<'a, W> {
     /// Whether the instruction that stores this save can bring the stack pointer to it.
     fn has_writeback(&self, lowest: &PlacedSave) -> bool {
         let distance = (self.lowered_to(lowest) - self.lowered).bytes;
-        lowest.form.is_some_and(|(form, _)| distance <= form.writeback.into())
+        lowest.form.is_some_and(|(form, _)| (1..=form.writeback.into()).contains(&distance))
     }
 
     /// Stores those that are not yet saved. The scratch register goes first, so that it can serve the others.
@@ -222,10 +239,10 @@ impl<'a, const W: usize> StepWriter<'a, W> {
         let is_in_reach =
             |limit: u32| address.offset.scalable == 0 && (0..=limit.into()).contains(&address.offset.bytes);
         let is_one_word = lowest.at == group[0].at;
-        if moves
-            || is_one_word
-            || lowest.form.is_some_and(|(form, _)| form.max_offset.is_some_and(is_in_reach))
-        {
+        let frame = &self.target.data().frame;
+        let after_link = frame.link.then_some(frame.short_offset.max(0) as u32);
+        let limit = lowest.form.and_then(|(form, _)| form.max_offset.or(after_link));
+        if moves || is_one_word || limit.is_some_and(is_in_reach) {
             self.join_from(first, Role::Saves(address));
         }
     }

@@ -68,6 +68,19 @@ fn an_address_is_listed_with_its_slot() {
 }
 
 #[test]
+fn every_strategy_refuses_a_home_that_is_no_slot() {
+    let target = SYSV.reserve(x86::registers::R15);
+    let function = parse(&target, ".home %h:i64 client1\ntake %h\nret").function;
+    let slots = [ClientSlot::External { base: x86::registers::R15.any(), offset: 0 }];
+    for strategy in regdefs::Strategy::ALL {
+        let refusal = Allocator::new(strategy)
+            .run_with_frame(&target, &function, &options(FramePointer::IfNeeded, &slots))
+            .err();
+        assert!(refusal.unwrap().to_string().contains("home is not among"));
+    }
+}
+
+#[test]
 fn a_frame_is_the_same_whatever_was_laid_out_before() {
     let mut rng = fastrand::Rng::with_seed(1);
     let mut allocator = Allocator::new(regdefs::Strategy::Fast);

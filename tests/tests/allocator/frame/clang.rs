@@ -3,11 +3,13 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use regdefs::{FrameStep, Slot, Target};
+use regdefs::{FramePointer, FrameStep, Slot, Target};
 use regdefs_machines::{aarch64, arm, loongarch, m68k, mips};
 
-use super::shapes::{BPF, POWERPC, S390X, SPARC, frame_of};
+use super::shapes::{BPF, POWERPC, S390X, SPARC, frame_of, frame_with};
 use crate::{AARCH64, ARM};
+
+const KEEPS_POINTER: &str = "-fno-omit-frame-pointer -mno-omit-leaf-frame-pointer";
 
 /// A function that destroys some registers, and has a local of so many bytes unless that is 0.
 struct Shape {
@@ -42,7 +44,7 @@ fn compile(flags: &str, prefix: &str, address: &str, shapes: &[Shape]) -> Vec<Ve
             "void shape{number}(void) {{ {local} {call} asm volatile(\"\" ::: \"memory\"{clobbers}); }}\n"
         );
     }
-    let flags = format!("{flags} -O2 -S -w -fno-pic -fomit-frame-pointer -fno-verbose-asm -xc - -o -");
+    let flags = format!("-O2 -S -w -fno-pic -fomit-frame-pointer -fno-verbose-asm {flags} -xc - -o -");
     let command =
         Command::new("clang-19").args(flags.split(' ')).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
     let mut child = command.expect("cannot run clang-19");
@@ -82,7 +84,9 @@ fn count<const W: usize>(target: &Target<W>, flags: &str, address: &str, own: &[
                 && !own.iter().any(|own| line.starts_with(own))
         };
         let theirs = Vec::from_iter(lines.iter().filter(is_frame));
-        let frame = frame_of(target, &shape.text(), shape.local_bytes).unwrap();
+        let pointer =
+            if flags.contains(KEEPS_POINTER) { FramePointer::Always } else { FramePointer::IfNeeded };
+        let frame = frame_with(target, &shape.text(), shape.local_bytes, pointer).unwrap();
         let ours = FrameStep::joined(frame.prologue()).chain(FrameStep::joined(frame.epilogue()));
         let ours = Vec::from_iter(ours.map(|step| step.action));
         assert!(
@@ -99,6 +103,11 @@ fn prologues_and_epilogues_have_no_more_instructions_than_clangs() {
     let own = ["bl ", "bx ", "ret", "mov r0,", "add r0,", "mov x0,", "add x0,"];
     let shapes = random_shapes("r4 r5 r6 r7 r8 r9 r10 r11 d8 d9 d10 d11 d12 d15", true);
     count(&ARM, "--target=armv7a-linux-gnueabihf", "r0", &own, &shapes);
+    // clang gives a leaf that saves nothing no frame pointer, whatever it is told.
+    let mut framed = random_shapes("r4 r5 r6 r8 r10 d8 d9 d11", true);
+    framed.retain(|shape| shape.calls);
+    let with_pointer = [&own[..], &["sub r0,"]].concat();
+    count(&ARM, &format!("--target=armv7a-linux-gnueabihf {KEEPS_POINTER}"), "r0", &with_pointer, &framed);
     let thumb = arm::target(arm::modes::THUMB, arm::conventions::AAPCS_VFP);
     count(&thumb, "--target=armv7a-linux-gnueabihf -mthumb", "r0", &own, &shapes);
     let thumb1 = arm::target(arm::modes::THUMB1, arm::conventions::AAPCS);
@@ -111,13 +120,15 @@ fn prologues_and_epilogues_have_no_more_instructions_than_clangs() {
     for (target, triple) in [(AARCH64, "aarch64-linux-gnu"), (windows, "aarch64-windows-msvc")] {
         let own = [&own[..], &["sub x0,"]].concat();
         count(&target, &format!("--target={triple}"), "x0", &own, &leaves);
-        count(&target, &format!("--target={triple} -Xclang -mframe-pointer=all"), "x0", &own, &callers);
+        count(&target, &format!("--target={triple} {KEEPS_POINTER}"), "x0", &own, &callers);
     }
 
     let m68k =
         m68k::MACHINE.target(m68k::modes::DEFAULT, m68k::MACHINE.conventions().next().unwrap()).unwrap();
     let shapes = random_shapes("d2 d3 d4 d5 d7 a2 a3 a4", true);
-    count(&m68k, "--target=m68k-linux-gnu", "a0", &["jsr", "rts", "lea (", "move.l %sp, %a0"], &shapes);
+    let own = ["jsr", "rts", "lea (", "move.l %sp, %a0"];
+    count(&m68k, "--target=m68k-linux-gnu", "a0", &own, &shapes);
+    count(&m68k, &format!("--target=m68k-linux-gnu {KEEPS_POINTER}"), "a0", &own, &shapes);
 
     let shapes = random_shapes("r6 r7 r8 r10 r13 f8 f9 f12", true);
     count(&S390X, "--target=s390x-linux-gnu", "r2", &["br", "la %r2,"], &shapes);

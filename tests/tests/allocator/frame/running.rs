@@ -123,6 +123,24 @@ fn check_joined<const W: usize>(target: &Target<W>, joined: JoinedStep) {
         }
         JoinedAction::Save { address, lowers } => (address, -i64::from(lowers), true),
         JoinedAction::Restore { address, raises } => (address, raises.into(), false),
+        JoinedAction::Link { frame_pointer, lowers } => {
+            let Some(FrameAction::Push(save)) = joined.steps.first().map(|step| step.action) else {
+                panic!("{joined:?}")
+            };
+            let top = regdefs::Address { base: target.stack_pointer().unwrap(), offset: Offset::default() };
+            let lowering = FrameAction::MoveStackPointer(Offset { bytes: -i64::from(lowers), scalable: 0 });
+            let rest = [FrameAction::SetFramePointer(frame_pointer, top)]
+                .into_iter()
+                .chain((lowers > 0).then_some(lowering));
+            return assert!(
+                save.reg == frame_pointer && joined.steps[1..].iter().map(|step| step.action).eq(rest)
+            );
+        }
+        JoinedAction::Unlink(frame_pointer) => {
+            let is_pop =
+                |step: &FrameStep| matches!(step.action, FrameAction::Pop(save) if save.reg == frame_pointer);
+            return assert!(matches!(joined.steps, [_, last] if is_pop(last)));
+        }
         other => panic!("no bundled machine has {other:?}"),
     };
     assert!(Some(address.base) == target.stack_pointer() && (moved == 0 || address.offset.bytes == 0));

@@ -18,10 +18,19 @@ pub const S390X: s390x::Target = s390x::target(s390x::modes::DEFAULT, s390x::con
 
 /// The frame of these lines and a return, with one local of so many bytes unless that is 0.
 pub fn frame_of<const W: usize>(target: &Target<W>, lines: &str, local_bytes: u32) -> Result<Frame, Error> {
+    frame_with(target, lines, local_bytes, FramePointer::IfNeeded)
+}
+
+pub fn frame_with<const W: usize>(
+    target: &Target<W>,
+    lines: &str,
+    local_bytes: u32,
+    pointer: FramePointer,
+) -> Result<Frame, Error> {
     let align = target.stack_align().min(8);
     let local = [ClientSlot::Local(SlotShape { bytes: local_bytes, align, scalable: false })];
     let slots = &local[..usize::from(local_bytes > 0)];
-    let options = FrameOptions { red_zone: true, ..options(FramePointer::IfNeeded, slots) };
+    let options = FrameOptions { red_zone: true, ..options(pointer, slots) };
     Ok(lay_out(target, &format!("{lines}\nret"), &options)?.1)
 }
 
@@ -112,6 +121,18 @@ fn the_m68k_saves_in_the_order_of_movem() {
     assert_eq!(
         instructions(&target.with(m68k::features::FPU), "op !clobbers(d2, d3, a2, fp2, fp4)", 0),
         "push d2 d3 a2 by 12; push fp2 fp4 by 24 | pop fp2 fp4 by 24; pop d2 d3 a2 by 12"
+    );
+    let frame = frame_with(&target, "op !clobbers(d2, a2)", 40, FramePointer::Always).unwrap();
+    let actions = |steps| Vec::from_iter(FrameStep::joined(steps).map(|step| step.action));
+    let frame_pointer = m68k::registers::A6.any();
+    let address = at(m68k::registers::SP, 40).unwrap();
+    assert_eq!(
+        actions(frame.prologue()),
+        [JoinedAction::Link { frame_pointer, lowers: 48 }, JoinedAction::Save { address, lowers: 0 }]
+    );
+    assert_eq!(
+        actions(frame.epilogue()),
+        [JoinedAction::Restore { address, raises: 0 }, JoinedAction::Unlink(frame_pointer)]
     );
 }
 
