@@ -11,6 +11,7 @@ use super::assign::{Output, RootPlace};
 use super::lir::{BlockId, Instruction, Outside, Point, ValueFlags};
 use super::moves::{Anchor, Location, LoggedEdit, Purpose, SlotId, held};
 use super::output::{list_registers, sort_edits};
+use super::prologue::frame_user;
 use super::regfile::Mask;
 use super::spill::SlotSharing;
 use super::table::{EntityRef, Table};
@@ -120,13 +121,14 @@ pub fn mark_frame_users<const W: usize>(
     let saved = saved.fold(Mask::<W>::EMPTY, |all, rank| all | Mask::of(rank));
     let is_in_frame = |slot: SlotId| !output.edits.slots.all()[slot].client_slot.is_some_and(is_incoming);
     let is_saved = |value, place| held(file, facts.type_of(value).ty, place).meets(saved);
-    let mut mark = |point: Point, needs_frame: bool| users[lir.ops[point].block] |= needs_frame;
-    for &LoggedEdit { made, point, .. } in output.edits.log.entries() {
+    for &LoggedEdit { made, point, anchor, .. } in output.edits.log.entries() {
         let names_frame =
             [made.from, made.to].iter().any(|end| matches!(*end, Location::Slot(slot) if is_in_frame(slot)));
         let names_saved = (made.read(facts) | made.written(facts)).meets(saved);
-        mark(point, names_frame || names_saved || lir.values[made.value].is(ValueFlags::ADDRESS));
+        users[frame_user(lir, lir.ops[point].block, anchor)] |=
+            names_frame || names_saved || lir.values[made.value].is(ValueFlags::ADDRESS);
     }
+    let mut mark = |point: Point, needs_frame: bool| users[lir.ops[point].block] |= needs_frame;
     for root in &output.roots {
         mark(
             root.point,

@@ -84,8 +84,7 @@ impl<const W: usize> Phases<W> {
                 &mut self.frame_users,
             );
             self.framing.find(lir, |block| self.frame_users[block]);
-            let late = Some(self.framing.save_block()).filter(|&block| block != BlockId::ENTRY);
-            allocation.late_save_block = late.map(|block| lir.blocks[block].client);
+            allocation.late_save_block = self.framing.late_save_block(lir);
         }
         journal.record(|| Decision::SaveBlock { block: allocation.save_block() });
         sharing.share(&facts.file, &self.output.edits.slots, job.options.mixes_slots, &mut allocation.slots);

@@ -7,8 +7,10 @@
 //! registers out of the blocks that the answer does not dominate. After the walk it is given what really needs the
 //! frame, so the *save block* is right even where the walk did not manage that.
 
-use crate::allocator::lir::{BlockId, Lir};
-use crate::allocator::table::{EntityRef, Position, Span, Table};
+use crate::Block;
+use crate::allocator::lir::{BlockId, EdgeId, Lir};
+use crate::allocator::moves::Anchor;
+use crate::allocator::table::{EntityRef, PackedOption, Position, Span, Table};
 
 /// Steps up the dominator tree, for each block.
 const WORK_PER_BLOCK: usize = 16;
@@ -16,7 +18,10 @@ const WORK_PER_BLOCK: usize = 16;
 /// A save block, and the blocks that it dominates.
 #[derive(Default)]
 pub struct Framing {
+    /// The first block that has the frame.
     save_block: BlockId,
+    /// The edge into it, if it heads a loop and the prologue stands in a block that is folded into that edge.
+    preheader: PackedOption<EdgeId>,
     /// The *chain* is the dominators of the first block that needs the frame. For each block, this is the deepest
     /// member of the chain that dominates it. Empty if the save block is the entry.
     anchors: Table<BlockId, BlockId>,
@@ -25,15 +30,18 @@ pub struct Framing {
 }
 
 impl Framing {
-    pub fn save_block(&self) -> BlockId {
-        self.save_block
+    /// The client's block in which the prologue runs, unless that is the entry.
+    pub fn late_save_block(&self, lir: &Lir) -> Option<Block> {
+        let own = (self.save_block != BlockId::ENTRY).then(|| lir.blocks[self.save_block].client);
+        self.preheader.expand().map(|edge| lir.edges[edge].client.0).or(own)
     }
 
     pub fn frequency(&self, lir: &Lir) -> f32 {
-        lir.blocks[self.save_block].frequency
+        self.preheader
+            .expand()
+            .map_or(lir.blocks[self.save_block].frequency, |edge| lir.edges[edge].frequency)
     }
 
-    #[inline(always)]
     pub fn is_framed(&self, block: BlockId) -> bool {
         self.anchors.get(block).is_none_or(|&anchor| anchor >= self.save_block)
     }
@@ -41,6 +49,7 @@ impl Framing {
     /// Makes the entry the save block.
     pub fn reset(&mut self) {
         self.save_block = BlockId::ENTRY;
+        self.preheader = None.into();
         self.anchors.clear();
     }
 
@@ -82,16 +91,19 @@ impl Framing {
         for block in Span::new(BlockId::ENTRY, deepest.plus(1)).iter() {
             let preds = lir.preds_of(block);
             // Any cycle through a block has an edge from there or later to there or earlier.
+            let preheader = folded_preheader(lir, block).filter(|_| cycles_reach < block);
             cycles_reach = preds.last().map_or(cycles_reach, |latest| cycles_reach.max(latest.block));
-            let frequency = lir.blocks[block].frequency;
+            if self.anchors[block] != block || (cycles_reach >= block && preheader.is_none()) {
+                continue;
+            }
+            let frequency = preheader.map_or(lir.blocks[block].frequency, |edge| lir.edges[edge].frequency);
             let lowest = self.frequency(lir);
             // One way out of a branch is rarer than the branch, even where the frequencies do not tell.
-            let is_one_way = matches!(preds, [only] if lir.edges_of(only.block).len() > 1);
-            if self.anchors[block] == block
-                && cycles_reach < block
-                && (frequency < lowest || (frequency == lowest && is_one_way))
-            {
+            let is_one_way =
+                preheader.is_some() || matches!(preds, [only] if lir.edges_of(only.block).len() > 1);
+            if frequency < lowest || (frequency == lowest && is_one_way) {
                 self.save_block = block;
+                self.preheader = preheader.into();
             }
         }
     }
@@ -116,6 +128,25 @@ impl Framing {
     }
 }
 
+/// The one edge into a loop, if it leaves a two-way branch through a block that only jumps. That block is folded into
+/// the edge, but can take a prologue all the same.
+fn folded_preheader(lir: &Lir, header: BlockId) -> Option<EdgeId> {
+    let [entering, next, ..] = *lir.preds_of(header) else { return None };
+    let is_only_way =
+        entering.block < header && next.block >= header && lir.edges_of(entering.block).len() == 2;
+    let is_folded = lir.edges[entering.edge].client.0 != lir.blocks[entering.block].client;
+    (is_only_way && is_folded).then_some(entering.edge)
+}
+
+/// The block that must have the frame if an edit does, given the block that the edit belongs to. One in a folded
+/// preheader runs after any prologue there.
+pub fn frame_user(lir: &Lir, block: BlockId, anchor: Anchor) -> BlockId {
+    let Anchor::Edge(client, _) = anchor else { return block };
+    let is_in_preheader =
+        |to| folded_preheader(lir, to).is_some_and(|edge| lir.edges[edge].client.0 == client);
+    lir.successors(block).take(2).find(|&to| is_in_preheader(to)).unwrap_or(block)
+}
+
 fn earlier_preds(lir: &Lir, block: BlockId) -> impl Iterator<Item = BlockId> {
     lir.preds_of(block).iter().map(|pred| pred.block).take_while(move |&pred| pred < block)
 }
@@ -133,7 +164,7 @@ mod tests {
         assert!(
             lir.all_blocks().iter().all(|block| framing.is_framed(block) || !lir.blocks[block].needs_frame)
         );
-        lir.blocks[framing.save_block()].client.0
+        framing.late_save_block(&lir).map_or(0, |block| block.0)
     }
 
     #[test]
@@ -146,5 +177,6 @@ mod tests {
     fn the_prologue_stays_out_of_a_loop() {
         let lines = "block0:; op -> block1, block3; block1:; %0:i32 = op; jump -> block2; block2:; call; op -> block2, block3; block3:; ret";
         assert_eq!(save_block(lines), 1);
+        assert_eq!(save_block(&lines.replace("%0:i32 = op; ", "")), 1, "a block that only jumps will do");
     }
 }

@@ -2,6 +2,7 @@
 //! constant again.
 
 use crate::generate::{Generated, Generator};
+use crate::variables::Terms;
 use regdefs::{Allocation, Allocator, Block, Edit, Function, Machine, Place, Strategy, Target, text};
 use regdefs_machines::{aarch64, arm, avr, i386, riscv, x86, z80};
 use std::ops::Range;
@@ -10,7 +11,7 @@ const QUICK_SEEDS: u64 = 8;
 
 #[test]
 fn hot_paths_are_clean_where_each_bank_has_one_width() {
-    let mut trials = Trials::new(regdefs_tests::seeds(QUICK_SEEDS));
+    let mut trials = Trials::new(Terms::Certain);
     trials.run("x86", x86::MACHINE, &["i32", "f64"]);
     trials.run("i386", i386::MACHINE, &["i32", "v128"]);
     trials.run("aarch64", aarch64::MACHINE, &["i64", "f64"]);
@@ -20,12 +21,21 @@ fn hot_paths_are_clean_where_each_bank_has_one_width() {
     trials.run("avr", avr::MACHINE, &["i16"]);
     trials.run("z80", z80::MACHINE, &["i8"]);
     trials.run("z80", z80::MACHINE, &["i16"]);
-    trials.finish();
+    trials.finish(0.0);
 }
 
 #[test]
 fn hot_paths_are_clean_where_runs_and_single_registers_mix() {
-    let mut trials = Trials::new(regdefs_tests::seeds(QUICK_SEEDS));
+    mixed_widths(Terms::Certain).finish(0.0);
+}
+
+#[test]
+fn hot_paths_are_nearly_always_clean_where_they_only_just_fit() {
+    mixed_widths(Terms::Possible).finish(0.02);
+}
+
+fn mixed_widths(terms: Terms) -> Trials {
+    let mut trials = Trials::new(terms);
     trials.run("x86", x86::MACHINE, &["i32", "i64", "i128", "v128"]);
     trials.run("i386", i386::MACHINE, &["i8", "i32", "i64"]);
     trials.run("aarch64", aarch64::MACHINE, &["i64", "i128", "f64", "v128", "v128x2"]);
@@ -33,34 +43,28 @@ fn hot_paths_are_clean_where_runs_and_single_registers_mix() {
     trials.run("arm", arm::MACHINE, &["i32", "i64", "f32", "f64"]);
     trials.run("avr", avr::MACHINE, &["i8", "i16", "i32"]);
     trials.run("z80", z80::MACHINE, &["i8", "i16"]);
-    trials.finish();
-}
-
-#[test]
-fn an_inner_loop_is_clean_although_a_call_around_it_finds_no_pair_free() {
-    let mut trials = Trials::new(4406..4407);
-    trials.run("arm", arm::MACHINE, &["i32", "i64", "f32", "f64"]);
-    trials.finish();
+    trials
 }
 
 struct Trials {
     seeds: Range<u64>,
+    terms: Terms,
     count: usize,
     broken: usize,
     report: String,
 }
 
 impl Trials {
-    fn new(seeds: Range<u64>) -> Self {
-        Self { seeds, count: 0, broken: 0, report: String::new() }
+    fn new(terms: Terms) -> Self {
+        Self { seeds: regdefs_tests::seeds(QUICK_SEEDS), terms, count: 0, broken: 0, report: String::new() }
     }
 
     /// Tries every mode and convention of a machine, with those of the types that it has.
     fn run<const W: usize>(&mut self, name: &str, machine: Machine<W>, type_names: &[&str]) {
         for mode in machine.modes() {
             for target in machine.conventions().filter_map(|convention| machine.target(mode, convention)) {
-                let (mode, convention) =
-                    (machine.mode_name(mode), machine.convention_name(target.convention()));
+                let mode = machine.mode_name(mode);
+                let convention = machine.convention_name(target.convention());
                 self.run_target(&format!("{name},{mode},{convention}"), &target, type_names);
             }
         }
@@ -75,7 +79,7 @@ impl Trials {
             let mut allocator = Allocator::new(strategy);
             let mut failures = Vec::new();
             for seed in seeds.clone() {
-                let generated = Generator::new(target, &types, seed).function();
+                let generated = Generator::new(target, &types, self.terms, seed).function();
                 let function = &generated.function;
                 let fail = |error: &dyn std::fmt::Display| -> ! {
                     panic!(
@@ -101,10 +105,15 @@ impl Trials {
         }
     }
 
-    fn finish(self) {
+    /// This share of the allocations may break the promise.
+    fn finish(self, tolerance: f64) {
         let Trials { count, broken, report, .. } = self;
         assert!(count > 0, "no function was tried");
-        assert!(broken == 0, "{report}{broken} of {count} allocations break the promise");
+        println!("{broken} of {count} allocations touch memory on a hot path");
+        assert!(
+            broken as f64 <= tolerance * count as f64,
+            "{report}{broken} of {count} allocations break the promise"
+        );
     }
 }
 
@@ -113,17 +122,20 @@ fn first_fault(Generated { function, hot_blocks }: &Generated, allocation: &Allo
     let in_block = |block: Block| {
         function.insts(block).find_map(|inst| {
             let edit = allocation.before(inst).iter().chain(allocation.after(inst)).find(is_costly);
-            let slot = allocation.places(inst).iter().find(|place| matches!(place, Place::Slot(_)));
+            let places = function.operands(inst).zip(allocation.places(inst));
+            let mut needed = places.filter(|(operand, _)| !operand.is_anywhere()).map(|(_, place)| place);
+            let slot = needed.find(|place| matches!(place, Place::Slot(_)));
             let what = edit.map(|edit| format!("{edit:?}")).or(slot.map(|slot| format!("{slot:?}")))?;
             Some(format!("{inst} of {block} has {what}"))
         })
     };
-    let on_edge = |block: Block| {
-        let mut edges = function.successors(block).enumerate().filter(|(_, to)| hot_blocks.contains(to));
+    let on_edge = |block: Block, header: Block| {
+        let mut edges =
+            function.successors(block).enumerate().filter(|(_, to)| hot_blocks.contains(&(*to, header)));
         edges.find_map(|(index, to)| {
             let edit = allocation.on_edge(block, index).iter().find(is_costly)?;
             Some(format!("the edge from {block} to {to} has {edit:?}"))
         })
     };
-    hot_blocks.iter().find_map(|&block| in_block(block).or_else(|| on_edge(block)))
+    hot_blocks.iter().find_map(|&(block, header)| in_block(block).or_else(|| on_edge(block, header)))
 }

@@ -6,4 +6,5 @@
 mod cases;
 mod generate;
 mod hot_loops;
+mod kinds;
 mod variables;

@@ -251,13 +251,7 @@ impl<const W: usize> Borders<W> {
             .flush(moment, staying, &mut scene.state)
             .map_err(|value| scene.no_route_on(edge, value))?;
         if let Some([_, other]) = hoistable(&facts.lir, edge.from).filter(|&[usual, _]| usual == id) {
-            hoist(
-                facts,
-                (&mut scene.editor.edits.log, first_edit),
-                scene.places,
-                [id, other],
-                &mut self.edges,
-            );
+            hoist(scene, first_edit, [id, other], &mut self.edges);
         }
         Ok(())
     }

@@ -238,10 +238,9 @@ impl Bundles {
         let hottest = *sources.iter().rev().max_by(by_frequency).expect("a bundle has a source");
         let is_clean = chooser.plan.keeps_clean(lir, hottest);
         let here = chooser.state.cursor.block().id;
-        let loop_ahead = lir.blocks[hottest]
-            .within
-            .expand()
-            .filter(|&it| is_clean && !lir.loops[it].blocks.contains(here));
+        let around = lir.blocks[hottest].within.expand();
+        let planner = around.map(|id| chooser.plan.of_loop(id).covered_by.expand().unwrap_or(id));
+        let loop_ahead = planner.filter(|&it| is_clean && !lir.loops[it].blocks.contains(here));
         let planned_ahead = loop_ahead.map(|ahead| planned_in(chooser, ahead));
         let clobber = lir.terminator(hottest).and_then(|inst| lir.clobber_of(inst));
         let is_call = clobber.is_some_and(|clobber| lir.clobbers[clobber].call.is_some());
@@ -252,17 +251,18 @@ impl Bundles {
             let any = facts.acceptable(channel.value);
             let assigned = one(assignment.reg.expand());
             let current = one(channel.current);
-            let any_if = |is_wanted: bool| if is_wanted || channel.is_param { any } else { Mask::EMPTY };
+            let any_if = |is_wanted: bool| {
+                if is_wanted || (channel.is_param && !is_clean) { any } else { Mask::EMPTY }
+            };
             match &planned_ahead {
                 Some(planned) => {
                     let start = planned.get(&facts.webs.of_global(channel.value)).copied();
                     [one(start), Mask::EMPTY, any_if(start.is_some())]
                 }
                 // A loop that is kept clean must load nothing for the bundle's sake, and store nothing either.
-                None if is_clean && current.is_empty() => {
-                    [assigned & any_if(false), Mask::EMPTY, any_if(false)]
+                None if is_clean && assignment.region != planner.into() => {
+                    [current, Mask::EMPTY, any_if(!current.is_empty())]
                 }
-                None if is_clean && assignment.region.is_none() => [current, Mask::EMPTY, any],
                 None => [
                     assigned,
                     current,
@@ -324,9 +324,7 @@ impl Bundles {
     }
 }
 
-/// The registers that the plan gives webs in a loop, or in the one around it that it follows.
-fn planned_in<const W: usize>(chooser: &Chooser<'_, W>, inner: LoopId) -> BTreeMap<WebId, Rank> {
-    let around = core::iter::successors(Some(inner), |&it| chooser.facts.lir.loops[it].parent.expand());
-    let webs = around.map(|it| chooser.plan.loop_webs(it)).find(|webs| !webs.is_empty()).unwrap_or_default();
-    webs.iter().filter_map(|it| Some((it.web, it.assignment.reg.expand()?))).collect()
+/// The registers that the plan gives webs in a loop.
+fn planned_in<const W: usize>(chooser: &Chooser<'_, W>, id: LoopId) -> BTreeMap<WebId, Rank> {
+    chooser.plan.loop_webs(id).iter().filter_map(|it| Some((it.web, it.assignment.reg.expand()?))).collect()
 }

@@ -4,7 +4,7 @@
 use super::state::State;
 use crate::allocator::analysis::Facts;
 use crate::allocator::decisions::{Candidate, Decision, Reason, Verdict};
-use crate::allocator::lir::{ClobberId, Op, OpFlags, Point, ValueId};
+use crate::allocator::lir::{ClobberId, LoopId, Op, OpFlags, Point, ValueId};
 use crate::allocator::plan::{Assignment, Plan};
 use crate::allocator::regfile::{Mask, Rank};
 use crate::allocator::table::{PackedOption, Position, Span};
@@ -142,7 +142,7 @@ impl<const W: usize> Chooser<'_, W> {
             if Mask::<W>::HAS_RUNS && facts.lir.ops[goal].is(OpFlags::PIECE) {
                 wanted = self.starts_in_run(goal, wanted);
             }
-            let is_only = wanted.is_single() && facts.lir.ops[goal].is(OpFlags::FIXED);
+            let is_only = wanted.is_single() && facts.lir.ops[goal].is(OpFlags::FIXED | OpFlags::PIECE);
             narrow(
                 &mut free,
                 if is_only { wanted & unpinned } else { facts.fitting(value, wanted, !unpaid) },
@@ -215,7 +215,8 @@ impl<const W: usize> Chooser<'_, W> {
             runs,
             room | facts.file.cover(lir.values[lir.ops[goal].value].ty, starts),
         ));
-        let best = self.choose(whole, facts.goal::<W>(def), runs, def);
+        let next_goal = facts.goal::<W>(def).expand().filter(|&it| !lir.ops[it].is(OpFlags::PIECE));
+        let best = self.choose(whole, next_goal.into(), runs, def);
         best.and_then(|(start, _)| own_start(start)).map_or(starts, Mask::of)
     }
 
@@ -278,6 +279,34 @@ impl<const W: usize> Chooser<'_, W> {
             None => assigned.reg.expand().map_or(Mask::EMPTY, Mask::of),
         };
         facts.fitting(value, starts, room - self.barred()).first()
+    }
+
+    /// Whether the value at `start` should move into `room` now, so that a def with this goal can have that register. It
+    /// should if it is likely to move anyway, or if the goal or a loop would displace it before its next use.
+    pub fn should_make_way(&self, start: Rank, goal: PackedOption<Point>, room: Mask<W>) -> bool {
+        let facts = self.facts;
+        let occupant = self.state.registers.holder(start);
+        let is_displaced_at = |goal: Point| {
+            goal < self.state.cursor.block().end
+                && facts.file.set::<W>(facts.lir.ops[goal].starts) == Mask::of(start)
+                && facts.uses.of(occupant).end > goal
+                && self.state.cursor.next(occupant) > goal
+        };
+        let is_in_loops_way = || self.taken_ahead(occupant).has(start);
+        self.near_goal(goal).is_some_and(is_displaced_at)
+            || self.destination(occupant, room).is_some()
+            || is_in_loops_way()
+    }
+
+    /// In a preheader, for a value that neither the rest of the block nor the loop needs: the registers that it must
+    /// leave to the loop.
+    fn taken_ahead(&self, value: ValueId) -> Mask<W> {
+        let block = self.state.cursor.block();
+        let is_idle = |&id: &LoopId| {
+            self.assignment(value).region != id.into() && self.state.cursor.next(value) >= block.end
+        };
+        let ahead = self.facts.lir.preheader_of(block.id).filter(is_idle);
+        ahead.map_or(Mask::EMPTY, |id| self.plan.of_loop(id).taken)
     }
 
     /// What it would cost to evict a value, over its next-use distance. This is Belady's rule, with weights.
@@ -399,6 +428,7 @@ impl<const W: usize> Chooser<'_, W> {
         let Displaced { value, from, is_dirty } = displaced;
         let ty = facts.lir.values[value].ty;
         let block = cursor.block();
+        let room = if block.is_kept_clean { room } else { room - self.taken_ahead(value) };
         let mut free = facts.fitting(value, facts.unasked(value), room);
         if let Some(clobber) = clobber {
             free = facts.lir.surviving(&facts.file, clobber, ty, free);

@@ -145,7 +145,7 @@ impl<const W: usize> Walk<'_, W> {
         let registers = &self.scene.state.registers;
         if (self.scene.facts.webs.bound_for(value).is_some() || goal.is_some())
             && let Some(wish) = (starts & kept).member(chooser.wish(value, goal).into())
-            && chooser.destination(registers.holder(wish), !registers.occupied()).is_some()
+            && chooser.should_make_way(wish, goal, !registers.occupied())
         {
             return None;
         }

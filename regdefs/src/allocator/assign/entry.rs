@@ -19,14 +19,16 @@ use super::choice::Chooser;
 use super::state::State;
 use super::votes::{Vote, Votes};
 use crate::allocator::analysis::Facts;
-use crate::allocator::lir::{BlockId, InstFlags, LoopId, OpFlags, Point, ValueFlags, ValueId};
-use crate::allocator::plan::Plan;
+use crate::allocator::lir::{BlockId, Clobber, InstFlags, LoopId, OpFlags, Point, ValueFlags, ValueId};
+use crate::allocator::plan::{LoopPlan, Plan};
 use crate::allocator::prologue::Framing;
 use crate::allocator::regfile::{Mask, Rank};
-use crate::allocator::table::{EntityRef, PackedOption, heaviest_first};
+use crate::allocator::table::{EntityRef, PackedOption, Span, heaviest_first};
 
 /// A value with more ops than this in a loop is taken to change there.
 const MAX_OPS_SEARCHED: usize = 32;
+/// What runs on this share of a loop's trips may as well be prepared for at its header.
+const MOST_TRIPS: f32 = 0.5;
 
 /// A value that should be in a register where the block starts.
 #[derive(Clone, Copy)]
@@ -172,17 +174,17 @@ impl<const W: usize> EntryChooser<'_, W> {
         let lir = &facts.lir;
         let header = lir.loops[id].blocks.start;
         let end = lir.points_in(lir.loops[id].blocks).end;
-        let covered_by = self.plan.of_loop(id).covered_by;
+        let LoopPlan { has_own_plan, covered_by, .. } = self.plan.of_loop(id);
+        let writing_back = self.last_write_back(id);
         let live = facts.liveness.live_into(header).map(|value| (value, false));
         for (value, is_param) in live.chain(facts.segments.params(lir, header).map(|value| (value, true))) {
             let assignment = self.chooser().assignment(value);
             let vote = self.votes.of(value);
             let arrives_in = vote.map_or(None.into(), |vote| vote.reg);
-            let is_planned_here = assignment.region == id.into();
             let is_wanted = match covered_by.expand() {
                 // The loop around this one has made room for everything that arrives.
                 Some(_) => vote.is_some(),
-                None if is_planned_here => assignment.next_trip.is_some(),
+                None if has_own_plan => assignment.region == id.into() && assignment.next_trip.is_some(),
                 None => assignment.reg.is_some() && (is_param || self.state.cursor.next(value) < end),
             };
             if !is_wanted || facts.is_conservative(value) {
@@ -190,14 +192,15 @@ impl<const W: usize> EntryChooser<'_, W> {
             }
             let changes = match covered_by.expand() {
                 Some(_) => false,
-                None if is_planned_here => assignment.changes,
-                None => is_param || self.may_be_defined_before(value, end),
+                None if has_own_plan => assignment.changes,
+                None => is_param || self.may_be_defined_in(value, Span::new(self.now(), end)),
             };
             let arrives_dirty = vote.is_some_and(|vote| vote.dirty > 0.0);
+            let is_dirty = changes || (arrives_dirty && !self.is_best_stored_before(id, value));
             let is_live_through = covered_by.is_some() && assignment.region != covered_by;
             self.candidates.push(Candidate {
                 value,
-                is_dirty: changes || (arrives_dirty && !self.is_best_stored_before(id, value)),
+                is_dirty: is_dirty && (is_param || !self.is_written_back(value, writing_back, end)),
                 first_choice: if is_live_through { arrives_in } else { assignment.reg },
                 arrives_in,
                 room: !Mask::EMPTY,
@@ -206,12 +209,32 @@ impl<const W: usize> EntryChooser<'_, W> {
         }
     }
 
-    /// Whether a def of the value may lie between here and `end`.
-    fn may_be_defined_before(&self, value: ValueId, end: Point) -> bool {
+    /// The last clobber that reads backing stores on about every trip of a loop.
+    fn last_write_back(&self, id: LoopId) -> Option<Clobber> {
         let lir = &self.facts.lir;
-        let ops = lir.chain_from(self.state.cursor.next(value)).take_while(|&(point, _)| point < end);
+        let clobbers =
+            if lir.effects.is_empty() { &[] } else { &lir.clobbers[lir.clobbers_in(lir.loops[id].blocks)] };
+        let least = self.state.cursor.block().frequency * MOST_TRIPS;
+        clobbers.iter().rfind(|clobber| !clobber.reads.is_empty() && clobber.frequency >= least).copied()
+    }
+
+    /// Whether that clobber has the value stored, and no def follows before `end`. Then it comes round clean, and
+    /// calling it dirty at the header would only have it stored again.
+    fn is_written_back(&self, value: ValueId, clobber: Option<Clobber>, end: Point) -> bool {
+        clobber.is_some_and(|clobber| {
+            self.facts.lir.values[value].is(clobber.reads)
+                && !self.may_be_defined_in(value, Span::new(clobber.point, end))
+        })
+    }
+
+    /// Whether a def of the value may lie at these points of the loop in hand.
+    fn may_be_defined_in(&self, value: ValueId, points: Span<Point>) -> bool {
+        let lir = &self.facts.lir;
+        let ops = lir.chain_from(self.state.cursor.next(value)).take_while(|&(point, _)| point < points.end);
         lir.values[value].is(ValueFlags::REDEFINED)
-            && ops.enumerate().any(|(count, (_, op))| op.is(OpFlags::DEF) || count == MAX_OPS_SEARCHED)
+            && ops.enumerate().any(|(count, (point, op))| {
+                (op.is(OpFlags::DEF) && points.contains(point)) || count == MAX_OPS_SEARCHED
+            })
     }
 
     /// What a loop may have to store is stored on the way in, so that it need not be on each trip. That can wait until
@@ -241,6 +264,7 @@ impl<const W: usize> EntryChooser<'_, W> {
         let planned = self.plan.of_loop(id);
         let clobbers = lir.clobbers_in(lir.loops[id].blocks);
         let clobber_after = lir.clobbers.get(clobbers.end).map_or(Point::NEVER, |clobber| clobber.point);
+        let writing_back = self.last_write_back(id);
         let mut lasting = None;
         let mut headroom = planned.headroom;
         for vote in self.votes.all().iter().filter(|vote| vote.present >= self.votes.total()) {
@@ -273,7 +297,7 @@ impl<const W: usize> EntryChooser<'_, W> {
             }
             self.candidates.push(Candidate {
                 value,
-                is_dirty: vote.dirty > 0.0,
+                is_dirty: vote.dirty > 0.0 && !writing_back.is_some_and(|it| lir.values[value].is(it.reads)),
                 first_choice: first_choice.or(arrives_in).into(),
                 arrives_in: arrives_in.into(),
                 room: if is_worth_a_move { room } else { Mask::EMPTY },

@@ -110,6 +110,7 @@ fn walk_blocks<const W: usize>(
 ) -> Result<(), Error> {
     let Scene { facts, plan, framing, .. } = walk.scene;
     let mut is_carried = false;
+    let mut may_move_early = facts.flags.is_none() && !facts.lir.clobbers.is_empty();
     for block in facts.lir.all_blocks().iter() {
         walk.scene.state.advance_to(facts, plan, framing, block);
         if !is_carried {
@@ -122,8 +123,18 @@ fn walk_blocks<const W: usize>(
         }
         let insts = facts.lir.insts_of(block);
         let is_restricted = facts.lir.blocks[block].has_fixed_exit;
-        for inst in &insts[..insts.len() - usize::from(is_restricted)] {
+        let is_first_branch =
+            may_move_early && facts.lir.edges_of(block).len() > 1 && framing.is_framed(block);
+        may_move_early &= !is_first_branch;
+        let is_set_apart = is_restricted || (is_first_branch && facts.lir.terminator(block).is_some());
+        for inst in &insts[..insts.len() - usize::from(is_set_apart)] {
             walk.instruction(inst, solver)?;
+        }
+        if is_first_branch && !is_restricted {
+            hoisting::move_out_of_harms_way(&mut walk.scene, block)?;
+            if let Some(inst) = facts.lir.terminator(block) {
+                walk.solved_instruction(inst, solver)?;
+            }
         }
         if is_restricted {
             restricted_terminator(walk, solver, borders, block)?;

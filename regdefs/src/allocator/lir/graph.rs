@@ -153,6 +153,7 @@ impl Graph {
             self.arrange(reachable, has_cycles, lir);
         }
         self.link(lir);
+        lir.bound_edges_between_loops();
         self.mark_fixed_edges(lir);
     }
 
@@ -258,8 +259,10 @@ impl Graph {
         let reached = || self.order[..reachable].iter().copied();
         loops.reset(reached().map(|block| (self.node(block).pred_count, self.node(block).frequency)));
         for (source, block) in reached().enumerate() {
-            for target in self.edges(block).map(|edge| self.node(self.follow(edge)).position) {
-                loops.add_edge(RpoIndex::new(source), RpoIndex::new(target as usize));
+            for edge in self.edges(block) {
+                let next = self.node(self.targets[edge]);
+                let target = RpoIndex::new(self.nodes[next.leads_to as usize].position as usize);
+                loops.add_edge(RpoIndex::new(source), target, next.frequency.filter(|_| next.is_folded));
             }
         }
         let is_reducible = loops.find(self.has_frequencies, &mut lir.loops);

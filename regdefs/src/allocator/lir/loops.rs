@@ -39,11 +39,15 @@ pub struct LoopFinder {
 struct Nest {
     sources: Span<SourceId>,
     given_frequency: Option<f32>,
+    /// The most often that earlier blocks can lead to it, by the given frequencies.
+    entries: f32,
     /// What its depth in the nest suggests.
     default_frequency: f32,
     /// The header of the innermost loop around the block, not counting a loop that it heads.
     parent: PackedOption<RpoIndex>,
     is_header: bool,
+    /// Whether it is cold in that loop by a comparison with the header.
+    seems_cold: bool,
     height: u32,
     /// The block itself, and the others of a loop that it heads.
     size: u32,
@@ -70,6 +74,22 @@ pub struct Arranged {
 }
 
 impl Lir {
+    /// An edge is taken to run as often as the colder of its ends. That is far too often for one that leads from a loop
+    /// straight into another, since a loop is left no more often than it is entered.
+    pub(super) fn bound_edges_between_loops(&mut self) {
+        for id in self.loops.keys().iter() {
+            let header = self.loops[id].blocks.start;
+            for index in 0..self.preds_of(header).partition_point(|pred| pred.block < header) {
+                let pred = self.preds_of(header)[index];
+                let left = self.blocks[pred.block].within.expand();
+                if let Some(left) = left.filter(|&left| !self.loops[left].blocks.contains(header)) {
+                    let exits = self.entry_frequency(left).max(1.0 / MAX_FREQUENCY);
+                    self.edges[pred.edge].frequency = self.edges[pred.edge].frequency.min(exits);
+                }
+            }
+        }
+    }
+
     /// The loop that follows a block, if the block leads nowhere else and has no clobber. What is defined there does
     /// best in the registers that it has in the loop.
     #[inline]
@@ -98,9 +118,11 @@ impl LoopFinder {
             Nest {
                 sources,
                 given_frequency,
+                entries: 0.0,
                 default_frequency: 1.0,
                 parent: None.into(),
                 is_header: false,
+                seems_cold: false,
                 height: 0,
                 size: 1,
                 position: BlockId::ENTRY,
@@ -111,9 +133,12 @@ impl LoopFinder {
         self.sources.refill(end.index(), RpoIndex::default());
     }
 
-    /// Needs: edges in the order of their sources.
+    /// Needs: edges in the order of their sources. `through` is the given frequency of a block that is folded into it.
     #[inline(always)]
-    pub fn add_edge(&mut self, from: RpoIndex, to: RpoIndex) {
+    pub fn add_edge(&mut self, from: RpoIndex, to: RpoIndex, through: Option<f32>) {
+        if from < to {
+            self.nests[to].entries += through.or(self.nests[from].given_frequency).unwrap_or(MAX_FREQUENCY);
+        }
         let sources = &mut self.nests[to].sources;
         self.sources[sources.end] = from;
         sources.end = sources.end.plus(1);
@@ -187,9 +212,7 @@ impl LoopFinder {
     /// How often a block runs, or for a header how often its loop is entered.
     fn arrivals(&self, block: RpoIndex) -> f32 {
         let nest = &self.nests[block];
-        let entries =
-            || self.earlier_sources(block).map(|source| self.nests[source].frequency()).sum::<f32>();
-        if nest.is_header { entries().min(nest.frequency()) } else { nest.frequency() }
+        if nest.is_header { nest.entries.min(nest.frequency()) } else { nest.frequency() }
     }
 
     /// Each case of a wide switch is rare, yet together they are the loop. So where most trips would run through a
@@ -200,13 +223,16 @@ impl LoopFinder {
             let frequency = if nest.height <= MAX_LOOP_HEIGHT { nest.frequency() / COLD_RATIO } else { 0.0 };
             ColdBound { frequency, ..ColdBound::default() }
         }));
-        for (block, nest) in self.nests.entries() {
-            let Some(header) = nest.parent.expand() else { continue };
+        for block in self.nests.keys().iter() {
+            let Some(header) = self.nests[block].parent.expand() else { continue };
             let arrivals = self.arrivals(block);
-            let bound = self.cold_bounds[header].frequency;
-            if arrivals < bound
-                && self.earlier_sources(block).any(|from| self.nests[from].frequency() >= bound)
-            {
+            let is_rare = arrivals < self.cold_bounds[header].frequency;
+            let follows_hot = self.earlier_sources(block).any(|source| {
+                let mut around = self.loops_around(source).take_while(|&inner| inner != header);
+                around.all(|inner| !self.nests[inner].seems_cold)
+            });
+            self.nests[block].seems_cold = is_rare || !follows_hot;
+            if is_rare && follows_hot {
                 self.cold_bounds[header].departures += arrivals;
                 self.cold_bounds[header].targets += 1;
             }
@@ -226,7 +252,9 @@ impl LoopFinder {
             while let Some(header) = parent.expand()
                 && self.nests[header].height <= MAX_LOOP_HEIGHT
                 && (arrivals < self.cold_bounds[header].frequency
-                    || !self.earlier_sources(block).any(|source| self.is_hot_in(source, header)))
+                    || !self
+                        .earlier_sources(block)
+                        .any(|source| self.loops_around(source).any(|it| it == header)))
             {
                 parent = self.nests[header].parent;
             }
@@ -234,9 +262,10 @@ impl LoopFinder {
         }
     }
 
-    fn is_hot_in(&self, block: RpoIndex, header: RpoIndex) -> bool {
+    /// The block, and then the headers of the nearest loops around it.
+    fn loops_around(&self, block: RpoIndex) -> impl Iterator<Item = RpoIndex> {
         let around = core::iter::successors(Some(block), |&inner| self.nests[inner].parent.expand());
-        around.take(MAX_LOOP_HEIGHT as usize + 2).any(|outer| outer == header)
+        around.take(MAX_LOOP_HEIGHT as usize + 2)
     }
 
     fn place(&mut self, loops: &mut Table<LoopId, Loop>) {
@@ -281,7 +310,7 @@ mod tests {
         let mut loops = Table::default();
         let pred_count = |block| edges.iter().filter(|edge| edge.1 == block).count() as u32;
         finder.reset(frequencies.iter().enumerate().map(|(block, &given)| (pred_count(block), Some(given))));
-        edges.iter().for_each(|&(from, to)| finder.add_edge(RpoIndex::new(from), RpoIndex::new(to)));
+        edges.iter().for_each(|&(from, to)| finder.add_edge(RpoIndex::new(from), RpoIndex::new(to), None));
         finder.find(true, &mut loops);
         let spans = loops.iter().map(|found| [found.blocks.start.index(), found.blocks.end.index()]);
         (finder.placements().map(|placed| placed.position.index()).collect(), spans.collect())

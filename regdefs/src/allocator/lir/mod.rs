@@ -14,6 +14,7 @@ mod chains;
 mod graph;
 mod instruction;
 mod loops;
+mod parts;
 mod print;
 mod read;
 mod restricted;

@@ -3,29 +3,21 @@
 //! Needs: the function as it was read. Promises: every op still reads the same contents, and the def-use chains are
 //! made anew.
 //!
-//! **Propagation.** `b = copy a` goes, and `a` is read in place of `b`, if that is `b`'s only def and `a` cannot
+//! `b = copy a` goes, and `a` is read in place of `b`, if that is `b`'s only def and `a` cannot
 //! change while `b` is needed. That holds if `a` is a constant, or has one def and either that def is earlier in
 //! the copy's block, or it is in an entry block that runs once, or `b` is local.
-//!
-//! **Regrouping.** Adjacent copies that fill the parts of a new run, or empty one that is not needed again, become
-//! one instruction whose operands must lie in those parts. The walk then moves only those that do not already.
-//!
-//! ```text
-//! %t part 0 fresh = copy %a
-//! %t part 1 = copy %b            =>    use a at 0, use b at 1, def t
-//! ```
 
 use alloc::vec::Vec;
 
+use super::parts::{PartCopy, Parts};
 use super::{BlockId, InstFlags, InstId, Instruction, Lir, Op, OpFlags, Point, ValueFlags, ValueId};
 use crate::Allocation;
-use crate::allocator::regfile::{Rank, RegisterFile};
-use crate::allocator::table::{EntityRef, PackedOption, Position, Span, Table};
+use crate::allocator::regfile::RegisterFile;
+use crate::allocator::table::{PackedOption, Position, Table};
 
 #[derive(Default)]
 pub struct Simplifier {
     marks: Table<ValueId, Mark>,
-    /// The copies of the group in hand.
     pieces: Vec<PartCopy>,
 }
 
@@ -38,31 +30,25 @@ struct Mark {
     used_at: PackedOption<Point>,
 }
 
-/// One copy between a value of its own and a part of a run.
-#[derive(Clone, Copy)]
-struct PartCopy {
-    own: Op,
-    part: Op,
-    /// The indices of the places of those two.
-    places: [Point; 2],
-}
-
 impl Simplifier {
-    /// Marks the copies that it regroups as deleted. Those that it propagates are deleted already.
+    /// Marks the copies that it removes as deleted, but for those that it propagates, which are already.
     pub fn run(&mut self, file: &mut RegisterFile, lir: &mut Lir, allocation: &mut Allocation) {
         self.marks.refill(lir.values.len(), Mark::default());
-        let mut has_part_copies = false;
+        let mut has_other_copies = false;
         for block in lir.all_blocks().iter() {
-            has_part_copies |= self.propagate(lir, block);
+            has_other_copies |= self.propagate(lir, block);
         }
         lir.args.iter_mut().for_each(|arg| *arg = self.source(*arg));
-        for block in lir.all_blocks().iter().filter(|_| has_part_copies) {
-            let insts = lir.insts_in(super::just(block));
-            for first in insts.iter() {
-                self.regroup(file, lir, Span::new(first, insts.end), allocation);
+        if has_other_copies {
+            for id in lir.insts.keys().iter() {
+                if lir.insts[id].is(InstFlags::COPY) {
+                    tie_across_classes(file, lir, lir.insts[id]);
+                }
             }
-        }
-        if has_part_copies {
+            let is_read_after = &|lir: &Lir, value: ValueId, point| {
+                lir.values[value].is(ValueFlags::GLOBAL) || self.marks[value].used_at.expand() > Some(point)
+            };
+            Parts { file, lir, allocation, is_read_after, pieces: &mut self.pieces }.run();
             lir.narrow_ops.clear();
             lir.list_narrow_ops(lir.ops.keys());
         }
@@ -108,7 +94,7 @@ impl Simplifier {
                 {
                     lir.values[from].flags |= copy.flags & (ValueFlags::GLOBAL | ValueFlags::MIXED);
                     self.marks[to].source = from.into();
-                    erase(lir, id);
+                    lir.erase(id);
                     continue;
                 }
             }
@@ -117,121 +103,35 @@ impl Simplifier {
         lir.args_of(block).iter().for_each(|&arg| self.marks[arg].used_at = points.end.into());
         has_other_copies
     }
+}
 
-    /// Makes one instruction of the group of copies that `insts` starts with, if it does.
-    fn regroup(
-        &mut self,
-        file: &mut RegisterFile,
-        lir: &mut Lir,
-        insts: Span<InstId>,
-        allocation: &mut Allocation,
-    ) {
-        let first = lir.insts[insts.start];
-        if !first.is(InstFlags::COPY) {
-            return;
-        }
-        self.pieces.clear();
-        for inst in &lir.insts[insts] {
-            let is_adjacent = inst.client.0 == first.client.0 + self.pieces.len() as u32;
-            match piece(lir, inst).filter(|next| is_adjacent && self.continues(next)) {
-                Some(next) => self.pieces.push(next),
-                None => break,
-            }
-        }
-        let Some(&PartCopy { part: mut whole, .. }) = self.pieces.first() else { return };
-        let group = Span::new(insts.start, insts.start.plus(self.pieces.len()));
-        let is_read_later = lir.values[whole.value].is(ValueFlags::GLOBAL)
-            || self.marks[whole.value].used_at.expand() > Some(lir.insts[group.end.minus(1)].first_op);
-        let starts: Vec<Rank> =
-            file.members(whole.starts).filter(|&start| self.all_fit(file, lir, start)).collect();
-        if starts.is_empty() || (is_read_later && !whole.is(OpFlags::DEF)) {
-            return;
-        }
-
-        whole.starts = file.intern(starts);
-        whole.flags -= OpFlags::PART;
-        // Each piece would best be made where the run will have it.
-        for PartCopy { own, part, .. } in self.pieces.iter_mut() {
-            let places = file.members(whole.starts).filter_map(|start| file.after(start, part.offset.into()));
-            let places = Vec::from_iter(places);
-            if !own.is(OpFlags::FIXED) {
-                own.starts = file.intern(places);
-                own.flags |= OpFlags::NARROW;
-            }
-        }
-        let own_ops = self.pieces.iter().map(|piece| Op {
-            operand: (piece.places[0].index() - first.first_op.index()) as u16,
-            flags: piece.own.flags | OpFlags::PIECE,
-            offset: piece.part.offset,
-            ..piece.own
-        });
-        let count = self.pieces.len() as u16;
-        let joins = whole.is(OpFlags::DEF);
-        for id in group.iter() {
-            allocation.insts[lir.insts[id].client.0 as usize].deleted = true;
-            erase(lir, id);
-        }
-        let ops = (!joins).then_some(whole).into_iter().chain(own_ops).chain(joins.then_some(whole));
-        for (offset, mut op) in ops.enumerate() {
-            op.flags.set(OpFlags::FIRST, offset == 0);
-            lir.ops[first.first_op.plus(offset)] = op;
-        }
-        let (use_count, def_count) = if joins { (count, 1) } else { (1, count) };
-        let merged =
-            Instruction { use_count, def_count, flags: InstFlags::REGROUPS | InstFlags::INTRICATE, ..first };
-        lir.insts[group.start] = merged;
-        // The emptied instructions must not seem to own the points that the merged one has taken.
-        lir.insts[Span::new(group.start.plus(1), group.end)]
-            .iter_mut()
-            .for_each(|inst| inst.first_op = merged.points().end);
-        lir.repeated_places.extend(self.pieces.iter().map(|piece| [piece.places[1], piece.places[0]]));
-    }
-
-    /// Whether a copy belongs with those so far: the same run, the same direction, and parts and values of its own.
-    fn continues(&self, next: &PartCopy) -> bool {
-        let is_apart = |other: &PartCopy| {
-            let [a, b] = [other, next].map(|piece| u16::from(piece.part.offset));
-            (a + u16::from(other.part.part_span) <= b || b + u16::from(next.part.part_span) <= a)
-                && (next.part.is(OpFlags::DEF) || other.own.value != next.own.value)
-        };
-        let is_fresh = !next.part.is(OpFlags::TIED);
-        self.pieces.first().is_none_or(|first| {
-            (first.part.value, first.part.is(OpFlags::DEF)) == (next.part.value, next.part.is(OpFlags::DEF))
-                && is_fresh != next.part.is(OpFlags::DEF)
-        }) && self.pieces.iter().all(is_apart)
-    }
-
-    /// Whether every piece meets its constraints, and fills just its part, if the run starts here.
-    fn all_fit(&self, file: &RegisterFile, lir: &Lir, start: Rank) -> bool {
-        let whole = file.ty(lir.values[self.pieces[0].part.value].ty);
-        self.pieces.iter().all(|PartCopy { own, part, .. }| {
-            let ty = lir.values[own.value].ty;
-            let fits =
-                |at| file.contains(own.starts, at) && file.span_at(ty, at) == usize::from(part.part_span);
-            whole.lies_like(file.ty(ty))
-                && file.contains(part.starts, start)
-                && file.after(start, part.offset.into()).is_some_and(fits)
-        })
+/// Ties a copy between two types, if its source may well be in the class of its result already. Left alone, the source
+/// would first go to its own default class.
+fn tie_across_classes(file: &RegisterFile, lir: &mut Lir, inst: Instruction) {
+    let [input, output] = &mut lir.ops[inst.points()] else { return };
+    let source = &lir.values[input.value];
+    let ty = file.ty(source.ty);
+    let is_foreign = |start| file.contains(ty.unasked, start) && !file.contains(input.starts, start);
+    if source.flags & (ValueFlags::MIXED | ValueFlags::CONSTANT) == ValueFlags::MIXED
+        && input.flags == OpFlags::FIRST | OpFlags::FEEDS
+        && output.flags == OpFlags::DEF
+        && ty.shape == file.ty(lir.values[output.value].ty).shape
+        && !ty.is_wide()
+        && !file.ty(lir.values[output.value].ty).is_wide()
+        && file.members(output.starts).all(is_foreign)
+    {
+        input.starts = output.starts;
+        input.flags = OpFlags::FIRST | OpFlags::TIED | OpFlags::NARROW;
+        output.flags |= OpFlags::TIED;
+        output.tie_distance = 1;
     }
 }
 
-/// The instruction as a piece, if it is a copy between a whole value and a part, with no rule of timing or memory.
-fn piece(lir: &Lir, inst: &Instruction) -> Option<PartCopy> {
-    let ops = &lir.ops[inst.points()];
-    let mut wholes = ops.iter().filter(|op| !op.is(OpFlags::PART));
-    let (&own, None) = (wholes.next()?, wholes.next()) else { return None };
-    let &part = ops.iter().rfind(|op| op.is(OpFlags::PART))?;
-    let is_plain = !own.is(OpFlags::TIED | OpFlags::OUTSIDE | OpFlags::OR_MEMORY | OpFlags::OR_CONSTANT)
-        && ops.iter().all(|op| !op.is(OpFlags::THROUGHOUT))
-        && own.value != part.value;
-    let is_copy = inst.is(InstFlags::COPY | InstFlags::FILLS_PART);
-    (is_copy && is_plain).then_some(PartCopy { own, part, places: [own, part].map(|op| inst.place_of(&op)) })
-}
-
-fn erase(lir: &mut Lir, id: InstId) {
-    let inst = &mut lir.insts[id];
-    lir.ops[inst.points()].iter_mut().for_each(|op| *op = Op { block: op.block, ..Op::GAP });
-    inst.use_count = 0;
-    inst.def_count = 0;
-    inst.flags = InstFlags::empty();
+impl Lir {
+    /// Leaves an instruction with no ops.
+    pub(super) fn erase(&mut self, id: InstId) {
+        let inst = &mut self.insts[id];
+        self.ops[inst.points()].iter_mut().for_each(|op| *op = Op { block: op.block, ..Op::GAP });
+        *inst = Instruction { use_count: 0, def_count: 0, flags: InstFlags::empty(), ..*inst };
+    }
 }

@@ -10,7 +10,7 @@ mod slots;
 mod tests;
 mod ways;
 
-pub use self::log::{EditLog, Edits, LoggedEdit, Moment, held};
+pub use self::log::{Edits, LoggedEdit, Moment, held};
 pub use self::parallel::{Emitter, Mover};
 pub use self::request::{Location, Move, Purpose};
 pub use self::route::Router;

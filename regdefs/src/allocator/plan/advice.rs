@@ -26,6 +26,7 @@ pub struct Plan<const W: usize> {
 /// The default is that of a crowded loop which follows the plan of the code around it.
 #[derive(Clone, Copy, Default)]
 pub struct LoopPlan<const W: usize> {
+    pub has_own_plan: bool,
     /// For each pool, whether the values that the hot path uses fit in it.
     pub fits: [bool; POOLS],
     /// A loop that fits, and on whose hot path this one lies. Its plan serves both.

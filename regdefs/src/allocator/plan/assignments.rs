@@ -19,6 +19,8 @@ pub struct Assignment {
     pub changes: bool,
     /// Whether it crosses calls or other clobbers, and its register survives them.
     pub survives_calls: bool,
+    /// Whether it does so at least as often as the prologue runs.
+    pub usually_crosses: bool,
     /// Whether it gives its register up in parts of the region.
     pub is_split: bool,
 }

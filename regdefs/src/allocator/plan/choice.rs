@@ -98,27 +98,24 @@ impl<const W: usize> RegisterChooser<W> {
         // A register that calls destroy is worth having only if the value is used more often than they come.
         let must_survive =
             crossing.frequency * facts.reload_price(piece.value) > piece.use_benefit || region.is_promised;
-        let starts =
+        let mut starts =
             facts.acceptable::<W>(piece.value) & if must_survive { crossing.surviving } else { !Mask::EMPTY };
+        let around_calls = around_calls(facts, piece, crossing);
+        let outlives_calls = must_survive && crossing.frequency > 0.0;
+        let paid = facts.file.fitting(ty, starts, !context.unpaid);
+        let save = region.saves * prices.save();
+        let gain = if outlives_calls { around_calls } else { piece.benefit() };
+        if gain <= save && !region.is_promised {
+            starts = paid;
+        }
         let room =
             context.occupancy.free_throughout(facts.file.cover(ty, starts), context.pieces.segments(id));
         self.free = facts.file.fitting(ty, starts, room);
         self.wishes.clear();
-        if self.free.is_empty() {
-            return None;
-        }
-
-        let around_calls = around_calls(facts, piece, crossing);
-        let outlives_calls = must_survive && crossing.frequency > 0.0;
-        let paid = facts.file.fitting(ty, self.free, !context.unpaid);
-        let save = region.saves * prices.save();
-        let gain = if outlives_calls { around_calls } else { piece.benefit() };
-        if gain <= save && !region.is_promised {
-            self.free = paid;
-        }
         if self.free.is_empty() || self.free.is_single() {
             return self.free.first();
         }
+
         self.wish(crossing.surviving, around_calls, Reason::Survives);
         self.wish(paid, save, Reason::NoSave);
         self.wish_for_demands(context, id);

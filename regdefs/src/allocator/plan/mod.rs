@@ -24,21 +24,20 @@ mod relief;
 
 use alloc::vec::Vec;
 
-use self::advice::LoopPlan;
-pub use self::advice::Plan;
+pub use self::advice::{LoopPlan, Plan};
 use self::assignments::LoopWeb;
 pub use self::assignments::{Assignment, Assignments};
 use self::choice::{Region, rival_pins};
 use self::coloring::Coloring;
 use self::detours::Detours;
 use self::pieces::{PieceId, Wanted};
-use self::pressure::{Load, POOLS, Pressure};
+use self::pressure::{Load, POOLS, Pools, Pressure};
 use self::recoloring::Recoloring;
 use self::region::RegionAssigner;
 use self::relief::Relief;
 use super::analysis::Facts;
 use super::decisions::{Decision, Journal};
-use super::lir::{BlockId, LoopId, MAX_LOOP_HEIGHT};
+use super::lir::{BlockId, Clobber, LoopId, MAX_LOOP_HEIGHT};
 use super::regfile::Mask;
 use super::table::{Position, Span};
 
@@ -82,7 +81,7 @@ impl<const W: usize> Planner<W> {
     ) {
         let lir = &facts.lir;
         plan.clear();
-        if facts.webs.count() == 0 {
+        if facts.webs.count() == 0 || is_plain::<W>(facts) {
             return;
         }
         plan.occupancy.reset(lir.ops.len(), facts.file.len().min(W * 64));
@@ -133,7 +132,8 @@ impl<const W: usize> Planner<W> {
         for piece in self.assigner.pieces.all().iter() {
             let assignment = &mut task.plan.assignments[piece.web];
             assignment.reg = piece.assigned;
-            assignment.survives_calls = piece.survives_calls;
+            assignment.survives_calls = piece.survived > 0.0;
+            assignment.usually_crosses = piece.survived >= task.saves;
         }
     }
 
@@ -190,7 +190,8 @@ impl<const W: usize> Planner<W> {
                 region: id.into(),
                 next_trip: is_at_header.then(|| piece.first.min(points.end)).into(),
                 changes: piece.changes(),
-                survives_calls: piece.survives_calls,
+                survives_calls: piece.survived > 0.0,
+                usually_crosses: false,
                 is_split: piece.is_split,
             };
             task.plan.loop_webs.push(LoopWeb { web: piece.web, assignment });
@@ -199,12 +200,16 @@ impl<const W: usize> Planner<W> {
         // The registers that a call keeps may be enough and yet too scattered for the runs.
         let may_spill =
             lir.has_runs && has_clobbers && pieces.all().iter().any(|piece| piece.assigned.is_none());
-        // A cycle of moves needs a free run, and however the other free registers lie, that many hold one.
+        if Mask::<W>::HAS_RUNS {
+            taken |= runs_for_locals(facts, &task.plan.pools, taken, &headroom);
+        }
+        // A cycle of moves needs a free run, and values of several widths need room to be packed.
         let widest = lir.types.iter().map(|&ty| facts.file.ty(ty).default_span as i16).fold(1, i16::max);
         let reserve = 2 * widest - 1;
         Some(LoopPlan {
             fits,
             covered_by: None.into(),
+            has_own_plan: true,
             covers_inner_loops: !is_crowded && !may_spill,
             loop_webs: Span::new(first, task.plan.loop_webs.next_key()),
             taken,
@@ -237,7 +242,7 @@ impl<const W: usize> Planner<W> {
         for id in pieces.all().keys().iter() {
             let piece = pieces.get_mut(id);
             piece.assigned = outer.of(piece.web).reg;
-            piece.survives_calls = outer.of(piece.web).survives_calls;
+            piece.survived = f32::from(outer.of(piece.web).survives_calls);
         }
         true
     }
@@ -259,11 +264,10 @@ impl<const W: usize> Planner<W> {
         task.plan.occupancy.release(!Mask::EMPTY, points);
         self.assign_registers(task, &region);
         if !region.is_promised && facts.lir.loops[id].height > 0 {
-            self.detours.split(facts, id, &mut self.assigner.pieces);
-            for &piece_id in &self.queue {
-                let piece = &self.assigner.pieces.all()[piece_id];
-                if piece.is_split && piece.assigned.is_none() {
-                    self.assigner.take_turn(facts, &region, piece_id, task.plan, task.journal);
+            self.detours.split(facts, id, &mut self.assigner.pieces, &mut self.queue);
+            for &piece in &self.queue {
+                if self.assigner.take_turn(facts, &region, piece, task.plan, task.journal) {
+                    self.assigner.pieces.get_mut(piece).is_resident = true;
                 }
             }
         }
@@ -294,4 +298,47 @@ impl<const W: usize> Planner<W> {
             Recoloring { facts, region, assigner, plan: task.plan, holders }.run(&self.queue, task.journal);
         }
     }
+}
+
+/// Whether the function has no loop, no join and no instruction that destroys registers. A plan cannot help there: the
+/// walk sees each value's next use, and never has to agree with another path.
+fn is_plain<const W: usize>(facts: &Facts) -> bool {
+    let lir = &facts.lir;
+    let destroys_nothing = |(id, clobber): (_, &Clobber)| {
+        clobber.call.is_none() && lir.clobbered::<W>(&facts.file, id).is_empty()
+    };
+    lir.loops.is_empty()
+        && lir.edges.len() < lir.all_blocks().len()
+        && !lir.has_restricted_exits
+        && lir.clobbers.entries().all(destroys_nothing)
+}
+
+/// Whole runs, beside the `taken` registers, for a loop's short-lived values and one move. Free registers that were
+/// enough in number might lie too scattered.
+fn runs_for_locals<const W: usize>(
+    facts: &Facts,
+    pools: &Pools<W>,
+    taken: Mask<W>,
+    headroom: &Load,
+) -> Mask<W> {
+    let file = &facts.file;
+    let mut reserved = Mask::EMPTY;
+    for &ty in facts.lir.types.iter().filter(|&&ty| file.ty(ty).default_span > 1) {
+        let starts = file.set::<W>(file.ty(ty).default);
+        let Some((pool, left)) = pools.registers().into_iter().zip(headroom).find(|it| it.0.meets(starts))
+        else {
+            continue;
+        };
+        let for_locals = ((pool - taken).len() as i16 - left).max(0) as u16;
+        let mut own = Mask::EMPTY;
+        for _ in 0..=for_locals.div_ceil(file.ty(ty).default_span) {
+            let free = file.fitting(ty, starts, !(taken | own));
+            own |= free
+                .prefer(file.fitting(ty, free, reserved))
+                .first()
+                .map_or(Mask::EMPTY, |start| file.run(ty, start));
+        }
+        reserved |= own;
+    }
+    reserved
 }

@@ -55,8 +55,8 @@ pub struct Piece {
     /// Whether it gives that register up in some blocks.
     pub is_split: bool,
     pub assigned: PackedOption<Rank>,
-    /// Whether it crosses calls or other clobbers, and that register survives them.
-    pub survives_calls: bool,
+    /// The frequency of the calls and other clobbers that it crosses, if that register survives them.
+    pub survived: f32,
     segments: Range<u32>,
     /// How many points those have.
     pub length: u32,
@@ -285,7 +285,7 @@ impl Pieces {
             is_resident: true,
             is_split: false,
             assigned: None.into(),
-            survives_calls: false,
+            survived: 0.0,
             length: 0,
             segments: 0..0,
             first: Point::NEVER,

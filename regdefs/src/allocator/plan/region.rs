@@ -146,7 +146,7 @@ impl<const W: usize> RegionAssigner<W> {
         let piece = self.pieces.get_mut(id);
         debug_assert!(piece.assigned.is_none(), "a piece has one register");
         piece.assigned = start.into();
-        piece.survives_calls = crossing.frequency > 0.0 && crossing.surviving.has(start);
+        piece.survived = if crossing.surviving.has(start) { crossing.frequency } else { 0.0 };
         let run = facts.run(piece.value, start);
         let segments = self.pieces.segments(id);
         debug_assert_eq!(plan.occupancy.free_throughout(run, segments), run, "interfering pieces lie apart");
@@ -159,7 +159,7 @@ impl<const W: usize> RegionAssigner<W> {
         self.pieces.segments(id).iter().for_each(|&segment| plan.occupancy.release(run, segment));
         let piece = self.pieces.get_mut(id);
         piece.assigned = None.into();
-        piece.survives_calls = false;
+        piece.survived = 0.0;
     }
 }
 

@@ -267,9 +267,9 @@ impl<'a, const W: usize> Greedy<'a, W> {
                 return Some(start);
             }
         }
-        occupied.member(wish.into()).filter(|start| {
-            can_be_vacated(start) && chooser.destination(registers.holder(*start), room).is_some()
-        })
+        occupied
+            .member(wish.into())
+            .filter(|start| can_be_vacated(start) && chooser.should_make_way(*start, goal, room))
     }
 
     /// Places the whole run of a regrouping where most of its pieces already are, and the pieces within it.

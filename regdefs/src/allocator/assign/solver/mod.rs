@@ -165,7 +165,15 @@ impl<const W: usize> Solver<W> {
         let is_in_memory =
             self.items.all().iter().any(|item| item.spot == Spot::Memory && !item.starts.is_empty());
 
-        if !(is_in_memory || lasting.into_iter().any(is_displaced)) {
+        let mut room = !(registers.occupied() | taken.early | taken.late);
+        let finds_room = |start: Rank| {
+            let value = registers.holder(start);
+            let ty = facts.lir.values[value].ty;
+            let free = facts.fitting(value, chooser.working_starts(value), room);
+            let free = clobber.map_or(free, |clobber| facts.lir.surviving(&facts.file, clobber, ty, free));
+            free.first().inspect(|&other| room -= facts.run(value, other)).is_some()
+        };
+        if !is_in_memory && lasting.keep(is_displaced).into_iter().all(finds_room) {
             return;
         }
         core::mem::swap(&mut self.items, &mut self.first_choice);
