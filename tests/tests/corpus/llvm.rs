@@ -23,13 +23,20 @@ fn each_file_passes_the_checker_at_its_pinned_costs() {
 fn the_allocations_shown_in_the_cases_are_right_and_have_their_known_costs() {
     let known = [
         ("argument-in-the-count-register", 1.0),
+        ("call-between-two-divisions", 15.0),
         ("cold-call-and-a-double", 0.01),
         ("cold-call-in-a-scan", 21.0),
         ("cold-poll", 0.1),
         ("constant-that-is-an-immediate", 7.0),
+        ("copy-that-changes-type", 100.0),
+        ("halves-of-a-live-pair", 12.0),
         ("interpreter-state", 2080.0),
+        ("preheader-that-only-jumps", 7.0),
+        ("shared-landing-pad", 0.02),
         ("spare-high-registers", 125.0),
+        ("state-at-guards", 48.0),
         ("two-loops-in-a-row", 66.0),
+        ("value-carried-in-half-a-pair", 2.0),
         ("vector-groups", 0.0),
     ];
     let cases = cases::all().unwrap();

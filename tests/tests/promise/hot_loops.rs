@@ -4,7 +4,7 @@
 use crate::generate::{Generated, Generator};
 use crate::variables::Terms;
 use regdefs::{Allocation, Allocator, Block, Edit, Function, Machine, Place, Strategy, Target, text};
-use regdefs_machines::{aarch64, arm, avr, i386, riscv, x86, z80};
+use regdefs_machines::{aarch64, arm, avr, i386, loongarch, m68k, mips, powerpc, riscv, s390x, x86, z80};
 use std::ops::Range;
 
 const QUICK_SEEDS: u64 = 8;
@@ -17,6 +17,11 @@ fn hot_paths_are_clean_where_each_bank_has_one_width() {
     trials.run("aarch64", aarch64::MACHINE, &["i64", "f64"]);
     trials.run("riscv", riscv::MACHINE, &["i32", "f32"]);
     trials.run("arm", arm::MACHINE, &["i32", "f32"]);
+    trials.run("powerpc", powerpc::MACHINE, &["i64", "f64"]);
+    trials.run("s390x", s390x::MACHINE, &["i64", "f64"]);
+    trials.run("mips", mips::MACHINE, &["i32", "f64"]);
+    trials.run("loongarch", loongarch::MACHINE, &["i64", "f64"]);
+    trials.run("m68k", m68k::MACHINE, &["i32", "ptr"]);
     trials.run("avr", avr::MACHINE, &["i8"]);
     trials.run("avr", avr::MACHINE, &["i16"]);
     trials.run("z80", z80::MACHINE, &["i8"]);

@@ -42,7 +42,7 @@ struct ClassUse {
 }
 
 impl Classes {
-    #[inline(always)]
+    #[inline]
     pub fn of(&self, file: &RegisterFile, lir: &Lir, value: ValueId) -> ClassChoice {
         let info = &lir.values[value];
         match info.default {
@@ -155,7 +155,7 @@ impl Classes {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn usual(ty: &TypeInfo) -> ClassChoice {
     let starts = if ty.default == SetId::EMPTY { ty.unasked } else { ty.default };
     ClassChoice { preferred: starts, alternate: starts }

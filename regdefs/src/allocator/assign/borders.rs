@@ -86,11 +86,8 @@ impl<const W: usize> Borders<W> {
         let is_last_walked = preds.last().is_none_or(|latest| latest.block < block);
         let walked =
             if is_last_walked { preds } else { &preds[..preds.partition_point(|pred| pred.block < block)] };
-        // Values may have to leave the registers that they arrive in: for a loop's plan, to let the prologue wait, or
-        // to make room for a run.
-        let may_move = !is_last_walked
-            || !scene.state.barred.is_empty()
-            || (Mask::<W>::HAS_RUNS && lir.has_runs && scene.state.cursor.block().is_kept_clean);
+        // Values may have to leave the registers that they arrive in: for a loop's plan, or to let the prologue wait.
+        let may_move = !is_last_walked || !scene.state.barred.is_empty();
         let agreed = if may_move {
             Mask::EMPTY
         } else {

@@ -46,7 +46,7 @@ pub struct Displaced {
 
 impl<const W: usize> Chooser<'_, W> {
     /// What the plan says of the web that the value belongs to or flows into.
-    #[inline(always)]
+    #[inline]
     pub fn assignment(&self, value: ValueId) -> Assignment {
         self.facts.webs.bound_for(value).map_or(Assignment::default(), |web| self.state.assignments.of(web))
     }
@@ -93,7 +93,7 @@ impl<const W: usize> Chooser<'_, W> {
 
     /// The one start at which a value would best be, if there is one: its assigned register, or a fixed register that it
     /// heads for.
-    #[inline(always)]
+    #[inline]
     pub fn wish(&self, value: ValueId, goal: PackedOption<Point>) -> Option<Rank> {
         (!self.barred()).member(self.assignment(value).reg).or_else(|| {
             let starts = self.facts.file.set::<W>(self.facts.lir.ops[self.near_goal(goal)?].starts);

@@ -75,7 +75,7 @@ impl Graph {
         self.has_frequencies = false;
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn add_edge(&mut self, from: Block, to: Block, can_split: bool) {
         if !can_split {
             self.nodes[from.0 as usize].has_fixed_exit = true;
@@ -88,7 +88,7 @@ impl Graph {
     }
 
     /// Precedes the block's edges.
-    #[inline(always)]
+    #[inline]
     pub fn add_block(&mut self, block: Block, frequency: Option<f32>) {
         let node = &mut self.nodes[block.0 as usize];
         self.is_ordered &= (block.0 == 0) | (node.pred_count > 0);
@@ -114,20 +114,20 @@ impl Graph {
     }
 
     /// Whether the block has one way in and one way out, and code may stand on both.
-    #[inline(always)]
+    #[inline]
     pub fn is_passage(&self, block: Block) -> bool {
         let node = self.node(block);
         (self.edges(block).len() == 1) & (node.pred_count == 1) & !node.has_fixed_entry & !node.has_fixed_exit
     }
 
     /// Needs: a passage. Of two in a row, only one is folded.
-    #[inline(always)]
+    #[inline]
     pub fn can_fold(&self, block: Block) -> bool {
         let target = self.targets[self.edges(block).start];
         target != block && !self.node(block).follows_folded && !self.node(target).is_folded
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn fold(&mut self, block: Block) {
         let target = self.targets[self.edges(block).start];
         self.nodes[block.0 as usize].is_folded = true;
@@ -136,7 +136,7 @@ impl Graph {
     }
 
     /// Whether there are several ways into a block, of which the function's start is one.
-    #[inline(always)]
+    #[inline]
     pub fn is_join(&self, block: Block) -> bool {
         self.node(block).pred_count + u32::from(block.0 == self.entry) > 1
     }
@@ -199,18 +199,18 @@ impl Graph {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn node(&self, block: Block) -> &Vertex {
         &self.nodes[block.0 as usize]
     }
 
-    #[inline(always)]
+    #[inline]
     fn edges(&self, block: Block) -> Range<usize> {
         self.node(block).first_edge as usize..self.nodes[block.0 as usize + 1].first_edge as usize
     }
 
     /// Where an edge leads, through any folded block.
-    #[inline(always)]
+    #[inline]
     fn follow(&self, edge: usize) -> Block {
         let target = self.targets[edge];
         Block(self.node(target).leads_to)

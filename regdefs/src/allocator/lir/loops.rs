@@ -134,7 +134,7 @@ impl LoopFinder {
     }
 
     /// Needs: edges in the order of their sources. `through` is the given frequency of a block that is folded into it.
-    #[inline(always)]
+    #[inline]
     pub fn add_edge(&mut self, from: RpoIndex, to: RpoIndex, through: Option<f32>) {
         if from < to {
             self.nests[to].entries += through.or(self.nests[from].given_frequency).unwrap_or(MAX_FREQUENCY);
@@ -198,7 +198,7 @@ impl LoopFinder {
     }
 
     /// Returns whether none lies before the header.
-    #[inline(always)]
+    #[inline]
     fn visit_sources(&mut self, block: RpoIndex, header: RpoIndex) -> bool {
         let sources = &self.sources[self.nests[block].sources];
         sources.iter().for_each(|&source| push_if(&mut self.pending, source, source >= header));

@@ -84,7 +84,7 @@ impl<const W: usize> RegisterChooser<W> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn crossing(&self, facts: &Facts, pieces: &Pieces, id: PieceId) -> Crossing<W> {
         self.crossings.of(facts, pieces.all()[id].value, pieces.segments(id))
     }
@@ -192,7 +192,7 @@ impl<const W: usize> RegisterChooser<W> {
     }
 
     /// A wish that all the free starts meet, or none, decides nothing.
-    #[inline(always)]
+    #[inline]
     fn wish(&mut self, starts: Mask<W>, cost: f32, reason: Reason) {
         let starts = starts & self.free;
         if starts.is_empty() || starts == self.free {

@@ -200,17 +200,21 @@ impl<const W: usize> Planner<W> {
         // The registers that a call keeps may be enough and yet too scattered for the runs.
         let may_spill =
             lir.has_runs && has_clobbers && pieces.all().iter().any(|piece| piece.assigned.is_none());
+        let widest = lir.types.iter().map(|&ty| facts.file.ty(ty).default_span as i16).fold(1, i16::max);
+        // An operand that names a register may displace a value for which a full loop has no other.
+        let contested = if has_clobbers { named & facts.file.needing_save() } else { named };
+        let mut pools = task.plan.pools.registers().into_iter().zip(headroom);
+        let may_be_displaced = pools.any(|(pool, left)| pool.meets(contested) && left < widest);
         if Mask::<W>::HAS_RUNS {
             taken |= runs_for_locals(facts, &task.plan.pools, taken, &headroom);
         }
         // A cycle of moves needs a free run, and values of several widths need room to be packed.
-        let widest = lir.types.iter().map(|&ty| facts.file.ty(ty).default_span as i16).fold(1, i16::max);
         let reserve = 2 * widest - 1;
         Some(LoopPlan {
             fits,
             covered_by: None.into(),
             has_own_plan: true,
-            covers_inner_loops: !is_crowded && !may_spill,
+            covers_inner_loops: !is_crowded && !may_spill && !may_be_displaced,
             loop_webs: Span::new(first, task.plan.loop_webs.next_key()),
             taken,
             headroom: headroom.map(|left| left - reserve),

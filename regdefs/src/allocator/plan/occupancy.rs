@@ -23,13 +23,13 @@ impl<const W: usize> Occupancy<W> {
     }
 
     /// Those of these registers that are free at all these points; all of them, if there is no plan.
-    #[inline(always)]
+    #[inline]
     pub fn free(&self, registers: Mask<W>, points: Span<Point>) -> Mask<W> {
         self.free_at_ends(self.free_in_whole_words(registers, points), points)
     }
 
     /// Those that are free throughout a live range.
-    #[inline(always)]
+    #[inline]
     pub fn free_throughout(&self, mut registers: Mask<W>, range: &[Span<Point>]) -> Mask<W> {
         // Whole words rule out many registers at once, and leave few to be tested at the segments' ends.
         for &segment in range {
@@ -41,7 +41,7 @@ impl<const W: usize> Occupancy<W> {
         range.iter().fold(registers, |free, &segment| self.free_at_ends(free, segment))
     }
 
-    #[inline(always)]
+    #[inline]
     fn free_in_whole_words(&self, registers: Mask<W>, points: Span<Point>) -> Mask<W> {
         let whole =
             self.busy.get(points.start.index().div_ceil(64)..points.end.index() / 64).unwrap_or_default();
@@ -49,7 +49,7 @@ impl<const W: usize> Occupancy<W> {
     }
 
     /// Looks only at the first and the last word that the points touch.
-    #[inline(always)]
+    #[inline]
     fn free_at_ends(&self, mut registers: Mask<W>, points: Span<Point>) -> Mask<W> {
         for (word, bits) in ends(points) {
             if let Some(&busy) = self.busy.get(word).filter(|busy| bits != 0 && busy.meets(registers)) {
@@ -78,7 +78,7 @@ impl<const W: usize> Occupancy<W> {
         None
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn take(&mut self, registers: Mask<W>, points: Span<Point>) {
         for (word, bits) in words(points) {
             self.busy[word] |= registers;
@@ -99,7 +99,7 @@ impl<const W: usize> Occupancy<W> {
 
 /// The first and the last word of 64 points that a span touches, each with the bits that it has there. If they are one
 /// word, the first has all the bits.
-#[inline(always)]
+#[inline]
 fn ends(points: Span<Point>) -> [(usize, u64); 2] {
     let [start, end] = [points.start, points.end].map(Point::index);
     let first = start / 64;
@@ -110,7 +110,7 @@ fn ends(points: Span<Point>) -> [(usize, u64); 2] {
 }
 
 /// Every word that a span touches, each with the bits that it has there.
-#[inline(always)]
+#[inline]
 pub fn words(points: Span<Point>) -> impl Iterator<Item = (usize, u64)> {
     let [(first, low), (last, high)] = ends(points);
     let bits = move |word| match word {

@@ -115,7 +115,7 @@ impl Piece {
     }
 
     /// Counts an op, whose kind is its position in `counts`.
-    #[inline(always)]
+    #[inline]
     fn count(&mut self, point: Point, block: &BasicBlock, kind: usize, is_repeat: bool) {
         let is_def = kind % 2 == 1;
         let is_repeat = is_repeat | (is_def & (self.latest_def > block.start));
@@ -393,7 +393,7 @@ impl Pieces {
 }
 
 /// Adds the part of a live range that lies in `points`. Segments that touch become one.
-#[inline(always)]
+#[inline]
 fn add_clipped(segments: &mut Vec<Segment>, range: &[Segment], points: Span<Point>) {
     let Some((first, rest)) = range.split_first() else { return };
     let mut open = Span::new(first.start.max(points.start), first.end);

@@ -123,7 +123,7 @@ impl<const W: usize> RegionAssigner<W> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn can_afford(&mut self, id: PieceId) -> bool {
         let segments = self.pieces.segments(id);
         let Some((first, last)) = segments.first().zip(segments.last()) else { return true };

@@ -142,7 +142,7 @@ impl StorePlacer {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn can_store<const W: usize>(facts: &Facts, walked: &Walked<'_>, site: &DefSite) -> bool {
     let of_type = facts.type_of(site.value);
     facts.file.set::<W>(of_type.stores).member(site.start).is_some_and(|start| {

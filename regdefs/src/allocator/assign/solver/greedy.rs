@@ -50,7 +50,7 @@ impl Round {
 
 impl<'a, const W: usize> Greedy<'a, W> {
     /// Returns whether every item has found a spot.
-    #[inline(always)]
+    #[inline]
     pub fn place(
         chooser: &'a Chooser<'a, W>,
         inst: &'a Instruction,
@@ -131,7 +131,7 @@ impl<'a, const W: usize> Greedy<'a, W> {
     }
 
     /// The goal that the item's owner has after the instruction.
-    #[inline(always)]
+    #[inline]
     fn goal(&self, item: &Item<W>) -> PackedOption<Point> {
         match item.output {
             // The cursor has yet to pass the def.

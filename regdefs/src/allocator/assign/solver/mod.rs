@@ -22,8 +22,6 @@ use crate::allocator::search::{Failure, Read, Request, Search, Write};
 #[derive(Default)]
 pub struct Solver<const W: usize> {
     items: Items<W>,
-    /// The placement to fall back on while another is tried.
-    first_choice: Items<W>,
     search: Search<W>,
     requests: Vec<Request<W>>,
     /// The item of each request.
@@ -73,14 +71,6 @@ impl<const W: usize> Solver<W> {
             if is_placed || !had_ties {
                 break;
             }
-        }
-        if Mask::<W>::HAS_RUNS
-            && chooser.facts.lir.has_runs
-            && chooser.state.cursor.block().is_kept_clean
-            && !inst.is(InstFlags::REGROUPS)
-            && self.items.required.is_empty()
-        {
-            self.repack(chooser, (inst, clobber), dying, is_swapped);
         }
         if inst.is(InstFlags::RECORDS) {
             self.place_recorded(chooser, inst, clobber);
@@ -139,64 +129,6 @@ impl<const W: usize> Solver<W> {
         result.is_ok()
     }
 
-    /// Where values differ in width, the free registers may be enough and yet too scattered for a run. If a hot
-    /// loop's placement displaces a value, this looks for one that keeps every value in some register.
-    #[inline(never)]
-    fn repack(
-        &mut self,
-        chooser: &Chooser<'_, W>,
-        (inst, clobber): (&Instruction, Option<ClobberId>),
-        dying: Mask<W>,
-        is_swapped: bool,
-    ) {
-        let facts = chooser.facts;
-        let registers = &chooser.state.registers;
-        let taken = *self.items.taken();
-        let lasting = registers.starts() - dying;
-        let is_read_there =
-            |start| taken.early_reads.has(start) && self.items.reader(start) == registers.holder(start);
-        let is_displaced = |start: Rank| {
-            registers.run_at(start).meets(if is_read_there(start) {
-                taken.late
-            } else {
-                taken.early | taken.late
-            })
-        };
-        let is_in_memory =
-            self.items.all().iter().any(|item| item.spot == Spot::Memory && !item.starts.is_empty());
-
-        let mut room = !(registers.occupied() | taken.early | taken.late);
-        let finds_room = |start: Rank| {
-            let value = registers.holder(start);
-            let ty = facts.lir.values[value].ty;
-            let free = facts.fitting(value, chooser.working_starts(value), room);
-            let free = clobber.map_or(free, |clobber| facts.lir.surviving(&facts.file, clobber, ty, free));
-            free.first().inspect(|&other| room -= facts.run(value, other)).is_some()
-        };
-        if !is_in_memory && lasting.keep(is_displaced).into_iter().all(finds_room) {
-            return;
-        }
-        core::mem::swap(&mut self.items, &mut self.first_choice);
-        self.items.gather(facts, inst, clobber, is_swapped);
-        for value in lasting.into_iter().map(|start| registers.holder(start)) {
-            let starts =
-                facts.acceptable(value) | registers.location(value).expand().map_or(Mask::EMPTY, Mask::of);
-            let ty = facts.lir.values[value].ty;
-            self.items.add_bystander(
-                value,
-                clobber.map_or(starts, |clobber| facts.lir.surviving(&facts.file, clobber, ty, starts)),
-                OpFlags::empty(),
-            );
-        }
-        self.list_requests(chooser, false);
-        match self.search.try_to_place(&facts.file, &self.requests) {
-            Some(starts) => {
-                self.requesters.iter().zip(starts).for_each(|(&id, &start)| self.items.take(facts, id, start))
-            }
-            None => core::mem::swap(&mut self.items, &mut self.first_choice),
-        }
-    }
-
     /// Returns whether the commuting uses have traded values.
     #[cold]
     fn solve_by_search(
@@ -221,7 +153,7 @@ impl<const W: usize> Solver<W> {
             }
             let alone = self.items.all().entries().filter(|(_, item)| item.is(OpFlags::ALONE)).nth(in_memory);
             alone.map(|(id, _)| id).into_iter().for_each(|id| self.items.reserve_memory_for(id));
-            self.list_requests(chooser, true);
+            self.list_requests(chooser);
             match self.search.place(&facts.file, &self.requests, chooser.state.registers.occupied()) {
                 Ok(starts) => {
                     self.requesters
@@ -259,18 +191,15 @@ impl<const W: usize> Solver<W> {
         })
     }
 
-    /// The open items become requests, but for those that must be in memory or, if `prefers_memory`, may be.
-    fn list_requests(&mut self, chooser: &Chooser<'_, W>, prefers_memory: bool) {
+    /// The open items become requests, but for those that may be in memory.
+    fn list_requests(&mut self, chooser: &Chooser<'_, W>) {
         let values = &chooser.facts.lir.values;
         let registers = &chooser.state.registers;
         self.requests.clear();
         self.requesters.clear();
         for id in self.items.all().keys().iter() {
             let item = self.items.all()[id];
-            if item.spot == Spot::Open
-                && item.is(OpFlags::OR_MEMORY)
-                && (prefers_memory || item.starts.is_empty())
-            {
+            if item.spot == Spot::Open && item.is(OpFlags::OR_MEMORY) {
                 self.items.leave_in_memory(id);
             } else if item.spot == Spot::Open {
                 self.requesters.push(id);
