@@ -81,7 +81,7 @@ impl<const W: usize> Planner<W> {
     ) {
         let lir = &facts.lir;
         plan.clear();
-        if facts.webs.count() == 0 || is_plain::<W>(facts) {
+        if facts.webs.count() == 0 || is_trace::<W>(facts) {
             return;
         }
         plan.occupancy.reset(lir.ops.len(), facts.file.len().min(W * 64));
@@ -304,14 +304,16 @@ impl<const W: usize> Planner<W> {
     }
 }
 
-/// Whether the function has no loop, no join and no instruction that destroys registers. A plan cannot help there: the
-/// walk sees each value's next use, and never has to agree with another path.
-fn is_plain<const W: usize>(facts: &Facts) -> bool {
+/// Whether the function is like an emulator's trace: it works on values in their homes, and has no loop, no join and no
+/// instruction that destroys registers. A plan cannot help there, since the walk sees each value's next use and never has
+/// to agree with another path.
+fn is_trace<const W: usize>(facts: &Facts) -> bool {
     let lir = &facts.lir;
     let destroys_nothing = |(id, clobber): (_, &Clobber)| {
         clobber.call.is_none() && lir.clobbered::<W>(&facts.file, id).is_empty()
     };
-    lir.loops.is_empty()
+    !lir.homes.is_empty()
+        && lir.loops.is_empty()
         && lir.edges.len() < lir.all_blocks().len()
         && !lir.has_restricted_exits
         && lir.clobbers.entries().all(destroys_nothing)

@@ -16,7 +16,7 @@ use super::choice::{Chooser, Displaced};
 use crate::Error;
 use crate::allocator::decisions::Journal;
 use crate::allocator::lir::{ClobberId, InstFlags, Instruction, OpFlags};
-use crate::allocator::regfile::{Mask, Rank};
+use crate::allocator::regfile::Mask;
 use crate::allocator::search::{Failure, Read, Request, Search, Write};
 
 #[derive(Default)]
