@@ -25,10 +25,10 @@ pub enum Decision {
     Weighed { value: Value, benefit: f32, cost: f32 },
     /// [`Strategy::Coloring`](crate::Strategy::Coloring) set a web aside, to choose after all that are pushed later.
     Pushed { value: Value, may_spill: bool },
-    /// A web chose its home among the free registers, by its `wishes`, the heaviest first. Without a home it would
+    /// In the plan, a web chose among the free registers, by its `wishes`, the heaviest first. With none it would
     /// cost `benefit`. Only the subject of the log has `candidates`.
     Home { value: Value, benefit: f32, candidates: Vec<Candidate>, wishes: Vec<Wish>, home: Option<Reg> },
-    /// [`Strategy::Coloring`](crate::Strategy::Coloring) then gave a web another home, which saves `gain`. Webs that
+    /// [`Strategy::Coloring`](crate::Strategy::Coloring) then gave a web another register, which saves `gain`. Webs that
     /// were in its way have chosen again.
     Recolored { value: Value, home: Reg, gain: f32 },
     /// An instruction defined a value in a register, or had it brought there. Only the subject has `candidates`.
@@ -53,11 +53,11 @@ pub enum Decision {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Work {
-    /// Past its budget, a value that reaches far counts as live everywhere, and gets no home.
+    /// Past its budget, a value that reaches far counts as live everywhere, and the plan gives it no register.
     Liveness,
     /// Past its budget, a web with a long range is joined with no other.
     Coalescing,
-    /// Past its budget, a web with a long range has no turn to choose a home.
+    /// Past its budget, a web with a long range has no turn to choose a register.
     Planning,
 }
 
@@ -108,7 +108,7 @@ pub enum Reason {
     Operand,
     /// A value that it is copied to or from is there.
     Copy,
-    /// It is the web's home, or was in the code around the loop.
+    /// The plan gives it to the web, here or in the code around the loop.
     Home,
     /// It survives the calls and clobbers that the value crosses.
     Survives,

@@ -12,6 +12,17 @@ use alloc::{vec, vec::Vec};
 use crate::function::{blocks, insts};
 use crate::{Block, Edit, Error, Function, Inst, LiveRegisters, RegSet, Site, Target};
 
+/// What is done for flags that edits would destroy.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FlagCare {
+    /// A stretch's operands are put in place before its setter, and any other edit takes a route that spares them.
+    Gather,
+    /// Only the latter.
+    Spare,
+    /// Nothing. The result serves only to tell whether the flags are the cause of an error.
+    Ignore,
+}
+
 /// Where in the client's code a list of edits stands.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Anchor {

@@ -1,8 +1,8 @@
 //! The register allocator: lower, analyse, plan, then walk.
 //!
-//! The plan gives long-lived values a home in each loop, and is only advice. The walk is one forward pass that places
-//! every operand. So strategies differ only in what they plan and how far their choices look ahead, nothing
-//! backtracks beyond one instruction, and the time is close to linear. Nothing here names a CPU.
+//! The plan assigns each long-lived value a register or memory in each loop, and is only advice. The walk is one
+//! forward pass that places every operand, and searches only within one instruction, so the time is close to linear.
+//! `fast/` is a shorter algorithm with no plan. Nothing here names a CPU.
 //! `docs/architecture.md` follows one function through the phases, which `phases.rs` lists.
 
 mod analysis;
@@ -34,7 +34,7 @@ pub use self::analysis::Usage;
 use self::decisions::Journal;
 pub use self::decisions::{Candidate, Decision, Reason, Verdict, Wish, Work};
 use self::fast::{Declined, Shared, TwoPass};
-use self::flags::FlagAnalysis;
+use self::flags::{FlagAnalysis, FlagCare};
 use self::lir::{Lowering, Printed, Simplifier};
 use self::lower::LowerBuffers;
 use self::phases::{Job, Phases};
@@ -56,7 +56,7 @@ pub enum Strategy {
     /// One scan and one walk, with no plan: the quickest. A function that needs more, such as one with runs or stack
     /// maps, goes to the default strategy.
     Fast,
-    /// In the whole function and then in most loops, the values that cross blocks or calls choose a home in
+    /// In the whole function and then in most loops, the values that cross blocks or calls choose a register in
     /// order of what it saves them, their size and their length.
     #[default]
     Priority,
@@ -289,43 +289,56 @@ impl Allocator {
         journal: &mut Journal,
     ) -> Result<(), Error> {
         let turns = if self.strategy == Strategy::Coloring { Turns::Coloring } else { Turns::Priority };
-        match self.attempt(target, function, &Job { turns, options, spares_flags: true }, journal) {
-            Err(error @ Error::NoRoute { .. }) => {
-                self.try_again(target, function, (turns, error), options, journal)
+        let job = Job { turns, flags: FlagCare::Gather, options };
+        match self.attempt(target, function, &job, journal) {
+            Err(error) if self.may_depend_on_choices(&error) => {
+                self.try_again(target, function, options, journal)
             }
             result => result,
         }
     }
 
-    /// Whether a value must move where it has no route depends on earlier choices. So that every strategy accepts the
-    /// same functions, each falls back on the other's plan.
+    /// Whether a value must move where it has no route depends on earlier choices, and a gathered stretch can ask for
+    /// more than its instructions do one by one.
+    #[cold]
+    fn may_depend_on_choices(&self, error: &Error) -> bool {
+        match error {
+            Error::NoRoute { .. } => true,
+            Error::Unplaceable { .. } | Error::SearchLimit { .. } => self.facts.flags.is_some(),
+            _ => false,
+        }
+    }
+
+    /// Tries the same ways in the same order whatever the strategy, so that each accepts the same functions and
+    /// refuses the others with the same error.
     #[cold]
     fn try_again<const W: usize>(
         &mut self,
         target: &Target<W>,
         function: &impl Function,
-        (tried, mut error): (Turns, Error),
         options: &Options<'_>,
         journal: &mut Journal,
     ) -> Result<(), Error> {
-        let turns = if tried == Turns::Priority { Turns::Coloring } else { Turns::Priority };
-        journal.restart();
-        match self.attempt(target, function, &Job { turns, options, spares_flags: true }, journal) {
-            Err(other) if turns == Turns::Priority => error = other,
-            Err(_) => {}
-            Ok(()) => return Ok(()),
-        }
-        let Some(blamed) = self.facts.flags().map(|flags| flags.blame(error.clone())) else {
-            return Err(error);
+        let has_flags = self.facts.flags.is_some();
+        let mut attempt = |allocator: &mut Self, turns, flags| {
+            journal.restart();
+            allocator.attempt(target, function, &Job { turns, flags, options }, journal)
         };
+        let cares: &[_] = if has_flags { &[FlagCare::Gather, FlagCare::Spare] } else { &[FlagCare::Gather] };
+        let mut result = Ok(());
+        for &flags in cares {
+            for turns in [Turns::Coloring, Turns::Priority] {
+                result = attempt(self, turns, flags);
+                if result.is_ok() {
+                    return result;
+                }
+            }
+        }
+        let Some(flags) = self.facts.flags() else { return result };
+        let blamed = result.map_err(|error| flags.blame(error));
         // The flags are to blame only if the function allocates without regard to them.
-        self.attempt(
-            target,
-            function,
-            &Job { turns: Turns::Priority, options, spares_flags: false },
-            journal,
-        )?;
-        Err(blamed)
+        attempt(self, Turns::Priority, FlagCare::Ignore)?;
+        blamed
     }
 
     fn attempt<const W: usize>(
@@ -338,7 +351,7 @@ impl Allocator {
         self.read(target, function)?;
         let names_fixed_registers =
             self.facts.lir.reads_bare_registers || !self.facts.lir.outsides.is_empty();
-        if names_fixed_registers && self.facts.file.has_destroying_edits() && job.spares_flags {
+        if names_fixed_registers && self.facts.file.has_destroying_edits() && job.flags != FlagCare::Ignore {
             self.facts.flags = FlagAnalysis::new(target, function)?.map(|flags| Box::new(flags) as _);
         }
         self.run_phases(job, journal)

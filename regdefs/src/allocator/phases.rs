@@ -5,6 +5,7 @@ use alloc::{collections::BTreeSet, vec::Vec};
 use super::analysis::Facts;
 use super::assign::{Assigner, Output};
 use super::decisions::{Decision, Journal, Work};
+use super::flags::FlagCare;
 use super::lir::{BlockId, Effects, Outside, Point, ValueFlags};
 use super::lower;
 use super::plan::{Plan, Planner, Turns};
@@ -30,8 +31,7 @@ pub struct Phases<const W: usize> {
 /// How a run is to be done.
 pub struct Job<'a> {
     pub turns: Turns,
-    /// Whether edits must leave live flags alone.
-    pub spares_flags: bool,
+    pub flags: FlagCare,
     pub options: &'a Options<'a>,
 }
 
@@ -44,7 +44,7 @@ impl<const W: usize> Phases<W> {
         allocation: &mut Allocation,
         journal: &mut Journal,
     ) -> Result<(), Error> {
-        lower::and_analyse::<W>(facts, allocation)?;
+        lower::and_analyse::<W>(job.flags, facts, allocation)?;
         let facts = &*facts;
         let lir = &facts.lir;
         if journal.is_on() {

@@ -63,9 +63,9 @@ impl<'a, const W: usize, F: Function> Words<'a, W, F> {
                 Decision::Home { value, benefit, candidates, wishes, home }
                     if web.binary_search(value).is_ok() =>
                 {
-                    let home = home.map_or("no home".into(), |home| self.reg(home));
+                    let reg = home.map_or("none".into(), |reg| self.reg(reg));
                     text += &format!(
-                        "In {place} a home saves it {benefit}. At turn {turn} of the plan it got {home}:\n"
+                        "In {place} a register saves it {benefit}. At turn {turn} of the plan it got {reg}:\n"
                     );
                     text += &self.candidates(candidates);
                     for wish in wishes {
@@ -224,13 +224,13 @@ pub fn spent_budgets(decisions: &[Decision], web: &[Value]) -> String {
     let sentences = [
         (
             Work::Liveness,
-            "The budget for liveness ran out, so it counts as live everywhere and gets no home.\n",
+            "The budget for liveness ran out, so it counts as live everywhere and the plan gives it no register.\n",
         ),
         (
             Work::Coalescing,
             "The budget for coalescing ran out, so its web was not joined with every other that it could be.\n",
         ),
-        (Work::Planning, "The budget for planning ran out, so it missed a turn to choose a home.\n"),
+        (Work::Planning, "The budget for planning ran out, so it missed a turn to choose a register.\n"),
     ];
     sentences.into_iter().filter(|&(work, _)| is_spent(work)).map(|(_, sentence)| sentence).collect()
 }
@@ -239,7 +239,7 @@ fn because(reason: Reason) -> &'static str {
     match reason {
         Reason::Operand => "an operand asks for that",
         Reason::Copy => "a value that it is copied to or from is there",
-        Reason::Home => "that is its home in the code around",
+        Reason::Home => "the plan has it there in the code around",
         Reason::Survives => "that survives the calls that it crosses",
         Reason::NoSave => "that needs no further save",
         Reason::Unwanted => "other values want the rest",

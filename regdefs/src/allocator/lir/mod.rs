@@ -117,8 +117,8 @@ pub struct Lir {
     edge_masks: Vec<u64>,
     /// Those of all clobbers.
     pub effects: Effects,
-    /// Whether some value is [`ValueFlags::EXPOSED`].
-    pub has_exposed_values: bool,
+    /// Whether some value is [`ValueFlags::HOMED`].
+    pub has_homed_values: bool,
     pub has_addresses: bool,
     pub has_derived_pointers: bool,
     /// Whether some block [`has_fixed_exit`](BasicBlock::has_fixed_exit).

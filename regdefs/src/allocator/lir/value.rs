@@ -47,7 +47,7 @@ bitflags! {
         /// It waits in a client slot, and so shares its web with no other value.
         const IN_CLIENT_SLOT = 1 << 5;
         /// That slot is its [`Function::home`](crate::Function::home), which some clobbers read or change.
-        const EXPOSED = 1 << 6;
+        const HOMED = 1 << 6;
         /// A reference, or a pointer that is derived from one.
         const REFERENCE = 1 << 7;
         /// Only while a block's parameters are being read: it is among them.

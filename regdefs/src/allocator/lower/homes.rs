@@ -89,7 +89,7 @@ fn guard_client_slots(function: &mut Lowered<'_>) -> Result<bool, Error> {
             let value = lir.ops[point].value;
             let is_at_home =
                 named_slot(lir, &inst, point).is_some_and(|slot| lir.value_with_home(slot).is_some());
-            if lir.values[value].is(ValueFlags::EXPOSED) && !is_at_home {
+            if lir.values[value].is(ValueFlags::HOMED) && !is_at_home {
                 let copy = *copies.entry(value).or_insert_with(|| {
                     let copy = lir.stand_in_for(value);
                     function.rewrite.copy(file, lir, Where::Before(id), value, copy);
@@ -123,9 +123,9 @@ fn watch(function: &mut Lowered<'_>) {
     let mut accesses = 0;
     for clobber in lir.clobbers.iter_mut().filter(|clobber| clobber.effects.contains(Effects::READS_HOMES)) {
         accesses += 1;
-        clobber.reads |= ValueFlags::EXPOSED;
+        clobber.reads |= ValueFlags::HOMED;
         if clobber.effects.contains(Effects::WRITES_HOMES) {
-            clobber.changes |= ValueFlags::EXPOSED;
+            clobber.changes |= ValueFlags::HOMED;
         }
     }
     // The collector changes a reference without a def.

@@ -25,6 +25,7 @@ use alloc::vec::Vec;
 
 pub use self::stack_maps::list_roots;
 use super::analysis::Facts;
+use super::flags::FlagCare;
 use super::lir::{Effects, Rewrite};
 use crate::{Allocation, Error};
 
@@ -86,9 +87,13 @@ pub fn values(
 }
 
 /// Lowers the rest, and leaves the function analysed.
-pub fn and_analyse<const W: usize>(facts: &mut Facts, allocation: &mut Allocation) -> Result<(), Error> {
+pub fn and_analyse<const W: usize>(
+    care: FlagCare,
+    facts: &mut Facts,
+    allocation: &mut Allocation,
+) -> Result<(), Error> {
     let buffers = &mut LowerBuffers::default();
-    if facts.flags.is_some() {
+    if facts.flags.is_some() && care == FlagCare::Gather {
         flags::lower::<W>(&mut Lowered { buffers, facts, allocation, rewrite: Rewrite::default() })?;
     }
     facts.analyse::<W>()?;

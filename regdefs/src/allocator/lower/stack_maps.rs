@@ -134,7 +134,7 @@ pub fn check_defined(facts: &Facts) -> Result<(), Error> {
     let is_reference = |value: ValueId| lir.values[value].is(ValueFlags::REFERENCE);
     let undefined = facts.liveness.live_into(BlockId::ENTRY);
     let undefined =
-        undefined.filter(|&value| is_reference(value) && !lir.values[value].is(ValueFlags::EXPOSED));
+        undefined.filter(|&value| is_reference(value) && !lir.values[value].is(ValueFlags::HOMED));
     // Each is undefined just after the point.
     let mut pending = Vec::from_iter(undefined.map(|value| (value, Point::FIRST)));
     let mut seen = HashSet::new();

@@ -129,7 +129,7 @@ fn add_stand_ins(
         }
         let changes = clobber.map(|clobber| clobber.changes);
         // The collector finds the copy of a reference, but nothing updates the copy of a home.
-        if changes.is_some_and(|changes| changes.intersects(lir.values[arg].flags & ValueFlags::EXPOSED)) {
+        if changes.is_some_and(|changes| changes.intersects(lir.values[arg].flags & ValueFlags::HOMED)) {
             let reason =
                 "the terminator may change a value that must be moved on an edge that cannot be split";
             return Err(lir.malformed_edge(id, reason));

@@ -107,8 +107,8 @@ impl StorePlacer {
         for entry in edits.log.entries().iter().filter(|entry| entry.made.purpose == Purpose::Spill) {
             let is = |flag| lir.values[entry.made.value].is(flag);
             // A trace leaves by only one of its exits, so no store at a def can run less than theirs.
-            let is_at_exit = lir.has_exposed_values
-                && is(ValueFlags::EXPOSED)
+            let is_at_exit = lir.has_homed_values
+                && is(ValueFlags::HOMED)
                 && lir.edges_of(lir.ops[entry.point].block).is_empty();
             // A reference that the collector updates in a register leaves its slot stale.
             let goes_stale = lir.has_roots_in_registers && is(ValueFlags::REFERENCE);

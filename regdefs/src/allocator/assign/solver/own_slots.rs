@@ -40,7 +40,7 @@ impl<const W: usize> Items<W> {
     /// Whether a use cannot read its value's home, because that is written first: by the instruction's effects, or by a
     /// def that names it and so has no choice.
     fn is_home_overwritten(&self, facts: &Facts, item: &Item<W>, clobber: Option<ClobberId>) -> bool {
-        let homed = facts.lir.values[item.owner()].flags & ValueFlags::EXPOSED;
+        let homed = facts.lir.values[item.owner()].flags & ValueFlags::HOMED;
         let names_home = |def: &Item<W>| {
             def.owner() == item.owner() && def.spot != Spot::Memory && def.is_in_own_slot(facts)
         };

@@ -170,7 +170,7 @@ impl Lir {
         self.details.refill(1, Detail::default());
         self.destroyed = Default::default();
         self.effects = Effects::empty();
-        self.has_exposed_values = false;
+        self.has_homed_values = false;
         self.has_addresses = false;
         self.has_derived_pointers = false;
         self.has_restricted_exits = false;
@@ -379,7 +379,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let base = self.function.derived_from(given);
         flags.set(ValueFlags::REFERENCE, self.function.is_reference(given) || base.is_some());
         flags.set(
-            ValueFlags::IN_CLIENT_SLOT | ValueFlags::EXPOSED | ValueFlags::DEFINED | ValueFlags::GLOBAL,
+            ValueFlags::IN_CLIENT_SLOT | ValueFlags::HOMED | ValueFlags::DEFINED | ValueFlags::GLOBAL,
             home.is_some(),
         );
         let address = self.function.address(given);
@@ -420,7 +420,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let id = self.lir.values.push(info);
         self.buffers.ids[given.index as usize] = id.into();
         self.lir.homes.extend(home.map(|slot| (slot, id)));
-        self.lir.has_exposed_values |= home.is_some();
+        self.lir.has_homed_values |= home.is_some();
         if let Some(base) = base {
             self.derive(id, base, site)?;
         }
