@@ -327,10 +327,12 @@ impl Allocator {
         let cares: &[_] = if has_flags { &[FlagCare::Gather, FlagCare::Spare] } else { &[FlagCare::Gather] };
         let mut result = Ok(());
         for &flags in cares {
-            for turns in [Turns::Coloring, Turns::Priority] {
-                result = attempt(self, turns, flags);
-                if result.is_ok() {
-                    return result;
+            for turns in [Turns::Priority, Turns::Coloring] {
+                let Err(error) = attempt(self, turns, flags) else { return Ok(()) };
+                // Other errors of a gathered stretch are about an instruction that the client never wrote.
+                if result.is_ok() && (matches!(error, Error::NoRoute { .. }) || Some(&flags) == cares.last())
+                {
+                    result = Err(error);
                 }
             }
         }

@@ -173,7 +173,7 @@ impl Dataflow {
             self.effects[block] = Effect { live_out: effect.live_out & !conservative, ..effect };
             self.touched.insert(block);
             event = &self.events[earlier];
-            count = count + 1;
+            count += 1;
         }
         count
     }
@@ -193,8 +193,8 @@ impl Dataflow {
                 far |= u64::from(is_far) << bit;
                 latest[bit] = *block;
             }
-            seen = seen | occurring;
-            defined = defined | effect.defined;
+            seen |= occurring;
+            defined |= effect.defined;
         }
         [far | (seen & !defined), seen]
     }

@@ -122,7 +122,7 @@ fn count_before(segments: &[Segment], point: Point) -> usize {
     let mut end = segments.len();
     let mut stride = 1;
     while stride <= end && segments[end - stride].start >= point {
-        end = end - stride;
+        end -= stride;
         stride = 8 * stride;
     }
     let from = (end + 1).saturating_sub(stride);

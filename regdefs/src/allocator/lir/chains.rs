@@ -75,7 +75,7 @@ impl Lir {
             visit.has_options |= has_options;
         } else {
             info.latest_visit = next_visit;
-            info.flags = info.flags | ValueFlags::GLOBAL;
+            info.flags |= ValueFlags::GLOBAL;
             self.visits.push(Visit {
                 value: op.value,
                 first: point,

@@ -9,8 +9,8 @@ use alloc::vec::Vec;
 use core::mem::take;
 
 use super::{
-    BlockId, Detail, DetailId, InstFlags, InstId, Instruction, Lir, Op, OpFlags, Point, ValueFlags, ValueId,
-    ValueInfo, just,
+    BlockId, Clobber, ClobberId, Detail, DetailId, Effects, InstFlags, InstId, Instruction, Lir, Op, OpFlags,
+    Point, ValueFlags, ValueId, ValueInfo, just,
 };
 use crate::allocator::regfile::{RegisterFile, SetId};
 use crate::allocator::table::{EntityRef, Position, Span, Table};
@@ -26,6 +26,8 @@ pub struct Rewrite {
     /// Each with its block, and where its arguments start in `args`. They are in the order of the block's predecessors.
     params: Vec<(BlockId, ValueId, usize)>,
     args: Vec<ValueId>,
+    /// The clobbers of those instructions, in the order in which they were added.
+    clobbers: Vec<Clobber>,
     /// Whether some op has been given another value or other starts.
     has_changed_ops: bool,
 }
@@ -47,6 +49,8 @@ struct NewInst {
     client: Inst,
     flags: InstFlags,
     ops: core::ops::Range<usize>,
+    /// Its position among the added clobbers, if it is [`InstFlags::CLOBBERS`].
+    clobber: usize,
 }
 
 struct NewUse {
@@ -117,6 +121,20 @@ impl Rewrite {
             client,
             flags: flags | side | InstFlags::SYNTHETIC,
             ops: first..self.ops.len(),
+            clobber: self.clobbers.len(),
+        });
+    }
+
+    /// Adds an instruction that does nothing but read the backing stores that this clobber reads or changes.
+    pub fn anticipate(&mut self, lir: &Lir, at: Where, clobber: &Clobber) {
+        self.insert(lir, at, InstFlags::CLOBBERS, [Op::CLOBBER]);
+        self.clobbers.push(Clobber {
+            call: None.into(),
+            effects: clobber.effects & Effects::READS_HOMES,
+            reads: clobber.reads | clobber.changes,
+            changes: ValueFlags::empty(),
+            updates: ValueFlags::empty(),
+            ..*clobber
         });
     }
 
@@ -169,6 +187,9 @@ impl Rewrite {
         if !(waiting.insts.is_empty() && waiting.uses.is_empty()) {
             let renumbering = waiting.add_ops(lir, allocation)?;
             renumbering.update(lir, allocation);
+            if !waiting.clobbers.is_empty() {
+                waiting.add_clobbers(lir);
+            }
             waiting.has_changed_ops = true;
         }
         if waiting.has_changed_ops {
@@ -203,6 +224,23 @@ impl Rewrite {
         lir.args = args;
     }
 
+    /// Needs: all clobbers have their new points, and the function has one of its own.
+    fn add_clobbers(&self, lir: &mut Lir) {
+        let masks = take(&mut lir.clobber_masks);
+        let nothing = alloc::vec![0; masks.len() / lir.clobbers.len()];
+        let mut all = Vec::from_iter(lir.clobbers.iter().copied().zip(masks.chunks(nothing.len())));
+        all.extend(self.clobbers.iter().map(|&clobber| (clobber, &nothing[..])));
+        all.sort_by_key(|(clobber, _)| clobber.point);
+        lir.clobbers.clear();
+        for (clobber, mask) in all {
+            lir.clobbers.push(clobber);
+            lir.clobber_masks.extend_from_slice(mask);
+        }
+        for block in lir.blocks.iter_mut() {
+            block.first_clobber = ClobberId::new(lir.clobbers.partition_point(|it| it.point < block.start));
+        }
+    }
+
     /// Copies the ops and instructions to new tables, with the additions among them.
     fn add_ops(&mut self, lir: &mut Lir, allocation: &Allocation) -> Result<Renumbering, Error> {
         self.insts.sort_by_key(|inst| inst.order);
@@ -225,7 +263,12 @@ impl Rewrite {
                 copier.copy_up_to(old.map_or(points.end, |inst| inst.first_op));
                 while let Some(added) = waiting.next_if(|added| (added.order.0, added.order.1) == (block, id))
                 {
-                    lir.insts.push(copier.add_inst(added, &self.ops[added.ops.clone()], block));
+                    let inst = copier.add_inst(added, &self.ops[added.ops.clone()], block);
+                    if inst.is(InstFlags::CLOBBERS) {
+                        self.clobbers[added.clobber].point = inst.uses().end;
+                        self.clobbers[added.clobber].frequency = lir.blocks[block].frequency;
+                    }
+                    lir.insts.push(inst);
                 }
                 let Some(old) = old else { break };
                 let uses = Span::new(id, id.plus(1)).part_of(&self.uses, |added| added.inst);
@@ -272,7 +315,7 @@ impl Copier {
         }
         self.new[first_op].flags |= OpFlags::FIRST;
         let def_count = ops.iter().filter(|op| op.is(OpFlags::DEF)).count() as u16;
-        let use_count = ops.len() as u16 - def_count;
+        let use_count = ops.iter().filter(|op| !op.is_gap()).count() as u16 - def_count;
         Instruction {
             client: added.client,
             first_op,

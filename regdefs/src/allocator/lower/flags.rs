@@ -33,7 +33,7 @@ const MAX_OPS: usize = 512;
 #[derive(Clone, Copy, PartialEq)]
 enum Extent {
     Everything,
-    /// An operand that may be in memory is.
+    /// An operand that may be in memory is, and a result may take the register of an input that is needed later.
     LeastInRegisters,
     /// For the machines on which nothing but a constant harms the flags.
     Constants,
@@ -46,6 +46,8 @@ struct Track<const W: usize> {
     is_input: bool,
     /// Whether it needs a copy of that input, because it is overwritten while the input may be needed still.
     is_copy: bool,
+    /// Whether it has been freed although that input lives on.
+    outlives: bool,
     /// The uses that read the input.
     reads: Vec<Point>,
     /// The value that it has now, and where it got that. None once the value has been defined elsewhere.
@@ -71,12 +73,21 @@ pub fn lower<const W: usize>(function: &mut Lowered<'_>) -> Result<(), Error> {
     let mut search = Search::<W>::default();
     for (setter, members) in stretches(function.facts) {
         let facts = &*function.facts;
+        let lir = &facts.lir;
+        let at = Where::BeforeClient(members[0], setter);
+        // What a side exit reads from memory is stored before the setter too.
+        let followers = members.iter().map(|&id| &lir.insts[id]).filter(|inst| inst.client != setter);
+        for clobber in followers.filter_map(|inst| lir.clobber_of(inst)).map(|id| &lir.clobbers[id]) {
+            if !(clobber.reads | clobber.changes).is_empty() {
+                function.rewrite.anticipate(lir, at, clobber);
+            }
+        }
         let extents = [Extent::Everything, Extent::LeastInRegisters, Extent::Constants].into_iter();
         let mut gatherings = extents.map(|extent| Gathering::of(facts, setter, &members, extent));
         if let Some(gathering) =
             gatherings.find(|it| search.try_to_place(&facts.file, &it.requests(facts)).is_some())
         {
-            gathering.insert(function, Where::BeforeClient(members[0], setter));
+            gathering.insert(function, at);
         }
     }
     function.apply()
@@ -147,7 +158,7 @@ impl<const W: usize> Gathering<W> {
     fn of(facts: &Facts, setter: Inst, members: &[InstId], extent: Extent) -> Self {
         let lir = &facts.lir;
         let mut gathering = Self::default();
-        for &id in members {
+        for (position, &id) in members.iter().enumerate() {
             let inst = &lir.insts[id];
             let has_register = |point: &Point| {
                 !lir.ops[*point].is(OpFlags::IMMEDIATE | OpFlags::ANYWHERE | OpFlags::OUTSIDE)
@@ -165,6 +176,9 @@ impl<const W: usize> Gathering<W> {
                     results.push((point.plus(lir.ops[point].tie_distance.into()), track));
                     track.into_iter().for_each(|track| gathering.tracks[track].latest = None);
                 }
+            }
+            if extent == Extent::LeastInRegisters {
+                gathering.release_inputs(lir, inst.uses(), &members[position + 1..]);
             }
             if let Some(clobber) = lir.clobber_of(inst) {
                 let changes = lir.clobbers[clobber].changes;
@@ -231,6 +245,19 @@ impl<const W: usize> Gathering<W> {
         Some(index)
     }
 
+    /// Frees the tracks that these uses are the last in the stretch to read, even if their inputs live on after it.
+    fn release_inputs(&mut self, lir: &Lir, uses: Span<Point>, rest: &[InstId]) {
+        let is_read =
+            |value| rest.iter().flat_map(|&id| &lir.ops[lir.insts[id].uses()]).any(|op| op.value == value);
+        for track in self.tracks.iter_mut().filter(|it| it.free_after.is_none() && it.written_in.is_none()) {
+            let last = track.reads.last().copied().filter(|&read| uses.contains(read));
+            if last.is_some() && track.latest.is_some_and(|value| !is_read(value)) {
+                track.free_after = last;
+                track.outlives = true;
+            }
+        }
+    }
+
     /// Finds a def that has no tie a track: one whose value has died, or else a new one.
     fn reserve(&mut self, facts: &Facts, id: InstId, def: Point) -> Option<usize> {
         let lir = &facts.lir;
@@ -255,6 +282,7 @@ impl<const W: usize> Gathering<W> {
         let track = &mut self.tracks[index];
         track.starts &= starts;
         track.free_after = None;
+        track.is_copy |= track.outlives;
         let latest =
             track.latest.take().filter(|_| track.written_in.is_some() || (track.is_input && !track.is_copy));
         track.takeovers.push((id, def, latest));
@@ -280,6 +308,7 @@ impl<const W: usize> Gathering<W> {
             first,
             is_input,
             is_copy: false,
+            outlives: false,
             reads: Vec::new(),
             latest: is_input.then_some(first),
             written_in: None,

@@ -122,7 +122,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
                 && !is_bound
                 && !may_be_lost
             {
-                wanted.flags = wanted.flags | OpFlags::FEEDS;
+                wanted.flags |= OpFlags::FEEDS;
                 wanted.tie_distance = distance;
                 self.lir.wished_ties.push(WishedTie { def, input, price: price.into() });
                 self.lir.ties.push([input, def]);

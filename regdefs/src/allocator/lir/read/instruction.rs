@@ -283,7 +283,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
                     && from.shape.bytes == to.shape.bytes);
             let lie_alike = end_alike && (from.ty == to.ty || from.lies_like(to));
             if lie_alike && !has_part && !input.is(OpFlags::TIED) {
-                input.flags = input.flags | OpFlags::FEEDS;
+                input.flags |= OpFlags::FEEDS;
                 input.tie_distance = 1;
             }
             return Ok(inst.flags
