@@ -123,7 +123,7 @@ fn count_before(segments: &[Segment], point: Point) -> usize {
     let mut stride = 1;
     while stride <= end && segments[end - stride].start >= point {
         end -= stride;
-        stride = 8 * stride;
+        stride *= 8;
     }
     let from = (end + 1).saturating_sub(stride);
     from + segments[from..end].partition_point(|segment| segment.start < point)
