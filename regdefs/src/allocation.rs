@@ -479,7 +479,8 @@ impl From<AllocationParts> for Allocation {
                 all.roots.extend(stack_map);
                 all.safepoints.push((Inst(all.insts.len() as u32), first_root..all.roots.len() as u32));
             }
-            let (first_place, place_count) = (all.places.len() as u32, places.len() as u16);
+            let first_place = all.places.len() as u32;
+            let place_count = places.len() as u16;
             all.insts.push(InstRecord { first_place, place_count, deleted, swapped });
             all.places.extend(places);
         }

@@ -45,7 +45,8 @@ impl<'a, const W: usize, F: Function> Words<'a, W, F> {
     pub fn plan(&self, region: &[Decision], web: &[Value]) -> String {
         let Some(&Decision::Region { header, .. }) = region.first() else { return String::new() };
         let place = header.map_or("the function".into(), |header| format!("the loop at {header}"));
-        let (mut text, mut turn) = (String::new(), 0);
+        let mut text = String::new();
+        let mut turn = 0;
         for decision in region {
             turn += usize::from(matches!(decision, Decision::Home { .. }));
             match decision {
@@ -142,7 +143,9 @@ impl<'a, const W: usize, F: Function> Words<'a, W, F> {
     pub fn spill(&self, decision: &Decision) -> Option<String> {
         if let &Decision::MadeWay { inst, value, to: None, .. } = decision {
             let sentence = || {
-                let (fate, value, inst) = (self.fate(value), self.name(value), self.inst(inst));
+                let fate = self.fate(value);
+                let value = self.name(value);
+                let inst = self.inst(inst);
                 format!("{value} {fate} before {inst}, to make room for the code that needs its flags.\n")
             };
             return (value == self.subject).then(sentence);

@@ -52,7 +52,8 @@ pub fn read(
 
     let stack_slots = PRegSet::from_iter(env.fixed_stack_slots.iter().copied());
     // Our number for each range of regalloc2's slots, by its first: with its end.
-    let (mut ranges, mut names) = (BTreeMap::new(), Vec::new());
+    let mut ranges = BTreeMap::new();
+    let mut names = Vec::new();
     let mut place = |alloc: peer::Allocation, class: RegClass, site: Site| {
         let Some(slot) = alloc.as_stack() else {
             return Ok(alloc.as_reg().map_or(Place::Nowhere, |preg| match stack_slots.contains(preg) {
@@ -79,7 +80,8 @@ pub fn read(
 
     let mut insts = vec![InstParts::default(); offsets.len()];
     for (inst, parts) in (0..).map(peer::Inst).zip(&mut insts) {
-        let (operands, allocs) = (function.inst_operands(inst), output.inst_allocs(inst));
+        let operands = function.inst_operands(inst);
+        let allocs = output.inst_allocs(inst);
         let site = Site::Inst(Inst(inst.0));
         require!(operands.len() == allocs.len(), site, "it has too many or too few allocations");
         for (index, (operand, &alloc)) in operands.iter().zip(allocs).enumerate() {

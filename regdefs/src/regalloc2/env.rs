@@ -75,7 +75,8 @@ impl<const W: usize> Env<W> {
 
     fn add_allocatable(&mut self, target: &Target<W>, class: RegClass, ty: Type) -> Result<(), EnvError> {
         let machine = target.machine();
-        let (starts, type_name) = (target.default_starts(ty), machine.type_name(ty));
+        let starts = target.default_starts(ty);
+        let type_name = machine.type_name(ty);
         if starts.is_empty() {
             return Err(EnvError { ty: type_name, reg: None, reason: "no allocatable register holds it" });
         }

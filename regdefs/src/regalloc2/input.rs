@@ -32,7 +32,8 @@ pub fn target(env: &MachineEnv) -> machine::Target {
 /// The [`target`], with some more registers allocatable.
 pub fn target_with(env: &MachineEnv, more: machine::RegSet) -> machine::Target {
     let set = |lists: &[PRegSet; 3]| lists.iter().flatten().map(reg).collect::<machine::RegSet>();
-    let (preferred, others) = (set(&env.preferred_regs_by_class), set(&env.non_preferred_regs_by_class));
+    let preferred = set(&env.preferred_regs_by_class);
+    let others = set(&env.non_preferred_regs_by_class);
     let all = machine::MACHINE.registers();
     machine::target(modes::DEFAULT, conventions::DEFAULT)
         .reserve_all(all - preferred - others - more)

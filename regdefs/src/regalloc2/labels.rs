@@ -32,9 +32,11 @@ pub fn write(function: &impl peer::Function, env: &MachineEnv, output: &mut Outp
             Place::Slot(Slot::Spill(slot)) => slots[slot as usize],
             Place::Constant(_) | Place::Nowhere => continue,
         };
-        let (first, last) = (peer::Inst(stay.insts[0].0), peer::Inst(stay.insts[stay.insts.len() - 1].0));
+        let first = peer::Inst(stay.insts[0].0);
+        let last = peer::Inst(stay.insts[stay.insts.len() - 1].0);
         for &(_, start, end, label) in labels_of(stay.value.index) {
-            let (start, end) = (start.max(first), end.min(last.next()));
+            let start = start.max(first);
+            let end = end.min(last.next());
             if start < end {
                 found.push((label, ProgPoint::before(start), ProgPoint::after(end.prev()), alloc));
             }

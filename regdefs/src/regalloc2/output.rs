@@ -96,7 +96,8 @@ impl SlotNames {
 
     #[inline(always)]
     fn edit(&self, edit: Edit) -> peer::Edit {
-        let (reg, slot) = (|reg| self.place(Place::Reg(reg)), |slot| self.place(Place::Slot(slot)));
+        let reg = |reg| self.place(Place::Reg(reg));
+        let slot = |slot| self.place(Place::Slot(slot));
         let (from, to) = match edit {
             Edit::Move { from, to, .. } => (reg(from), reg(to)),
             Edit::Load { from, to, .. } => (slot(from), reg(to)),
@@ -160,7 +161,9 @@ impl Translation {
         }));
         self.places.extend([peer::Allocation::none(); FEW_OPERANDS]);
         output.allocs.resize(self.places.len(), peer::Allocation::none());
-        let (from, to, mut count) = (&self.places[..], &mut output.allocs[..], 0);
+        let from = &self.places[..];
+        let to = &mut output.allocs[..];
+        let mut count = 0;
         output.inst_alloc_offsets.clear();
         output.inst_alloc_offsets.extend(parts.take(inst_count).map(|part| {
             let first = count;
@@ -177,13 +180,14 @@ impl Translation {
     /// An edge's edits go at the start of a block that it alone leads to, and else before its bare jump.
     #[inline(always)]
     fn list_insertions(&mut self, function: &impl peer::Function, allocator: &Allocator) -> Written {
-        let (allocation, mut written) = (allocator.allocation(), Written::Whole);
+        let allocation = allocator.allocation();
+        let mut written = Written::Whole;
         let has_guards = allocation.all_places().1.len() > function.num_insts();
         let insts = |block: Block| function.block_insns(peer::Block(block.0));
         self.insertions.clear();
         let mut add_edge = |(from, successor): (Block, u32)| {
-            let (to, jump) =
-                (Block(function.block_succs(peer::Block(from.0))[successor as usize].0), insts(from).last());
+            let to = Block(function.block_succs(peer::Block(from.0))[successor as usize].0);
+            let jump = insts(from).last();
             let enters_join = allocator.is_join(to);
             let side =
                 if enters_join { Side::after(Inst(jump.0)) } else { Side::before(Inst(insts(to).first().0)) };

@@ -20,7 +20,8 @@ pub fn blocks(function: &impl peer::Function) -> impl Iterator<Item = peer::Bloc
 pub fn check_edges(function: &impl peer::Function) -> Result<(), Error> {
     let count = function.num_blocks();
     // By block: the ways into it, of which the function's start is one, and the first that is from a fork.
-    let (mut ways_in, mut forks) = (vec![0_usize; count], vec![None; count]);
+    let mut ways_in = vec![0_usize; count];
+    let mut forks = vec![None; count];
     let mut arrive = |site, to: peer::Block| {
         let index = to.0 as usize;
         let ways = ways_in.get_mut(index).ok_or(Error::OutOfRange { site, what: "block", index, count })?;

@@ -123,6 +123,7 @@ fn what_needs_more_goes_to_the_default() {
         (".ref %x:i64 \n %x = make \n ret %x", "references"),
         ("call !returns_twice \n ret", "returns twice"),
         ("goto -> next! \n next: \n ret", "cannot be split"),
+        ("ret \n lost(%x:i64): \n ret %x", "cannot be reached"),
         (".home %x:i64 client0 \n ret %x in client0", "home"),
         ("%x:i64 in memory early = make \n ret %x", "search"),
     ] {

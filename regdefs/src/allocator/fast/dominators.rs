@@ -40,7 +40,7 @@ impl Dominators {
         self.number();
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn dominates(&self, above: NodeId, below: NodeId) -> bool {
         let subtree = self.subtrees[above];
         self.subtrees[below].first.wrapping_sub(subtree.first) < subtree.size

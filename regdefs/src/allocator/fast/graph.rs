@@ -247,7 +247,7 @@ impl Graph {
     }
 
     /// The edges that lead to a block, with their sources.
-    #[inline(always)]
+    #[inline]
     pub fn edges_into(&self, node: NodeId) -> impl Iterator<Item = (EdgeId, NodeId)> {
         let mut next = self.nodes[node].first_in;
         core::iter::from_fn(move || {
@@ -259,14 +259,14 @@ impl Graph {
     }
 
     /// The source of the only way into a block, if that comes earlier.
-    #[inline(always)]
+    #[inline]
     pub fn only_predecessor(&self, node: NodeId) -> Option<NodeId> {
         let (_, from) = self.edges_into(node).next()?;
         (self.nodes[node].ways_in == 1 && from < node).then_some(from)
     }
 
     /// The edges that lead to a block from earlier in the order.
-    #[inline(always)]
+    #[inline]
     pub fn forward_edges_into(&self, node: NodeId) -> impl Iterator<Item = (EdgeId, NodeId)> {
         self.edges_into(node).filter(move |&(_, from)| from < node)
     }

@@ -63,6 +63,7 @@ pub enum Declined {
     StackMaps,
     ReturnsTwice,
     Edge,
+    Unreachable,
     Home,
     Instruction,
 }
@@ -79,13 +80,14 @@ impl Declined {
             Self::StackMaps => "it has references or safepoints",
             Self::ReturnsTwice => "an instruction returns twice",
             Self::Edge => "an edge cannot be split, or has clobbers",
+            Self::Unreachable => "a block with parameters cannot be reached",
             Self::Home => "a parameter has a home, or an operand may overwrite one",
             Self::Instruction => "an instruction's operands need a search",
         }
     }
 }
 
-#[inline(always)]
+#[inline]
 fn require(holds: bool, otherwise: Declined) -> Result<(), Declined> {
     #[cold]
     fn rarely() {}

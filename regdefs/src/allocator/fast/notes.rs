@@ -244,21 +244,21 @@ impl Clobber {
 }
 
 impl ValueInfo {
-    #[inline(always)]
+    #[inline]
     pub fn is(&self, any: ValueFlags) -> bool {
         self.flags.intersects(any)
     }
 }
 
 impl Step {
-    #[inline(always)]
+    #[inline]
     pub fn is(&self, any: StepFlags) -> bool {
         self.flags.intersects(any)
     }
 }
 
 impl Op {
-    #[inline(always)]
+    #[inline]
     pub fn is(&self, any: OpFlags) -> bool {
         self.flags.intersects(any)
     }

@@ -66,7 +66,7 @@ impl Mover {
         self.moves.clear();
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn request(&mut self, wanted: Move) {
         self.moves.push(Some(wanted));
     }
@@ -75,7 +75,7 @@ impl Mover {
         self.moves.iter().flatten().copied()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.moves.is_empty()
     }
@@ -188,7 +188,7 @@ impl Mover {
         self.members(groups.between_slots).try_for_each(|wanted| emitter.detour(wanted, filled, holder))
     }
 
-    #[inline(always)]
+    #[inline]
     fn members(&self, group: u64) -> impl Iterator<Item = Move> {
         bits(group).filter_map(|index| self.moves[MoveId::new(index)])
     }
@@ -299,7 +299,7 @@ impl<E: Emitter<W>, const W: usize> Sequencer<'_, E, W> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     fn transfer(&mut self, wanted: Move) -> Result<(), ValueId> {
         if self.emitter.is_direct(wanted) {
             self.emitter.emit(wanted);
@@ -308,7 +308,7 @@ impl<E: Emitter<W>, const W: usize> Sequencer<'_, E, W> {
         self.emitter.detour(wanted, self.sources | self.filled, |rank| self.mover.cells[rank.index()].value)
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_ready(&self, candidate: &Move) -> bool {
         match candidate.to {
             Location::Slot(slot) => self.mover.cells[W * 64 + slot.index()].readers == 0,
@@ -316,7 +316,7 @@ impl<E: Emitter<W>, const W: usize> Sequencer<'_, E, W> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn blocks_another(&self, candidate: &Move) -> bool {
         match candidate.from {
             Location::Slot(slot) => self.mover.cells[W * 64 + slot.index()].writer.is_some(),
@@ -324,7 +324,7 @@ impl<E: Emitter<W>, const W: usize> Sequencer<'_, E, W> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn hold(&mut self, value: ValueId, source: Location) {
         self.sources |= self.registers(value, source);
         self.each_cell(value, source, |this, cell| {
@@ -349,7 +349,7 @@ impl<E: Emitter<W>, const W: usize> Sequencer<'_, E, W> {
         });
     }
 
-    #[inline(always)]
+    #[inline]
     fn each_cell(&mut self, value: ValueId, location: Location, mut visit: impl FnMut(&mut Self, usize)) {
         match location {
             Location::Slot(slot) => visit(self, W * 64 + slot.index()),
@@ -357,7 +357,7 @@ impl<E: Emitter<W>, const W: usize> Sequencer<'_, E, W> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn registers(&self, value: ValueId, location: Location) -> Mask<W> {
         if let Location::Reg(start) = location { self.emitter.run(value, start) } else { Mask::EMPTY }
     }

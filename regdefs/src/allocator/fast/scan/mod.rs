@@ -175,7 +175,6 @@ impl Scanner {
 impl<F: Function, const M: usize> Scan<'_, F, M> {
     #[inline(never)]
     fn function(&mut self) -> Result<(), Declined> {
-        require(self.function.params(self.function.entry()).next().is_none(), Declined::Malformed)?;
         for block in self.graph.nodes.keys().iter() {
             self.block(block)?;
         }
@@ -202,6 +201,10 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
             require(!info.is(ValueFlags::HOMED), Declined::Home)?;
         }
         let params = Span::new(self.first_op_of_block, self.notes.ops.next_key());
+        require(
+            params.is_empty() || self.graph.forward_edges_into(id).next().is_some(),
+            Declined::Unreachable,
+        )?;
         let first_step = self.notes.steps.next_key();
         let mut insts = self.function.insts(block);
         let first_inst = insts.next().ok_or(Declined::Malformed)?;

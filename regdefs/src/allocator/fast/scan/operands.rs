@@ -48,7 +48,7 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
         // for that form alone.
         let count = operands.fold(
             0,
-            #[inline(always)]
+            #[inline]
             |position, operand| {
                 if let Err(declined) = self.operand(operand, inst, position, &mut plain_def) {
                     self.declined = Some(declined);
@@ -321,7 +321,7 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
     }
 
     /// The offset among `uses` of the operand at this position.
-    #[inline(always)]
+    #[inline]
     fn use_at(&self, uses: Span<OpId>, position: u16) -> Result<usize, Declined> {
         match self.notes.ops[uses] {
             [first, ..] if first.operand == position => Ok(0),
@@ -370,7 +370,7 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn home(&mut self, number: u32, kind: u8) -> Result<SlotId, Declined> {
         self.has_homes = true;
         let slot = self.client_slot(number, kind)?;

@@ -20,19 +20,19 @@ pub fn make_room(notes: &mut Notes, value_count: usize) {
     notes.values.grow(value_count, first_met(0, Type::from_index(0), 0));
 }
 
-#[inline(always)]
+#[inline]
 pub fn id_of(value: Value) -> ValueId {
     ValueId::from_bits(value.index)
 }
 
 impl ValueInfo {
-    #[inline(always)]
+    #[inline]
     fn is_known(&self, stamp: u32, value: Value) -> bool {
         self.stamp == stamp && self.ty == value.ty
     }
 
     /// The next use after an op at this position, should no later op follow.
-    #[inline(always)]
+    #[inline]
     fn use_after(&self, position: Position) -> Position {
         if self.end == position { NEVER } else { self.end }
     }
@@ -63,7 +63,7 @@ fn first_met(stamp: u32, ty: Type, kind: u8) -> ValueInfo {
 }
 
 /// The end of the outermost of these nested loops that starts after a position.
-#[inline(always)]
+#[inline]
 fn loop_end_after(open: &[Span<Position>], position: Position) -> Option<Position> {
     match open {
         [] => None,
@@ -94,7 +94,7 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
     }
 
     /// An argument has no op. It keeps its value alive, but a later use says more about when that is wanted.
-    #[inline(always)]
+    #[inline]
     pub(super) fn argument(&mut self, arg: Value, param: Value) -> Result<(), Declined> {
         require((param.index as usize) < self.value_count, Declined::Malformed)?;
         let info = self.mention(arg)?;
@@ -168,7 +168,7 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
     }
 
     /// A value that has not been met before is taken to be there from the outset.
-    #[inline(always)]
+    #[inline]
     pub(super) fn meet(&mut self, value: Value) -> Result<(), Declined> {
         match (*self.notes.values).get(value.index as usize) {
             Some(info) if info.is_known(self.buffers.stamp, value) => Ok(()),
@@ -202,7 +202,7 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_special(&self, value: Value) -> bool {
         self.function.home(value).is_some()
             || self.function.constant(value).is_some()
@@ -210,20 +210,20 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
             || self.is_traced(value)
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_traced(&self, value: Value) -> bool {
         self.function.is_reference(value) || self.function.derived_from(value).is_some()
     }
 
     /// The kind of a value of this type that is no constant.
-    #[inline(always)]
+    #[inline]
     pub(super) fn plain_kind(&mut self, ty: Type) -> Result<Kind, Declined> {
         let number = self.usual_kind(ty)?;
         Ok(self.notes.kinds[usize::from(number)])
     }
 
     /// The number of that kind.
-    #[inline(always)]
+    #[inline]
     pub(super) fn usual_kind(&mut self, ty: Type) -> Result<u8, Declined> {
         match self.usual_kind {
             Some((usual, kind)) if usual == ty => Ok(kind),

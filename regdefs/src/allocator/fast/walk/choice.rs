@@ -9,7 +9,7 @@ use crate::allocator::regfile::Rank;
 impl Walk<'_> {
     /// The best of some free registers: one that survives a call if the value meets one, then the hint, and then the
     /// first in the order, where those that cost a save come last.
-    #[inline(always)]
+    #[inline]
     pub(super) fn best(&self, value: ValueId, free: Regs) -> Option<Rank> {
         let info = self.info(value);
         free.prefer(self.safe(info, self.kind(value))).prefer(self.hinted(info)).first()
@@ -17,18 +17,18 @@ impl Walk<'_> {
 
     /// The registers in which a value would come through the next clobber. One that is in memory already, or can be
     /// made again, is not worth a further save.
-    #[inline(always)]
+    #[inline]
     pub(super) fn safe(&self, info: &ValueInfo, kind: &Kind) -> Regs {
         let worthy = if info.is(ValueFlags::STORED) { self.written } else { !Regs::EMPTY };
         if self.crosses_clobber(info) { kind.survivors & worthy } else { !Regs::EMPTY }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn crosses_clobber(&self, info: &ValueInfo) -> bool {
         info.end > self.next_clobber
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn hinted(&self, info: &ValueInfo) -> Regs {
         let hint = match info.feeds.expand() {
             Some(fed) if info.hint.is_none() => self.info(fed).hint,
@@ -38,7 +38,7 @@ impl Walk<'_> {
     }
 
     /// One of `allowed` for a value. If none is free, it is the one whose value is wanted last.
-    #[inline(always)]
+    #[inline]
     pub(super) fn choose(&mut self, value: ValueId, allowed: Regs) -> Option<Rank> {
         let reg = self.best(value, allowed - self.registers.occupied).or_else(|| self.victim(allowed))?;
         self.log_choice(value, reg, allowed);
@@ -46,7 +46,7 @@ impl Walk<'_> {
     }
 
     /// As [`choose`](Self::choose), and the register is free afterwards. No victim is among those that `spared` gives.
-    #[inline(always)]
+    #[inline]
     pub(super) fn take(
         &mut self,
         value: ValueId,
@@ -57,11 +57,6 @@ impl Walk<'_> {
             return self.evict(value, allowed - spared(self));
         };
         self.log_choice(value, reg, allowed);
-        // The other arguments of the same parameter then aim for this register too.
-        if let Some(fed) = self.info(value).feeds.expand() {
-            let hint = &mut self.info_mut(fed).hint;
-            *hint = hint.expand().unwrap_or(reg).into();
-        }
         Some(reg)
     }
 

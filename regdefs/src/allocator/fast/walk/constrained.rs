@@ -80,8 +80,7 @@ impl Walk<'_> {
         let mut inputs = Regs::EMPTY;
         let mut has_choices = false;
         for op in uses {
-            self.info_mut(op.value).next_use = op.next_use;
-            let own = self.registers_of(op.value);
+            let own = self.pass_use(op).map_or(Regs::EMPTY, Regs::of);
             inputs |= own;
             dying |= if op.next_use == NEVER { own } else { Regs::EMPTY };
             has_choices |= !self.place_named_use(step, op, &mut claims)?;

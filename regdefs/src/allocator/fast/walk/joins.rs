@@ -55,7 +55,6 @@ impl<'a> Walk<'a> {
         let main = self.main_edge(id);
         let exit = main.map_or(Saved::default(), |(_, source)| self.buffers.exits[source]);
         let mut kept = self.restore_all(exit, block.start) | exit.dirty;
-        self.block = id;
         let mut dirty = self.compare_edges(id, main, &mut kept);
         for param in params.iter().filter(|param| param.is(OpFlags::REDEFINES)) {
             kept -= self.registers_of(param.value);
@@ -71,8 +70,8 @@ impl<'a> Walk<'a> {
 
         let first_arrival = self.buffers.arrivals.len();
         let mut taken = kept;
-        if !params.is_empty() {
-            taken = self.place_params(id, main.map(|(edge, _)| edge), kept, own_loop);
+        if let Some((edge, _)) = main.filter(|_| !params.is_empty()) {
+            taken = self.place_params(id, edge, kept, own_loop);
         }
         let start = self.buffers.held.len() as u32;
         for reg in kept {
@@ -127,7 +126,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn main_edge(&self, id: NodeId) -> Option<(EdgeId, NodeId)> {
         // The bits of a frequency sort as it does, since it is not negative.
         let weight = |&(_, source): &(EdgeId, NodeId)| (self.edge_frequency(source, id).to_bits(), source);
@@ -136,7 +135,7 @@ impl<'a> Walk<'a> {
         Some(edges.fold(first, |best, edge| if weight(&edge) > weight(&best) { edge } else { best }))
     }
 
-    #[inline(always)]
+    #[inline]
     fn edge_frequency(&self, from: NodeId, to: NodeId) -> f32 {
         let [from, to] = [from, to].map(|id| self.graph.nodes[id].frequency);
         if from < to { from } else { to }
@@ -201,51 +200,26 @@ impl<'a> Walk<'a> {
     }
 
     /// Lists where each parameter arrives. Returns `taken` with their registers.
-    #[inline(always)]
-    fn place_params(
-        &mut self,
-        id: NodeId,
-        main: Option<EdgeId>,
-        mut taken: Regs,
-        own_loop: Option<Loop>,
-    ) -> Regs {
+    fn place_params(&mut self, id: NodeId, main: EdgeId, mut taken: Regs, own_loop: Option<Loop>) -> Regs {
         let params = &self.ops[self.blocks[id].params];
-        let args = main.map_or(&[][..], |edge| self.args_on(edge, params.len()));
+        let args = self.args_on(main, params.len());
         let first = self.buffers.arrivals.len();
-        let safe = |walk: &Self, param: &Op| match own_loop {
-            Some(own_loop) if walk.crosses_clobber(walk.info(param.value)) => {
-                own_loop.safe(walk.kind(param.value))
-            }
-            _ => !Regs::EMPTY,
-        };
         // First those that need no move on the main edge. `Constant` marks the rest.
-        let mut are_all_placed = true;
-        for (index, param) in params.iter().enumerate() {
+        for (index, (param, &arg)) in params.iter().zip(args).enumerate() {
             self.inherit_slot(id, index, param.value);
-            let own = args.get(index).map_or(Regs::EMPTY, |&arg| self.registers_of(arg))
-                & self.kind(param.value).default;
-            let suited = own & safe(self, param);
-            let reg = (suited - taken).first().filter(|_| !self.is_better_in_memory(param, args[index]));
+            let reg = (self.registers_of(arg) & (self.suited(param, own_loop) - taken)).first();
             taken |= reg.map_or(Regs::EMPTY, Regs::of);
-            are_all_placed &= reg.is_some();
             self.buffers.arrivals.push(reg.map_or(Location::Constant, Location::Reg));
         }
-        if are_all_placed {
-            return taken;
-        }
-        for (index, param) in params.iter().enumerate() {
+        for (index, (param, &arg)) in params.iter().zip(args).enumerate() {
             if self.buffers.arrivals[first + index] != Location::Constant {
                 continue;
             }
-            let is_at_hand = args.get(index).is_some_and(|&arg| {
-                let has_register = self.find(arg).is_some() || self.info(arg).is(ValueFlags::CONSTANT);
-                has_register && !self.is_better_in_memory(param, arg)
-            });
+            let is_at_hand = self.find(arg).is_some() || self.info(arg).is(ValueFlags::CONSTANT);
             let is_used_in_loop = own_loop.is_some_and(|own_loop| param.next_use < own_loop.end);
-            let free = self.kind(param.value).default - taken;
-            let suited = free & safe(self, param);
-            let reg = ((is_at_hand || is_used_in_loop) && free.len() > SPARE_REGISTERS)
-                .then(|| self.best(param.value, suited))
+            let has_room = || (self.kind(param.value).default - taken).len() > SPARE_REGISTERS;
+            let reg = ((is_at_hand || is_used_in_loop) && has_room())
+                .then(|| self.best(param.value, self.suited(param, own_loop) - taken))
                 .flatten();
             taken |= reg.map_or(Regs::EMPTY, Regs::of);
             self.buffers.arrivals[first + index] =
@@ -254,12 +228,12 @@ impl<'a> Walk<'a> {
         taken
     }
 
-    /// Whether a parameter is only passed on, and is in its slot already.
-    #[inline(always)]
-    fn is_better_in_memory(&self, param: &Op, arg: ValueId) -> bool {
-        let [own, arg] = [param.value, arg].map(|value| self.info(value));
-        let is_only_passed = own.last_op.index() < self.blocks[self.block].params.end.index();
-        is_only_passed && own.slot.is_some() && own.slot == arg.slot
+    /// The registers in which a parameter may arrive.
+    #[inline]
+    fn suited(&self, param: &Op, own_loop: Option<Loop>) -> Regs {
+        let kind = self.kind(param.value);
+        let in_danger = own_loop.filter(|_| self.crosses_clobber(self.info(param.value)));
+        in_danger.map_or(kind.default, |own_loop| kind.default & own_loop.safe(kind))
     }
 
     /// A parameter takes over the slot of an argument that is dead here, which may then need no move.

@@ -25,7 +25,7 @@ impl Log {
 
 impl Walk<'_> {
     /// Needs: nothing has changed since the value got this one of `allowed`.
-    #[inline(always)]
+    #[inline]
     pub(super) fn log_choice(&mut self, value: ValueId, reg: Rank, allowed: Regs) {
         if self.log.is_some() {
             self.record_choice(value, reg, allowed);
@@ -33,14 +33,14 @@ impl Walk<'_> {
     }
 
     /// The value in `from` goes to another register, or is forgotten.
-    #[inline(always)]
+    #[inline]
     pub(super) fn log_eviction(&mut self, from: Rank, to: Option<Rank>, taker: Option<ValueId>) {
         if self.log.is_some() {
             self.record_eviction(from, to, taker);
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn log_store(&mut self, value: ValueId) {
         if let Some(log) = &mut self.log {
             log.stored.push(value);
@@ -104,7 +104,7 @@ impl Walk<'_> {
     }
 
     /// The decisions, in order. Needs: the walk is done.
-    #[inline(always)]
+    #[inline]
     pub(super) fn finish_log(&mut self) -> Vec<Decision> {
         self.log.take().map_or(Vec::new(), |log| self.complete(*log))
     }

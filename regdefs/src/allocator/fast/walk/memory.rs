@@ -88,14 +88,15 @@ impl Walk<'_> {
         if def.is(OpFlags::REDEFINES) {
             self.redefine(def.value, reg);
         }
-        self.occupy(reg, def.value);
+        self.registers.fill(reg, def.value);
         let info = &mut self.values[def.value.index()];
+        info.reg = reg;
         info.next_use = def.next_use;
         info.def = DefSite { list: list.into(), block: self.block, reg };
         self.registers.occupied -= Regs::of_if(reg, def.next_use == NEVER) - self.registers.dirty;
     }
 
-    #[inline(always)]
+    #[inline]
     fn redefine(&mut self, value: ValueId, reg: Rank) {
         if self.info(value).is(ValueFlags::HOMED) {
             self.registers.dirty |= Regs::of(reg);
@@ -127,7 +128,7 @@ impl Walk<'_> {
     }
 
     /// Where a value can be read if it is in no register.
-    #[inline(always)]
+    #[inline]
     pub(super) fn backing(&mut self, value: ValueId) -> Location {
         let info = self.info(value);
         match info.slot.expand() {
@@ -157,7 +158,7 @@ impl Walk<'_> {
     }
 
     /// Needs: the value has been in this register since before the edits of the instruction in hand.
-    #[inline(always)]
+    #[inline]
     pub(super) fn offer_cold_store(&mut self, value: ValueId, reg: Rank) {
         let info = &mut self.values[value.index()];
         let frequency = |block: NodeId| self.graph.nodes[block].frequency;
@@ -186,7 +187,7 @@ impl Walk<'_> {
         true
     }
 
-    #[inline(always)]
+    #[inline]
     fn store_latest_def(&mut self, value: ValueId) {
         let info = self.info_mut(value);
         if !info.is(ValueFlags::STORED) {
@@ -224,7 +225,7 @@ impl Walk<'_> {
         self.slots.need(slot, points(position, position));
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn slot_of(&mut self, value: ValueId) -> SlotId {
         match self.info(value).slot.expand() {
             Some(slot) => slot,
@@ -244,21 +245,13 @@ impl Walk<'_> {
             start = around(start).map_or(start, |outermost| outermost.start);
             end = around(end).map_or(end, |outermost| outermost.end);
         }
-        // Passing it to a parameter whose slot it has needs no move.
-        let fed = self.info(value).feeds.expand().map(|fed| self.info(fed));
-        let shared = fed.filter(|fed| fed.kind == self.info(value).kind).and_then(|fed| fed.slot.expand());
-        if let Some(slot) = shared.filter(|_| !self.info(value).is(ValueFlags::UNDOMINATED))
-            && self.try_to_take_over(slot, value)
-        {
-            return slot;
-        }
         let slot = self.slots.add([self.kind(value).id; 2], points(start, end));
         self.info_mut(value).slot = slot.into();
         slot
     }
 
     /// Gives a value a slot that its earlier owners are done with. Needs: the value is not `UNDOMINATED`.
-    #[inline(always)]
+    #[inline]
     pub(super) fn try_to_take_over(&mut self, slot: SlotId, value: ValueId) -> bool {
         let info = &mut self.values[value.index()];
         let known = self.slots.all()[slot];
@@ -271,13 +264,13 @@ impl Walk<'_> {
     }
 
     /// An edge writes a parameter's slot outside the parameter's interval.
-    #[inline(always)]
+    #[inline]
     pub(super) fn need_now(&mut self, slot: SlotId) {
         self.slots.need(slot, points(self.moment.position, self.moment.position));
     }
 
     /// Stores those of these registers that are dirty in their values' homes.
-    #[inline(always)]
+    #[inline]
     pub(super) fn write_back(&mut self, regs: Regs) {
         for reg in regs & self.registers.dirty {
             let value = self.registers.holder(reg);
@@ -293,20 +286,20 @@ impl Walk<'_> {
     }
 
     /// Makes a move at once. Needs: one edit does it.
-    #[inline(always)]
+    #[inline]
     pub(super) fn emit(&mut self, wanted: Move) {
         self.writer(Regs::EMPTY).0.emit(wanted);
     }
 
     /// Asks for a value to be somewhere after the next [`flush`](Self::flush).
-    #[inline(always)]
+    #[inline]
     pub(super) fn request(&mut self, value: ValueId, to: Location) {
         let from = self.find(value).map_or_else(|| self.backing(value), Location::Reg);
         self.buffers.mover.request(Move::new(value, from, to));
     }
 
     /// Makes the requested moves as if all at once, and leaves the `staying` registers as they are.
-    #[inline(always)]
+    #[inline]
     pub(super) fn flush(&mut self, staying: Regs) {
         if !self.buffers.mover.is_empty() {
             self.flush_some(staying);
@@ -350,7 +343,7 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    #[inline(always)]
+    #[inline]
     fn kind(&self, value: ValueId) -> &Kind {
         &self.kinds[usize::from(self.values[value.index()].kind)]
     }
@@ -367,7 +360,7 @@ impl Writer<'_> {
 }
 
 impl Emitter<1> for Writer<'_> {
-    #[inline(always)]
+    #[inline]
     fn run(&self, _: ValueId, start: Rank) -> Regs {
         Regs::of(start)
     }
@@ -376,7 +369,7 @@ impl Emitter<1> for Writer<'_> {
         self.slots.all().len()
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_direct(&self, wanted: Move) -> bool {
         match (wanted.from, wanted.to) {
             (Location::Constant, Location::Reg(to)) => self.kind(wanted.value).remat.has(to),
@@ -385,7 +378,7 @@ impl Emitter<1> for Writer<'_> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn emit(&mut self, wanted: Move) {
         if let Location::Reg(to) = wanted.to {
             *self.written |= Regs::of(to);

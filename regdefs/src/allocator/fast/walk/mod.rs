@@ -232,29 +232,29 @@ impl<'a> Walk<'a> {
     }
 
     /// A step's uses and its defs.
-    #[inline(always)]
+    #[inline]
     fn ops_of(&self, step: &Step) -> (&'a [Op], &'a [Op]) {
         let ops: &'a [Op] = self.ops;
         let use_count = usize::from(step.use_count);
         ops[step.first_op.index()..][..use_count + usize::from(step.def_count)].split_at(use_count)
     }
 
-    #[inline(always)]
+    #[inline]
     fn info(&self, value: ValueId) -> &ValueInfo {
         &self.values[value.index()]
     }
 
-    #[inline(always)]
+    #[inline]
     fn info_mut(&mut self, value: ValueId) -> &mut ValueInfo {
         &mut self.values[value.index()]
     }
 
-    #[inline(always)]
+    #[inline]
     fn kind(&self, value: ValueId) -> &'a Kind {
         &self.kinds[usize::from(self.info(value).kind)]
     }
 
-    #[inline(always)]
+    #[inline]
     fn set_place(&mut self, step: &Step, op: &Op, location: Location) {
         let index = step.first_place as usize + usize::from(op.operand);
         match location {

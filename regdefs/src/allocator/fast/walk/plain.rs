@@ -16,8 +16,7 @@ impl Walk<'_> {
         let (uses, defs) = self.ops_of(step);
         let mut dying = Regs::EMPTY;
         for op in uses {
-            self.info_mut(op.value).next_use = op.next_use;
-            let reg = match self.find(op.value) {
+            let reg = match self.pass_use(op) {
                 Some(reg) => reg,
                 None if self.may_stay_in_memory(op) => {
                     self.read_in_memory(step, op);
@@ -53,12 +52,11 @@ impl Walk<'_> {
     /// A copy is always deleted. Its def takes the register of a source that dies, and else an edit fills another.
     pub(super) fn copy(&mut self, step: &Step) -> Option<()> {
         let ([source], [def]) = self.ops_of(step) else { unreachable!("a copy has one use and one def") };
-        self.info_mut(source.value).next_use = source.next_use;
         if def.is(OpFlags::REDEFINES) {
             let old = self.give_up_old_contents(def);
             self.registers.occupied -= old;
         }
-        let reg = match self.find(source.value) {
+        let reg = match self.pass_use(source) {
             Some(reg) if source.next_use == NEVER && !self.registers.dirty.has(reg) => {
                 self.log_choice(def.value, reg, Regs::of(reg));
                 self.registers.release(Regs::of(reg));
@@ -80,7 +78,7 @@ impl Walk<'_> {
         Some(())
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn may_stay_in_memory(&self, op: &Op) -> bool {
         op.is(OpFlags::OR_MEMORY) && !self.info(op.value).is(ValueFlags::CONSTANT)
     }
@@ -100,7 +98,7 @@ impl Walk<'_> {
         Some(reg)
     }
 
-    #[inline(always)]
+    #[inline]
     fn inputs(&self, uses: &[Op]) -> Regs {
         uses.iter().fold(Regs::EMPTY, |all, op| all | self.registers_of(op.value))
     }
@@ -123,7 +121,7 @@ impl Walk<'_> {
     }
 
     /// The register of a value that is about to be written again. It needs no writing back, and is the best hint.
-    #[inline(always)]
+    #[inline]
     pub(super) fn give_up_old_contents(&mut self, def: &Op) -> Regs {
         let Some(old) = self.find(def.value) else { return Regs::EMPTY };
         self.registers.dirty -= Regs::of(old);
@@ -133,7 +131,7 @@ impl Walk<'_> {
     }
 }
 
-#[inline(always)]
+#[inline]
 pub fn after(step: &Step) -> ListId {
     ListId::new(Side::after(step.inst).list())
 }

@@ -5,7 +5,7 @@
 
 use super::Walk;
 use crate::allocator::fast::Regs;
-use crate::allocator::fast::notes::Position;
+use crate::allocator::fast::notes::{Op, Position};
 use crate::allocator::lir::ValueId;
 use crate::allocator::regfile::Rank;
 use crate::allocator::table::EntityRef;
@@ -39,13 +39,24 @@ impl Default for Registers {
 }
 
 impl Registers {
-    #[inline(always)]
+    #[inline]
     pub fn holder(&self, reg: Rank) -> ValueId {
         self.holders[reg.index() % 64]
     }
 
+    #[inline]
+    fn holds(&self, reg: Rank, value: ValueId) -> bool {
+        self.occupied.meets(Regs::of(reg)) & (self.holder(reg) == value)
+    }
+
+    #[inline]
+    pub fn fill(&mut self, reg: Rank, value: ValueId) {
+        self.holders[reg.index() % 64] = value;
+        self.occupied |= Regs::of(reg);
+    }
+
     /// Their values are forgotten, whether dirty or not.
-    #[inline(always)]
+    #[inline]
     pub fn release(&mut self, regs: Regs) {
         self.occupied -= regs;
         self.dirty -= regs;
@@ -53,7 +64,7 @@ impl Registers {
 }
 
 impl Saved {
-    #[inline(always)]
+    #[inline]
     pub fn range(self) -> core::ops::Range<usize> {
         self.start as usize..self.end as usize
     }
@@ -61,23 +72,30 @@ impl Saved {
 
 impl Walk<'_> {
     /// The register that holds a value, if any does.
-    #[inline(always)]
+    #[inline]
     pub(super) fn find(&self, value: ValueId) -> Option<Rank> {
         let reg = self.info(value).reg;
-        (self.registers.occupied.meets(Regs::of(reg)) & (self.registers.holder(reg) == value)).then_some(reg)
+        self.registers.holds(reg, value).then_some(reg)
+    }
+
+    /// Moves a value's next use on past this one, and finds its register.
+    #[inline]
+    pub(super) fn pass_use(&mut self, op: &Op) -> Option<Rank> {
+        let info = &mut self.values[op.value.index()];
+        info.next_use = op.next_use;
+        self.registers.holds(info.reg, op.value).then_some(info.reg)
     }
 
     /// That register as a set.
-    #[inline(always)]
+    #[inline]
     pub(super) fn registers_of(&self, value: ValueId) -> Regs {
         let reg = self.info(value).reg;
         Regs::of_if(reg, self.registers.holder(reg) == value) & self.registers.occupied
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn occupy(&mut self, reg: Rank, value: ValueId) {
-        self.registers.holders[reg.index() % 64] = value;
-        self.registers.occupied |= Regs::of(reg);
+        self.registers.fill(reg, value);
         self.info_mut(value).reg = reg;
     }
 
@@ -99,7 +117,7 @@ impl Walk<'_> {
     }
 
     /// Goes back to a saved state, without the values that are dead at this position.
-    #[inline(always)]
+    #[inline]
     pub(super) fn restore(&mut self, saved: Saved, position: Position) {
         let live = self.restore_all(saved, position);
         self.registers.occupied = live | saved.dirty;
