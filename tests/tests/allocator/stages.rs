@@ -133,7 +133,7 @@ mod local {
     #[test]
     fn a_chain_of_copies_shares_a_register_and_is_deleted() {
         let source = "%a:i64 = make\n%b:i64 = copy %a\ninc mod %b\n%c:i64 = copy %b\ninc mod %c\n%d:i64 = copy %c\nret %d @rdx";
-        for case in allocate(&SYSV, source) {
+        for case in plan(&SYSV, source) {
             assert!([1, 3, 5].iter().all(|&copy| case.allocation.is_deleted(Inst(copy))));
             assert_eq!((case.reg("make", 0), case.edits()), (r::RDX.any(), NO_EDITS));
         }
@@ -149,7 +149,7 @@ mod local {
 
     #[test]
     fn a_constant_is_propagated_through_a_copy() {
-        for case in allocate(&SYSV, ".const %k:i64\n%b:i64 = copy %k\ncall\ntake %b or const\nret") {
+        for case in plan(&SYSV, ".const %k:i64\n%b:i64 = copy %k\ncall\ntake %b or const\nret") {
             assert_eq!((case.place("take", 0), case.edits()), (Place::Constant(0), NO_EDITS));
         }
     }
