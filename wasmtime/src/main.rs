@@ -75,7 +75,8 @@ struct Input {
 /// Reads the files anywhere below the folder that the `run` script puts in `variable`.
 fn inputs(variable: &str, extension: &str, only: &str) -> Result<Vec<Input>> {
     let root = PathBuf::from(std::env::var_os(variable).context("start this program through `run`")?);
-    let (mut pending, mut found) = (vec![root.clone()], Vec::new());
+    let mut pending = vec![root.clone()];
+    let mut found = Vec::new();
     while let Some(path) = pending.pop() {
         let name = path.strip_prefix(&root)?.with_extension("").display().to_string();
         if path.is_dir() {

@@ -122,7 +122,8 @@ fn print_table(
 fn summary(mut figures: Vec<f64>, who: usize) -> String {
     figures.sort_by(f64::total_cmp);
     let last = figures.len() - 1;
-    let (low, high) = (figures[last / 4], figures[last - last / 4]);
+    let low = figures[last / 4];
+    let high = figures[last - last / 4];
     let median = (figures[last / 2] + figures[last - last / 2]) / 2.0;
     if median == 0.0 {
         return "not measured".into();

@@ -68,7 +68,8 @@ pub fn draw(contenders: &[Contender], report: &Report) -> String {
     }
     for (row, ((contender, scores), colour)) in contenders.iter().zip(&scores).zip(COLOURS).enumerate() {
         let plot = |score: &Score, style: &str| {
-            let (x, y) = (across.pixel(score.speed), up.pixel(score.cost));
+            let x = across.pixel(score.speed);
+            let y = up.pixel(score.cost);
             format!("<circle cx='{x}' cy='{y}' fill='{colour}' {style}/>")
         };
         let mean = mean(scores);

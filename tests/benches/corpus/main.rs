@@ -32,7 +32,8 @@ fn main() -> Result<()> {
     let only: String = args.opt_value_from_str("--only")?.unwrap_or_default();
     let rounds = args.opt_value_from_str("--rounds")?.unwrap_or(5);
     let chart: Option<PathBuf> = args.opt_value_from_str("--chart")?;
-    let (verbose, check) = (args.contains("--verbose"), args.contains("--check"));
+    let verbose = args.contains("--verbose");
+    let check = args.contains("--check");
     let paths: Vec<PathBuf> = args.finish().into_iter().map(PathBuf::from).collect();
     if let Some(option) = paths.iter().find(|path| path.to_string_lossy().starts_with('-')) {
         bail!("unknown option {}\n\n{USAGE}", option.display());

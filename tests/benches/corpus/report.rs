@@ -78,7 +78,8 @@ impl Report {
             for (name, entry) in self.names.iter().zip(&race.entries) {
                 let mut sum = Cost::default();
                 entry.costs.iter().for_each(|&cost| sum += cost);
-                let (priced, plain) = (sum.weighted.priced(), sum.plain.to_array());
+                let priced = sum.weighted.priced();
+                let plain = sum.plain.to_array();
                 let cells = std::array::from_fn(|part| format!("{} ({})", priced[part], plain[part]));
                 line(&format!("{} {name}", race.file), cells);
             }
@@ -90,7 +91,8 @@ impl Report {
         for who in (1..self.names.len()).filter(|_| self.is_relative()) {
             let mut losses = Vec::new();
             for race in &self.races {
-                let (ion, costs) = (&race.entries[0].costs, &race.entries[who].costs);
+                let ion = &race.entries[0].costs;
+                let costs = &race.entries[who].costs;
                 let whole = ion.iter().map(Cost::total).sum::<u64>().max(1);
                 for (index, (ion, cost)) in ion.iter().zip(costs).enumerate() {
                     let loss = cost.total().saturating_sub(ion.total());
@@ -180,7 +182,9 @@ fn geometric_mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
 
 /// The score of allocator `who` on the functions of all `races` together, or on just the small ones.
 fn pooled(races: &[Race], who: usize, small: bool) -> Score {
-    let (mut seconds, mut insts, mut costs) = (0.0, 0, Vec::new());
+    let mut seconds = 0.0;
+    let mut insts = 0;
+    let mut costs = Vec::new();
     for race in races {
         let entry = &race.entries[who];
         seconds += if small { entry.seconds_on_small } else { entry.seconds };

@@ -118,7 +118,8 @@ fn on_aarch64(file: &File) {
 
 /// What a back end's calls add to allocation. Each row does the work of those above it too.
 fn back_end<const W: usize>(file: &File, mapping: &Mapping<W>) {
-    let (target, functions) = (&mapping.target, &translate(file, mapping, true));
+    let target = &mapping.target;
+    let functions = &translate(file, mapping, true);
     let mut allocator = Allocator::default();
     let traps =
         &Vec::from_iter(functions.iter().map(|f| traps(target, f, allocator.run(target, f).unwrap())));
@@ -129,8 +130,8 @@ fn back_end<const W: usize>(file: &File, mapping: &Mapping<W>) {
             if lowers {
                 signatures[at].lower(target);
             }
-            let (function, options) =
-                (&functions[at], FrameOptions { transfers: &traps[at], ..FrameOptions::default() });
+            let function = &functions[at];
+            let options = FrameOptions { transfers: &traps[at], ..FrameOptions::default() };
             let (allocation, frame) = allocator.run_with_frame(target, function, &options).unwrap();
             black_box(&lists.then(|| frame.code(target, function, allocation, blocks(function)).unwrap()));
         })
@@ -229,9 +230,11 @@ fn allocating<'a, const W: usize, F: Function>(
 }
 
 fn ways_in<'a, const W: usize>(file: &'a File, mapping: &Mapping<W>) -> Vec<Row<'a>> {
-    let (owns, ty, mut bridge) =
-        (translate(file, mapping, true), mapping.types[0], regdefs::regalloc2::Allocator::default());
-    let (target, builders) = (mapping.target, Vec::from_iter(owns.iter().map(|own| build(own, ty))));
+    let owns = translate(file, mapping, true);
+    let ty = mapping.types[0];
+    let mut bridge = regdefs::regalloc2::Allocator::default();
+    let target = mapping.target;
+    let builders = Vec::from_iter(owns.iter().map(|own| build(own, ty)));
     vec![
         row("bridge", move |at| {
             bridge.run(&file.functions[at], file.functions[at].machine_env()).unwrap().edits.len()
@@ -270,7 +273,8 @@ fn tools<'a, const W: usize>(target: &'a Target<W>, functions: &'a [Builder]) ->
             framer.run_with_frame(target, &functions[at], &options).unwrap().1
         }),
         row("and code in order", move |at| {
-            let (function, transfers) = (&functions[at], &traps[at][..]);
+            let function = &functions[at];
+            let transfers = &traps[at][..];
             let options =
                 FrameOptions { transfers, client_slots: &client_slots[at], ..FrameOptions::default() };
             let (allocation, frame) = lister.run_with_frame(target, function, &options).unwrap();

@@ -22,7 +22,8 @@ pub fn program<const W: usize>(source: &SerializableFunction, mapping: &Mapping<
         Value::new(vreg.vreg() as u32, mapping.types[usize::from(vreg.class() != RegClass::Int)])
     };
     let operand = |operand: &peer::Operand| {
-        let (value, is_use) = (value(&operand.vreg()), operand.kind() == OperandKind::Use);
+        let value = value(&operand.vreg());
+        let is_use = operand.kind() == OperandKind::Use;
         let plain = match (is_use, operand.pos()) {
             (true, OperandPos::Early) => Operand::read(value),
             (true, OperandPos::Late) => Operand::read(value).late(),
