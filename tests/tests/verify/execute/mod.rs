@@ -188,14 +188,18 @@ impl<const W: usize> Run<'_, W> {
         Ok(())
     }
 
-    /// Does the meaning of the copies that the code leaves out before an instruction. Returns false if one of them
-    /// gives a constant another value, after which the function means nothing.
+    /// Does the meaning of the copies that the code leaves out before an instruction. Returns false if the
+    /// function means nothing from here on: a copy gives a constant another value, or the arguments arrive again.
     fn catch_up(&mut self, inst: Inst) -> Result<bool, String> {
         loop {
             let insts = &self.program.blocks[self.position.block.0 as usize].insts;
             let due = insts[self.position.inst];
             self.position.inst += 1;
-            if self.breaks_a_constant(due) {
+            let receives_again = self.program.is_entry(due)
+                && self.position.block == self.program.entry()
+                && self.arguments.is_empty()
+                && self.program.operands(due).any(|it| it.value.is_some());
+            if receives_again || self.breaks_a_constant(due) {
                 return Ok(false);
             }
             if due == inst {

@@ -97,7 +97,8 @@ impl<const W: usize> Generator<'_, W> {
                 let is_taken = is_closed[to] || (gives && is_reached[to]);
                 let is_unnamed =
                     gives && ways_in[to] > 1 && defs().any(|def| def.constraint == Constraint::Default);
-                let may_need_code = is_shared || is_taken || is_unnamed;
+                let may_need_code =
+                    is_shared || is_taken || is_unnamed || (terminator.returns_twice && ways_in[to] > 1);
                 let needs_code = is_stale || is_repeated || to == program.entry as usize;
                 let is_allowed =
                     if is_risky { !needs_code || self.rng.one_in(16) } else { !needs_code && !may_need_code };

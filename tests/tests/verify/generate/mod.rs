@@ -100,12 +100,17 @@ impl<'a, const W: usize> Generator<'a, W> {
     }
 
     /// Makes it a function that must allocate.
-    pub fn sound(self) -> Self {
+    pub fn sound(mut self) -> Self {
+        if self.has(Feature::References) {
+            self.odds.set(Feature::ReturnsTwice, 0);
+        }
         Odds::RISKY.into_iter().fold(self.with(Feature::Flags, 0), |it, feature| it.with(feature, 0))
     }
 
     pub fn case(mut self) -> Case {
         self.case.may_be_refused = Odds::RISKY.into_iter().any(|feature| self.has(feature));
+        // A reference that a second return needs is live at later calls, where it may be undefined.
+        self.case.may_be_refused |= self.has(Feature::References) && self.has(Feature::ReturnsTwice);
         self.add_blocks();
         self.define_the_rest();
         self.add_homes();
