@@ -28,7 +28,7 @@ pub(super) struct Solution<'a> {
 pub(super) fn follow(program: &Program) -> Result<Solution<'_>, CheckError> {
     let order = Order::successors_first(&program.listing);
     let all = 0..program.listing.next_action();
-    let mut extra = vec![Vec::new(); program.second_returns as usize];
+    let mut extra = vec![Vec::new(); program.second_returns.len()];
     let flow = loop {
         let flow = Flow::solve(program, Tracer::new(program, extra.clone()), &order, &all)
             .map_err(|unmet| blame(program, &order, &extra, unmet))?;
@@ -46,7 +46,9 @@ pub(super) fn follow(program: &Program) -> Result<Solution<'_>, CheckError> {
 /// Finds what later calls need of each instruction that returns twice. Returns whether any of that is new.
 fn retrace_second_returns(flow: &Flow<'_>, order: &Order, extra: &mut ExtraNeeds) -> bool {
     let mut has_grown = false;
-    for index in 0..flow.program.second_returns {
+    let entry_rank = order.ranks[flow.program.listing.entry() as usize];
+    let is_reached = |block: u32| order.ranks[block as usize] <= entry_rank;
+    for (index, _) in (0..).zip(&flow.program.second_returns).filter(|(_, block)| is_reached(**block)) {
         let known = flow.tracer.arrived(index);
         let mut tracer = Tracer::new(flow.program, vec![Vec::new(); extra.len()]);
         let started = tracer.start_retrace(index, &known);

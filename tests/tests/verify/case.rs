@@ -98,7 +98,8 @@ impl Case {
     }
 
     pub fn transfers<const W: usize>(&self, target: &Target<W>) -> Vec<(Inst, Transfer)> {
-        self.program.listed().filter_map(|inst| Some((inst, self.transfer(target, inst)?))).collect()
+        let insts = self.program.listed().filter(|_| self.frame.is_some());
+        insts.filter_map(|inst| Some((inst, self.transfer(target, inst)?))).collect()
     }
 
     pub fn frame_options<'a>(&'a self, transfers: &'a [(Inst, Transfer)]) -> Option<FrameOptions<'a>> {

@@ -8,6 +8,8 @@ mod listing;
 mod pieces;
 mod values;
 
+use alloc::vec::Vec;
+
 pub(super) use self::cells::{ANYWHERE, Cells, DEFINED, FROZEN, LOST};
 pub(super) use self::listing::{ALL_BITS, Action, Listing, Rename};
 pub(super) use self::pieces::{Piece, PieceTable, Pieces};
@@ -24,8 +26,8 @@ pub(super) struct Program {
     pub values: Values,
     /// A load from a slot that nothing writes.
     pub blind_load: Option<Site>,
-    /// How many instructions return twice.
-    pub second_returns: u32,
+    /// The block of each instruction that returns twice.
+    pub second_returns: Vec<u32>,
 }
 
 impl Program {

@@ -101,8 +101,8 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
             self.listing.push(Action::Clobber(clobbers));
         }
         if self.marks_calls && function.returns_twice(inst) {
-            self.listing.push(Action::SecondReturn(self.second_returns));
-            self.second_returns += 1;
+            self.listing.push(Action::SecondReturn(self.second_returns.len() as u32));
+            self.second_returns.push(self.block.0);
         }
         self.defs(operands, placed, copy.map(|copy| &placed[copy.from.0]))?;
         if self.marks_calls && function.call(inst).is_some() {
@@ -149,7 +149,7 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
                 }
                 Constraint::ClientSlot(slot) if !is_elsewhere() => {
                     let at = (operands.inst(), position);
-                    let is_entry = self.is_in_entry_block && function.is_entry(operands.inst());
+                    let is_entry = self.receives_arguments(operands.inst());
                     self.loans.lend_client_slot(function, at, is_entry, operand, slot, &mut self.places);
                 }
                 _ => {}
@@ -326,8 +326,7 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
                 continue;
             }
             let is_fixed = matches!(operand.constraint, Constraint::Reg(_));
-            if is_fixed && !operand.reads() && self.is_in_entry_block && self.subject.function.is_entry(inst)
-            {
+            if is_fixed && !operand.reads() && self.receives_arguments(inst) {
                 self.usage.receive(&self.places[def.touched]);
             } else {
                 self.usage.write(&self.places[def.touched]);

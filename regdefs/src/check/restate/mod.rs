@@ -34,7 +34,7 @@ use super::subject::Subject;
 use super::usage::Usage;
 use crate::function::{all_args, blocks, insts};
 use crate::growth::grown_to;
-use crate::{Block, Edit, Function, Site, Value};
+use crate::{Block, Edit, Function, Inst, Site, Value};
 
 /// These keep the numbers of cells and actions well within 30 bits.
 const MAX_BLOCKS_OR_INSTS: usize = 1 << 24;
@@ -62,9 +62,9 @@ pub(super) fn run<const W: usize>(
         usage: Usage::default(),
         is_listed: Vec::new(),
         edge_defs: Vec::new(),
-        is_in_entry_block: false,
+        block: function.entry(),
         marks_calls: leeway.is_none() && any_returns_twice(function),
-        second_returns: 0,
+        second_returns: Vec::new(),
         edit_count: 0,
         root_count: 0,
         subject,
@@ -96,11 +96,12 @@ struct Restater<'a, const W: usize, F> {
     is_listed: Vec<bool>,
     /// The defs of the latest terminator that are each on one successor.
     edge_defs: Vec<EdgeDef>,
-    is_in_entry_block: bool,
+    /// The current one.
+    block: Block,
     /// Whether calls are actions, because they may go back to an instruction that returns twice.
     marks_calls: bool,
-    /// How many such instructions have come up.
-    second_returns: u32,
+    /// The block of each such instruction so far.
+    second_returns: Vec<u32>,
     /// How many of the allocation's edits, and of its roots, have come up.
     edit_count: usize,
     root_count: usize,
@@ -112,7 +113,7 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
         let site = Site::Block(block);
         let first_action = self.listing.next_action();
         let mut ended = false;
-        self.is_in_entry_block = block == function.entry();
+        self.block = block;
         for inst in function.insts(block) {
             let is_new = (inst.0 as usize) < function.inst_count()
                 && !mem::replace(grown_to(&mut self.is_listed, inst.0), true);
@@ -160,6 +161,11 @@ impl<const W: usize, F: Function> Restater<'_, W, F> {
             },
             self.usage,
         ))
+    }
+
+    /// Arguments arrive only in the entry block.
+    fn receives_arguments(&self, inst: Inst) -> bool {
+        self.block == self.subject.function.entry() && self.subject.function.is_entry(inst)
     }
 
     /// Adds one action for each edit.

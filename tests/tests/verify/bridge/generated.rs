@@ -74,7 +74,7 @@ fn stack_limit_late_uses_scratch_registers_and_labels() {
 
 fn generate(rng: &mut Rng, options: &Options) -> theirs::Func {
     loop {
-        let bytes = Vec::from_iter(rng.bytes(600 * options.num_blocks.end()));
+        let bytes = Vec::from_iter((0..75 * options.num_blocks.end()).flat_map(|_| rng.word().to_le_bytes()));
         if let Ok(func) = theirs::Func::arbitrary_with_options(&mut Unstructured::new(&bytes), options) {
             return func;
         }
