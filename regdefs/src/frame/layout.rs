@@ -29,6 +29,8 @@ struct Consequences {
     moves_stack_pointer: bool,
     /// Whether it probes as its convention does, which may be by a call.
     probes: bool,
+    /// Whether it may push a register to borrow it, which would overwrite the red zone.
+    borrows: bool,
 }
 
 /// Fills in `frame`. Tells whether it wants an address register that it lacks, for a slot or for a step.
@@ -42,7 +44,11 @@ pub fn lay_out<const W: usize>(
 ) -> Result<bool, Error> {
     let target = pointers.target;
     let opens_window = !target.window().is_empty() && target.stack_pointer().is_some();
-    let mut known = Consequences { moves_stack_pointer: needs.has_calls() || opens_window, probes: false };
+    let mut known = Consequences {
+        moves_stack_pointer: needs.has_calls() || opens_window,
+        probes: false,
+        borrows: false,
+    };
     let moves_return_address = pointers.floor > 0 && pointers.pushed != ZERO;
     let carrier = moves_return_address.then(|| pointers.return_address_carrier(needs)).transpose()?;
     loop {
@@ -56,19 +62,19 @@ pub fn lay_out<const W: usize>(
             StepInputs { pointers, saves, saved: layout.saves.regs, scratch, carrier, is_anchored_below };
         sequence::list(&inputs, frame, &transfers.sorted);
 
-        let found = layout.consequences(frame);
+        let is_stranded = !is_near && pointers.address.is_none();
+        let lacks_register = is_stranded || (scratch.is_none() && sequence::want_scratch(target, frame));
+        let found = layout.consequences(frame, lacks_register);
         if found != known {
             known = found;
             continue;
         }
-        let is_stranded = !is_near && pointers.address.is_none();
         frame.borrowable.clear();
         if is_stranded {
             let open = target.allocatable() - pointers.reserved();
             frame.borrowable.extend(target.address_registers().iter().filter(|&&reg| open.contains(reg)));
         }
-        return Ok(is_stranded
-            || (scratch.is_none() && !frame.steps.both.is_empty() && sequence::want_scratch(target, frame)));
+        return Ok(lacks_register);
     }
 }
 
@@ -116,9 +122,10 @@ impl<'a, const W: usize> Layout<'a, W> {
     }
 
     /// Only those that make a difference on this target.
-    fn consequences(&self, frame: &Frame) -> Consequences {
+    fn consequences(&self, frame: &Frame, lacks_register: bool) -> Consequences {
         let target = self.pointers.target;
         let mut found = self.known;
+        found.borrows |= lacks_register && self.pointers.options.red_zone;
         if self.pointers.is_linked() || !target.data().frame.save_area.is_empty() {
             found.moves_stack_pointer |= frame.size != ZERO || self.pointers.frame.is_some();
         }
@@ -259,7 +266,8 @@ impl<'a, const W: usize> Layout<'a, W> {
             return pushed;
         }
         let is_leaf = !self.needs.has_calls() && self.outgoing_bytes == 0;
-        if !options.red_zone || !is_leaf || options.dynamic || realign.is_some() || whole.scalable != 0 {
+        let is_allowed = options.red_zone && !self.known.borrows;
+        if !is_allowed || !is_leaf || options.dynamic || realign.is_some() || whole.scalable != 0 {
             return whole;
         }
         let red_zone = Offset::of(target.red_zone_bytes().into());

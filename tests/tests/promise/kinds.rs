@@ -209,3 +209,41 @@ fn an_argument_that_every_way_keeps_across_a_call_moves_once() {
     let text = text.replace("call\n", "call\n use %x\n call\n");
     expect(&CPUS, |_| text.clone(), |it| it.allocation.edits().len() == 1);
 }
+
+#[test]
+fn a_handler_defines_each_value_in_the_register_that_all_agree_on() {
+    let handlers = "one!, two!, three!, end!";
+    let handler = |name: &str, body: &str| {
+        format!("{name} frequency 100:\n{body}\n%to:WORD = fetch %pc\ngoto %to -> {handlers}\n")
+    };
+    let text = format!(
+        "entry frequency 1:\n%pc:WORD, %top:WORD, %sp:WORD = make\ngoto %pc -> {handlers}\n{}{}{}end frequency 1:\nret %top",
+        handler("one", "%top = load %sp\n%pc = step %pc"),
+        handler("two", "%t:WORD = load %pc\n%sp = push %sp, %top\n%top = add %t, %t\n%pc = step %pc"),
+        handler(
+            "three",
+            "%a:WORD = load %sp\n%b:WORD = load %a\n%pc = pick %pc, %b\n%sp = pop %sp\n%top = add %a, %top"
+        ),
+    );
+    expect(&CPUS, |_| text.clone(), |it| (1..4).all(|block| it.edits(block, true).is_empty()));
+}
+
+#[test]
+fn a_reference_is_stored_once_for_its_landing_pad() {
+    let text = "
+        .ref %object:WORD
+        .ref %seen:WORD
+        entry frequency 1:
+            %object = make
+            call !safepoint -> next, pad(%object)!
+        next frequency 1:
+            call !safepoint -> done, pad(%object)!
+        done frequency 1:
+            ret %object
+        pad(%seen) frequency 0.01:
+            call !safepoint
+            ret %seen";
+    let stores =
+        |it: &Outcome| it.allocation.edits().iter().filter(|edit| matches!(edit, Edit::Store { .. })).count();
+    expect(&CPUS[..4], |_| text.into(), |it| stores(it) == 1);
+}

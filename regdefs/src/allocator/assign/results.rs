@@ -65,7 +65,7 @@ impl<const W: usize> Walk<'_, W> {
         let run = facts.run(value, start);
         if is_named && inst.is(InstFlags::RECEIVES) {
             self.notes.received |= run;
-        } else {
+        } else if !inst.is(InstFlags::SYNTHETIC) {
             self.notes.written |= run;
         }
         let state = &mut self.scene.state;

@@ -156,6 +156,19 @@ fn powerpc_saves_its_link_and_conditions_in_the_callers_frame() {
 }
 
 #[test]
+fn a_frame_that_borrows_leaves_the_red_zone_to_the_push() {
+    let r14 = powerpc::registers::R14;
+    let target = POWERPC.reserve(r14);
+    let slots = [ClientSlot::External { base: r14.any(), offset: 100_000 }];
+    let red = FrameOptions { red_zone: true, ..options(FramePointer::IfNeeded, &slots) };
+    let size = |lines: &str| {
+        lay_out(&target, &format!("{lines}\nop !clobbers(r30)\nret"), &red).unwrap().1.size.bytes
+    };
+    assert_eq!(size(""), 0);
+    assert_eq!(size("%a:i64 @r11, %b:i64 @r12 = make"), 48);
+}
+
+#[test]
 fn s390x_saves_a_range_in_the_callers_frame() {
     assert_eq!(
         instructions(&S390X, "op !clobbers(r7, r9)", 0),
