@@ -4,7 +4,6 @@
 //! were made, but that a store at a def comes first; and every register that is written and needs a save is listed.
 
 use core::hint::select_unpredictable as select;
-use core::mem::take;
 
 use super::analysis::Facts;
 use super::assign::{Output, RootPlace};
@@ -16,7 +15,7 @@ use super::regfile::Mask;
 use super::spill::SlotSharing;
 use super::table::{EntityRef, Table};
 use crate::allocation::Side;
-use crate::{Allocation, Inst, Place, Root};
+use crate::{Allocation, Block, Inst, Place, Root};
 
 pub fn edits<const W: usize>(
     facts: &Facts,
@@ -39,13 +38,17 @@ pub fn edits<const W: usize>(
     };
     // The stores at defs were added last, but go before all that the walk has put at an instruction.
     let walked = entries.partition_point(|entry| entry.made.purpose != Purpose::StoreAtDef);
-    let list_count = allocation.list_count();
-    let first_edge_list = allocation.first_edge_list();
-    let edge_starts = take(&mut allocation.edge_starts);
-    let ordered = entries[..heads].iter().chain(&entries[walked..]).chain(&entries[heads..walked]);
-    let listed = ordered.map(|entry| (list(first_edge_list, &edge_starts, entry.anchor), &entry.made));
-    sort_edits(listed, list_count, |made| made.edit(facts, |slot| sharing.final_slot(slot)), allocation);
-    allocation.edge_starts = edge_starts;
+    let lists = &mut output.listed_edits;
+    lists.clear();
+    for part in [&entries[..heads], &entries[walked..], &entries[heads..walked]] {
+        lists.extend(part.iter().map(|entry| {
+            (
+                list(allocation, entry.anchor) as u32,
+                entry.made.edit::<W>(facts, |slot| sharing.final_slot(slot)),
+            )
+        }));
+    }
+    sort_edits(&[lists], |it| it.0 as usize, |it| it.1, allocation);
 }
 
 pub fn stack_maps<const W: usize>(
@@ -72,13 +75,13 @@ pub fn stack_maps<const W: usize>(
 }
 
 #[inline]
-fn list(first_edge_list: usize, edge_starts: &[u32], anchor: Anchor) -> usize {
+fn list(allocation: &Allocation, anchor: Anchor) -> usize {
     let (is_edge, number, offset) = match anchor {
         Anchor::Before(inst) | Anchor::Head(inst) => (false, inst.0, 0),
         Anchor::After(inst) => (false, inst.0, 1),
         Anchor::Edge(block, successor) => (true, block.0, successor),
     };
-    let on_edge = first_edge_list + (edge_starts[select(is_edge, number, 0) as usize] + offset) as usize;
+    let on_edge = allocation.edge_list(Block(select(is_edge, number, 0)), offset as usize);
     select(is_edge, on_edge, Side { inst: Inst(number), is_after: offset == 1 }.list())
 }
 

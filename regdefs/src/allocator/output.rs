@@ -1,30 +1,29 @@
 //! Completes an [`Allocation`], for every strategy: sorts the edits into their lists, and lists the registers that
 //! are used and saved.
 
-use core::mem::take;
-
 use super::regfile::{MAX_WORDS, Mask, RegisterFile, bits};
 use super::table::sort_into_buckets;
 use crate::{Allocation, Edit, Reg, Type, Value};
 
-/// Each edit comes with the number of its list, and those of one list keep their order.
-#[inline]
+/// The edits of one list keep the order that they have in `parts`.
+#[inline(always)]
 pub fn sort_edits<T>(
-    listed: impl Iterator<Item = (usize, T)> + Clone,
-    list_count: usize,
-    final_edit: impl Fn(T) -> Edit,
+    parts: &[&[T]],
+    list_of: impl Fn(&T) -> usize,
+    final_edit: impl Fn(&T) -> Edit,
     allocation: &mut Allocation,
 ) {
-    let count = listed.clone().count();
-    let mut starts = take(&mut allocation.edit_starts);
-    let Allocation { edits, edit_lists, .. } = allocation;
+    let count = parts.iter().map(|part| part.len()).sum();
+    let list_count = allocation.list_count();
+    let Allocation { edits, edit_lists, edit_starts, .. } = allocation;
     edits.resize(count, Edit::Remat { value: Value::new(0, Type::from_index(0)), to: Reg::from_index(0) });
     edit_lists.resize(count, 0);
-    sort_into_buckets(listed, list_count, &mut starts, |list, position, edit| {
+    let edits = &mut edits[..count];
+    let edit_lists = &mut edit_lists[..count];
+    sort_into_buckets(parts, list_of, list_count, edit_starts, |list, position, edit| {
         edits[position] = final_edit(edit);
         edit_lists[position] = list as u32;
     });
-    allocation.edit_starts = starts;
 }
 
 /// Arguments arrive in the `received` registers. `destroyed` has the rest of what the function writes, by number.

@@ -257,23 +257,31 @@ pub fn find_root<K: Position>(parents: &mut Table<K, K>, mut element: K) -> K {
     }
 }
 
-/// A stable counting sort of items that come with their buckets, and that `put` is told the bucket and position of.
-/// `starts` gets the position of each bucket's first item, and then their number.
-#[inline]
+/// A stable counting sort of the items of all `parts`, each of which `put` is told the bucket and position of. `starts`
+/// gets the position of each bucket's first item, and then their number.
+#[inline(always)]
 pub fn sort_into_buckets<T>(
-    items: impl Iterator<Item = (usize, T)> + Clone,
+    parts: &[&[T]],
+    bucket_of: impl Fn(&T) -> usize,
     buckets: usize,
     starts: &mut Vec<u32>,
-    mut put: impl FnMut(usize, usize, T),
+    mut put: impl FnMut(usize, usize, &T),
 ) {
     // Each bucket is counted one place up, so that filling it leaves there the start of the next.
     refill(starts, buckets + 2, 0);
-    items.clone().for_each(|(bucket, _)| starts[bucket + 1] += 1);
-    running_totals(starts);
-    items.for_each(|(bucket, item)| {
-        put(bucket, starts[bucket + 1] as usize, item);
-        starts[bucket + 1] += 1;
-    });
+    let counts = &mut starts[1..];
+    for &part in parts {
+        part.iter().for_each(|item| counts[bucket_of(item)] += 1);
+    }
+    running_totals(counts);
+    for &part in parts {
+        for item in part {
+            let bucket = bucket_of(item);
+            let position = counts[bucket];
+            counts[bucket] += 1;
+            put(bucket, position as usize, item);
+        }
+    }
 }
 
 /// A key that sorts the heaviest first, and equal weights by `index`. Needs: a weight that is not negative.

@@ -46,15 +46,7 @@ pub(super) fn follow(program: &Program) -> Result<Solution<'_>, CheckError> {
 /// Finds what later calls need of each instruction that returns twice. Returns whether any of that is new.
 fn retrace_second_returns(flow: &Flow<'_>, order: &Order, extra: &mut ExtraNeeds) -> bool {
     let mut has_grown = false;
-    let entry_rank = order.ranks[flow.program.listing.entry() as usize];
-    let is_reached = |block: u32| order.ranks[block as usize] <= entry_rank;
-    for (index, _) in (0..).zip(&flow.program.second_returns).filter(|(_, block)| is_reached(**block)) {
-        let known = flow.tracer.arrived(index);
-        let mut tracer = Tracer::new(flow.program, vec![Vec::new(); extra.len()]);
-        let started = tracer.start_retrace(index, &known);
-        let Ok(retrace) = started.and_then(|()| Flow::solve(flow.program, tracer, order, &(0..0))) else {
-            unreachable!("no need of a retrace is unmet")
-        };
+    for (index, known, retrace) in retraces(flow.program, &flow.tracer, order) {
         let known = HashSet::<_>::from_iter(known.iter().map(Need::key));
         for need in retrace.tracer.arrived(index).into_iter().filter(|need| !known.contains(&need.key())) {
             extra[index as usize].push(need);
@@ -62,6 +54,28 @@ fn retrace_second_returns(flow: &Flow<'_>, order: &Order, extra: &mut ExtraNeeds
         }
     }
     has_grown
+}
+
+/// For each instruction that returns twice and can be reached: its position among those, the needs that have come to
+/// it, and the way of those back from each later call.
+pub(super) fn retraces<'a>(
+    program: &'a Program,
+    solved: &Tracer<'a, ()>,
+    order: &Order,
+) -> impl Iterator<Item = (u32, Vec<Need>, Solution<'a>)> {
+    let entry_rank = order.ranks[program.listing.entry() as usize];
+    let is_reached = move |&(_, &block): &(u32, &u32)| order.ranks[block as usize] <= entry_rank;
+    (0..).zip(&program.second_returns).filter(is_reached).map(move |(index, _)| {
+        let known = solved.arrived(index);
+        let mut tracer = Tracer::new(program, vec![Vec::new(); program.second_returns.len()]);
+        let started = tracer.start_retrace(index, &known);
+        let Ok(Flow { tracer, at_end, .. }) =
+            started.and_then(|()| Flow::solve(program, tracer, order, &(0..0)))
+        else {
+            unreachable!("no need of a retrace is unmet")
+        };
+        (index, known, Solution { tracer, at_end })
+    })
 }
 
 /// Needs do not record the reads that made them, so this finds the first read that fails, by bisection.

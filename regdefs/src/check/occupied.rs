@@ -3,7 +3,10 @@
 use alloc::{vec, vec::Vec};
 
 use super::error::CheckError;
+use super::flow::Solution;
 use super::needs::Watcher;
+use super::order::Order;
+use super::program::Program;
 use super::sets::{Forest, Set};
 use super::subject::Subject;
 use super::{flow, restate};
@@ -31,11 +34,15 @@ impl<const W: usize> OccupiedRegisters<W> {
     ) -> Result<Self, CheckError> {
         let (program, _) = restate::run(Subject { target, function, allocation, leeway: None })?;
         let solution = flow::follow(&program)?;
-        let mut tracer = solution.tracer.watched_by(Recorder { sets: vec![], cells: vec![] });
-        for &block in program.listing.order() {
-            tracer.run_again(program.listing.actions_of(block), solution.at_end[block as usize]);
+        let mut recorder = Recorder { sets: vec![], cells: vec![] };
+        if !program.second_returns.is_empty() {
+            // A register may hold a value only on its way to the slot from which a second return will read it.
+            let order = Order::successors_first(&program.listing);
+            for (_, _, retrace) in flow::retraces(&program, &solution.tracer, &order) {
+                recorder = recorder.add(&program, retrace);
+            }
         }
-        Ok(Self { sets: tracer.finish().1.sets })
+        Ok(Self { sets: recorder.add(&program, solution).sets })
     }
 
     /// Those that are occupied as an instruction starts, after the edits [before](Allocation::before) it. They include
@@ -50,10 +57,20 @@ struct Recorder<const W: usize> {
     cells: Vec<u32>,
 }
 
+impl<const W: usize> Recorder<W> {
+    fn add(self, program: &Program, solution: Solution<'_>) -> Self {
+        let mut tracer = solution.tracer.watched_by(self);
+        for &block in program.listing.order() {
+            tracer.run_again(program.listing.actions_of(block), solution.at_end[block as usize]);
+        }
+        tracer.finish().1
+    }
+}
+
 impl<const W: usize> Watcher for Recorder<W> {
     fn inst_starts(&mut self, inst: Inst, sets: &mut Forest, needs: Set) {
         sets.list_registers(needs, &mut self.cells);
-        *grown_to(&mut self.sets, inst.0) =
-            self.cells.drain(..).map(|cell| Reg::from_index(cell as usize)).collect();
+        *grown_to(&mut self.sets, inst.0) |=
+            self.cells.drain(..).map(|cell| Reg::from_index(cell as usize)).collect::<RegSet<W>>();
     }
 }

@@ -88,6 +88,10 @@ fn common_type<const W: usize>(target: &Target<W>, ends: [CopyEnd; 2]) -> Option
     let [from, to] = ends;
     let is_scalable = |ty| target.slot_shape(ty).scalable;
     let must_grow = ends.iter().all(|end| end.ty.map_or(target.grows(end.start), is_scalable));
+    // How much of a run a scalable value takes is not known here.
+    if !must_grow && ends.iter().any(|end| end.ty.is_some_and(is_scalable)) && from.span + to.span > 2 {
+        return None;
+    }
     let is_packed =
         |start, span, bits| span == 1 || span as u32 * target.bits::<crate::kind::Any>(start) == bits;
     // Two banks may keep a narrow value in different bits of a wider one, as s390x's do with 32 bits.

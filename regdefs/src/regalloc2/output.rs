@@ -89,9 +89,20 @@ impl SlotNames {
         }
     }
 
-    #[cold]
-    fn rare_place(&self, place: Place) -> peer::Allocation {
-        self.place(place)
+    /// Needs: a place that is neither a register nor a slot belongs to no operand.
+    #[inline(always)]
+    fn convert(&self, places: &[Place], converted: &mut Vec<peer::Allocation>) {
+        // With no branch, this loop works on several places at once.
+        let mut has_slots = false;
+        converted.clear();
+        converted.extend(places.iter().map(|&place| {
+            has_slots |= matches!(place, Place::Slot(_));
+            self.place(Place::Reg(if let Place::Reg(reg) = place { reg } else { Reg::from_index(0) }))
+        }));
+        if has_slots {
+            let pairs = places.iter().zip(converted).filter(|(place, _)| matches!(place, Place::Slot(_)));
+            pairs.for_each(|(&place, converted)| *converted = self.place(place));
+        }
     }
 
     #[inline(always)]
@@ -137,11 +148,7 @@ impl Translation {
         let Some((places, offsets)) = allocation.places_in_order(inst_count) else { return false };
         output.inst_alloc_offsets.clear();
         output.inst_alloc_offsets.extend(offsets);
-        output.allocs.clear();
-        output.allocs.extend(places.iter().map(|&place| match place {
-            Place::Reg(reg) => peer::Allocation::reg(PReg::from_index(reg.index())),
-            _ => self.slots.rare_place(place),
-        }));
+        self.slots.convert(places, &mut output.allocs);
         true
     }
 
@@ -149,16 +156,7 @@ impl Translation {
     #[inline(never)]
     fn write_places(&mut self, allocation: &Allocation, inst_count: usize, output: &mut Output) {
         let (places, parts) = allocation.all_places();
-        self.places.clear();
-        self.places.extend(places.iter().map(|&place| match place {
-            Place::Slot(_) => self.slots.place(place),
-            // What is in no place belongs to no operand.
-            _ => self.slots.place(Place::Reg(if let Place::Reg(reg) = place {
-                reg
-            } else {
-                Reg::from_index(0)
-            })),
-        }));
+        self.slots.convert(places, &mut self.places);
         self.places.extend([peer::Allocation::none(); FEW_OPERANDS]);
         output.allocs.resize(self.places.len(), peer::Allocation::none());
         let from = &self.places[..];
@@ -168,7 +166,7 @@ impl Translation {
         output.inst_alloc_offsets.extend(parts.take(inst_count).map(|part| {
             let first = count;
             count += part.len();
-            to[first..][..FEW_OPERANDS].copy_from_slice(&from[part.start..][..FEW_OPERANDS]);
+            to[first..first + FEW_OPERANDS].copy_from_slice(&from[part.start..part.start + FEW_OPERANDS]);
             if part.len() > FEW_OPERANDS {
                 to[first..count].copy_from_slice(&from[part]);
             }

@@ -47,7 +47,10 @@ impl File<'_> {
         let unframed = case.frame.map(|_| Case { frame: None, ..case.clone() });
         for case in [case].into_iter().chain(unframed) {
             (0..3).try_for_each(|seed| {
-                Judge::new(12).judge(&target, &case, seed).map(drop).map_err(|it| anyhow!(it))
+                match Judge::new(12).judge(&target, &case, seed).map_err(|it| anyhow!(it))? {
+                    Some(error) if !case.may_be_refused => Err(anyhow!("it is refused: {error}")),
+                    _ => Ok(()),
+                }
             })?;
         }
         Ok(())

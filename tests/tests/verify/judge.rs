@@ -61,6 +61,10 @@ impl Judge {
         *self.seen.entry(event).or_default() += 1;
     }
 
+    pub fn count(&self, event: &str) -> usize {
+        self.seen.get(event).copied().unwrap_or(0)
+    }
+
     /// As [`verdict`](Self::verdict), but a fault comes as a reduced case.
     pub fn judge<const W: usize>(
         &mut self,
@@ -89,6 +93,7 @@ impl Judge {
         seed: u64,
     ) -> Result<Option<Error>, Fault> {
         let mut refusals = Vec::new();
+        let listings_before = self.count("listings");
         for (strategy, allocator) in &mut self.allocators {
             // Each strategy starts on a path of its own.
             let first_path = Strategy::ALL.iter().position(|other| other == strategy).unwrap_or(0) as u64;
@@ -97,6 +102,9 @@ impl Judge {
             let outcome = caught(|| attempt.run(allocator)).and_then(|outcome| outcome);
             let refusal = outcome.map_err(|message| Fault { strategy: *strategy, message })?;
             refusals.extend(refusal.map(|error| (*strategy, error)));
+        }
+        if (self.count("listings") - listings_before) % self.allocators.len() != 0 {
+            self.note("listings that only some strategies have");
         }
         let is_unanimous = refusals.len() == self.allocators.len();
         let Some((strategy, error)) = refusals.pop() else { return Ok(None) };

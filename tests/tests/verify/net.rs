@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use regdefs::Target;
+use regdefs::{Allocator, Decision, Strategy, Target};
 
 use crate::case::Case;
 use crate::judge::{Fault, Judge, PATIENCE, allocation_of, reduce};
@@ -17,7 +17,7 @@ const EXAMPLES: usize = 1;
 const EXAMPLES_FOR_FOLDER: usize = 6;
 
 /// What must happen in one of so many functions at least, or else the test has stopped trying it.
-const EXPECTED: [(&str, usize); 13] = [
+const EXPECTED: [(&str, usize); 18] = [
     ("listings", 1),
     ("allocations without a frame", 4),
     ("returns", 2),
@@ -31,7 +31,19 @@ const EXPECTED: [(&str, usize); 13] = [
     ("writes through pointers", 4),
     ("second returns", 20),
     ("refusals", 400),
+    ("samples that Fast keeps", 10 * SAMPLING as usize),
+    ("functions with anywhere operands", 10),
+    ("functions with clobbers on edges", 40),
+    ("functions with unsplittable edges", 20),
+    ("functions that read bare registers", 20),
 ];
+
+/// What may happen in one of so many functions at most, or else the test has too many excuses.
+const TOLERATED: [(&str, usize); 3] =
+    [("refusals", 10), ("frames that cannot be had", 1), ("listings that only some strategies have", 50)];
+
+/// Asking whether `Fast` keeps a function takes another run, so only one in this many is asked about.
+const SAMPLING: u64 = 4;
 
 #[test]
 fn mixed_functions_run_as_they_are_meant_to() {
@@ -41,9 +53,15 @@ fn mixed_functions_run_as_they_are_meant_to() {
     println!("{:#?}", judge.seen);
     let counts = Vec::from_iter(net.counts.iter().map(|(gist, count)| format!("{count:6} {gist}")));
     assert!(counts.is_empty(), "{}\n{}", net.reports.join("\n"), counts.join("\n"));
-    for (event, odds) in EXPECTED.into_iter().filter(|_| seeds.clone().count() >= 1000) {
-        let count = judge.seen.get(event).copied().unwrap_or(0);
-        assert!(count >= seeds.clone().count() / odds, "only {count} {event}");
+    let functions = seeds.count();
+    if functions < 1000 {
+        return;
+    }
+    for (event, odds) in EXPECTED {
+        assert!(judge.count(event) >= functions / odds, "only {} {event}", judge.count(event));
+    }
+    for (event, odds) in TOLERATED {
+        assert!(judge.count(event) <= functions / odds, "{} {event}", judge.count(event));
     }
 }
 
@@ -58,6 +76,10 @@ impl Test for Net {
     fn run<const W: usize>(&mut self, trial: Trial<'_, W>) -> Result<(), String> {
         let Trial { target, target_name, generator, seed, judge, .. } = trial;
         let case = generator.case();
+        note_features(judge, &case);
+        if seed % SAMPLING == 0 && is_kept_by_fast(target, &case) {
+            judge.note("samples that Fast keeps");
+        }
         let Err(fault) = judge.verdict(target, &case, seed) else { return Ok(()) };
         let count = self.counts.entry(fault.gist(target)).or_default();
         *count += 1;
@@ -73,6 +95,23 @@ impl Test for Net {
         }
         Ok(())
     }
+}
+
+fn note_features(judge: &mut Judge, Case { program, .. }: &Case) {
+    let operands = || program.listed().flat_map(|inst| &program[inst].operands);
+    let blocks = || program.blocks.iter();
+    let features = [
+        ("functions with anywhere operands", operands().any(|it| it.is_anywhere())),
+        ("functions with clobbers on edges", blocks().any(|it| !it.edge_clobbers.is_empty())),
+        ("functions with unsplittable edges", blocks().any(|it| !it.unsplittable.is_empty())),
+        ("functions that read bare registers", operands().any(|it| it.value.is_none() && it.reads())),
+    ];
+    features.into_iter().filter(|feature| feature.1).for_each(|(event, _)| judge.note(event));
+}
+
+fn is_kept_by_fast<const W: usize>(target: &Target<W>, case: &Case) -> bool {
+    let decisions = Allocator::new(Strategy::Fast).decisions(target, &case.program, None);
+    decisions.is_ok_and(|all| !matches!(all.first(), Some(Decision::LeftToDefault { .. })))
 }
 
 /// A reduced case on as plain a target as will do, without and with its allocation.

@@ -110,9 +110,6 @@ impl Dataflow {
             (pair[1].live_in & !before).count_ones() as usize
         });
         self.segments_left = self.segments_left.saturating_sub(starts.sum());
-        if self.segments_left == 0 {
-            self.shared_work = 0;
-        }
     }
 
     /// What the block does to the value's word so far.
@@ -140,7 +137,9 @@ impl Dataflow {
         if own_work == 0 {
             return 0;
         }
-        if let Some(left) = self.flow(lir, !0, own_work + self.shared_work) {
+        if self.segments_left > 0
+            && let Some(left) = self.flow(lir, !0, own_work + self.shared_work)
+        {
             self.shared_work = left.min(self.shared_work);
             return 0;
         }

@@ -45,10 +45,8 @@ impl Liveness {
             self.conservative.push(self.dataflow.solve(lir, word, exact, found));
         }
         self.entries.resize(found.len(), LiveWord::default());
-        let by_block = found.iter().map(|entry| (entry.block.index(), *entry));
-        sort_into_buckets(by_block, blocks, &mut self.first_entries, |_, position, entry| {
-            self.entries[position] = entry
-        });
+        let put = |_, position: usize, entry: &LiveWord| self.entries[position] = *entry;
+        sort_into_buckets(&[found], |entry| entry.block.index(), blocks, &mut self.first_entries, put);
     }
 
     fn number_globals(&mut self, lir: &Lir) {
@@ -79,7 +77,7 @@ impl Liveness {
                 .for_each(|&param| dataflow.occur(global(param), block, true));
             if !lir.watched_values.is_empty() {
                 let clobbers = lir.clobbers[lir.clobbers_in(just(block))].iter();
-                for access in clobbers.filter(|clobber| !clobber.reads.is_empty()) {
+                for access in clobbers.filter(|clobber| clobber.uses_watched_values()) {
                     list_visits(dataflow, block, access.point);
                     lir.watched_values.iter().for_each(|&value| dataflow.occur(global(value), block, false));
                 }

@@ -39,6 +39,8 @@ pub struct Facts {
     pub webs: Webs,
     /// Only if the function reads a register that some edit destroys.
     pub flags: Option<Box<dyn FlagFacts + Send + Sync>>,
+    /// Whether one edit, which may stand anywhere, joins each register of each value to every other and to memory.
+    pub has_only_direct_moves: bool,
 }
 
 /// The analyses, in order. Each needs the function to have been read.
@@ -50,6 +52,9 @@ impl Facts {
     }
 
     pub fn analyse<const W: usize>(&mut self) -> Result<(), Error> {
+        let is_direct =
+            |&ty| self.file.set::<W>(self.file.ty(ty).direct) == self.file.set(self.file.ty(ty).starts);
+        self.has_only_direct_moves = self.flags.is_none() && self.lir.types.iter().all(is_direct);
         self.classes.choose::<W>(&self.file, &self.lir);
         self.find_live_ranges()?;
         self.webs.coalesce(&self.lir, &self.liveness, &self.segments);

@@ -156,7 +156,7 @@ impl Sweep<'_> {
     fn pass_watched_values(&mut self, block: BlockId) {
         for id in self.lir.clobbers_in(just(block)).iter().rev() {
             let clobber = self.lir.clobbers[id];
-            if clobber.reads.is_empty() {
+            if !clobber.uses_watched_values() {
                 continue;
             }
             self.pass_visits_from(clobber.point);

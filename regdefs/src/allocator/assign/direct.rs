@@ -31,7 +31,7 @@ impl<const W: usize> Walk<'_, W> {
                 None if op.is(OpFlags::OR_MEMORY | OpFlags::OR_CONSTANT) => return None,
                 None => self.reload(inst, op.value, starts, op.dies())?,
             };
-            self.scene.places[inst.place_of(op).index()] = Place::Reg(facts.file.reg(start));
+            self.scene.places[inst.place_of(op).index()] = Place::Reg(facts.file.reg_within::<W>(start));
             dying |= Mask::of_if(start, op.dies());
         }
         if !inst.has_defs() {
@@ -50,13 +50,13 @@ impl<const W: usize> Walk<'_, W> {
                 Some(start) => start,
                 None => self.copy_for_tie(inst)?,
             };
-            self.scene.places[inst.place_of(input).index()] = Place::Reg(facts.file.reg(start));
+            self.scene.places[inst.place_of(input).index()] = Place::Reg(facts.file.reg_within::<W>(start));
             start
         } else {
             self.choose_free::<true>(inst, (op.value, facts.goal::<W>(uses.end)), [starts, kept], uses.end)?
         };
         self.scene.state.registers.release_all(dying);
-        self.scene.places[inst.place_of(op).index()] = Place::Reg(facts.file.reg(start));
+        self.scene.places[inst.place_of(op).index()] = Place::Reg(facts.file.reg_within::<W>(start));
         self.scene.state.cursor.pass(op.value, op.next());
         self.define(inst, op.value, start, op.dies(), false);
         Some(())
@@ -119,13 +119,13 @@ impl<const W: usize> Walk<'_, W> {
         footprint.dying = self.scene.state.registers.dying_in(uses);
         for (point, op) in inst.uses().iter().zip(uses) {
             let start = self.named_start(op).expect("it has been found once");
-            self.scene.places[inst.place_of(op).index()] = Place::Reg(facts.file.reg(start));
+            self.scene.places[inst.place_of(op).index()] = Place::Reg(facts.file.reg_within::<W>(start));
             self.deliver(op.value, start, facts.lir.dies_in(inst, point), &mut footprint);
         }
         self.clear_the_way(inst, clobber, &footprint, None)?;
         for op in &facts.lir.ops[inst.defs()] {
             let start = self.named_start(op).expect("it has been found once");
-            self.scene.places[inst.place_of(op).index()] = Place::Reg(facts.file.reg(start));
+            self.scene.places[inst.place_of(op).index()] = Place::Reg(facts.file.reg_within::<W>(start));
             self.scene.state.cursor.pass(op.value, op.next());
             self.define(inst, op.value, start, op.dies(), true);
         }

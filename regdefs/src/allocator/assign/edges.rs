@@ -169,11 +169,15 @@ impl<const W: usize> Edges<W> {
             };
             dirty |= other.dirty;
         }
-        let named = agreed.into_iter().map(|start| {
-            let (value, is_needed) = self.names.of(facts, own(start));
-            (value, start, facts.run(value, start), is_needed)
-        });
-        registers.fill(named, dirty);
+        registers.fill(
+            agreed,
+            dirty,
+            #[inline(always)]
+            |start| {
+                let (value, is_needed) = self.names.of(facts, own(start));
+                (value, facts.run(value, start), is_needed)
+            },
+        );
         agreed
     }
 

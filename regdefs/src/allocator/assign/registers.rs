@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 use core::hint::select_unpredictable as select;
 
 use crate::allocator::lir::{Op, ValueId};
-use crate::allocator::regfile::{Mask, Rank};
+use crate::allocator::regfile::{ByRank, Mask, Rank};
 use crate::allocator::table::{EntityRef, PackedOption, Table};
 
 /// The value in each register of one word.
@@ -26,7 +26,7 @@ pub struct Registers<const W: usize> {
     /// Every register that has held a value.
     ever_used: Mask<W>,
     /// For an occupied register or the start of a copy, its value.
-    holders: [Holders; W],
+    holders: ByRank<ValueId, W>,
     /// For the start of a value or a copy, its run. Kept only if values may take runs.
     runs: Vec<Mask<W>>,
     /// The start that each value last occupied. It counts only while that start still has the value, so that
@@ -43,7 +43,7 @@ impl<const W: usize> Default for Registers<W> {
             dirty: none,
             copies: none,
             ever_used: none,
-            holders: [[ValueId::default(); 64]; W],
+            holders: ByRank::all(ValueId::default()),
             runs: Vec::new(),
             locations: Table::default(),
         }
@@ -99,17 +99,17 @@ impl<const W: usize> Registers<W> {
     /// The value that occupies a register. It stays on record until another does.
     #[inline]
     pub fn holder(&self, reg: Rank) -> ValueId {
-        self.holders[reg.index() / 64 % W][reg.index() % 64]
+        self.holders[reg]
     }
 
     /// Every holder, by rank.
     pub fn holders(&self) -> &[ValueId] {
-        self.holders.as_flattened()
+        self.holders.0.as_flattened()
     }
 
     #[inline]
     pub fn holders_by_word(&self) -> &[Holders; W] {
-        &self.holders
+        &self.holders.0
     }
 
     /// The starts of the values that memory does not have.
@@ -180,12 +180,13 @@ impl<const W: usize> Registers<W> {
         self.label(value, start, run);
     }
 
-    /// Fills empty registers with those that are needed of these values, each with its start and run.
+    /// Fills empty registers. `at` gives the value at each of the `offered` starts, its run, and whether it is needed.
     #[inline(always)]
-    pub fn fill(&mut self, values: impl Iterator<Item = (ValueId, Rank, Mask<W>, bool)>, dirty: Mask<W>) {
+    pub fn fill(&mut self, offered: Mask<W>, dirty: Mask<W>, at: impl Fn(Rank) -> (ValueId, Mask<W>, bool)) {
         let mut starts = Mask::EMPTY;
         let mut occupied = Mask::EMPTY;
-        for (value, start, run, is_needed) in values {
+        for start in offered {
+            let (value, run, is_needed) = at(start);
             self.locations[value] = start;
             self.label(value, start, run);
             starts |= Mask::of_if(start, is_needed);
@@ -236,10 +237,10 @@ impl<const W: usize> Registers<W> {
 
     #[inline]
     fn label(&mut self, value: ValueId, start: Rank, run: Mask<W>) {
-        self.holders[start.index() / 64 % W][start.index() % 64] = value;
+        self.holders[start] = value;
         if Mask::<W>::HAS_RUNS {
             self.runs[start.index()] = run;
-            run.into_iter().for_each(|reg| self.holders[reg.index() / 64 % W][reg.index() % 64] = value);
+            run.into_iter().for_each(|reg| self.holders[reg] = value);
         }
     }
 

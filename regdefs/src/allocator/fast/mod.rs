@@ -29,22 +29,23 @@ mod notes;
 mod scan;
 mod walk;
 
-use alloc::vec::Vec;
+use alloc::{boxed::Box, vec::Vec};
 
 use self::graph::Graph;
-use self::notes::Notes;
+use self::notes::{Kind, Notes, ValueInfo};
 use self::scan::Scanner;
 use self::walk::Walker;
 use super::decisions::{Decision, Journal};
-use super::moves::Slots;
+use super::moves::{Move, Slots};
 use super::output;
 use super::regfile::{Mask, RegisterFile};
 use super::spill::SlotSharing;
+use super::table::EntityRef;
 use super::{Options, Outline};
-use crate::{Allocation, Block, Function, Place, Target};
+use crate::{Allocation, Block, Function, Place, Slot, Target, Value};
 
-/// A set of registers. Types whose registers do not all fit in one word are declined.
-type Regs = Mask<1>;
+/// A set of registers in the scan. Types whose registers do not all fit are declined.
+type Regs = Mask<2>;
 
 /// The most blocks, instructions, values, edges or operands. It is within each of the default strategy's limits.
 const MAX_COUNT: usize = 1 << 24;
@@ -105,7 +106,16 @@ pub struct TwoPass {
     scanner: Scanner,
     notes: Notes,
     slots: Slots,
-    walker: Walker,
+    /// Nearly all functions have their registers in the first word of a set, which is quicker.
+    narrow: SecondPass<1>,
+    wide: Option<Box<SecondPass<2>>>,
+}
+
+/// The walk and the output, for sets of `W` words.
+#[derive(Default)]
+struct SecondPass<const W: usize> {
+    kinds: Vec<Kind<W>>,
+    walker: Walker<W>,
 }
 
 /// What the passes share with the other strategies.
@@ -143,26 +153,12 @@ impl TwoPass {
     /// Not generic, so it is compiled once, with this crate's own settings.
     #[inline(never)]
     fn allocate(&mut self, options: &Options<'_>, shared: Shared<'_>) -> Result<(), Declined> {
-        let Shared { file, sharing, allocation, journal } = shared;
-        let inputs = walk::Inputs { file, graph: &self.graph, journal };
-        let walked = self.walker.walk(inputs, &mut self.notes, &mut self.slots, allocation)?;
-
-        sharing.share(file, &self.slots, options.mixes_slots, &mut allocation.slots);
-        for &(index, slot) in self.walker.places_in_slots() {
-            allocation.places[index as usize] = Place::Slot(sharing.final_slot(slot));
+        let Self { graph, notes, slots, .. } = self;
+        if notes.kinds.iter().all(|kind| kind.direct.0[1] == 0) {
+            self.narrow.run(graph, notes, slots, options, shared)
+        } else {
+            self.wide.get_or_insert_default().run(graph, notes, slots, options, shared)
         }
-        let final_edit = |made| walk::edit(made, &self.notes, file, sharing);
-        output::sort_edits(self.walker.edits(), allocation.list_count(), final_edit, allocation);
-        if options.lists_registers {
-            output::list_registers(file, walked.written, walked.received, &self.notes.destroyed, allocation);
-        }
-        allocation.roots.clear();
-        allocation.safepoints.clear();
-        allocation.late_save_block = None;
-        if journal.is_on() {
-            record(walked.decisions, allocation.save_block(), journal);
-        }
-        Ok(())
     }
 
     #[inline]
@@ -189,6 +185,57 @@ impl TwoPass {
     #[cfg(feature = "regalloc2")]
     pub fn has_critical_edge(&self) -> bool {
         self.notes.has_critical_edge
+    }
+}
+
+impl<const W: usize> SecondPass<W> {
+    #[inline(never)]
+    fn run(
+        &mut self,
+        graph: &Graph,
+        notes: &mut Notes,
+        slots: &mut Slots,
+        options: &Options<'_>,
+        Shared { file, sharing, allocation, journal }: Shared<'_>,
+    ) -> Result<(), Declined> {
+        self.kinds.clear();
+        self.kinds.extend(notes.kinds.iter().map(|kind| kind.among(&notes.clobbers, file)));
+        let inputs = walk::Inputs { file, graph, kinds: &self.kinds, journal };
+        let walked = self.walker.walk(inputs, notes, slots, allocation)?;
+
+        sharing.share(file, slots, options.mixes_slots, &mut allocation.slots);
+        for &(index, slot) in self.walker.places_in_slots() {
+            allocation.places[index as usize] = Place::Slot(sharing.final_slot(slot));
+        }
+        self.write_edits(&notes.values, file, sharing.final_slots(), allocation);
+        if options.lists_registers {
+            output::list_registers(file, walked.written, walked.received, &notes.destroyed, allocation);
+        }
+        allocation.roots.clear();
+        allocation.safepoints.clear();
+        allocation.late_save_block = None;
+        if journal.is_on() {
+            record(walked.decisions, allocation.save_block(), journal);
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn write_edits(
+        &self,
+        values: &[ValueInfo],
+        file: &RegisterFile,
+        slots: &[Slot],
+        allocation: &mut Allocation,
+    ) {
+        let kinds = &self.kinds[..];
+        let final_edit = |&(_, made): &(_, Move)| {
+            let ty = kinds[usize::from(values[made.value.index()].kind)].ty;
+            let value = Value::new(made.value.as_u32(), ty);
+            let reg = |rank| file.reg_within::<W>(rank);
+            made.edit_of(value, reg, |slot| slots[slot.index()], |_| unreachable!("no move has such an end"))
+        };
+        output::sort_edits(&self.walker.edits(), |edit| edit.0.index(), final_edit, allocation);
     }
 }
 

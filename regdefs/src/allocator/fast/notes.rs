@@ -11,7 +11,7 @@ use super::Regs;
 use super::graph::{EdgeId, NodeId};
 use crate::allocator::lir::ValueId;
 use crate::allocator::moves::SlotId;
-use crate::allocator::regfile::{CallId, MAX_WORDS, Rank, RegisterFile, TypeId};
+use crate::allocator::regfile::{CallId, MAX_WORDS, Mask, Rank, RegisterFile, TypeId};
 use crate::allocator::table::{PackedOption, Span, Table, indices};
 use crate::{Inst, Type};
 
@@ -35,7 +35,7 @@ indices! {
 pub struct Notes {
     /// By the client's number. Only the entries of values that this function mentions mean anything.
     pub values: Table<ValueId, ValueInfo>,
-    pub kinds: Vec<Kind>,
+    pub kinds: Vec<Kind<2>>,
     pub blocks: Table<NodeId, BlockInfo>,
     /// The instructions that have operands with values, clobbers or an access to the homes.
     pub steps: Table<StepId, Step>,
@@ -56,19 +56,21 @@ pub struct Notes {
 
 /// What values of one type have in common. Constants have kinds of their own, by the class that they are made in.
 #[derive(Clone, Copy)]
-pub struct Kind {
+pub struct Kind<const W: usize> {
     pub ty: Type,
     pub id: TypeId,
-    pub default: Regs,
+    pub default: Mask<W>,
     /// Where such a value may be at all. One edit joins each of these to each other and to memory.
-    pub direct: Regs,
+    pub direct: Mask<W>,
     /// Those in which it can be made, if it is a constant.
-    pub remat: Regs,
+    pub remat: Mask<W>,
     /// Those in which it comes through the function's clobbers.
-    pub survivors: Regs,
+    pub survivors: Mask<W>,
 }
 
+/// It fills one cache line.
 #[derive(Clone, Copy)]
+#[repr(align(64))]
 pub struct ValueInfo {
     /// The number of the latest function that mentioned it, so that the table need not be cleared.
     pub stamp: u32,
@@ -101,6 +103,8 @@ pub struct ValueInfo {
     pub cold_store: PackedOption<ColdStoreId>,
 }
 
+const _: () = assert!(size_of::<ValueInfo>() == 64);
+
 bitflags! {
     #[derive(Clone, Copy, PartialEq, Eq)]
     pub struct ValueFlags: u8 {
@@ -123,6 +127,7 @@ bitflags! {
 
 /// Where a store would go.
 #[derive(Clone, Copy, Default)]
+#[repr(Rust, packed(2))]
 pub struct DefSite {
     /// A list of edits, or none for each edge that leaves the block.
     pub list: PackedOption<ListId>,
@@ -238,8 +243,40 @@ pub struct Clobber {
 impl Clobber {
     /// The registers in which a value of this kind does not survive.
     #[inline]
-    pub fn destroys(&self, kind: &Kind, file: &RegisterFile) -> Regs {
-        self.call.expand().map_or(self.regs, |call| self.regs | file.destroyed(call, kind.id))
+    pub fn destroys<const W: usize>(&self, kind: &Kind<W>, file: &RegisterFile) -> Mask<W> {
+        self.call.expand().map_or(self.listed(), |call| self.listed() | file.destroyed(call, kind.id))
+    }
+
+    #[inline]
+    pub fn listed<const W: usize>(&self) -> Mask<W> {
+        Mask::from_words(&self.regs.0)
+    }
+}
+
+impl Kind<2> {
+    /// What the walk knows of it. Needs: its registers lie within `W` words.
+    #[inline]
+    pub fn among<const W: usize>(&self, clobbers: &[Clobber], file: &RegisterFile) -> Kind<W> {
+        let [default, direct, remat] =
+            [self.default, self.direct, self.remat].map(|it| Mask::from_words(&it.0));
+        let mut kind = Kind { ty: self.ty, id: self.id, default, direct, remat, survivors: !Mask::EMPTY };
+        let saved = file.needing_save() & direct;
+        for clobber in clobbers {
+            let destroyed = clobber.destroys(&kind, file);
+            // A clobber that spares no saved register has no say, since no choice of register would help there.
+            if !(saved - destroyed).is_empty() {
+                kind.survivors -= destroyed;
+            }
+        }
+        kind
+    }
+}
+
+impl DefSite {
+    #[inline]
+    pub fn is_in(self, block: NodeId) -> bool {
+        let own = self.block;
+        own == block
     }
 }
 

@@ -16,6 +16,10 @@ use super::{BasicBlock, BlockId, Edge, Lir, Pred, PredId};
 use crate::allocator::table::{EntityRef, Position, push_if, refill};
 use crate::{Block, Inst};
 
+/// Each exit in the middle of the order cuts the range of every value that is live past it. Beyond this many, that would
+/// be quadratic work, so they go last.
+const MANY_EXITS: usize = 32;
+
 #[derive(Default)]
 pub struct Graph {
     /// By the client's number, with a sentinel.
@@ -28,12 +32,15 @@ pub struct Graph {
     /// Whether some edge goes to no higher number.
     goes_back: bool,
     has_frequencies: bool,
+    /// How many blocks have no successor.
+    exit_count: usize,
     /// The positions in `targets` of the edges that cannot be split, ascending.
     fixed_edges: Vec<usize>,
     /// The blocks that are not folded, in reverse postorder, and then the unreachable ones.
     order: Vec<Block>,
     /// The blocks on the search's path, each with the end of the edges that it has yet to follow.
     stack: Vec<(Block, u32)>,
+    exits: Vec<Block>,
     loops: LoopFinder,
 }
 
@@ -73,6 +80,7 @@ impl Graph {
         self.is_ordered = entry.0 == 0;
         self.goes_back = false;
         self.has_frequencies = false;
+        self.exit_count = 0;
     }
 
     #[inline]
@@ -98,7 +106,13 @@ impl Graph {
         node.first_edge = self.targets.len() as u32;
     }
 
-    /// Follows the last block's edges.
+    /// Follows the block's edges.
+    #[inline]
+    pub fn end_block(&mut self, block: Block) {
+        self.exit_count += usize::from(self.node(block).first_edge as usize == self.targets.len());
+    }
+
+    /// Follows the last block.
     pub fn close(&mut self) {
         let end = self.targets.len() as u32;
         self.nodes.last_mut().into_iter().for_each(|sentinel| sentinel.first_edge = end);
@@ -176,6 +190,9 @@ impl Graph {
             has_fixed_exit: false,
             has_fixed_entry: false,
         };
+        if self.exit_count > MANY_EXITS {
+            self.put_exits_last(reachable);
+        }
         lir.has_unreachable_blocks = reachable < self.order.len();
         lir.loops.clear();
         lir.blocks.clear();
@@ -186,6 +203,16 @@ impl Graph {
         }));
         lir.blocks.push(blank);
         !has_cycles || self.gather_loops(reachable, lir)
+    }
+
+    #[cold]
+    fn put_exits_last(&mut self, reachable: usize) {
+        let Self { nodes, order, exits, .. } = self;
+        let is_exit =
+            |block: &mut Block| nodes[block.0 as usize].first_edge == nodes[block.0 as usize + 1].first_edge;
+        exits.extend(order.extract_if(1..reachable, is_exit));
+        let end = reachable - exits.len();
+        order.splice(end..end, exits.drain(..));
     }
 
     fn mark_fixed_edges(&self, lir: &mut Lir) {

@@ -42,16 +42,14 @@ bitflags! {
         const WISHES_TIE = 1 << 9;
         /// A terminator with a def on one edge.
         const DEFINES_ON_EDGE = 1 << 10;
-        /// Some op may be [`OpFlags::NARROW`].
-        const NARROW = 1 << 11;
         /// Some op is [`OpFlags::ANYWHERE`].
-        const RECORDS = 1 << 12;
+        const RECORDS = 1 << 11;
         /// A [`Rewrite`](super::Rewrite) added it. All its edits precede the client's instruction.
-        const SYNTHETIC = 1 << 13;
+        const SYNTHETIC = 1 << 12;
         /// A synthetic one whose edits follow the client's instruction instead.
-        const FOLLOWS = 1 << 14;
+        const FOLLOWS = 1 << 13;
         /// A synthetic one that puts the operands of a stretch in place, before the flags are set.
-        const GATHERS = 1 << 15;
+        const GATHERS = 1 << 14;
     }
 }
 
@@ -244,6 +242,12 @@ pub struct Clobber {
     pub changes: ValueFlags,
     /// It may change such values in whichever place they have, so any other copy goes stale.
     pub updates: ValueFlags,
+}
+
+impl Clobber {
+    pub fn uses_watched_values(&self) -> bool {
+        self.effects.contains(Effects::READS_HOMES)
+    }
 }
 
 bitflags! {

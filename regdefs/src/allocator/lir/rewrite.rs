@@ -125,12 +125,13 @@ impl Rewrite {
         });
     }
 
-    /// Adds an instruction that does nothing but read the backing stores that this clobber reads or changes.
+    /// Adds an instruction that does nothing but read the backing stores that this clobber reads or changes. It keeps no
+    /// value alive, so it makes no new root at an earlier safepoint.
     pub fn anticipate(&mut self, lir: &Lir, at: Where, clobber: &Clobber) {
         self.insert(lir, at, InstFlags::CLOBBERS, [Op::CLOBBER]);
         self.clobbers.push(Clobber {
             call: None.into(),
-            effects: clobber.effects & Effects::READS_HOMES,
+            effects: Effects::empty(),
             reads: clobber.reads | clobber.changes,
             changes: ValueFlags::empty(),
             updates: ValueFlags::empty(),

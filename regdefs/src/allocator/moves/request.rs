@@ -3,8 +3,8 @@
 use super::slots::SlotId;
 use crate::allocator::analysis::Facts;
 use crate::allocator::lir::{OutsideId, ValueId};
-use crate::allocator::regfile::{Mask, Rank};
-use crate::{Edit, Place, Slot};
+use crate::allocator::regfile::{MAX_WORDS, Mask, Rank};
+use crate::{Edit, Place, Reg, Slot, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Location {
@@ -30,27 +30,54 @@ impl Move {
     }
 
     /// The edit that makes it, given what each slot has become. Needs: one edit does.
-    #[inline]
-    pub fn edit(self, facts: &Facts, final_slot: impl Fn(SlotId) -> Slot) -> Edit {
+    #[inline(always)]
+    pub fn edit<const W: usize>(self, facts: &Facts, final_slot: impl Fn(SlotId) -> Slot) -> Edit {
         let value = facts.client(self.value);
+        let with_outside = |made: Self| made.edit_with_outside(facts, &final_slot);
+        self.edit_of(value, |rank| facts.file.reg_within::<W>(rank), &final_slot, with_outside)
+    }
+
+    #[inline(never)]
+    fn edit_with_outside(self, facts: &Facts, final_slot: impl Fn(SlotId) -> Slot) -> Edit {
+        let ty = facts.client(self.value).ty;
         let place = |location| match location {
             Location::Reg(rank) => Place::Reg(facts.file.reg(rank)),
             Location::Slot(slot) => Place::Slot(final_slot(slot)),
             Location::Outside(id) => facts.lir.outsides[id].1.place(),
-            Location::Constant => Place::Constant(value.index),
+            Location::Constant => Place::Nowhere,
         };
         match (place(self.from), place(self.to)) {
-            (Place::Reg(from), Place::Reg(to)) => Edit::Move { ty: value.ty, from, to },
-            (Place::Slot(from), Place::Reg(to)) => Edit::Load { ty: value.ty, from, to },
-            (Place::Constant(_), Place::Reg(to)) => Edit::Remat { value, to },
-            (Place::Reg(from), Place::Slot(to)) => Edit::Store { ty: value.ty, from, to },
-            _ => unreachable!("every edit reads or writes a register, and none writes a constant"),
+            (Place::Reg(from), Place::Reg(to)) => Edit::Move { ty, from, to },
+            (Place::Slot(from), Place::Reg(to)) => Edit::Load { ty, from, to },
+            (Place::Reg(from), Place::Slot(to)) => Edit::Store { ty, from, to },
+            _ => unreachable!(
+                "every edit reads or writes a register, and a constant is made in an allocatable one"
+            ),
+        }
+    }
+
+    /// The same, given what the client calls the value, the registers and the slots.
+    #[inline(always)]
+    pub fn edit_of(
+        self,
+        value: Value,
+        reg: impl Fn(Rank) -> Reg,
+        slot: impl Fn(SlotId) -> Slot,
+        with_outside: impl FnOnce(Self) -> Edit,
+    ) -> Edit {
+        let ty = value.ty;
+        match (self.from, self.to) {
+            (Location::Reg(from), Location::Reg(to)) => Edit::Move { ty, from: reg(from), to: reg(to) },
+            (Location::Slot(from), Location::Reg(to)) => Edit::Load { ty, from: slot(from), to: reg(to) },
+            (Location::Reg(from), Location::Slot(to)) => Edit::Store { ty, from: reg(from), to: slot(to) },
+            (Location::Constant, Location::Reg(to)) => Edit::Remat { value, to: reg(to) },
+            _ => with_outside(self),
         }
     }
 
     /// An edit with the same rule and price, which do not depend on the slot.
     pub fn form(self, facts: &Facts) -> Edit {
-        self.edit(facts, |_| Slot::Spill(0))
+        self.edit::<MAX_WORDS>(facts, |_| Slot::Spill(0))
     }
 
     /// The allocatable registers that it reads.

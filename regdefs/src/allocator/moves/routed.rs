@@ -71,7 +71,7 @@ impl<const W: usize> Emitter<W> for Routed<'_, '_, W> {
         self.router.edits.slots.all().len()
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_direct(&self, wanted: Move) -> bool {
         self.router.ways.is_direct::<W>(wanted.value, wanted.from, wanted.to)
     }

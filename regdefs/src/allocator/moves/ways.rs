@@ -42,6 +42,15 @@ impl<'a> Ways<'a> {
     /// Whether one edit makes this move.
     #[inline(always)]
     pub(super) fn is_direct<const W: usize>(&self, value: ValueId, from: Location, to: Location) -> bool {
+        let is_plain = matches!(
+            (from, to),
+            (Location::Reg(_), Location::Reg(_) | Location::Slot(_)) | (Location::Slot(_), Location::Reg(_))
+        );
+        (is_plain && self.facts.has_only_direct_moves) || self.has_rule::<W>(value, from, to)
+    }
+
+    #[inline(never)]
+    fn has_rule<const W: usize>(&self, value: ValueId, from: Location, to: Location) -> bool {
         let facts = self.facts;
         let fixed_run = |location| match location {
             Location::Outside(id) => facts.lir.outsides[id].1.run(),

@@ -68,7 +68,7 @@ struct Preference<const W: usize> {
 #[derive(Default)]
 pub struct RegisterChooser<const W: usize> {
     crossings: Crossings,
-    /// For each 64 points, the registers that operands name there, or that pieces there are bound for.
+    /// For each 64 points, the registers that operands name there.
     named: Vec<Mask<W>>,
     /// For the latest choice: the free starts, and the wishes, the heaviest first.
     free: Mask<W>,
@@ -84,7 +84,7 @@ impl<const W: usize> RegisterChooser<W> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn crossing(&self, facts: &Facts, pieces: &Pieces, id: PieceId) -> Crossing<W> {
         self.crossings.of(facts, pieces.all()[id].value, pieces.segments(id))
     }
@@ -162,20 +162,6 @@ impl<const W: usize> RegisterChooser<W> {
         free.member(context.outer.of(piece.web).reg).or(cheapest.prefer(!region.held_outside).last())
     }
 
-    /// Lets the others know which register a piece's operands name most often, before it has had its turn.
-    pub fn announce(&mut self, facts: &Facts, pieces: &Pieces, id: PieceId) {
-        let named = pieces.demands(id).take(MAX_DEMANDS).filter_map(|demand| match demand.wanted {
-            Wanted::Starts(starts) => Some((facts.file.set::<W>(starts), demand.cost)),
-            Wanted::Beside(_) => None,
-        });
-        let favourite = named.filter(|(starts, _)| starts.is_single()).max_by(|a, b| a.1.total_cmp(&b.1));
-        if let Some(start) = favourite.and_then(|(starts, _)| starts.first()) {
-            let run = facts.run(pieces.all()[id].value, start);
-            let touched = pieces.segments(id).iter().flat_map(|segment| words(*segment)).take(MAX_PINS);
-            touched.for_each(|(word, _)| self.named[word] |= run);
-        }
-    }
-
     /// What a piece pays for the register that it has, or for having none, while the others stay where they are.
     pub fn cost(&self, facts: &Facts, pieces: &Pieces, id: PieceId) -> f32 {
         let piece = &pieces.all()[id];
@@ -192,7 +178,7 @@ impl<const W: usize> RegisterChooser<W> {
     }
 
     /// A wish that all the free starts meet, or none, decides nothing.
-    #[inline]
+    #[inline(always)]
     fn wish(&mut self, starts: Mask<W>, cost: f32, reason: Reason) {
         let starts = starts & self.free;
         if starts.is_empty() || starts == self.free {

@@ -185,10 +185,14 @@ impl<const W: usize> Coloring<W> {
 
     fn link(&mut self, facts: &Facts) {
         self.neighbours.resize(self.edges.len(), None.into());
-        let by_node = self.edges.iter().map(|&(node, other)| (node.index(), other));
-        sort_into_buckets(by_node, self.nodes.len(), &mut self.first_neighbours, |_, at, other| {
-            self.neighbours[at] = other.into()
-        });
+        let put = |_, at: usize, edge: &(NodeId, NodeId)| self.neighbours[at] = edge.1.into();
+        sort_into_buckets(
+            &[&self.edges],
+            |edge| edge.0.index(),
+            self.nodes.len(),
+            &mut self.first_neighbours,
+            put,
+        );
         for id in self.nodes.keys().iter() {
             for index in self.around(id) {
                 let Some(other) = self.neighbours[index].expand() else { continue };

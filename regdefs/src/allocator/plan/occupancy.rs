@@ -29,7 +29,7 @@ impl<const W: usize> Occupancy<W> {
     }
 
     /// Those that are free throughout a live range.
-    #[inline]
+    #[inline(always)]
     pub fn free_throughout(&self, mut registers: Mask<W>, range: &[Span<Point>]) -> Mask<W> {
         // Whole words rule out many registers at once, and leave few to be tested at the segments' ends.
         for &segment in range {
@@ -49,7 +49,7 @@ impl<const W: usize> Occupancy<W> {
     }
 
     /// Looks only at the first and the last word that the points touch.
-    #[inline]
+    #[inline(always)]
     fn free_at_ends(&self, mut registers: Mask<W>, points: Span<Point>) -> Mask<W> {
         for (word, bits) in ends(points) {
             if let Some(&busy) = self.busy.get(word).filter(|busy| bits != 0 && busy.meets(registers)) {
@@ -78,7 +78,7 @@ impl<const W: usize> Occupancy<W> {
         None
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, registers: Mask<W>, points: Span<Point>) {
         for (word, bits) in words(points) {
             self.busy[word] |= registers;
@@ -99,7 +99,7 @@ impl<const W: usize> Occupancy<W> {
 
 /// The first and the last word of 64 points that a span touches, each with the bits that it has there. If they are one
 /// word, the first has all the bits.
-#[inline]
+#[inline(always)]
 fn ends(points: Span<Point>) -> [(usize, u64); 2] {
     let [start, end] = [points.start, points.end].map(Point::index);
     let first = start / 64;

@@ -115,7 +115,7 @@ impl Piece {
     }
 
     /// Counts an op, whose kind is its position in `counts`.
-    #[inline]
+    #[inline(always)]
     fn count(&mut self, point: Point, block: &BasicBlock, kind: usize, is_repeat: bool) {
         let is_def = kind % 2 == 1;
         let is_repeat = is_repeat | (is_def & (self.latest_def > block.start));
@@ -125,6 +125,7 @@ impl Piece {
     }
 
     /// Turns its counts into benefits.
+    #[inline(always)]
     fn price(&mut self, facts: &Facts) {
         let prices = facts.prices(self.value);
         let [reads, writes, reads_in_memory, writes_in_memory] = self.counts;
@@ -147,6 +148,7 @@ impl Pieces {
         &mut self.all[id]
     }
 
+    #[inline(always)]
     pub fn segments(&self, id: PieceId) -> &[Segment] {
         let range = &self.all[id].segments;
         &self.segments[range.start as usize..range.end as usize]
@@ -310,10 +312,15 @@ impl Pieces {
         }
     }
 
+    #[inline(always)]
     fn note_narrow(&mut self, facts: &Facts, point: Point, is_loop: bool) {
         let lir = &facts.lir;
         let op = &lir.ops[point];
-        if op.is(OpFlags::IMMEDIATE) {
+        // Outside loops, a value that outlives an operand which names its register is mostly an argument that outlives
+        // its call, and has to be copied anyway.
+        let is_copied =
+            !is_loop && op.flags & (OpFlags::FIXED | OpFlags::DEF) == OpFlags::FIXED && !op.dies();
+        if op.is(OpFlags::IMMEDIATE) || is_copied {
             return;
         }
         if !op.is(OpFlags::FIXED | OpFlags::PIECE) {

@@ -55,7 +55,6 @@ impl<const W: usize> RegionAssigner<W> {
             let size = if Mask::<W>::HAS_RUNS { facts.type_of(piece.value).default_span } else { 1 };
             let worth = piece.benefit() * f32::from(size);
             self.keys.push(heaviest_first(worth / (piece.length as f32 + LENGTH_BIAS) * worth, id.index()));
-            self.chooser.announce(facts, &self.pieces, id);
         }
         self.keys.sort_unstable();
         queue.clear();
@@ -150,7 +149,9 @@ impl<const W: usize> RegionAssigner<W> {
         let run = facts.run(piece.value, start);
         let segments = self.pieces.segments(id);
         debug_assert_eq!(plan.occupancy.free_throughout(run, segments), run, "interfering pieces lie apart");
-        segments.iter().for_each(|&segment| plan.occupancy.take(run, segment));
+        for &segment in segments {
+            plan.occupancy.take(run, segment);
+        }
         plan.paid |= run;
     }
 

@@ -1,6 +1,6 @@
 //! Sets of allocatable registers, numbered by rank so that the lowest bit is the first choice.
 
-use core::ops::{BitAnd, BitAndAssign, BitOr, BitOrAssign, Not, Sub, SubAssign};
+use core::ops::{BitAnd, BitAndAssign, BitOr, BitOrAssign, Index, IndexMut, Not, Sub, SubAssign};
 
 use cranelift_entity::packed_option::ReservedValue;
 
@@ -125,6 +125,33 @@ impl<const W: usize> Mask<W> {
             }
         }
         kept
+    }
+}
+
+/// One item for each rank of `W` words. Indexing needs no check.
+#[derive(Clone, Copy)]
+pub struct ByRank<T, const W: usize>(pub [[T; 64]; W]);
+
+impl<T: Copy, const W: usize> ByRank<T, W> {
+    #[inline]
+    pub fn all(item: T) -> Self {
+        Self([[item; 64]; W])
+    }
+}
+
+impl<T, const W: usize> Index<Rank> for ByRank<T, W> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, rank: Rank) -> &T {
+        &self.0[rank.index() / 64 % W][rank.index() % 64]
+    }
+}
+
+impl<T, const W: usize> IndexMut<Rank> for ByRank<T, W> {
+    #[inline]
+    fn index_mut(&mut self, rank: Rank) -> &mut T {
+        &mut self.0[rank.index() / 64 % W][rank.index() % 64]
     }
 }
 

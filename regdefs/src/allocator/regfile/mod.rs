@@ -14,7 +14,7 @@ mod types;
 use alloc::vec::Vec;
 
 pub use self::costs::Prices;
-pub use self::mask::{Mask, Rank, bits};
+pub use self::mask::{ByRank, Mask, Rank, bits};
 use self::ranking::Ranking;
 pub use self::sets::SetId;
 use self::sets::Sets;
@@ -105,10 +105,10 @@ impl RegisterFile {
         self.ranking.regs()[rank]
     }
 
-    /// The registers of the first 64 ranks.
-    #[inline]
-    pub fn first_word(&self) -> &[Reg; 64] {
-        self.ranking.first_word()
+    /// As [`reg`](Self::reg), but quicker where `W` is small. Needs: a rank within `W` words.
+    #[inline(always)]
+    pub fn reg_within<const W: usize>(&self, rank: Rank) -> Reg {
+        if W <= 2 { self.ranking.near_regs()[Rank::new(rank.index() % (W * 64))] } else { self.reg(rank) }
     }
 
     #[inline]
@@ -129,6 +129,11 @@ impl RegisterFile {
     #[inline]
     pub fn set<const W: usize>(&self, id: SetId) -> Mask<W> {
         self.sets.get(id)
+    }
+
+    /// The first two words of a set, whatever its width.
+    pub fn near_set(&self, id: SetId) -> Mask<2> {
+        Mask::from_words(self.sets.words_of(id))
     }
 
     pub fn members(&self, id: SetId) -> impl Iterator<Item = Rank> {

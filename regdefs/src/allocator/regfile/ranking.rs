@@ -2,24 +2,21 @@
 
 use alloc::{vec, vec::Vec};
 
-use super::mask::Rank;
+use super::mask::{ByRank, Rank};
 use crate::allocator::table::{EntityRef, PackedOption, Table};
 use crate::{Reg, RegSet, Target};
 
-#[derive(Default)]
 pub struct Ranking {
     regs: Table<Rank, Reg>,
     /// By register number.
     ranks: Vec<PackedOption<Rank>>,
-    first_word: FirstWord,
+    /// The first of `regs` again, which a rank can index with no check.
+    near_regs: ByRank<Reg, 2>,
 }
 
-/// The registers of the first 64 ranks, which a rank can index with no check.
-struct FirstWord([Reg; 64]);
-
-impl Default for FirstWord {
+impl Default for Ranking {
     fn default() -> Self {
-        Self([Reg::from_index(0); 64])
+        Self { regs: Table::default(), ranks: Vec::new(), near_regs: ByRank::all(Reg::from_index(0)) }
     }
 }
 
@@ -43,12 +40,8 @@ impl Ranking {
                 })
             });
         }
-        let mut ranking = Self {
-            regs: Table::default(),
-            ranks: vec![None.into(); machine.register_count()],
-            first_word: FirstWord::default(),
-        };
-        ranking.first_word.0.iter_mut().zip(&order).for_each(|(entry, &reg)| *entry = reg);
+        let mut ranking = Self { ranks: vec![None.into(); machine.register_count()], ..Self::default() };
+        ranking.near_regs.0.as_flattened_mut().iter_mut().zip(&order).for_each(|(entry, &reg)| *entry = reg);
         order.into_iter().for_each(|reg| ranking.ranks[reg.index()] = ranking.regs.push(reg).into());
         ranking
     }
@@ -59,8 +52,8 @@ impl Ranking {
     }
 
     #[inline]
-    pub fn first_word(&self) -> &[Reg; 64] {
-        &self.first_word.0
+    pub fn near_regs(&self) -> &ByRank<Reg, 2> {
+        &self.near_regs
     }
 
     /// How many registers the machine has, allocatable or not.

@@ -50,7 +50,7 @@ impl Sets {
         self.words_of(id)[rank.index() / 64] >> (rank.index() % 64) & 1 != 0
     }
 
-    fn words_of(&self, id: SetId) -> &[u64] {
+    pub fn words_of(&self, id: SetId) -> &[u64] {
         &self.all[id.index() * self.words..][..self.words]
     }
 

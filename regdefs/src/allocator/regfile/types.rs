@@ -17,7 +17,7 @@ pub struct TypeInfo {
     pub unasked: SetId,
     pub default: SetId,
     /// The default starts and as many others as can be, such that one edit joins each to each other and to memory.
-    /// Empty if the default starts are not like that, or the type takes a run or lies beyond the first word.
+    /// Empty if the default starts are not like that, or the type takes a run. It lies within two words.
     pub direct: SetId,
     pub default_class: Class,
     /// Those outside the default class in which a value can wait for less than in memory.
@@ -155,10 +155,12 @@ impl TypeInfo {
 fn direct_starts<const M: usize>(target: &Target<M>, ty: Type, ranking: &Ranking) -> RegSet<M> {
     let default = target.default_starts(ty);
     let others = target.starts_within(target.allocatable(), ty) - default;
+    // A second word is slower to work with, so only the default class may call for it.
+    let may_be_far = ranking.has_far_rank(default) && ranking.regs().len() <= 128;
     let mut direct = RegSet::<M>::EMPTY;
     for start in default.iter().chain(others) {
         let is_direct = target.span(ty, start) == 1
-            && !ranking.has_far_rank([start])
+            && (may_be_far || !ranking.has_far_rank([start]))
             && target.load_cost(ty, start).and(target.store_cost(ty, start)).is_some()
             && direct.is_subset(target.move_destinations(ty, start))
             && direct.iter().all(|other| target.move_cost(ty, other, start).is_some());

@@ -34,6 +34,12 @@ impl SlotSharing {
         self.finals[slot]
     }
 
+    /// The same for every slot, by its number.
+    #[inline]
+    pub fn final_slots(&self) -> &[Slot] {
+        &self.finals
+    }
+
     /// Whether an edit or a place may name a client slot whose number is `count` or more.
     #[inline]
     pub fn has_client_slot_from(&self, count: usize) -> bool {

@@ -201,7 +201,8 @@ impl<T: Watcher> Tracer<'_, T> {
 
     /// As [`run`](Self::run), for the watcher's sake. Needs: the flow has taken these needs through these actions.
     pub fn run_again(&mut self, actions: &Span, after: Set) {
-        if self.run(actions, after, actions).is_err() {
+        let reads = if self.is_retracing() { &(0..0) } else { actions };
+        if self.run(actions, after, reads).is_err() {
             unreachable!("the flow has taken the same needs through this block")
         }
     }

@@ -82,8 +82,13 @@ impl<const W: usize> Generator<'_, W> {
             let data = &program[inst];
             let kind = self.rng.pick(&[Safepoint::Slots, Safepoint::SlotsOrRegisters]);
             let follows_epilogue = data.name == "ret" || data.name.ends_with(names::TAIL_CALL);
-            let is_sound =
-                is_risky || late_references_can_be_roots(self.target.allocatable(), program, data, kind);
+            // A late use does not commute with a reference here, so the operands must fit without trading places.
+            let may_lose_a_swap = data.operands.iter().any(|it| it.commuting_partner().is_some())
+                && data.operands.iter().any(Operand::is_throughout);
+            let is_sound = is_risky
+                || (late_references_can_be_roots(self.target.allocatable(), program, data, kind)
+                    && (!may_lose_a_swap
+                        || crate::brute::placeable_in_order(self.target, program, data) == Some(true)));
             let odds = if data.call.is_some() { 2 } else { odds };
             if can_have_effects(data) && !follows_epilogue && is_sound && self.rng.one_in(odds) {
                 program[inst].safepoint = Some(kind);

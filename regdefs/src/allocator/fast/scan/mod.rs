@@ -385,16 +385,6 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
             next_hot = if clobber.frequency >= HOT_FREQUENCY { clobber.position } else { next_hot };
             clobber.next_hot = next_hot;
         }
-        // A clobber that spares no saved register has no say, since no choice of register would help there.
-        for kind in &mut self.notes.kinds {
-            let saved = self.file.needing_save() & kind.direct;
-            for clobber in &self.notes.clobbers {
-                let destroyed = clobber.destroys(kind, self.file);
-                if !(saved - destroyed).is_empty() {
-                    kind.survivors -= destroyed;
-                }
-            }
-        }
         self.notes.clobbers.push(Clobber {
             position: NEVER,
             frequency: 0.0,

@@ -48,7 +48,7 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
         // for that form alone.
         let count = operands.fold(
             0,
-            #[inline]
+            #[inline(always)]
             |position, operand| {
                 if let Err(declined) = self.operand(operand, inst, position, &mut plain_def) {
                     self.declined = Some(declined);
@@ -176,7 +176,7 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
             Constraint::Class(class) => {
                 validate::class(self.target.machine(), class, Site::Function).or(Err(Declined::Malformed))?;
                 let kind = self.plain_kind(value.ty)?;
-                let allowed = self.file.set(self.file.ty(kind.id).by_class[class.index()]) & kind.direct;
+                let allowed = self.file.near_set(self.file.ty(kind.id).by_class[class.index()]) & kind.direct;
                 require(!allowed.is_empty(), Declined::Register)?;
                 self.notes.has_strays |= !allowed.meets(kind.default);
                 Ok(if allowed == kind.default { Want::Default } else { Want::Class(class.index() as u16) })

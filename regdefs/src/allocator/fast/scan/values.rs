@@ -217,7 +217,7 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
 
     /// The kind of a value of this type that is no constant.
     #[inline]
-    pub(super) fn plain_kind(&mut self, ty: Type) -> Result<Kind, Declined> {
+    pub(super) fn plain_kind(&mut self, ty: Type) -> Result<Kind<2>, Declined> {
         let number = self.usual_kind(ty)?;
         Ok(self.notes.kinds[usize::from(number)])
     }
@@ -249,7 +249,7 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
         kind.remat = match class {
             Some(class) => {
                 validate::class(self.target.machine(), class, Site::Function).or(Err(Declined::Malformed))?;
-                self.file.set(self.file.ty(kind.id).by_class[class.index()]) & kind.direct
+                self.file.near_set(self.file.ty(kind.id).by_class[class.index()]) & kind.direct
             }
             None => kind.default,
         };
@@ -258,7 +258,7 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
         self.number_kind(kind)
     }
 
-    fn kind_of(&mut self, given: Type) -> Result<Kind, Declined> {
+    fn kind_of(&mut self, given: Type) -> Result<Kind<2>, Declined> {
         let id = match self.file.type_id(given) {
             Some(id) => id,
             None => {
@@ -268,7 +268,7 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
         };
         let info = self.file.ty(id);
         require(info.direct != SetId::EMPTY, Declined::Type)?;
-        let [default, direct] = [info.default, info.direct].map(|set| self.file.set(set));
+        let [default, direct] = [info.default, info.direct].map(|set| self.file.near_set(set));
         Ok(Kind {
             ty: info.ty,
             id,
@@ -279,7 +279,7 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
         })
     }
 
-    fn number_kind(&mut self, kind: Kind) -> Result<u8, Declined> {
+    fn number_kind(&mut self, kind: Kind<2>) -> Result<u8, Declined> {
         let kinds = &mut self.notes.kinds;
         let known = kinds.iter().position(|known| known.id == kind.id && known.remat == kind.remat);
         let number = known.unwrap_or(kinds.len());
@@ -289,7 +289,7 @@ impl<F: Function, const M: usize> Scan<'_, F, M> {
         u8::try_from(number).or(Err(Declined::TooLarge))
     }
 
-    pub(super) fn kind(&self, value: ValueId) -> Kind {
+    pub(super) fn kind(&self, value: ValueId) -> Kind<2> {
         self.notes.kinds[usize::from(self.notes.values[value].kind)]
     }
 }

@@ -1,16 +1,15 @@
 //! Chooses a register for a value, and the value that gives way when none is free.
 
 use super::Walk;
-use crate::allocator::fast::Regs;
 use crate::allocator::fast::notes::{Kind, ValueFlags, ValueInfo};
 use crate::allocator::lir::ValueId;
-use crate::allocator::regfile::Rank;
+use crate::allocator::regfile::{Mask, Rank};
 
-impl Walk<'_> {
+impl<const W: usize> Walk<'_, W> {
     /// The best of some free registers: one that survives a call if the value meets one, then the hint, and then the
     /// first in the order, where those that cost a save come last.
-    #[inline]
-    pub(super) fn best(&self, value: ValueId, free: Regs) -> Option<Rank> {
+    #[inline(always)]
+    pub(super) fn best(&self, value: ValueId, free: Mask<W>) -> Option<Rank> {
         let info = self.info(value);
         free.prefer(self.safe(info, self.kind(value))).prefer(self.hinted(info)).first()
     }
@@ -18,9 +17,9 @@ impl Walk<'_> {
     /// The registers in which a value would come through the next clobber. One that is in memory already, or can be
     /// made again, is not worth a further save.
     #[inline]
-    pub(super) fn safe(&self, info: &ValueInfo, kind: &Kind) -> Regs {
-        let worthy = if info.is(ValueFlags::STORED) { self.written } else { !Regs::EMPTY };
-        if self.crosses_clobber(info) { kind.survivors & worthy } else { !Regs::EMPTY }
+    pub(super) fn safe(&self, info: &ValueInfo, kind: &Kind<W>) -> Mask<W> {
+        let worthy = if info.is(ValueFlags::STORED) { self.written } else { !Mask::EMPTY };
+        if self.crosses_clobber(info) { kind.survivors & worthy } else { !Mask::EMPTY }
     }
 
     #[inline]
@@ -29,17 +28,17 @@ impl Walk<'_> {
     }
 
     #[inline]
-    pub(super) fn hinted(&self, info: &ValueInfo) -> Regs {
+    pub(super) fn hinted(&self, info: &ValueInfo) -> Mask<W> {
         let hint = match info.feeds.expand() {
             Some(fed) if info.hint.is_none() => self.info(fed).hint,
             _ => info.hint,
         };
-        Regs::of_if(hint.expand().unwrap_or_default(), hint.is_some())
+        Mask::of_if(hint.expand().unwrap_or_default(), hint.is_some())
     }
 
     /// One of `allowed` for a value. If none is free, it is the one whose value is wanted last.
     #[inline]
-    pub(super) fn choose(&mut self, value: ValueId, allowed: Regs) -> Option<Rank> {
+    pub(super) fn choose(&mut self, value: ValueId, allowed: Mask<W>) -> Option<Rank> {
         let reg = self.best(value, allowed - self.registers.occupied).or_else(|| self.victim(allowed))?;
         self.log_choice(value, reg, allowed);
         Some(reg)
@@ -50,8 +49,8 @@ impl Walk<'_> {
     pub(super) fn take(
         &mut self,
         value: ValueId,
-        allowed: Regs,
-        spared: impl Fn(&Self) -> Regs,
+        allowed: Mask<W>,
+        spared: impl Fn(&Self) -> Mask<W>,
     ) -> Option<Rank> {
         let Some(reg) = self.best(value, allowed - self.registers.occupied) else {
             return self.evict(value, allowed - spared(self));
@@ -61,7 +60,7 @@ impl Walk<'_> {
     }
 
     #[inline(never)]
-    fn victim(&self, allowed: Regs) -> Option<Rank> {
+    fn victim(&self, allowed: Mask<W>) -> Option<Rank> {
         // A next use that has been passed belongs to a dead value, and wraps round to the greatest distance.
         let distance =
             |&reg: &Rank| self.info(self.registers.holder(reg)).next_use.wrapping_sub(self.moment.position);
@@ -69,12 +68,12 @@ impl Walk<'_> {
     }
 
     #[inline(never)]
-    fn evict(&mut self, taker: ValueId, allowed: Regs) -> Option<Rank> {
+    fn evict(&mut self, taker: ValueId, allowed: Mask<W>) -> Option<Rank> {
         let reg = self.victim(allowed)?;
         self.log_choice(taker, reg, allowed);
         self.log_eviction(reg, None, Some(taker));
-        self.write_back(Regs::of(reg));
-        self.registers.release(Regs::of(reg));
+        self.write_back(Mask::of(reg));
+        self.registers.release(Mask::of(reg));
         Some(reg)
     }
 }

@@ -8,36 +8,35 @@ use super::Walk;
 use super::memory::Moment;
 use super::plain::after;
 use crate::Place;
-use crate::allocator::fast::Regs;
 use crate::allocator::fast::notes::{HOT_FREQUENCY, NEVER, Op, OpFlags, Step, StepFlags, ValueFlags, Want};
 use crate::allocator::lir::ValueId;
 use crate::allocator::moves::{Location, Move, SlotId};
-use crate::allocator::regfile::Rank;
+use crate::allocator::regfile::{Mask, Rank};
 use crate::allocator::table::EntityRef;
 
 /// The registers that the instruction in hand takes.
 #[derive(Default)]
-struct Claims {
+struct Claims<const W: usize> {
     /// By its clobbers, for any type.
-    destroyed: Regs,
+    destroyed: Mask<W>,
     /// Those of `destroyed` whose values survive, since a call keeps enough of the register for them.
-    spared: Regs,
+    spared: Mask<W>,
     /// By its defs, including the uses that they are tied to.
-    defined: Regs,
+    defined: Mask<W>,
     /// By early defs, which share with no other operand.
-    exclusive: Regs,
+    exclusive: Mask<W>,
     /// By its uses.
-    read: Regs,
+    read: Mask<W>,
     /// Those of `read` that must last until the defs are written.
-    late: Regs,
+    late: Mask<W>,
     /// Those of `read` that a move must fill.
-    filled: Regs,
+    filled: Mask<W>,
 }
 
-impl Claims {
+impl<const W: usize> Claims<W> {
     /// Where a use cannot be, even if its value is there.
     #[inline(always)]
-    fn barred(&self, op: &Op) -> Regs {
+    fn barred(&self, op: &Op) -> Mask<W> {
         let mut barred = self.exclusive;
         if op.is(OpFlags::THROUGHOUT | OpFlags::TIED) {
             // Only a def that names its register may lie among the clobbers.
@@ -51,7 +50,7 @@ impl Claims {
     }
 
     /// What does not come through the instruction.
-    fn overwritten(&self) -> Regs {
+    fn overwritten(&self) -> Mask<W> {
         self.destroyed | self.defined
     }
 }
@@ -60,7 +59,7 @@ fn ensure(holds: bool) -> Option<()> {
     holds.then_some(())
 }
 
-impl Walk<'_> {
+impl<const W: usize> Walk<'_, W> {
     #[inline(never)]
     pub(super) fn constrained(&mut self, step: &Step) -> Option<()> {
         let (uses, defs) = self.ops_of(step);
@@ -71,18 +70,18 @@ impl Walk<'_> {
         for def in defs {
             if let Want::Fixed(reg) = def.want {
                 ensure(!claims.defined.has(reg))?;
-                claims.defined |= Regs::of(reg);
-                claims.exclusive |= Regs::of_if(reg, def.is(OpFlags::THROUGHOUT));
+                claims.defined |= Mask::of(reg);
+                claims.exclusive |= Mask::of_if(reg, def.is(OpFlags::THROUGHOUT));
             }
         }
 
-        let mut dying = Regs::EMPTY;
-        let mut inputs = Regs::EMPTY;
+        let mut dying = Mask::EMPTY;
+        let mut inputs = Mask::EMPTY;
         let mut has_choices = false;
         for op in uses {
-            let own = self.pass_use(op).map_or(Regs::EMPTY, Regs::of);
+            let own = self.pass_use(op).map_or(Mask::EMPTY, Mask::of);
             inputs |= own;
-            dying |= if op.next_use == NEVER { own } else { Regs::EMPTY };
+            dying |= if op.next_use == NEVER { own } else { Mask::EMPTY };
             has_choices |= !self.place_named_use(step, op, &mut claims)?;
         }
         for def in defs.iter().filter(|def| def.is(OpFlags::REDEFINES)) {
@@ -104,13 +103,13 @@ impl Walk<'_> {
     }
 
     #[inline(always)]
-    fn pass_clobber(&mut self, claims: &mut Claims) {
+    fn pass_clobber(&mut self, claims: &mut Claims<W>) {
         let [clobber, next, ..] = self.clobbers else { unreachable!("the last clobber is never passed") };
         self.clobbers = &self.clobbers[1..];
         self.next_clobber = next.next_hot;
-        claims.destroyed = clobber.regs;
+        claims.destroyed = clobber.listed();
         if clobber.call.is_some() {
-            let mut kept = Regs::EMPTY;
+            let mut kept = Mask::EMPTY;
             for kind in self.kinds {
                 claims.destroyed |= clobber.destroys(kind, self.file) & kind.direct;
                 kept |= kind.direct - clobber.destroys(kind, self.file);
@@ -122,11 +121,11 @@ impl Walk<'_> {
 
     /// Places a use if its constraint leaves no choice, and returns whether it did.
     #[inline(always)]
-    fn place_named_use(&mut self, step: &Step, op: &Op, claims: &mut Claims) -> Option<bool> {
+    fn place_named_use(&mut self, step: &Step, op: &Op, claims: &mut Claims<W>) -> Option<bool> {
         match op.want {
             _ if op.is(OpFlags::SETTLED) => {}
             Want::Fixed(reg) => {
-                let is_open = !claims.read.has(reg) || self.readers[reg.index() % 64] == op.value;
+                let is_open = !claims.read.has(reg) || self.readers[reg] == op.value;
                 ensure(is_open && !claims.barred(op).has(reg))?;
                 self.claim(step, op, reg, claims);
             }
@@ -144,8 +143,8 @@ impl Walk<'_> {
         &mut self,
         step: &Step,
         op: &Op,
-        [inputs, dying]: [Regs; 2],
-        claims: &mut Claims,
+        [inputs, dying]: [Mask<W>; 2],
+        claims: &mut Claims<W>,
     ) -> Option<()> {
         if op.is(OpFlags::SETTLED) {
             return Some(());
@@ -154,7 +153,7 @@ impl Walk<'_> {
         let own = self.registers_of(op.value);
         // A tie overwrites its register, so a value that lives on is copied.
         let in_place = if op.is(OpFlags::TIED) { own & dying } else { own } - claims.filled;
-        let arriving = claims.filled.keep(|reg| self.readers[reg.index() % 64] == op.value);
+        let arriving = claims.filled.keep(|reg| self.readers[reg] == op.value);
         // A home may be out of date, but a slot never is.
         let may_leave = || {
             let is_crowded = (allowed - claims.read - self.registers.occupied).is_empty();
@@ -173,7 +172,7 @@ impl Walk<'_> {
     }
 
     #[inline(always)]
-    fn allowed(&self, op: &Op) -> Regs {
+    fn allowed(&self, op: &Op) -> Mask<W> {
         let kind = self.kind(op.value);
         let Want::Class(class) = op.want else {
             return if op.is(OpFlags::ANYWHERE) {
@@ -182,22 +181,22 @@ impl Walk<'_> {
                 kind.default
             };
         };
-        let members: Regs = self.file.set(self.file.ty(kind.id).by_class[usize::from(class)]);
+        let members: Mask<W> = self.file.set(self.file.ty(kind.id).by_class[usize::from(class)]);
         (members & kind.direct).prefer(kind.default)
     }
 
     #[inline(always)]
-    fn claim(&mut self, step: &Step, op: &Op, reg: Rank, claims: &mut Claims) {
+    fn claim(&mut self, step: &Step, op: &Op, reg: Rank, claims: &mut Claims<W>) {
         if !claims.read.has(reg) && self.find(op.value) != Some(reg) {
             self.request(op.value, Location::Reg(reg));
-            claims.filled |= Regs::of(reg);
+            claims.filled |= Mask::of(reg);
         }
-        self.readers[reg.index() % 64] = op.value;
-        claims.read |= Regs::of(reg);
+        self.readers[reg] = op.value;
+        claims.read |= Mask::of(reg);
         if !op.flags.is_empty() {
-            claims.late |= Regs::of_if(reg, op.is(OpFlags::THROUGHOUT));
-            claims.defined |= Regs::of_if(reg, op.is(OpFlags::TIED));
-            claims.exclusive |= Regs::of_if(reg, op.is(OpFlags::EXCLUSIVE));
+            claims.late |= Mask::of_if(reg, op.is(OpFlags::THROUGHOUT));
+            claims.defined |= Mask::of_if(reg, op.is(OpFlags::TIED));
+            claims.exclusive |= Mask::of_if(reg, op.is(OpFlags::EXCLUSIVE));
         }
         self.set_place(step, op, Location::Reg(reg));
     }
@@ -205,35 +204,35 @@ impl Walk<'_> {
     /// Moves or forgets the values whose registers are claimed, makes the edits before the instruction, and leaves in
     /// the registers what comes through it.
     #[inline(always)]
-    fn make_room(&mut self, dying: Regs, claims: &Claims) {
+    fn make_room(&mut self, dying: Mask<W>, claims: &Claims<W>) {
         let lost = (claims.destroyed - claims.spared) | claims.defined | claims.filled;
         // The registers that are filled for the instruction and still hold their values afterwards.
         let mut lasting = claims.filled - claims.overwritten();
-        let mut dirty = Regs::EMPTY;
+        let mut dirty = Mask::EMPTY;
         for reg in (self.registers.occupied & lost) - dying {
             let value = self.registers.holder(reg);
-            let copy = lasting.into_iter().find(|&other| self.readers[other.index() % 64] == value);
+            let copy = lasting.into_iter().find(|&other| self.readers[other] == value);
             let free = !(self.registers.occupied | lost | claims.read | lasting);
             let shelter = copy.or_else(|| self.shelter(value, free, claims));
-            let taker = claims.filled.has(reg).then(|| self.readers[reg.index() % 64]);
+            let taker = claims.filled.has(reg).then(|| self.readers[reg]);
             self.log_eviction(reg, shelter, taker);
             let Some(shelter) = shelter else {
-                self.write_back(Regs::of(reg));
+                self.write_back(Mask::of(reg));
                 self.offer_cold_store(value, reg);
                 continue;
             };
             if copy.is_none() {
                 self.request(value, Location::Reg(shelter));
-                self.readers[shelter.index() % 64] = value;
-                lasting |= Regs::of(shelter);
+                self.readers[shelter] = value;
+                lasting |= Mask::of(shelter);
             }
-            dirty |= Regs::of_if(shelter, self.registers.dirty.has(reg));
+            dirty |= Mask::of_if(shelter, self.registers.dirty.has(reg));
         }
         self.flush(self.registers.occupied - claims.filled);
         self.registers.release(lost | dying);
         self.registers.dirty |= dirty;
         for reg in lasting {
-            let value = self.readers[reg.index() % 64];
+            let value = self.readers[reg];
             let is_wanted = self.info(value).next_use != NEVER && self.find(value).is_none();
             if is_wanted || dirty.has(reg) {
                 self.occupy(reg, value);
@@ -243,7 +242,7 @@ impl Walk<'_> {
 
     /// A free register to which a value moves from one that is lost, if that beats memory.
     #[inline(always)]
-    fn shelter(&self, value: ValueId, free: Regs, claims: &Claims) -> Option<Rank> {
+    fn shelter(&self, value: ValueId, free: Mask<W>, claims: &Claims<W>) -> Option<Rank> {
         let info = self.info(value);
         let is_dead = info.end <= self.moment.position;
         let is_cheap_to_load = info.is(ValueFlags::STORED) && !claims.destroyed.is_empty();
@@ -256,7 +255,7 @@ impl Walk<'_> {
     }
 
     #[inline(always)]
-    fn place_defs(&mut self, step: &Step, mut claims: Claims) -> Option<()> {
+    fn place_defs(&mut self, step: &Step, mut claims: Claims<W>) -> Option<()> {
         let (uses, defs) = self.ops_of(step);
         let list = (!step.is(StepFlags::DEFINES_ON_EDGES)).then(|| after(step));
         let place_of =
@@ -280,7 +279,7 @@ impl Walk<'_> {
                     if step.is(StepFlags::COPY) {
                         allowed = allowed.prefer(claims.read - self.registers.occupied);
                     }
-                    Some(self.take(def.value, allowed, |_| Regs::EMPTY)?)
+                    Some(self.take(def.value, allowed, |_| Mask::EMPTY)?)
                 }
             };
             let Some(reg) = reg else {
@@ -290,13 +289,13 @@ impl Walk<'_> {
             };
             if matches!(def.want, Want::Fixed(_) | Want::Tied(_)) {
                 ensure(self.kind(def.value).direct.has(reg))?;
-                self.log_choice(def.value, reg, Regs::of(reg));
+                self.log_choice(def.value, reg, Mask::of(reg));
             }
-            claims.defined |= Regs::of(reg);
+            claims.defined |= Mask::of(reg);
             if step.is(StepFlags::ENTRY) && matches!(def.want, Want::Fixed(_)) {
-                self.received |= Regs::of(reg);
+                self.received |= Mask::of(reg);
             } else {
-                self.written |= Regs::of(reg);
+                self.written |= Mask::of(reg);
             }
             self.set_place(step, def, Location::Reg(reg));
             self.define(def, reg, list);

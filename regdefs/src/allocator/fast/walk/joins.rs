@@ -8,11 +8,11 @@ use super::Walk;
 use super::memory::Moment;
 use super::registers::{Held, Saved};
 use crate::allocation::Side;
-use crate::allocator::fast::Regs;
 use crate::allocator::fast::graph::{EdgeId, NodeId};
 use crate::allocator::fast::notes::{Kind, ListId, OUTSET, Op, OpFlags, Position, ValueFlags};
 use crate::allocator::lir::ValueId;
 use crate::allocator::moves::Location;
+use crate::allocator::regfile::Mask;
 use crate::allocator::table::{EntityRef, Span};
 
 /// An edge that runs this many times less often than the main one has no say in what a join keeps. Likewise a clobber
@@ -22,12 +22,14 @@ const COLD_RATIO: f32 = 4.0;
 const SPARE_REGISTERS: u32 = 2;
 /// A loop that leaves fewer registers than this free drops the values that it does not use.
 const ROOMY_REGISTERS: u32 = 6;
+/// How far into a loop its header looks for values to load. One that is read later would seldom keep its register.
+const MAX_OPS_FORESEEN: usize = 96;
 
 /// The state in which a join starts.
 #[derive(Clone, Copy, Default)]
-pub struct Entry {
+pub struct Entry<const W: usize> {
     /// The values other than its parameters.
-    carried: Saved,
+    carried: Saved<W>,
     /// The index of the place of its first parameter.
     first_arrival: u32,
 }
@@ -42,12 +44,12 @@ struct Loop {
 
 impl Loop {
     /// The registers in which a value of this kind comes through a trip.
-    fn safe(self, kind: &Kind) -> Regs {
-        if self.has_clobber { kind.survivors } else { !Regs::EMPTY }
+    fn safe<const W: usize>(self, kind: &Kind<W>) -> Mask<W> {
+        if self.has_clobber { kind.survivors } else { !Mask::EMPTY }
     }
 }
 
-impl<'a> Walk<'a> {
+impl<'a, const W: usize> Walk<'a, W> {
     #[inline(never)]
     pub(super) fn enter_join(&mut self, id: NodeId) {
         let block = &self.blocks[id];
@@ -144,7 +146,7 @@ impl<'a> Walk<'a> {
     /// Narrows `kept` to the values that each edge has in a register, and notes where the edges agree with the main
     /// one. Returns the registers whose values are dirty on some edge.
     #[inline(always)]
-    fn compare_edges(&mut self, id: NodeId, main: Option<(EdgeId, NodeId)>, kept: &mut Regs) -> Regs {
+    fn compare_edges(&mut self, id: NodeId, main: Option<(EdgeId, NodeId)>, kept: &mut Mask<W>) -> Mask<W> {
         let mut dirty = self.registers.dirty;
         self.buffers.agreements.clear();
         let Some((_, main_source)) = main else { return dirty };
@@ -153,12 +155,12 @@ impl<'a> Walk<'a> {
             let mut agreeing = self.registers.occupied;
             if source != main_source {
                 let exit = self.buffers.exits[source];
-                let mut present = Regs::EMPTY;
-                agreeing = Regs::EMPTY;
+                let mut present = Mask::EMPTY;
+                agreeing = Mask::EMPTY;
                 for held in &self.buffers.held[exit.range()] {
                     let own = self.registers_of(held.value);
                     present |= own;
-                    agreeing |= own & Regs::of(held.reg);
+                    agreeing |= own & Mask::of(held.reg);
                     if exit.dirty.has(held.reg) {
                         dirty |= own;
                     }
@@ -185,7 +187,7 @@ impl<'a> Walk<'a> {
     }
 
     /// A value that loses its register inside a loop would be loaded again on every trip.
-    fn suited_to_loop(&self, kept: Regs, param_count: usize, own_loop: Loop) -> Regs {
+    fn suited_to_loop(&self, kept: Mask<W>, param_count: usize, own_loop: Loop) -> Mask<W> {
         kept.keep(|reg| {
             let value = self.registers.holder(reg);
             let free = (self.kind(value).default - kept).len();
@@ -200,7 +202,13 @@ impl<'a> Walk<'a> {
     }
 
     /// Lists where each parameter arrives. Returns `taken` with their registers.
-    fn place_params(&mut self, id: NodeId, main: EdgeId, mut taken: Regs, own_loop: Option<Loop>) -> Regs {
+    fn place_params(
+        &mut self,
+        id: NodeId,
+        main: EdgeId,
+        mut taken: Mask<W>,
+        own_loop: Option<Loop>,
+    ) -> Mask<W> {
         let params = &self.ops[self.blocks[id].params];
         let args = self.args_on(main, params.len());
         let first = self.buffers.arrivals.len();
@@ -208,7 +216,7 @@ impl<'a> Walk<'a> {
         for (index, (param, &arg)) in params.iter().zip(args).enumerate() {
             self.inherit_slot(id, index, param.value);
             let reg = (self.registers_of(arg) & (self.suited(param, own_loop) - taken)).first();
-            taken |= reg.map_or(Regs::EMPTY, Regs::of);
+            taken |= reg.map_or(Mask::EMPTY, Mask::of);
             self.buffers.arrivals.push(reg.map_or(Location::Constant, Location::Reg));
         }
         for (index, (param, &arg)) in params.iter().zip(args).enumerate() {
@@ -221,7 +229,7 @@ impl<'a> Walk<'a> {
             let reg = ((is_at_hand || is_used_in_loop) && has_room())
                 .then(|| self.best(param.value, self.suited(param, own_loop) - taken))
                 .flatten();
-            taken |= reg.map_or(Regs::EMPTY, Regs::of);
+            taken |= reg.map_or(Mask::EMPTY, Mask::of);
             self.buffers.arrivals[first + index] =
                 reg.map_or_else(|| Location::Slot(self.slot_of(param.value)), Location::Reg);
         }
@@ -230,7 +238,7 @@ impl<'a> Walk<'a> {
 
     /// The registers in which a parameter may arrive.
     #[inline]
-    fn suited(&self, param: &Op, own_loop: Option<Loop>) -> Regs {
+    fn suited(&self, param: &Op, own_loop: Option<Loop>) -> Mask<W> {
         let kind = self.kind(param.value);
         let in_danger = own_loop.filter(|_| self.crosses_clobber(self.info(param.value)));
         in_danger.map_or(kind.default, |own_loop| kind.default & own_loop.safe(kind))
@@ -256,7 +264,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Adds to the carried values those from outside that the loop reads before its first inner loop.
-    fn load_before_loop(&mut self, id: NodeId, [kept, mut taken]: [Regs; 2], own_loop: Loop) {
+    fn load_before_loop(&mut self, id: NodeId, [kept, mut taken]: [Mask<W>; 2], own_loop: Loop) {
         let header = &self.blocks[id];
         let later = Span::new(id, self.blocks.next_key()).iter().skip(1);
         let is_past = |&block: &NodeId| {
@@ -265,17 +273,19 @@ impl<'a> Walk<'a> {
         let past = { later }.find(is_past);
         let end = past.map_or(self.ops.next_key(), |block| self.blocks[block].params.start);
         self.registers.occupied = kept;
-        for op in &self.ops[Span::new(header.params.end, end)] {
+        let spare = if own_loop.has_clobber { 0 } else { SPARE_REGISTERS + 1 };
+        let free = |kind: &Kind<W>, taken| (kind.default - taken) & own_loop.safe(kind);
+        let ops = &self.ops[Span::new(header.params.end, end)];
+        for op in ops.iter().take(MAX_OPS_FORESEEN) {
             let info = self.info(op.value);
             let may_be_param = info.is(ValueFlags::VARIABLE) && !header.params.is_empty();
             let is_read = !op.is(OpFlags::DEF | OpFlags::SETTLED | OpFlags::ANYWHERE);
             if info.start >= header.start || may_be_param || !is_read || self.find(op.value).is_some() {
                 continue;
             }
-            let free = (self.kind(op.value).default - taken) & own_loop.safe(self.kind(op.value));
-            let spare = if own_loop.has_clobber { 0 } else { SPARE_REGISTERS + 1 };
+            let free = free(self.kind(op.value), taken);
             if let Some(reg) = self.best(op.value, free).filter(|_| free.len() > spare) {
-                taken |= Regs::of(reg);
+                taken |= Mask::of(reg);
                 self.occupy(reg, op.value);
                 self.buffers.held.push(Held { value: op.value, reg });
             }
@@ -284,12 +294,12 @@ impl<'a> Walk<'a> {
 
     /// Makes each carried value that the loop may write wish for its register. Returns those that have homes, which a
     /// backward edge may bring dirty.
-    fn prepare_for_backward_edges(&mut self, first_held: u32, start: Position) -> Regs {
-        let mut dirty = Regs::EMPTY;
+    fn prepare_for_backward_edges(&mut self, first_held: u32, start: Position) -> Mask<W> {
+        let mut dirty = Mask::EMPTY;
         for held in &self.buffers.held[first_held as usize..] {
             let info = &mut self.values[held.value.index()];
             info.hint = held.reg.into();
-            dirty |= Regs::of_if(held.reg, info.is(ValueFlags::HOMED) && info.last_def >= start);
+            dirty |= Mask::of_if(held.reg, info.is(ValueFlags::HOMED) && info.last_def >= start);
         }
         dirty
     }
@@ -310,7 +320,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Makes the moves on one edge. Needs: the registers are as at its source's exit.
-    fn connect(&mut self, edge: EdgeId, entry: Entry) {
+    fn connect(&mut self, edge: EdgeId, entry: Entry<W>) {
         let source = self.graph.edges[edge].from;
         let params = &self.ops[self.blocks[self.graph.edges[edge].to].params];
         self.block = source;
@@ -318,8 +328,8 @@ impl<'a> Walk<'a> {
             list: ListId::new(self.first_edge_list + edge.index()),
             position: self.blocks[source].end,
         };
-        let mut staying = Regs::EMPTY;
-        let mut still_dirty = Regs::EMPTY;
+        let mut staying = Mask::EMPTY;
+        let mut still_dirty = Mask::EMPTY;
         for index in entry.carried.range() {
             let Held { value, reg } = self.buffers.held[index];
             let own = self.registers_of(value);
@@ -341,7 +351,7 @@ impl<'a> Walk<'a> {
             let to = self.buffers.arrivals[entry.first_arrival as usize + index];
             let info = self.info(arg);
             match (self.find(arg), to) {
-                (Some(reg), Location::Reg(wanted)) if reg == wanted => staying |= Regs::of(reg),
+                (Some(reg), Location::Reg(wanted)) if reg == wanted => staying |= Mask::of(reg),
                 (found, Location::Slot(slot))
                     if info.slot == slot.into() && (found.is_none() || info.is(ValueFlags::STORED)) =>
                 {

@@ -4,10 +4,9 @@ use alloc::vec::Vec;
 
 use super::Walk;
 use crate::allocator::decisions::{Candidate, Decision, Reason, Verdict};
-use crate::allocator::fast::Regs;
 use crate::allocator::fast::notes::ValueFlags;
 use crate::allocator::lir::ValueId;
-use crate::allocator::regfile::Rank;
+use crate::allocator::regfile::{Mask, Rank};
 use crate::allocator::table::EntityRef;
 use crate::{Inst, Value};
 
@@ -23,10 +22,10 @@ impl Log {
     }
 }
 
-impl Walk<'_> {
+impl<const W: usize> Walk<'_, W> {
     /// Needs: nothing has changed since the value got this one of `allowed`.
     #[inline]
-    pub(super) fn log_choice(&mut self, value: ValueId, reg: Rank, allowed: Regs) {
+    pub(super) fn log_choice(&mut self, value: ValueId, reg: Rank, allowed: Mask<W>) {
         if self.log.is_some() {
             self.record_choice(value, reg, allowed);
         }
@@ -48,7 +47,7 @@ impl Walk<'_> {
     }
 
     #[cold]
-    fn record_choice(&mut self, value: ValueId, reg: Rank, allowed: Regs) {
+    fn record_choice(&mut self, value: ValueId, reg: Rank, allowed: Mask<W>) {
         let info = self.info(value);
         let free = allowed - self.registers.occupied;
         let safe = free.prefer(self.safe(info, self.kind(value)));
@@ -62,7 +61,7 @@ impl Walk<'_> {
         };
         let client = self.client(value);
         let is_subject = self.log.as_ref().is_some_and(|log| log.subject == Some(client));
-        let considered = if is_subject { self.kind(value).default | allowed } else { Regs::EMPTY };
+        let considered = if is_subject { self.kind(value).default | allowed } else { Mask::EMPTY };
         let candidate =
             |own| Candidate { reg: self.file.reg(own), verdict: self.verdict(value, own, allowed, reg) };
         let candidates = considered.into_iter().map(candidate).collect();
@@ -70,7 +69,7 @@ impl Walk<'_> {
         self.record(Decision::Placed { inst: self.inst(), value: client, reg, reason, candidates });
     }
 
-    fn verdict(&self, value: ValueId, reg: Rank, allowed: Regs, chosen: Rank) -> Verdict {
+    fn verdict(&self, value: ValueId, reg: Rank, allowed: Mask<W>, chosen: Rank) -> Verdict {
         let prices = self.file.prices(self.kind(value).id);
         let end = self.info(value).end;
         let mut crossed = self.clobbers.iter().take_while(|clobber| clobber.position < end);

@@ -11,17 +11,14 @@ use alloc::vec::Vec;
 
 use super::Walk;
 use super::registers::Registers;
-use crate::allocator::fast::Regs;
 use crate::allocator::fast::graph::NodeId;
 use crate::allocator::fast::notes::{
-    DefSite, Kind, ListId, NEVER, Notes, Op, OpFlags, Position, ValueFlags, ValueInfo,
+    DefSite, Kind, ListId, NEVER, Op, OpFlags, Position, ValueFlags, ValueInfo,
 };
 use crate::allocator::lir::{Point, ValueId};
 use crate::allocator::moves::{Emitter, Location, Move, Mover, SlotId, Slots};
-use crate::allocator::regfile::{Rank, RegisterFile};
-use crate::allocator::spill::SlotSharing;
+use crate::allocator::regfile::{Mask, Rank, RegisterFile};
 use crate::allocator::table::{EntityRef, Span};
-use crate::{Edit, Value};
 
 /// Where in the code some edits stand.
 #[derive(Clone, Copy, Default)]
@@ -53,26 +50,8 @@ impl Edits {
         self.others.clear();
     }
 
-    pub fn all(&self) -> impl Iterator<Item = (usize, Move)> + Clone {
-        self.stores_at_defs.iter().chain(&self.others).map(|&(list, made)| (list.index(), made))
-    }
-}
-
-/// Needs: one edit makes the move, and slots have been shared.
-#[inline(always)]
-pub fn edit(made: Move, notes: &Notes, file: &RegisterFile, sharing: &SlotSharing) -> Edit {
-    let ty = notes.kinds[usize::from(notes.values[made.value].kind)].ty;
-    let reg = |rank: Rank| file.first_word()[rank.index() % 64];
-    match (made.from, made.to) {
-        (Location::Reg(from), Location::Reg(to)) => Edit::Move { ty, from: reg(from), to: reg(to) },
-        (Location::Reg(from), Location::Slot(to)) => {
-            Edit::Store { ty, from: reg(from), to: sharing.final_slot(to) }
-        }
-        (Location::Slot(from), Location::Reg(to)) => {
-            Edit::Load { ty, from: sharing.final_slot(from), to: reg(to) }
-        }
-        (_, Location::Reg(to)) => Edit::Remat { value: Value::new(made.value.as_u32(), ty), to: reg(to) },
-        _ => unreachable!("an edit reads or writes a register"),
+    pub fn all(&self) -> [&[(ListId, Move)]; 2] {
+        [&self.stores_at_defs, &self.others]
     }
 }
 
@@ -81,7 +60,7 @@ fn points(first: Position, last: Position) -> Span<Point> {
     Span::new(Point::from_u32(first), Point::from_u32(last + 1))
 }
 
-impl Walk<'_> {
+impl<const W: usize> Walk<'_, W> {
     /// Records a def in a register. A store would go first in `list`, or else on each edge of the block.
     #[inline(always)]
     pub(super) fn define(&mut self, def: &Op, reg: Rank, list: Option<ListId>) {
@@ -93,13 +72,13 @@ impl Walk<'_> {
         info.reg = reg;
         info.next_use = def.next_use;
         info.def = DefSite { list: list.into(), block: self.block, reg };
-        self.registers.occupied -= Regs::of_if(reg, def.next_use == NEVER) - self.registers.dirty;
+        self.registers.occupied -= Mask::of_if(reg, def.next_use == NEVER) - self.registers.dirty;
     }
 
     #[inline]
     fn redefine(&mut self, value: ValueId, reg: Rank) {
         if self.info(value).is(ValueFlags::HOMED) {
-            self.registers.dirty |= Regs::of(reg);
+            self.registers.dirty |= Mask::of(reg);
         } else if self.info(value).is(ValueFlags::VARIABLE) {
             self.retire_def(value);
             self.info_mut(value).flags -= ValueFlags::STORED;
@@ -122,7 +101,7 @@ impl Walk<'_> {
     fn retire_def(&mut self, value: ValueId) {
         self.info_mut(value).cold_store = None.into();
         let info = self.info(value);
-        if !info.is(ValueFlags::STORED) && info.def.block != self.block {
+        if !info.is(ValueFlags::STORED) && !info.def.is_in(self.block) {
             self.buffers.earlier_defs.push((value, info.def));
         }
     }
@@ -149,7 +128,7 @@ impl Walk<'_> {
         self.store_latest_def(value);
         let info = &mut self.values[value.index()];
         // A variable that has not been written yet seems to have its def in the entry block.
-        let is_local = info.def.block == self.block && info.start != 0;
+        let is_local = info.def.is_in(self.block) && info.start != 0;
         if info.is(ValueFlags::VARIABLE) && !is_local && !info.is(ValueFlags::STORED_AT_ALL_DEFS) {
             info.flags |= ValueFlags::STORED_AT_ALL_DEFS;
             self.buffers.stored_at_all_defs.push(value);
@@ -177,7 +156,7 @@ impl Walk<'_> {
         };
         let ColdStore { site, is_made } = self.buffers.cold_stores[id];
         let way_back = core::iter::successors(Some(self.block), |&block| self.graph.only_predecessor(block));
-        if !way_back.take(COLD_STORE_REACH + 1).any(|block| block == site.block) {
+        if !way_back.take(COLD_STORE_REACH + 1).any(|block| site.is_in(block)) {
             return false;
         }
         if !is_made {
@@ -271,7 +250,7 @@ impl Walk<'_> {
 
     /// Stores those of these registers that are dirty in their values' homes.
     #[inline]
-    pub(super) fn write_back(&mut self, regs: Regs) {
+    pub(super) fn write_back(&mut self, regs: Mask<W>) {
         for reg in regs & self.registers.dirty {
             let value = self.registers.holder(reg);
             let home = self.slot_of(value);
@@ -288,7 +267,7 @@ impl Walk<'_> {
     /// Makes a move at once. Needs: one edit does it.
     #[inline]
     pub(super) fn emit(&mut self, wanted: Move) {
-        self.writer(Regs::EMPTY).0.emit(wanted);
+        self.writer(Mask::EMPTY).0.emit(wanted);
     }
 
     /// Asks for a value to be somewhere after the next [`flush`](Self::flush).
@@ -300,20 +279,20 @@ impl Walk<'_> {
 
     /// Makes the requested moves as if all at once, and leaves the `staying` registers as they are.
     #[inline]
-    pub(super) fn flush(&mut self, staying: Regs) {
+    pub(super) fn flush(&mut self, staying: Mask<W>) {
         if !self.buffers.mover.is_empty() {
             self.flush_some(staying);
         }
     }
 
     #[inline(never)]
-    fn flush_some(&mut self, staying: Regs) {
+    fn flush_some(&mut self, staying: Mask<W>) {
         let (mut writer, mover) = self.writer(staying);
         mover.sequence(&mut writer).expect("every detour succeeds");
     }
 
     #[inline(always)]
-    fn writer(&mut self, staying: Regs) -> (Writer<'_>, &mut Mover) {
+    fn writer(&mut self, staying: Mask<W>) -> (Writer<'_, W>, &mut Mover) {
         let writer = Writer {
             file: self.file,
             kinds: self.kinds,
@@ -330,26 +309,26 @@ impl Walk<'_> {
 }
 
 /// Makes the edits of one moment.
-struct Writer<'a> {
+struct Writer<'a, const W: usize> {
     file: &'a RegisterFile,
-    kinds: &'a [Kind],
+    kinds: &'a [Kind<W>],
     values: &'a [ValueInfo],
-    registers: &'a Registers,
-    staying: Regs,
+    registers: &'a Registers<W>,
+    staying: Mask<W>,
     moment: Moment,
     slots: &'a mut Slots,
     edits: &'a mut Vec<(ListId, Move)>,
-    written: &'a mut Regs,
+    written: &'a mut Mask<W>,
 }
 
-impl Writer<'_> {
+impl<const W: usize> Writer<'_, W> {
     #[inline]
-    fn kind(&self, value: ValueId) -> &Kind {
+    fn kind(&self, value: ValueId) -> &Kind<W> {
         &self.kinds[usize::from(self.values[value.index()].kind)]
     }
 
     /// The first that costs no further save, if any does.
-    fn cheapest(&self, free: Regs) -> Option<Rank> {
+    fn cheapest(&self, free: Mask<W>) -> Option<Rank> {
         free.prefer(*self.written | !self.file.needing_save()).first()
     }
 
@@ -359,10 +338,10 @@ impl Writer<'_> {
     }
 }
 
-impl Emitter<1> for Writer<'_> {
+impl<const W: usize> Emitter<W> for Writer<'_, W> {
     #[inline]
-    fn run(&self, _: ValueId, start: Rank) -> Regs {
-        Regs::of(start)
+    fn run(&self, _: ValueId, start: Rank) -> Mask<W> {
+        Mask::of(start)
     }
 
     fn slot_count(&self) -> usize {
@@ -381,12 +360,12 @@ impl Emitter<1> for Writer<'_> {
     #[inline]
     fn emit(&mut self, wanted: Move) {
         if let Location::Reg(to) = wanted.to {
-            *self.written |= Regs::of(to);
+            *self.written |= Mask::of(to);
         }
         self.edits.push((self.moment.list, wanted));
     }
 
-    fn parking_place(&mut self, blocking: Move, busy: Regs) -> Location {
+    fn parking_place(&mut self, blocking: Move, busy: Mask<W>) -> Location {
         let free = self.kind(blocking.value).default - busy - self.staying;
         self.cheapest(free).map_or_else(|| self.fresh_slot(blocking.value), Location::Reg)
     }
@@ -395,7 +374,7 @@ impl Emitter<1> for Writer<'_> {
     fn detour(
         &mut self,
         wanted: Move,
-        moving: Regs,
+        moving: Mask<W>,
         holder: impl Fn(Rank) -> ValueId,
     ) -> Result<(), ValueId> {
         let kind = self.kind(wanted.value);

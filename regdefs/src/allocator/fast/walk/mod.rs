@@ -24,61 +24,61 @@ mod registers;
 use alloc::{boxed::Box, vec::Vec};
 
 use self::log::Log;
-pub use self::memory::edit;
 use self::memory::{ColdStore, Edits, Moment};
 use self::registers::{Held, Registers, Saved};
+use super::Declined;
 use super::graph::{Graph, NodeId};
 use super::notes::{BlockInfo, Clobber, Kind, ListId, Notes, Op, OpId, Position, Step, StepFlags, StepId};
 use super::notes::{ColdStoreId, DefSite, ValueInfo};
-use super::{Declined, Regs};
 use crate::allocation::{InstRecord, Side};
 use crate::allocator::decisions::{Decision, Journal};
 use crate::allocator::fast::graph::EdgeId;
 use crate::allocator::lir::ValueId;
 use crate::allocator::moves::{Location, Move, Mover, SlotId, Slots};
-use crate::allocator::regfile::RegisterFile;
+use crate::allocator::regfile::{ByRank, Mask, RegisterFile};
 use crate::allocator::table::{EntityRef, Span, Table};
-use crate::{Allocation, Place, Reg};
+use crate::{Allocation, Place};
 
 /// The results and buffers of the walk, kept between functions.
 #[derive(Default)]
-pub struct Walker {
+pub struct Walker<const W: usize> {
     edits: Edits,
     places_in_slots: Vec<(u32, SlotId)>,
     mover: Mover,
     /// What the saved states list.
     held: Vec<Held>,
-    exits: Table<NodeId, Saved>,
+    exits: Table<NodeId, Saved<W>>,
     /// For the headers.
-    entries: Table<NodeId, joins::Entry>,
+    entries: Table<NodeId, joins::Entry<W>>,
     /// Where the parameters of headers, and of the join in hand, arrive.
     arrivals: Vec<Location>,
     /// For the edges into the join in hand: the registers that each has filled as the join wants.
-    agreements: Vec<Regs>,
+    agreements: Vec<Mask<W>>,
     /// The last defs of variables in blocks that have been left behind, unless they are stored already.
     earlier_defs: Vec<(ValueId, DefSite)>,
     stored_at_all_defs: Vec<ValueId>,
     cold_stores: Table<ColdStoreId, ColdStore>,
 }
 
-pub struct Inputs<'a> {
+pub struct Inputs<'a, const W: usize> {
     pub file: &'a RegisterFile,
     pub graph: &'a Graph,
+    pub kinds: &'a [Kind<W>],
     pub journal: &'a Journal,
 }
 
-pub struct Walked {
-    pub written: Regs,
+pub struct Walked<const W: usize> {
+    pub written: Mask<W>,
     /// The registers that arguments arrive in.
-    pub received: Regs,
+    pub received: Mask<W>,
     /// Empty unless the journal is on.
     pub decisions: Vec<Decision>,
 }
 
-struct Walk<'a> {
+struct Walk<'a, const W: usize> {
     file: &'a RegisterFile,
     graph: &'a Graph,
-    kinds: &'a [Kind],
+    kinds: &'a [Kind<W>],
     blocks: &'a Table<NodeId, BlockInfo>,
     steps: &'a Table<StepId, Step>,
     ops: &'a Table<OpId, Op>,
@@ -86,20 +86,18 @@ struct Walk<'a> {
     first_args: &'a Table<EdgeId, u32>,
     loops: &'a [Span<Position>],
     has_strays: bool,
-    /// By rank.
-    regs: &'a [Reg; 64],
     first_edge_list: usize,
 
     values: &'a mut [ValueInfo],
     slots: &'a mut Slots,
     records: &'a mut [InstRecord],
     places: &'a mut [Place],
-    buffers: &'a mut Walker,
-    registers: Registers,
+    buffers: &'a mut Walker<W>,
+    registers: Registers<W>,
     /// By rank: the value that the constrained instruction in hand reads there, or moves there.
-    readers: [ValueId; 64],
-    written: Regs,
-    received: Regs,
+    readers: ByRank<ValueId, W>,
+    written: Mask<W>,
+    received: Mask<W>,
     log: Option<Box<Log>>,
 
     /// The block in hand, or the source of the edge in hand.
@@ -112,14 +110,14 @@ struct Walk<'a> {
     next_clobber: Position,
 }
 
-impl Walker {
+impl<const W: usize> Walker<W> {
     pub fn walk(
         &mut self,
-        Inputs { file, graph, journal }: Inputs<'_>,
+        Inputs { file, graph, kinds, journal }: Inputs<'_, W>,
         notes: &mut Notes,
         slots: &mut Slots,
         allocation: &mut Allocation,
-    ) -> Result<Walked, Declined> {
+    ) -> Result<Walked<W>, Declined> {
         self.edits.clear();
         self.places_in_slots.clear();
         self.mover.clear();
@@ -133,7 +131,7 @@ impl Walker {
         let mut walk = Walk {
             file,
             graph,
-            kinds: &notes.kinds,
+            kinds,
             blocks: &notes.blocks,
             steps: &notes.steps,
             ops: &notes.ops,
@@ -141,7 +139,6 @@ impl Walker {
             first_args: &notes.first_args,
             loops: &notes.loops,
             has_strays: notes.has_strays,
-            regs: file.first_word(),
             first_edge_list: allocation.first_edge_list(),
             values: &mut notes.values,
             slots,
@@ -149,9 +146,9 @@ impl Walker {
             places: &mut allocation.places,
             buffers: self,
             registers: Registers::default(),
-            readers: [ValueId::default(); 64],
-            written: Regs::EMPTY,
-            received: Regs::EMPTY,
+            readers: ByRank::all(ValueId::default()),
+            written: Mask::EMPTY,
+            received: Mask::EMPTY,
             log: journal.is_on().then(|| Box::new(Log::new(journal.subject()))),
             block: NodeId::ENTRY,
             moment: Moment::default(),
@@ -164,7 +161,7 @@ impl Walker {
     }
 
     /// The edits, each with its list. Within a list they are in order.
-    pub fn edits(&self) -> impl Iterator<Item = (usize, Move)> + Clone {
+    pub fn edits(&self) -> [&[(ListId, Move)]; 2] {
         self.edits.all()
     }
 
@@ -175,7 +172,7 @@ impl Walker {
 }
 
 /// Here and in the other files, `None` means that an instruction's operands found no registers.
-impl<'a> Walk<'a> {
+impl<'a, const W: usize> Walk<'a, W> {
     #[inline(never)]
     fn blocks(&mut self) -> Option<()> {
         // The block at whose exit the registers were as they are now.
@@ -250,7 +247,7 @@ impl<'a> Walk<'a> {
     }
 
     #[inline]
-    fn kind(&self, value: ValueId) -> &'a Kind {
+    fn kind(&self, value: ValueId) -> &'a Kind<W> {
         &self.kinds[usize::from(self.info(value).kind)]
     }
 
@@ -258,7 +255,7 @@ impl<'a> Walk<'a> {
     fn set_place(&mut self, step: &Step, op: &Op, location: Location) {
         let index = step.first_place as usize + usize::from(op.operand);
         match location {
-            Location::Reg(reg) => self.places[index] = Place::Reg(self.regs[reg.index() % 64]),
+            Location::Reg(reg) => self.places[index] = Place::Reg(self.file.reg_within::<W>(reg)),
             Location::Slot(slot) => self.buffers.places_in_slots.push((index as u32, slot)),
             _ => unreachable!("the scan places the constants that need no register"),
         }

@@ -4,17 +4,16 @@
 
 use super::Walk;
 use crate::allocation::Side;
-use crate::allocator::fast::Regs;
 use crate::allocator::fast::notes::{ListId, NEVER, Op, OpFlags, Step, ValueFlags, Want};
 use crate::allocator::moves::{Location, Move};
-use crate::allocator::regfile::Rank;
+use crate::allocator::regfile::{Mask, Rank};
 use crate::allocator::table::EntityRef;
 
-impl Walk<'_> {
+impl<const W: usize> Walk<'_, W> {
     #[inline(always)]
     pub(super) fn plain(&mut self, step: &Step) -> Option<()> {
         let (uses, defs) = self.ops_of(step);
-        let mut dying = Regs::EMPTY;
+        let mut dying = Mask::EMPTY;
         for op in uses {
             let reg = match self.pass_use(op) {
                 Some(reg) => reg,
@@ -24,7 +23,7 @@ impl Walk<'_> {
                 }
                 None => self.reload(op, uses)?,
             };
-            dying |= Regs::of_if(reg, op.next_use == NEVER);
+            dying |= Mask::of_if(reg, op.next_use == NEVER);
             self.set_place(step, op, Location::Reg(reg));
         }
         let [def] = defs else {
@@ -41,9 +40,9 @@ impl Walk<'_> {
             reg
         } else {
             self.registers.occupied -= dying;
-            self.take(def.value, self.kind(def.value).default, |_| Regs::EMPTY)?
+            self.take(def.value, self.kind(def.value).default, |_| Mask::EMPTY)?
         };
-        self.written |= Regs::of(reg);
+        self.written |= Mask::of(reg);
         self.set_place(step, def, Location::Reg(reg));
         self.define(def, reg, Some(after(step)));
         Some(())
@@ -58,13 +57,13 @@ impl Walk<'_> {
         }
         let reg = match self.pass_use(source) {
             Some(reg) if source.next_use == NEVER && !self.registers.dirty.has(reg) => {
-                self.log_choice(def.value, reg, Regs::of(reg));
-                self.registers.release(Regs::of(reg));
+                self.log_choice(def.value, reg, Mask::of(reg));
+                self.registers.release(Mask::of(reg));
                 reg
             }
             found => {
                 let from = found.map_or_else(|| self.backing(source.value), Location::Reg);
-                let reg = self.take(def.value, self.kind(def.value).default, |_| Regs::EMPTY)?;
+                let reg = self.take(def.value, self.kind(def.value).default, |_| Mask::EMPTY)?;
                 if found != Some(reg) {
                     self.emit(Move::new(source.value, from, Location::Reg(reg)));
                 }
@@ -99,19 +98,19 @@ impl Walk<'_> {
     }
 
     #[inline]
-    fn inputs(&self, uses: &[Op]) -> Regs {
-        uses.iter().fold(Regs::EMPTY, |all, op| all | self.registers_of(op.value))
+    fn inputs(&self, uses: &[Op]) -> Mask<W> {
+        uses.iter().fold(Mask::EMPTY, |all, op| all | self.registers_of(op.value))
     }
 
     /// The use's own register if its value dies, and else a copy.
     #[inline(always)]
-    fn tied_register(&mut self, step: &Step, input: &Op, def: &Op, dying: Regs) -> Option<Rank> {
+    fn tied_register(&mut self, step: &Step, input: &Op, def: &Op, dying: Mask<W>) -> Option<Rank> {
         let own = self.info(input.value).reg;
-        if dying.meets(Regs::of(own)) {
-            self.log_choice(def.value, own, Regs::of(own));
+        if dying.meets(Mask::of(own)) {
+            self.log_choice(def.value, own, Mask::of(own));
             return Some(own);
         }
-        let others = |walk: &Self| walk.inputs(walk.ops_of(step).0) - Regs::of(own);
+        let others = |walk: &Self| walk.inputs(walk.ops_of(step).0) - Mask::of(own);
         let reg = self.take(def.value, self.kind(input.value).default, others)?;
         if reg != own {
             self.emit(Move::new(input.value, Location::Reg(own), Location::Reg(reg)));
@@ -122,12 +121,12 @@ impl Walk<'_> {
 
     /// The register of a value that is about to be written again. It needs no writing back, and is the best hint.
     #[inline]
-    pub(super) fn give_up_old_contents(&mut self, def: &Op) -> Regs {
-        let Some(old) = self.find(def.value) else { return Regs::EMPTY };
-        self.registers.dirty -= Regs::of(old);
+    pub(super) fn give_up_old_contents(&mut self, def: &Op) -> Mask<W> {
+        let Some(old) = self.find(def.value) else { return Mask::EMPTY };
+        self.registers.dirty -= Mask::of(old);
         let hint = &mut self.info_mut(def.value).hint;
         *hint = hint.expand().unwrap_or(old).into();
-        Regs::of(old)
+        Mask::of(old)
     }
 }
 

@@ -4,17 +4,16 @@
 //! a def until the value is written back, and is not given up before that.
 
 use super::Walk;
-use crate::allocator::fast::Regs;
 use crate::allocator::fast::notes::{Op, Position};
 use crate::allocator::lir::ValueId;
-use crate::allocator::regfile::Rank;
+use crate::allocator::regfile::{ByRank, Mask, Rank};
 use crate::allocator::table::EntityRef;
 
-pub struct Registers {
-    pub occupied: Regs,
-    pub dirty: Regs,
+pub struct Registers<const W: usize> {
+    pub occupied: Mask<W>,
+    pub dirty: Mask<W>,
     /// By rank. Only those of occupied registers mean anything.
-    holders: [ValueId; 64],
+    holders: ByRank<ValueId, W>,
 }
 
 #[derive(Clone, Copy)]
@@ -25,52 +24,52 @@ pub struct Held {
 
 /// The registers as they were at some point.
 #[derive(Clone, Copy, Default)]
-pub struct Saved {
+pub struct Saved<const W: usize> {
     /// The part of the walk's list of `Held`s.
     pub start: u32,
     pub end: u32,
-    pub dirty: Regs,
+    pub dirty: Mask<W>,
 }
 
-impl Default for Registers {
+impl<const W: usize> Default for Registers<W> {
     fn default() -> Self {
-        Self { occupied: Regs::EMPTY, dirty: Regs::EMPTY, holders: [ValueId::default(); 64] }
+        Self { occupied: Mask::EMPTY, dirty: Mask::EMPTY, holders: ByRank::all(ValueId::default()) }
     }
 }
 
-impl Registers {
+impl<const W: usize> Registers<W> {
     #[inline]
     pub fn holder(&self, reg: Rank) -> ValueId {
-        self.holders[reg.index() % 64]
+        self.holders[reg]
     }
 
     #[inline]
     fn holds(&self, reg: Rank, value: ValueId) -> bool {
-        self.occupied.meets(Regs::of(reg)) & (self.holder(reg) == value)
+        self.occupied.meets(Mask::of(reg)) & (self.holder(reg) == value)
     }
 
     #[inline]
     pub fn fill(&mut self, reg: Rank, value: ValueId) {
-        self.holders[reg.index() % 64] = value;
-        self.occupied |= Regs::of(reg);
+        self.holders[reg] = value;
+        self.occupied |= Mask::of(reg);
     }
 
     /// Their values are forgotten, whether dirty or not.
     #[inline]
-    pub fn release(&mut self, regs: Regs) {
+    pub fn release(&mut self, regs: Mask<W>) {
         self.occupied -= regs;
         self.dirty -= regs;
     }
 }
 
-impl Saved {
+impl<const W: usize> Saved<W> {
     #[inline]
     pub fn range(self) -> core::ops::Range<usize> {
         self.start as usize..self.end as usize
     }
 }
 
-impl Walk<'_> {
+impl<const W: usize> Walk<'_, W> {
     /// The register that holds a value, if any does.
     #[inline]
     pub(super) fn find(&self, value: ValueId) -> Option<Rank> {
@@ -88,9 +87,9 @@ impl Walk<'_> {
 
     /// That register as a set.
     #[inline]
-    pub(super) fn registers_of(&self, value: ValueId) -> Regs {
+    pub(super) fn registers_of(&self, value: ValueId) -> Mask<W> {
         let reg = self.info(value).reg;
-        Regs::of_if(reg, self.registers.holder(reg) == value) & self.registers.occupied
+        Mask::of_if(reg, self.registers.holder(reg) == value) & self.registers.occupied
     }
 
     #[inline]
@@ -101,14 +100,14 @@ impl Walk<'_> {
 
     /// Releases the values that are dead at this position, and saves the rest.
     #[inline(always)]
-    pub(super) fn save(&mut self, position: Position) -> Saved {
+    pub(super) fn save(&mut self, position: Position) -> Saved<W> {
         let start = self.buffers.held.len() as u32;
         let held = &mut self.buffers.held;
         let mut live = self.registers.dirty;
         for reg in self.registers.occupied {
             let value = self.registers.holder(reg);
-            if self.values[value.index()].end >= position || live.meets(Regs::of(reg)) {
-                live |= Regs::of(reg);
+            if self.values[value.index()].end >= position || live.meets(Mask::of(reg)) {
+                live |= Mask::of(reg);
                 held.push(Held { value, reg });
             }
         }
@@ -118,22 +117,22 @@ impl Walk<'_> {
 
     /// Goes back to a saved state, without the values that are dead at this position.
     #[inline]
-    pub(super) fn restore(&mut self, saved: Saved, position: Position) {
+    pub(super) fn restore(&mut self, saved: Saved<W>, position: Position) {
         let live = self.restore_all(saved, position);
         self.registers.occupied = live | saved.dirty;
     }
 
     /// Goes back to a saved state. Returns the registers whose values are live at this position.
     #[inline(always)]
-    pub(super) fn restore_all(&mut self, saved: Saved, position: Position) -> Regs {
-        let mut occupied = Regs::EMPTY;
-        let mut live = Regs::EMPTY;
+    pub(super) fn restore_all(&mut self, saved: Saved<W>, position: Position) -> Mask<W> {
+        let mut occupied = Mask::EMPTY;
+        let mut live = Mask::EMPTY;
         for &Held { value, reg } in &self.buffers.held[saved.range()] {
             let info = &mut self.values[value.index()];
             info.reg = reg;
-            self.registers.holders[reg.index() % 64] = value;
-            occupied |= Regs::of(reg);
-            live |= Regs::of_if(reg, info.end >= position);
+            self.registers.holders[reg] = value;
+            occupied |= Mask::of(reg);
+            live |= Mask::of_if(reg, info.end >= position);
         }
         self.registers.occupied = occupied;
         self.registers.dirty = saved.dirty;

@@ -45,6 +45,7 @@ pub fn read_graph(
             within(Site::Edge(block, successor), "edges", graph.edge_count() + 1, MAX_ITEMS)?;
             graph.add_edge(block, target, function.can_split(block, successor));
         }
+        graph.end_block(block);
     }
     graph.close();
     // Nearly all of those that are listed are folded, so that the client's memory can be read ahead.

@@ -27,6 +27,9 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let clobbers = self.function.clobbers(client);
         let mut has_effects =
             !Effects::of(self.function, client).is_empty() || inst.is(InstFlags::DEFINES_ON_EDGE);
+        if is_terminator && self.lir.has_fixed_edges && !self.buffers.defs.is_empty() {
+            self.lir.bundle_edges_of_outside_results(self.block, first_op);
+        }
         if is_terminator && self.lir.blocks[self.block].has_fixed_exit {
             // The walk needs a point at which to put the edges' values in place.
             has_effects |= inst.use_count == 0;
@@ -48,9 +51,6 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let deleted = inst.is(InstFlags::TIED_COPY);
         self.records[client.0 as usize] =
             InstRecord { first_place: first_op.as_u32(), place_count, deleted, swapped: false };
-        if inst.is(InstFlags::NARROW) {
-            self.lir.list_narrow_ops(inst.points());
-        }
         if let Some(first) = self.lir.ops.get_mut(first_op) {
             first.flags |= OpFlags::FIRST;
             self.lir.insts.push(inst);
@@ -65,17 +65,32 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
     /// Adds the uses to the function and sets the defs aside. Returns the number of operands.
     #[inline(always)]
     fn operands(&mut self, inst: &mut Instruction) -> Result<u16, Error> {
-        let client = inst.client;
-        let mut count = 0_u16;
-        for operand in self.function.operands(client) {
-            within(Site::Inst(client), "operands", usize::from(count) + 1, MAX_OPERANDS)?;
-            match operand.value {
-                Some(value) if validate::is_ordinary(self.target.machine(), &operand) => {
-                    inst.flags |= self.ordinary_operand(operand, value, inst, count)?;
+        let operands = self.function.operands(inst.client);
+        let is_short = operands.size_hint().1.is_some_and(|most| most <= MAX_OPERANDS);
+        if !is_short && self.function.operands(inst.client).nth(MAX_OPERANDS).is_some() {
+            within(Site::Inst(inst.client), "operands", MAX_OPERANDS + 1, MAX_OPERANDS)?;
+        }
+        // A fold lets a client that decodes its operands call this once for each common form, which is then compiled
+        // for that form alone.
+        let count = operands.fold(
+            0_u16,
+            #[inline(always)]
+            |position, operand| {
+                let read = match operand.value {
+                    Some(value) if validate::is_ordinary(self.target.machine(), &operand) => {
+                        self.ordinary_operand(operand, value, inst, position)
+                    }
+                    _ => self.refined_operand(operand, *inst, position),
+                };
+                match read {
+                    Ok(flags) => inst.flags |= flags,
+                    Err(error) => self.keep_first(error),
                 }
-                _ => inst.flags |= self.refined_operand(operand, *inst, count)?,
-            }
-            count += 1;
+                position.wrapping_add(1)
+            },
+        );
+        if self.fault.is_some() {
+            return self.fault.take().map_or(Ok(count), |error| fail(*error));
         }
         inst.use_count = (self.lir.ops.len() - inst.first_op.index()) as u16;
         if inst.is(InstFlags::COMMUTES) {
@@ -84,6 +99,11 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             *inst = self.commute(*inst, pair)?;
         }
         Ok(count)
+    }
+
+    #[cold]
+    fn keep_first(&mut self, error: Error) {
+        self.fault.get_or_insert(error.into());
     }
 
     /// Returns the flags that it gives its instruction.
@@ -195,6 +215,9 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             }
             let point = self.lir.ops.push(op);
             self.lir.chain_def(&op, point, self.gap);
+            if op.is_demanding() {
+                self.lir.narrow_ops.push(point);
+            }
         }
         self.buffers.defs.clear();
         Ok(())

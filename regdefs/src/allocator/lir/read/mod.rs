@@ -9,7 +9,7 @@ mod extras;
 mod instruction;
 mod operand;
 
-use alloc::vec::Vec;
+use alloc::{boxed::Box, vec::Vec};
 use core::mem::take;
 
 use self::blocks::Ending;
@@ -71,6 +71,8 @@ struct Reader<'a, F, const M: usize> {
     bare: BareRegisters<M>,
     /// What the instruction in hand asks for beyond its ops.
     extras: Extras<M>,
+    /// The first error among its operands.
+    fault: Option<Box<Error>>,
 }
 
 #[derive(Default)]
@@ -125,6 +127,7 @@ impl Lowering {
             gap: Point::default(),
             bare: BareRegisters::default(),
             extras: Extras::default(),
+            fault: None,
         };
         let result = reader.function();
         *lir = reader.lir;

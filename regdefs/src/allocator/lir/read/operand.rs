@@ -26,7 +26,6 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
     ) -> Result<InstFlags, Error> {
         let (id, starts) = self.value(value, || Site::Operand(inst.client, position.into()))?;
         let mut op = Op { value: id, starts, operand: position, block: self.block, ..Op::GAP };
-        let mut flags = InstFlags::empty();
         let mut tied_to = None;
         let alone_in_default =
             |reg: Reg| self.file.ty(self.lir.values[id].ty).in_default.get(reg.index()).copied();
@@ -38,7 +37,6 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             {
                 op.starts = alone_in_default(reg).unwrap_or_default();
                 op.flags = OpFlags::FIXED | OpFlags::NARROW;
-                flags = InstFlags::NARROW;
             }
             (constraint, access) => {
                 // Made anew, so that the usual path need not keep the whole operand in memory.
@@ -52,7 +50,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         } else {
             self.add_use(op);
         }
-        Ok(flags)
+        Ok(InstFlags::empty())
     }
 
     /// As [`ordinary_operand`](Self::ordinary_operand), for any other.
@@ -84,10 +82,13 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         Ok(flags | self.unusual_operand(op, operand, inst.client, place)?)
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_use(&mut self, op: Op) {
         let point = self.lir.ops.push(op);
         self.lir.chain_use(&op, point, self.gap);
+        if op.is_demanding() {
+            self.lir.narrow_ops.push(point);
+        }
     }
 
     #[inline]
@@ -110,7 +111,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let site = Site::Operand(inst, op.operand.into());
         let info = &self.lir.values[op.value];
         let is_constant = info.is(ValueFlags::CONSTANT);
-        let mut flags = InstFlags::NARROW;
+        let mut flags = InstFlags::empty();
         let mut tied_to = None;
 
         op.flags = flag_if(operand.is_throughout(), OpFlags::THROUGHOUT)
