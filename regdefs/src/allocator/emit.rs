@@ -3,8 +3,6 @@
 //! Needs: the log of edits is final, and slots have been shared. Promises: each list keeps the order in which its edits
 //! were made, but that a store at a def comes first; and every register that is written and needs a save is listed.
 
-use core::hint::select_unpredictable as select;
-
 use super::analysis::Facts;
 use super::assign::{Output, RootPlace};
 use super::lir::{BlockId, Instruction, Outside, Point, ValueFlags};
@@ -15,8 +13,9 @@ use super::regfile::Mask;
 use super::spill::SlotSharing;
 use super::table::{EntityRef, Table};
 use crate::allocation::Side;
-use crate::{Allocation, Block, Inst, Place, Root};
+use crate::{Allocation, Place, Root};
 
+#[inline(never)]
 pub fn edits<const W: usize>(
     facts: &Facts,
     output: &mut Output<W>,
@@ -38,17 +37,22 @@ pub fn edits<const W: usize>(
     };
     // The stores at defs were added last, but go before all that the walk has put at an instruction.
     let walked = entries.partition_point(|entry| entry.made.purpose != Purpose::StoreAtDef);
-    let lists = &mut output.listed_edits;
-    lists.clear();
-    for part in [&entries[..heads], &entries[walked..], &entries[heads..walked]] {
-        lists.extend(part.iter().map(|entry| {
-            (
-                list(allocation, entry.anchor) as u32,
-                entry.made.edit::<W>(facts, |slot| sharing.final_slot(slot)),
-            )
-        }));
-    }
-    sort_edits(&[lists], |it| it.0 as usize, |it| it.1, allocation);
+    let first_edge_list = allocation.first_edge_list();
+    let edge_starts = core::mem::take(&mut allocation.edge_starts);
+    let list_count = first_edge_list + edge_starts.last().map_or(0, |&edges| edges as usize);
+    let list_of = |entry: &LoggedEdit| match entry.anchor {
+        Anchor::Edge(block, successor) => {
+            first_edge_list + (edge_starts[block.0 as usize] + successor) as usize
+        }
+        anchor @ (Anchor::Before(inst) | Anchor::Head(inst) | Anchor::After(inst)) => {
+            Side { inst, is_after: matches!(anchor, Anchor::After(_)) }.list()
+        }
+    };
+    let slots = sharing.final_slots();
+    let final_edit = |entry: &LoggedEdit| entry.made.edit::<W>(facts, |slot| slots[slot.index()]);
+    let parts = [&entries[..heads], &entries[walked..], &entries[heads..walked]];
+    sort_edits(&parts, list_of, list_count, final_edit, allocation);
+    allocation.edge_starts = edge_starts;
 }
 
 pub fn stack_maps<const W: usize>(
@@ -72,17 +76,6 @@ pub fn stack_maps<const W: usize>(
         allocation.safepoints.push((safepoint, first..allocation.roots.len() as u32));
     }
     allocation.safepoints.sort_unstable_by_key(|safepoint| safepoint.0);
-}
-
-#[inline]
-fn list(allocation: &Allocation, anchor: Anchor) -> usize {
-    let (is_edge, number, offset) = match anchor {
-        Anchor::Before(inst) | Anchor::Head(inst) => (false, inst.0, 0),
-        Anchor::After(inst) => (false, inst.0, 1),
-        Anchor::Edge(block, successor) => (true, block.0, successor),
-    };
-    let on_edge = allocation.edge_list(Block(select(is_edge, number, 0)), offset as usize);
-    select(is_edge, on_edge, Side { inst: Inst(number), is_after: offset == 1 }.list())
 }
 
 /// Lists the registers that hold a value, and those that must be saved.
@@ -125,6 +118,9 @@ pub fn mark_frame_users<const W: usize>(
     let is_in_frame = |slot: SlotId| !output.edits.slots.all()[slot].client_slot.is_some_and(is_incoming);
     let is_saved = |value, place| held(file, facts.type_of(value).ty, place).meets(saved);
     for &LoggedEdit { made, point, anchor, .. } in output.edits.log.entries() {
+        if users[BlockId::ENTRY] {
+            return;
+        }
         let names_frame =
             [made.from, made.to].iter().any(|end| matches!(*end, Location::Slot(slot) if is_in_frame(slot)));
         let names_saved = (made.read(facts) | made.written(facts)).meets(saved);

@@ -10,11 +10,11 @@ use crate::{Allocation, Edit, Reg, Type, Value};
 pub fn sort_edits<T>(
     parts: &[&[T]],
     list_of: impl Fn(&T) -> usize,
+    list_count: usize,
     final_edit: impl Fn(&T) -> Edit,
     allocation: &mut Allocation,
 ) {
     let count = parts.iter().map(|part| part.len()).sum();
-    let list_count = allocation.list_count();
     let Allocation { edits, edit_lists, edit_starts, .. } = allocation;
     edits.resize(count, Edit::Remat { value: Value::new(0, Type::from_index(0)), to: Reg::from_index(0) });
     edit_lists.resize(count, 0);

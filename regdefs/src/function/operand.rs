@@ -74,6 +74,8 @@ bitflags! {
         const PREFERS_TIE = 1 << 8;
         const ON_SUCCESSOR = 1 << 9;
         const ANYWHERE = 1 << 10;
+        /// Its `doubt` is a misuse.
+        const MISUSED = 1 << 11;
     }
 }
 
@@ -123,6 +125,9 @@ impl Operand {
     const fn doubting(mut self, doubt: Doubt) -> Self {
         if !matches!(self.doubt, Doubt::Misuse(_)) {
             self.doubt = doubt;
+        }
+        if matches!(doubt, Doubt::Misuse(_)) {
+            self.refinements = self.refinements.union(Refinements::MISUSED);
         }
         self
     }

@@ -30,14 +30,18 @@ pub(crate) fn operand_fault<const W: usize>(machine: Machine<W>, operand: &Opera
 /// Whether an operand has no refinement but its constraint, and nothing that [`operand`] might refuse.
 #[inline(always)]
 pub(crate) fn is_ordinary<const W: usize>(machine: Machine<W>, operand: &Operand) -> bool {
-    let is_sure = match operand.doubt {
+    let is_own = || match operand.doubt {
         Doubt::None => true,
         Doubt::Machine(fingerprint) => fingerprint == machine.fingerprint(),
         _ => false,
     };
-    // `at` takes a view apart, but the field is public.
-    let names_view = matches!(operand.constraint, Constraint::Reg(reg) if reg.is_view());
-    is_sure && !names_view && operand.is_plain()
+    operand.is_plain()
+        && match operand.constraint {
+            Constraint::Class(_) => is_own(),
+            // `at` takes a view apart, but the field is public.
+            Constraint::Reg(reg) => is_own() && !reg.is_view(),
+            _ => true,
+        }
 }
 
 #[inline(never)]

@@ -37,14 +37,21 @@ impl Editor<'_> {
         self.mover.request(Move::new(value, from, to));
     }
 
-    /// Requests that the value's own slot be brought up to date.
+    /// The move that brings a value's own slot up to date, unless it always is.
+    #[inline(always)]
+    pub fn store(&mut self, value: ValueId, from: Rank) -> Option<Move> {
+        let flags = self.facts.lir.values[value].flags;
+        let is_steady =
+            flags & (ValueFlags::IN_CLIENT_SLOT | ValueFlags::REDEFINED) == ValueFlags::IN_CLIENT_SLOT;
+        let from = Location::Reg(from);
+        (!is_steady).then(|| Move { value, from, to: self.backing_store(value), purpose: Purpose::Spill })
+    }
+
+    /// Requests that move.
     #[inline]
     pub fn spill(&mut self, value: ValueId, from: Rank) {
-        // A client slot that no def changes is always up to date.
-        let flags = self.facts.lir.values[value].flags;
-        if flags & (ValueFlags::IN_CLIENT_SLOT | ValueFlags::REDEFINED) != ValueFlags::IN_CLIENT_SLOT {
-            let to = self.backing_store(value);
-            self.mover.request(Move { value, from: Location::Reg(from), to, purpose: Purpose::Spill });
+        if let Some(store) = self.store(value, from) {
+            self.mover.request(store);
         }
     }
 
@@ -58,7 +65,7 @@ impl Editor<'_> {
     }
 
     /// Makes one move at once, and leaves every value in its register. Fails with a value that has no route.
-    #[inline]
+    #[inline(always)]
     pub fn make<const W: usize>(
         &mut self,
         wanted: Move,

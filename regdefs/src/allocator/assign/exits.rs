@@ -71,8 +71,7 @@ pub fn prepare<const W: usize>(
             lost |= Mask::of(start);
         }
     }
-    scene.editor.write_back(&mut scene.state.registers, lost - replaced);
-    scene.flush_before(terminator, scene.state.registers.starts())?;
+    scene.write_back_before(terminator, (lost - replaced) & registers.dirty())?;
     Ok(required)
 }
 

@@ -120,7 +120,7 @@ impl<const W: usize> Walk<'_, W> {
     /// Passes an instruction's uses and its clobber, which it returns, and stores what that reads.
     #[inline]
     pub fn begin(&mut self, inst: &Instruction) -> Result<Option<ClobberId>, Error> {
-        let Scene { facts, state, editor, .. } = &mut self.scene;
+        let Scene { facts, state, .. } = &mut self.scene;
         state.cursor.pass_pins(facts, inst.first_op);
         facts.lir.ops[inst.uses()].iter().for_each(|op| state.cursor.pass(op.value, op.next()));
         self.buffers.brought.clear();
@@ -131,8 +131,7 @@ impl<const W: usize> Walk<'_, W> {
         let read = state.starts_with(facts, state.registers.dirty(), facts.lir.clobbers[clobber].reads);
         if !read.is_empty() {
             // These go first, since a tail call's arguments may overwrite what they store.
-            editor.write_back(&mut state.registers, read);
-            self.scene.flush_before(inst, self.scene.state.registers.starts())?;
+            self.scene.write_back_before(inst, read)?;
         }
         Ok(Some(clobber))
     }

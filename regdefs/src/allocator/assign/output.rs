@@ -8,7 +8,7 @@ use crate::allocator::moves::{Edits, SlotId};
 use crate::allocator::regfile::{Mask, Rank};
 use crate::allocator::spill::{Backing, DefSite};
 use crate::allocator::table::EntityRef;
-use crate::{Allocation, Edit, Place};
+use crate::{Allocation, Place};
 
 #[derive(Default)]
 pub struct Output<const W: usize> {
@@ -17,8 +17,6 @@ pub struct Output<const W: usize> {
     pub notes: Notes<W>,
     /// The roots of all safepoints in order, once they have been read back.
     pub roots: Vec<FoundRoot>,
-    /// The final edits, each with the number of its list, while they are being sorted.
-    pub listed_edits: Vec<(u32, Edit)>,
 }
 
 pub struct FoundRoot {

@@ -47,6 +47,20 @@ impl<const W: usize> Scene<'_, W> {
         result.map_err(|value| self.no_route(Site::Inst(inst.client), value))
     }
 
+    /// Brings the backing stores of the values at these starts up to date, at once. Needs: they are dirty.
+    #[inline(never)]
+    pub fn write_back_before(&mut self, inst: &Instruction, starts: Mask<W>) -> Result<(), Error> {
+        let moment = self.moment_before(inst);
+        for start in starts {
+            if let Some(store) = self.editor.store(self.state.registers.holder(start), start) {
+                let made = self.editor.make(store, moment, &mut self.state);
+                made.map_err(|value| self.no_route(Site::Inst(inst.client), value))?;
+            }
+            self.state.registers.mark_clean(start);
+        }
+        Ok(())
+    }
+
     pub fn moment_on(&self, edge: &Edge) -> Moment {
         let lir = &self.facts.lir;
         let end = lir.points_of(edge.from).end;

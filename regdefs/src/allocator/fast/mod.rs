@@ -235,7 +235,13 @@ impl<const W: usize> SecondPass<W> {
             let reg = |rank| file.reg_within::<W>(rank);
             made.edit_of(value, reg, |slot| slots[slot.index()], |_| unreachable!("no move has such an end"))
         };
-        output::sort_edits(&self.walker.edits(), |edit| edit.0.index(), final_edit, allocation);
+        output::sort_edits(
+            &self.walker.edits(),
+            |edit| edit.0.index(),
+            allocation.list_count(),
+            final_edit,
+            allocation,
+        );
     }
 }
 

@@ -31,7 +31,7 @@ pub struct Router<'a> {
 
 impl Router<'_> {
     /// Makes the move if one edit does it, and returns whether it did.
-    #[inline]
+    #[inline(always)]
     pub fn try_direct<const W: usize>(&mut self, wanted: Move) -> bool {
         let is_direct = self.ways.is_direct::<W>(wanted.value, wanted.from, wanted.to);
         if is_direct {

@@ -75,6 +75,9 @@ impl StorePlacer {
             return;
         }
         self.tally_evictions(facts, edits);
+        if self.evicted.is_empty() {
+            return;
+        }
         self.tally_defs::<W>(facts, walked);
         let is_web_wide = |value| facts.webs.of(value).is_some_and(|web| self.gains[web] > Some(0.0));
         if !self.evicted.iter().any(|&value| is_web_wide(value) || self.values[value].pays_alone()) {
