@@ -12,6 +12,8 @@ use std::time::Instant;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
+use regdefs::Machine;
+use regdefs_machines::{loongarch, mips, powerpc, s390x, x86};
 
 const ROUNDS: usize = 5;
 const TABLEGEN: &str = "bin/llvm-tblgen";
@@ -41,19 +43,21 @@ fn main() -> Result<()> {
     let mut cargo = Command::new(env!("CARGO"));
     run(cargo.current_dir(root).args(["build", "-p", "regdefs", "--target-dir"]).arg(&scratch))?;
 
-    let x86 = regdefs_machines::x86::MACHINE;
-    let mut cases =
-        vec![("x86", root.join("machine-descriptions/x86.toml"), x86.register_count(), x86.class_count())];
-    cases.extend(
-        SHAPES.map(|name| (name, Path::new(env!("OUT_DIR")).join(format!("{name}.toml")), 1024, 255)),
-    );
-
-    cases.push(("nested_and_queries", cases[1].1.clone(), 1024, 255));
+    let mut cases = vec![
+        bundled(root, "x86", x86::MACHINE),
+        bundled(root, "powerpc", powerpc::MACHINE),
+        bundled(root, "s390x", s390x::MACHINE),
+        bundled(root, "mips", mips::MACHINE),
+        bundled(root, "loongarch", loongarch::MACHINE),
+    ];
+    let generated = |name| Path::new(env!("OUT_DIR")).join(format!("{name}.toml"));
+    cases.extend(SHAPES.map(|name| (name, generated(name), 1024, 255)));
+    cases.push(("nested_and_queries", generated("nested"), 1024, 255));
 
     println!(
-        "| description | registers | classes | kB | check, ms | build, ms | TableGen, ms | check / TableGen |"
+        "| description | registers | classes | kB | check, ms | build, ms | build, ms per kB | TableGen, ms | check / TableGen |"
     );
-    println!("|---|--:|--:|--:|--:|--:|--:|--:|");
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
     for (name, path, registers, classes) in cases {
         let queries = if name.ends_with("queries") { QUERIES } else { "" };
         let call = format!("regdefs::machine!(pub mod machine = {path:?});{queries}");
@@ -73,12 +77,24 @@ fn main() -> Result<()> {
             }
         }
         let (check, build, theirs) = (best[1] - best[0], best[3] - best[2], best[4]);
-        let (size, ratio) = (fs::metadata(&path)?.len() / 1000, check / theirs);
+        let size = fs::metadata(&path)?.len() as f64 / 1000.0;
+        let rate = build / size;
+        let ratio = check / theirs;
         println!(
-            "| {name} | {registers} | {classes} | {size} | {check:.0} | {build:.0} | {theirs:.0} | {ratio:.2} |"
+            "| {name} | {registers} | {classes} | {size:.1} | {check:.0} | {build:.0} | {rate:.1} | {theirs:.0} | {ratio:.2} |"
         );
     }
     Ok(())
+}
+
+/// Its name and its file, and how many registers and classes it has.
+fn bundled<const W: usize>(
+    root: &Path,
+    name: &'static str,
+    machine: Machine<W>,
+) -> (&'static str, PathBuf, usize, usize) {
+    let path = root.join(format!("machine-descriptions/{name}.toml"));
+    (name, path, machine.register_count(), machine.class_count())
 }
 
 /// The milliseconds that it took.

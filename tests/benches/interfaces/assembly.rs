@@ -1,4 +1,6 @@
-//! Writes a corpus function as assembly. The corpus has no mnemonics, so each template is a typical one.
+//! Writes a function as assembly. The corpus and the shapes have no mnemonics, so each template is a typical one.
+
+use std::fmt::Write;
 
 use regdefs::{Code, Function, Listing, Target};
 use regdefs_machines::assembly::{Syntax, Writer};
@@ -12,9 +14,8 @@ pub fn write<const W: usize>(
     syntax: &dyn Syntax<W>,
     target: &Target<W>,
     listing: &Listing<'_, impl Function>,
-    text: &mut String,
+    text: &mut dyn Write,
 ) {
-    text.clear();
     let written =
         Writer::new(syntax, target, text).function_with("some_function", listing, |body, code| match code {
             Code::Inst { inst, .. } => {

@@ -12,8 +12,8 @@ use cpu_time::ThreadTime;
 use regalloc2::serialize::SerializableFunction;
 use regalloc2::{Function as _, PReg, RegClass};
 use regdefs::{
-    Allocation, Allocator, Block, Builder, ClientSlot, Constraint, FrameOptions, Function, Inst, Locations,
-    Place, Reg, RegSet, Target, Transfer, text,
+    Allocation, Allocator, Block, Builder, FrameOptions, Function, Inst, Locations, OccupiedRegisters, Place,
+    Reg, RegSet, Target, Transfer, text,
 };
 use regdefs_machines::assembly::{AARCH64, Syntax, X86};
 use regdefs_machines::{aarch64, arm, avr, x86};
@@ -49,7 +49,8 @@ fn main() -> Result<()> {
         for (name, shape) in shapes::ALL {
             let functions = SHAPE_SIZES.map(shape);
             let columns = [0, 1].map(|at| (vec![at], functions[at].inst_count()));
-            race(name, SHAPE_SIZES.map(|size| size.to_string()), columns, tools(&shapes::TARGET, &functions));
+            let rows = tools(&shapes::TARGET_WITH_HOMES, &functions);
+            race(name, SHAPE_SIZES.map(|size| size.to_string()), columns, rows);
         }
     }
     Ok(())
@@ -166,7 +167,10 @@ fn writing<const W: usize>(file: &File, mapping: &Mapping<W>, syntax: &dyn Synta
     let mut text = String::new();
     let rows = vec![
         allocating("allocate", *target, functions),
-        row("write assembly", |at| assembly::write(syntax, target, &listings[at], &mut text)),
+        row("write assembly", |at| {
+            text.clear();
+            assembly::write(syntax, target, &listings[at], &mut text);
+        }),
     ];
     race_by_size(file, rows);
 }
@@ -187,16 +191,6 @@ fn traps<const W: usize>(
         .filter_map(|block| f.insts(block).last())
         .filter(|&inst| allocation.places(inst).iter().any(is_lost));
     traps.map(|inst| (inst, Transfer::Trap)).collect()
-}
-
-/// Makes a stack argument of each client slot that the function names.
-fn outgoing_slots(f: &Builder) -> Vec<ClientSlot> {
-    let operands = blocks(f).flat_map(|block| f.insts(block)).flat_map(|inst| f.operands(inst));
-    let counts = operands.map(|operand| match operand.constraint {
-        Constraint::ClientSlot(slot) => slot + 1,
-        _ => 0,
-    });
-    (0..counts.max().unwrap_or(0)).map(|slot| ClientSlot::Outgoing(8 * slot)).collect()
 }
 
 /// Reserves the registers that the bridge is not given either.
@@ -262,21 +256,16 @@ fn tools<'a, const W: usize>(target: &'a Target<W>, functions: &'a [Builder]) ->
     let traps = Vec::from_iter(
         functions.iter().zip(&allocations).map(|(f, allocation)| traps(target, f, allocation)),
     );
-    let client_slots = Vec::from_iter(functions.iter().map(outgoing_slots));
-    let same_slots = client_slots.clone();
     let first_value =
         |f: &Builder| f.insts(Block(0)).flat_map(|inst| f.operands(inst)).find_map(|operand| operand.value);
     vec![
         allocating("allocate", *target, functions),
         row("with a frame", move |at| {
-            let options = FrameOptions { client_slots: &same_slots[at], ..FrameOptions::default() };
-            framer.run_with_frame(target, &functions[at], &options).unwrap().1
+            framer.run_with_frame(target, &functions[at], &functions[at].frame_options()).unwrap().1
         }),
         row("and code in order", move |at| {
             let function = &functions[at];
-            let transfers = &traps[at][..];
-            let options =
-                FrameOptions { transfers, client_slots: &client_slots[at], ..FrameOptions::default() };
+            let options = FrameOptions { transfers: &traps[at], ..function.frame_options() };
             let (allocation, frame) = lister.run_with_frame(target, function, &options).unwrap();
             black_box(&frame.code(target, function, allocation, blocks(function)).unwrap());
         }),
@@ -286,6 +275,9 @@ fn tools<'a, const W: usize>(target: &'a Target<W>, functions: &'a [Builder]) ->
         on_result("check", |target, f, allocation| regdefs::check(target, f, allocation).unwrap()),
         on_result("locations", |target, f, allocation| {
             drop(black_box(Locations::new(target, f, allocation).unwrap()))
+        }),
+        on_result("occupied registers", |target, f, allocation| {
+            drop(black_box(OccupiedRegisters::new(target, f, allocation).unwrap()))
         }),
         row("explain", move |at| {
             first_value(&functions[at]).map(|value| explainer.explain(target, &functions[at], value).unwrap())

@@ -3,12 +3,18 @@
 //! The heap is that of a first run. Time is the thread's CPU time for a later run, the best of several rounds
 //! that alternate between the sizes, so that no size starts with its data in the cache.
 
+#[path = "../interfaces/assembly.rs"]
+mod assembly;
 mod widths;
 
 use anyhow::{Result, bail};
 use cpu_time::ThreadTime;
 use peakmem_alloc::{PeakMemAlloc, PeakMemAllocTrait};
-use regdefs::{Allocator, Block, Builder, Function, Locations, Strategy, Value, check, picture, text};
+use regdefs::{
+    Allocation, Allocator, Block, Builder, Frame, Function, Locations, OccupiedRegisters, Strategy, Value,
+};
+use regdefs::{check, picture, text};
+use regdefs_machines::assembly::X86;
 use regdefs_machines::x86::types::I64;
 use regdefs_tests::shapes::{self, TARGET, TARGET_WITH_HOMES};
 use std::alloc::System;
@@ -21,12 +27,26 @@ cargo bench --bench scaling -- [OPTIONS] [SHAPE]...
 
 A SHAPE is any part of a shape's name. `five widths` varies the register file instead of the function.
 
-  --work A,B     some of fast, priority, coloring, listing, check, locations, parse, print, explain, picture
+  --work A,B     some of fast, priority, coloring, listing, assembly, schedule, check, locations, occupied,
+                 parse, print, explain, picture
   --sizes N,M    instructions (default 10000,100000,1000000)
   --rounds N     timed rounds, of which the best counts (default 5)";
 
-const WORK: [&str; 10] =
-    ["fast", "priority", "coloring", "listing", "check", "locations", "parse", "print", "explain", "picture"];
+const WORK: [&str; 13] = [
+    "fast",
+    "priority",
+    "coloring",
+    "listing",
+    "assembly",
+    "schedule",
+    "check",
+    "locations",
+    "occupied",
+    "parse",
+    "print",
+    "explain",
+    "picture",
+];
 /// What ten times the instructions may cost.
 const MOST_GROWTH: f64 = 13.0;
 
@@ -80,10 +100,11 @@ fn compare_sizes(shapes: &[(&str, shapes::Shape)], options: &Options) {
         let functions = Vec::from_iter(options.sizes.iter().map(|&size| shape(size)));
         let allocate = |function| Allocator::default().run(&TARGET, function).unwrap().clone();
         let allocations = LazyCell::new(|| Vec::from_iter(functions.iter().map(allocate)));
+        let frames = LazyCell::new(|| Vec::from_iter(functions.iter().map(lay_out)));
         for work in &options.work {
-            let mut runs = Vec::from_iter(
-                (0..functions.len()).map(|size| prepare(work, &functions[size], || &allocations[size])),
-            );
+            let prepare =
+                |size: usize| prepare(work, &functions[size], || &allocations[size], || &frames[size]);
+            let mut runs = Vec::from_iter((0..functions.len()).map(prepare));
             print!("{name:22} {work:9}");
             for (figures, all_growth) in measure(&mut runs, options.rounds).iter().zip(&mut all_growth) {
                 let per_inst = |size: usize| figures[size] / functions[size].inst_count() as f64;
@@ -105,6 +126,13 @@ fn compare_sizes(shapes: &[(&str, shapes::Shape)], options: &Options) {
     }
 }
 
+fn lay_out(function: &Builder) -> (Allocation, Frame) {
+    let mut allocator = Allocator::default();
+    let (allocation, frame) =
+        allocator.run_with_frame(&TARGET_WITH_HOMES, function, &function.frame_options()).unwrap();
+    (allocation.clone(), frame)
+}
+
 type Run<'a> = Box<dyn FnMut() + 'a>;
 
 fn strategy(work: &str) -> Option<Strategy> {
@@ -115,18 +143,21 @@ fn strategy(work: &str) -> Option<Strategy> {
 fn prepare<'a>(
     work: &str,
     function: &'a Builder,
-    allocation: impl FnOnce() -> &'a regdefs::Allocation,
+    allocation: impl FnOnce() -> &'a Allocation,
+    framed: impl FnOnce() -> &'a (Allocation, Frame),
 ) -> Run<'a> {
     fn run<'a, T>(mut work: impl FnMut() -> T + 'a) -> Run<'a> {
         Box::new(move || drop(black_box(work())))
     }
     let mut allocator = Allocator::new(strategy(work).unwrap_or_default());
+    let order = (0..function.block_count() as u32).map(Block);
     match work {
-        "check" | "locations" | "picture" => {
+        "check" | "locations" | "occupied" | "picture" => {
             let allocation = allocation();
             match work {
                 "check" => run(|| check(&TARGET, function, allocation).unwrap()),
                 "locations" => run(|| Locations::new(&TARGET, function, allocation).unwrap()),
+                "occupied" => run(|| OccupiedRegisters::new(&TARGET, function, allocation).unwrap()),
                 _ => run(|| picture(&TARGET, function, allocation).unwrap()),
             }
         }
@@ -136,13 +167,18 @@ fn prepare<'a>(
         }
         "listing" => {
             let options = function.frame_options();
-            let order = (0..function.block_count() as u32).map(Block);
             run(move || {
                 let (allocation, frame) =
                     allocator.run_with_frame(&TARGET_WITH_HOMES, function, &options).unwrap();
                 frame.code(&TARGET_WITH_HOMES, function, allocation, order.clone()).unwrap().iter().count()
             })
         }
+        "assembly" => {
+            let (allocation, frame) = framed();
+            let listing = frame.code(&TARGET_WITH_HOMES, function, allocation, order).unwrap();
+            run(move || assembly::write(X86, &TARGET_WITH_HOMES, &listing, &mut Discard))
+        }
+        "schedule" => run(move || allocator.schedule(&TARGET, function, []).unwrap()),
         "print" => run(|| write!(Discard, "{}", text::print(&TARGET, function, None))),
         "explain" => run(move || allocator.explain(&TARGET, function, Value::new(0, I64)).unwrap()),
         _ => run(move || allocator.run(&TARGET, function).unwrap().edits().len()),
