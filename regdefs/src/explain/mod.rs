@@ -1,7 +1,9 @@
 //! Answers "why is my value there?", by putting the log of decisions into words.
 //!
-//! Needs: only the log and the value's locations. Promises: it gives no reason that the allocator did not record.
+//! Needs: only the log and the value's locations. Promises: it gives no reason that the allocator did not record, or
+//! that the function does not demand.
 
+mod demands;
 mod words;
 
 use alloc::{format, string::String, vec::Vec};
@@ -12,7 +14,7 @@ use crate::{Allocator, Decision, Error, Function, Locations, Site, Target, Value
 impl Allocator {
     /// Allocates the function just as [`run`](Self::run) does, and tells what became of one value: its classes;
     /// in each region, every register's cost or why it was ruled out, and the wishes that decided; where it stays;
-    /// what was spilled for it, or it for; and the order in which the plan chose.
+    /// what the function demands of it; what was spilled for it, or it for; and the order in which the plan chose.
     /// Long lists are cut short. [`decisions`](Self::decisions) gives the same as data, in full.
     pub fn explain<const W: usize>(
         &mut self,
@@ -62,7 +64,9 @@ impl Allocator {
         drop(decisions);
         let locations = Locations::find(target, function, self.allocation(), None, |own, _| own == value)
             .map_err(|error| fault(error.site(), "the checker cannot follow the allocation here"))?;
-        Ok(text + &words.stays(&locations) + &ending)
+        let demands = demands::on(value, function, self.allocation(), &locations);
+        let demands = abridged_lines(demands.into_iter().map(|demand| words.demand(demand)), "demands");
+        Ok(text + &words.stays(&locations) + &demands + &ending)
     }
 }
 

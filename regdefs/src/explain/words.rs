@@ -4,9 +4,12 @@
 
 use alloc::{collections::BTreeMap, format, string::String, string::ToString, vec::Vec};
 
+use super::demands::Demand;
+use crate::function::clobbers;
 use crate::text::Printer;
 use crate::{
-    Candidate, Class, Decision, Function, Inst, Locations, Place, Reason, Reg, Target, Value, Verdict, Work,
+    Candidate, Class, Constraint, Decision, Function, Inst, Locations, Operand, Place, Reason, Reg, Target,
+    Value, Verdict, Work,
 };
 
 /// Where a list of values, and one of regions, stays or spills, is cut short.
@@ -33,10 +36,12 @@ impl<'a, const W: usize, F: Function> Words<'a, W, F> {
     pub fn classes(&self, preferred: Option<Class>, alternate: Option<Class>) -> String {
         let name =
             |class: Option<Class>| class.map_or("any register", |it| self.target.machine().class_name(it));
-        let fallback = match self.function.constant(self.subject) {
-            Some(_) => "to be made again",
-            None if preferred == alternate => "memory",
-            None => name(alternate),
+        let fallback = if self.is_made_again(self.subject) {
+            "to be made again"
+        } else if preferred == alternate {
+            "memory"
+        } else {
+            name(alternate)
         };
         format!(" prefers {}, then {fallback}.\n", name(preferred))
     }
@@ -150,7 +155,7 @@ impl<'a, const W: usize, F: Function> Words<'a, W, F> {
             };
             return (value == self.subject).then(sentence);
         }
-        let &Decision::Evicted { inst, value, to: None, taker, .. } = decision else { return None };
+        let &Decision::Evicted { inst, value, from, to: None, taker } = decision else { return None };
         (value == self.subject || taker == Some(self.subject)).then(|| match taker {
             Some(taker) => {
                 format!(
@@ -160,6 +165,9 @@ impl<'a, const W: usize, F: Function> Words<'a, W, F> {
                     self.name(taker),
                     self.inst(inst)
                 )
+            }
+            None if !self.destroys(inst, value, from) => {
+                format!("{} {}, to make room at {}.\n", self.name(value), self.fate(value), self.inst(inst))
             }
             None => {
                 format!(
@@ -172,9 +180,44 @@ impl<'a, const W: usize, F: Function> Words<'a, W, F> {
         })
     }
 
+    /// Whether an instruction destroys a value's register: as a call, as a clobber, or by an operand that names it.
+    fn destroys(&self, inst: Inst, value: Value, start: Reg) -> bool {
+        let Self { target, function, .. } = *self;
+        let run = target.run(value.ty, start);
+        let writes_run = |operand: Operand| {
+            operand.writes() && matches!(operand.constraint, Constraint::Reg(reg) if run.touches(reg))
+        };
+        function.call(inst).is_some_and(|callee| target.under(callee).clobbered(value.ty).contains(start))
+            || !clobbers(function, inst).is_disjoint(run)
+            || function.operands(inst).any(writes_run)
+    }
+
     /// What becomes of a value that has no register left.
     fn fate(&self, value: Value) -> &'static str {
-        if self.function.constant(value).is_some() { "was dropped" } else { "was spilled" }
+        if self.is_made_again(value) { "was dropped" } else { "was spilled" }
+    }
+
+    fn is_made_again(&self, value: Value) -> bool {
+        self.function.constant(value).is_some() || self.function.address(value).is_some()
+    }
+
+    pub fn demand(&self, demand: Demand<W>) -> String {
+        let across = |inst, why| format!("It can keep no register across {}, {why}.\n", self.inst(inst));
+        match demand {
+            Demand::SecondReturn(inst) => across(inst, "which returns twice"),
+            Demand::RootInMemory(inst) => across(inst, "whose roots must be in memory"),
+            Demand::HomeWritten(inst) => across(inst, "which may write its home"),
+            Demand::Base { at, of } => {
+                format!("It is a root at {}, as the base of {}.\n", self.inst(at), self.name(of))
+            }
+            Demand::EdgeClobbers { from, to, regs } => {
+                let regs = abridged(regs.iter().map(|reg| self.target.machine().name(reg)));
+                format!(
+                    "It is needed in {to}, and the edge there from {} destroys {regs}.\n",
+                    self.inst(from)
+                )
+            }
+        }
     }
 
     pub fn turns(&self, region: &[Decision]) -> String {

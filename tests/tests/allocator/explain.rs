@@ -92,6 +92,52 @@ fn a_constant_falls_back_on_being_made_again() {
 }
 
 #[test]
+fn an_address_is_made_again_and_never_spilled() {
+    let source = ".address %p:i64 client0\nop %p\ncall\nret %p";
+    let (_, why) = explain(Strategy::default(), &only(SYSV, &["rax", "rcx"]), source, "p");
+    assert!(why.starts_with("%p:i64 prefers") && why.contains(", then to be made again."));
+    assert!(
+        why.contains("%p was dropped, as inst1 (call) destroys its register.") && !why.contains("spilled")
+    );
+}
+
+/// `%x` starts in a register that calls keep, so only the demand can take it from there.
+#[test]
+fn what_the_function_demands_is_told_and_no_call_is_blamed() {
+    let across = |why| format!("It can keep no register across inst1 (call), {why}.");
+    let base = "It is a root at inst2 (poll), as the base of %p.".to_string();
+    let edge = "It is needed in block2, and the edge there from inst1 (call) destroys rbx, rbp.".to_string();
+    let derived = ".ref %x:i64\n.derived %p:i64 from %x";
+    let throws = "call -> next, pad! !clobbers(rbx, rbp)";
+    let cases = [
+        ("", "call !returns_twice\nret %x".into(), vec![across("which returns twice")]),
+        ("", "call %x or memory !returns_twice\nret".into(), vec![]),
+        (".ref %x:i64", "call !safepoint\nret %x".into(), vec![across("whose roots must be in memory")]),
+        (".ref %x:i64", "call !safepoint(registers)\nret %x".into(), vec![]),
+        ("", "call !safepoint\nret %x".into(), vec![]),
+        (
+            ".home %x:i64 client0",
+            "call !writes_homes\nret %x".into(),
+            vec![across("which may write its home")],
+        ),
+        (".home %x:i64 client0", "call !reads_homes\nret %x".into(), vec![]),
+        (derived, "%p = lea %x\npoll !safepoint(registers)\nret %p".into(), vec![base]),
+        (derived, "%p = lea %x\nuse %p\npoll !safepoint(registers)\nret %x".into(), vec![]),
+        ("", format!("{throws}\nnext:\nret %x\npad:\nret %x"), vec![edge]),
+        ("", format!("{throws}\nnext:\nret %x\npad:\nret"), vec![]),
+    ];
+    for (declarations, code, expected) in cases {
+        let source = format!("{declarations}\n%x:i64 @rbx = args\n{code}");
+        for strategy in Strategy::ALL {
+            let (_, why) = explain(strategy, &SYSV, &source, "x");
+            let starts = ["It can keep", "It is a root", "It is needed", "%x was"];
+            let told = why.lines().filter(|line| starts.iter().any(|start| line.starts_with(start)));
+            assert_eq!(Vec::from_iter(told), expected, "{source}");
+        }
+    }
+}
+
+#[test]
 fn both_sides_of_a_spill_are_told() {
     let source =
         "%far:i64 = make\n%near:i64 = make\n%new:i64 = make\ntake %near, %new\ntake %far\ncall\nret %far";
@@ -105,6 +151,13 @@ fn both_sides_of_a_spill_are_told() {
         assert_eq!(spills("new"), [for_new]);
         assert_eq!(spills("far"), [for_new, "%far was spilled, as inst5 (call) destroys its register."]);
     }
+}
+
+#[test]
+fn a_value_that_is_in_its_own_way_blames_no_instruction() {
+    let source = "%x:i128 @a0 = args\n%y:i64 @a2 = op %x @a1\ntake %y\nret %x";
+    let (_, why) = explain(Strategy::default(), &only(RISCV, &["a0", "a1", "a2"]), source, "x");
+    assert!(why.contains("%x was spilled, to make room at inst1 (op)."));
 }
 
 #[test]
