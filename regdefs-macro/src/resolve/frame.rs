@@ -13,6 +13,7 @@ use crate::set::Set;
 
 /// As a description and as Rust spell them. The first is the default.
 const ANCHORS: [(&str, &str); 3] = [("record", "Record"), ("top", "Top"), ("bottom", "Bottom")];
+const NO_LIMIT: u32 = i32::MAX as u32;
 
 pub fn resolve(
     keys: &schema::Frame,
@@ -88,7 +89,7 @@ pub fn resolve(
             back_chain: chains[mode],
             window: windows[mode],
             cfa_offset: cfa_offsets[mode],
-            max_bytes: limits[mode].unwrap_or(i32::MAX as u32),
+            max_bytes: limits[mode].unwrap_or(NO_LIMIT),
         });
     }
     // A pointer that could not be read is not missing.
@@ -104,6 +105,8 @@ fn check_shape(keys: &schema::Frame, frame: &Frame, items: &Items, mistakes: &Mi
     let has_push = !frame.pushed.is_empty()
         || frame.save_multiple.iter().any(|form| form.max_offset.is_none() || form.writeback > 0);
     let shapes = [
+        (!frame.pushed.is_empty(), keys.pushed.span, "pushed"),
+        (!frame.saved_together.is_empty(), keys.saved_together.span, "saved_together"),
         (!frame.save_multiple.is_empty(), keys.save_multiple.span, "save_multiple"),
         (!frame.save_area.is_empty(), keys.save_area.span, "save_area"),
         (frame.cfa_offset > 0, keys.cfa_offset.span, "cfa_offset"),
@@ -122,6 +125,10 @@ fn check_shape(keys: &schema::Frame, frame: &Frame, items: &Items, mistakes: &Mi
             let help = "it lowers the stack pointer in one step, so name a `return_address` and push nothing";
             mistakes.add(span, format!("`{key}` does not go with pushes"), help);
         }
+    }
+    if frame.max_bytes != NO_LIMIT && frame.stack_pointer.is_none() && !has_window {
+        let message = "`max_bytes` needs a `stack_pointer` or a `window`";
+        mistakes.add(keys.max_bytes.span, message, "without either there is no frame");
     }
     if has_window && (frame.back_chain || !frame.save_area.is_empty()) {
         let message = "`window` does not go with `back_chain` or `save_area`";

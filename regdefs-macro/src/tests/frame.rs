@@ -82,5 +82,20 @@ fn a_key_that_cannot_take_effect_is_a_mistake() {
     ] {
         check(&format!("{frame}; {keys}; {rest}"), expected);
     }
-    check("[frame]; cfa_offset = 160", &["`cfa_offset` needs a `stack_pointer`"]);
+}
+
+#[test]
+fn a_key_about_the_stack_needs_a_stack_pointer() {
+    let pair = "[[views]]; kind = 'pair'; names = ['p0']; of = ['r0-r1']";
+    for (table, key, value) in [
+        ("[frame]", "cfa_offset", "160"),
+        ("[frame]", "pushed", "['r0']"),
+        ("[frame]", "saved_together", "['p0']"),
+        ("[frame]", "max_bytes", "512"),
+        ("[conventions.c]", "red_zone_bytes", "128"),
+        ("[conventions.c]", "probe_bytes", "4096"),
+        ("[conventions.c]", "prologue_first", "true"),
+    ] {
+        check(&format!("{pair}; {table}; {key} = {value}"), &[&format!("`{key}` needs a `stack_pointer`")]);
+    }
 }

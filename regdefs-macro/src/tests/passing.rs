@@ -63,6 +63,7 @@ fn each_mistake_gets_one_message() {
         ("variadic_saves = [{ regs = ['r0'], at = 2 }]".into(), "`at` is not aligned"),
         ("variadic_saves = [{ regs = ['r0'] }, { regs = ['r1'] }]".into(), "two lists of `variadic_saves` overlap"),
         ("variadic_saves = [{ regs = ['r0-r1'], at = 0 }, { regs = ['r2'], at = 4 }]".into(), "two lists"),
+        ("args = ['r0']\nvariadic_saves = [{ regs = ['r0-r1'] }]".into(), "`r1` is in `variadic_saves`, but takes no"),
         ("stack_slot = 3".into(), "`stack_slot` is not a power of two"),
         ("pointer = 'ptr'".into(), "unknown type `ptr`"),
         ("result_pointer = { in = 'f0' }".into(), "type `i32` does not fit `f0`"),

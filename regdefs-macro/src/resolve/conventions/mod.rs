@@ -8,6 +8,7 @@ mod passing;
 mod variadic_saves;
 mod written;
 
+use self::effects::place;
 use self::lineage::Lineage;
 use self::passing::Resolved;
 use super::modes::Modes;
@@ -140,20 +141,28 @@ impl ConventionReader<'_> {
         };
         let rules = Vec::from_iter(passing.into_iter().enumerate().map(rules_in));
         let is_keyed = matches!(keys.get(|c| &c.args).value, Some(ByMode::Table(_)));
-        let within = &keys.own().frame_pointer_within;
-        if within.given
-            && positions(exists_in).next().is_some()
-            && positions(exists_in).all(|mode| frames[mode].frame_pointer.is_none())
-            && mistakes.is_empty()
-        {
-            mistakes.add(
-                within.span,
-                "there is no frame pointer to keep within reach",
-                "name a `frame_pointer` in `[frame]`",
-            );
-        }
+        self.check_pointers(keys.own(), exists_in);
         self.check_args(&args, is_keyed, exists_in, &rules);
         rules
+    }
+
+    /// Refuses the keys that concern a pointer which none of the convention's modes has.
+    fn check_pointers(&self, keys: &schema::Convention, exists_in: u16) {
+        // A pointer that could not be read is not missing.
+        if exists_in == 0 || !self.mistakes.is_empty() {
+            return;
+        }
+        let frames = || positions(exists_in).map(|mode| &self.frames[mode]);
+        if keys.frame_pointer_within.given && frames().all(|frame| frame.frame_pointer.is_none()) {
+            let message = "there is no frame pointer to keep within reach";
+            self.mistakes.add(keys.frame_pointer_within.span, message, "name a `frame_pointer` in `[frame]`");
+        }
+        if frames().all(|frame| frame.stack_pointer.is_none()) {
+            let given = [place(&keys.red_zone_bytes), place(&keys.probe_bytes), place(&keys.prologue_first)];
+            for (key, span) in given.into_iter().flatten() {
+                self.mistakes.add(span, format!("`{key}` needs a `stack_pointer`"), "name one in `[frame]`");
+            }
+        }
     }
 
     /// An argument must be allocatable in some mode to which its list applies.

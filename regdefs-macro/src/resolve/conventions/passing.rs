@@ -88,6 +88,12 @@ pub fn resolve(
                 mistakes,
             ),
         };
+        // Rules that could not be read list no registers.
+        if let Some(saves) =
+            saves[mode].as_ref().filter(|_| keys.own().variadic_saves.given && mistakes.is_empty())
+        {
+            variadic_saves::check_against_args(saves, &passing.args, mode, scope.items(), mistakes);
+        }
         Resolved { passing, args, returns }
     };
     let resolved = PerMode::from_iter((0..modes.count()).map(in_mode));

@@ -5,7 +5,7 @@
 use super::fitting::Fitter;
 use crate::diagnostics::{Mistakes, Span};
 use crate::limits;
-use crate::model::SavedArgs;
+use crate::model::{Places, SavedArgs};
 use crate::resolve::scope::{Items, Scope, Sequence, ViewAs};
 use crate::resolve::types::Types;
 use crate::resolve::values::{all, amount, given};
@@ -82,4 +82,23 @@ pub fn fit(
         lists.push(SavedArgs { regs: present.iter().map(|&(reg, _)| reg).collect(), ty, at });
     }
     lists
+}
+
+/// Refuses a register that `args` does not list, since `va_arg` would take what it holds for an argument.
+pub fn check_against_args(
+    written: &[Written],
+    args: &Places,
+    mode: usize,
+    items: &Items,
+    mistakes: &Mistakes,
+) {
+    let listed = match args {
+        Places::List(regs) => *regs,
+        Places::Rules(rules) => rules.iter().flat_map(|rule| rule.regs.iter().copied()).collect(),
+    };
+    let mut saved = written.iter().flat_map(|list| list.regs.iter());
+    if let Some(&(reg, at)) = saved.find(|&&(reg, _)| items.exists_in(reg, mode) && !listed.contains(reg)) {
+        let message = format!("`{}` is in `variadic_saves`, but takes no argument", items.name(reg));
+        mistakes.add(at, message, "list only registers of `args`");
+    }
 }
