@@ -8,6 +8,7 @@ mod emulators;
 mod entry;
 mod explain;
 mod frame;
+mod names;
 mod operands;
 mod saves;
 mod scenarios;
