@@ -135,7 +135,8 @@ impl<const W: usize> Output<'_, W> {
         let holder = self.scratch()?;
         // The return address moves, and the unwinder's frame with it.
         let tables = core::mem::replace(&mut self.tables, Tables::None);
-        self.scratch = None;
+        let idle = self.idle.without(holder);
+        self.scratch = self.target().address_registers().iter().copied().find(|&reg| idle.contains(reg));
         self.syntax.pop(self, holder)?;
         self.move_stack_pointer(fixed(bytes.into()))?;
         self.syntax.push(self, holder)?;

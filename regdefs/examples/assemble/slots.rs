@@ -27,6 +27,13 @@ pub struct Stack {
     transfers: Vec<(Inst, Transfer)>,
 }
 
+/// The size of a signature's stack arguments, and how much of that the callee pops.
+#[derive(Clone, Copy, Default)]
+struct Bytes {
+    taken: u32,
+    popped: u32,
+}
+
 struct Reader<'a, const W: usize> {
     target: &'a Target<W>,
     parsed: &'a Parsed,
@@ -73,34 +80,38 @@ impl<const W: usize> Reader<'_, W> {
         let has_slots = |inst| function.operands(inst).any(|operand| slot_of(operand).is_some());
         let a_return = exits.iter().find(|&&inst| !has_slots(inst));
         let returned = a_return.map_or(Vec::new(), |&inst| types(function, inst, Operand::reads));
+        let mut own = Bytes::default();
+        if let Some(entry) = insts(function).find(|&inst| function.is_entry(inst)) {
+            own = self.pass(self.target, entry, &returned, |at, _| Some(ClientSlot::Incoming(at)))?;
+        }
+        self.stack.popped_bytes = own.popped;
         for inst in insts(function) {
-            if function.is_entry(inst) {
-                self.stack.popped_bytes = self.pass(self.target, inst, &returned, ClientSlot::Incoming)?.1;
-            } else if let Some(callee) = function.call(inst).filter(|&callee| self.target.supports(callee)) {
+            if let Some(callee) = function.call(inst).filter(|&callee| self.target.supports(callee)) {
                 let results = types(function, inst, Operand::writes);
-                let (bytes, popped_bytes) =
-                    self.pass(&self.target.under(callee), inst, &results, ClientSlot::Outgoing)?;
-                self.stack.outgoing_bytes = self.stack.outgoing_bytes.max(bytes);
-                if popped_bytes > 0 && !function.is_terminator(inst) {
-                    self.stack.transfers.push((inst, Transfer::Call { popped_bytes }));
+                let outgoing = |at, _| Some(ClientSlot::Outgoing(at));
+                let bytes = self.pass(&self.target.under(callee), inst, &results, outgoing)?;
+                self.stack.outgoing_bytes = self.stack.outgoing_bytes.max(bytes.taken);
+                if bytes.popped > 0 && !function.is_terminator(inst) {
+                    self.stack.transfers.push((inst, Transfer::Call { popped_bytes: bytes.popped }));
                 }
             } else if exits.contains(&inst) && has_slots(inst) {
-                let (_, popped_bytes) = self.pass(self.target, inst, &returned, ClientSlot::Incoming)?;
-                self.stack.transfers.push((inst, Transfer::TailCall { popped_bytes }));
+                let bytes =
+                    self.pass(self.target, inst, &returned, |at, theirs| tail_slot(at, own, theirs))?;
+                self.stack.transfers.push((inst, Transfer::TailCall { popped_bytes: bytes.popped }));
             }
         }
         Ok(())
     }
 
-    /// Takes the operands that name an argument's register or a slot as a signature, in their order. Gives the
-    /// bytes of its stack arguments, and those that the callee pops.
+    /// Takes the operands that name an argument's register or a slot as a signature, in their order. `meaning` gives
+    /// the slot at an offset among its stack arguments, if there is room for them.
     fn pass(
         &mut self,
         target: &Target<W>,
         inst: Inst,
         results: &[Type],
-        kind: fn(u32) -> ClientSlot,
-    ) -> Result<(u32, u32)> {
+        meaning: impl Fn(u32, Bytes) -> Option<ClientSlot>,
+    ) -> Result<Bytes> {
         let function = &self.parsed.function;
         let registers = RegSet::<W>::of(target.args());
         let is_argument = |operand: &Operand| match operand.constraint {
@@ -113,19 +124,22 @@ impl<const W: usize> Reader<'_, W> {
         let arguments =
             Vec::from_iter(arguments.filter_map(|operand| Some((operand.value?.ty, slot_of(operand)))));
         if arguments.iter().all(|(_, slot)| slot.is_none()) {
-            return Ok((0, 0));
+            return Ok(Bytes::default());
         }
         let types = Vec::from_iter(arguments.iter().map(|&(ty, _)| ty));
         let passing = target.passing(Signature::new(&types, results));
+        let totals = passing.arguments().totals();
+        let bytes = Bytes { taken: totals.stack_bytes, popped: totals.popped_bytes };
         for (&(_, slot), place) in arguments.iter().zip(passing.arguments()) {
             let Some(slot) = slot.filter(|slot| !self.declared.contains_key(slot)) else { continue };
             let fault = match place.start() {
-                ArgPlace::Stack(at) if place.is_whole() => {
-                    match *self.found.entry(slot).or_insert(kind(at)) {
-                        earlier if earlier == kind(at) => continue,
-                        _ => "is another argument elsewhere: use a new slot".into(),
+                ArgPlace::Stack(at) if place.is_whole() => match meaning(at, bytes) {
+                    Some(meaning) if *self.found.entry(slot).or_insert(meaning) == meaning => continue,
+                    Some(_) => "is another argument elsewhere: use a new slot".into(),
+                    None => {
+                        "belongs to a tail call whose arguments need more room than the function's own".into()
                     }
-                }
+                },
                 _ => format!(
                     "is no argument on the stack: list all the arguments in order, or {}",
                     advice(slot)
@@ -133,8 +147,7 @@ impl<const W: usize> Reader<'_, W> {
             };
             return Err(self.parsed.describe(Site::Inst(inst), format!("client{slot} {fault}")).into());
         }
-        let totals = passing.arguments().totals();
-        Ok((totals.stack_bytes, totals.popped_bytes))
+        Ok(bytes)
     }
 
     fn read_locals(&mut self) -> Result<()> {
@@ -183,6 +196,15 @@ impl<const W: usize> Reader<'_, W> {
             shape.scalable |= wanted.scalable;
         }
     }
+}
+
+/// What a tail call's callee pops must end where what the function itself would pop does.
+fn tail_slot(at: u32, own: Bytes, theirs: Bytes) -> Option<ClientSlot> {
+    let has_room = theirs.taken + own.popped <= own.taken + theirs.popped;
+    has_room.then(|| match (at + own.popped).checked_sub(theirs.popped) {
+        Some(above) => ClientSlot::Incoming(above),
+        None => ClientSlot::BelowIncoming(theirs.popped - own.popped - at),
+    })
 }
 
 /// Reads the comments that look like `# client3: incoming 8`.

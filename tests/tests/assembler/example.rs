@@ -1,8 +1,12 @@
 //! Runs the `assemble` example as a user does, links what it prints with C, and runs that.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Output};
 use std::{fs, sync::LazyLock};
+
+use iz80::Machine;
+
+use crate::tools::{folder, shell, succeed};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
@@ -106,8 +110,52 @@ fn stack_arguments_and_locals_reach_c() {
         fs::write(folder.join("function.s"), succeed(&mut assemble(target, &function))).unwrap();
         fs::write(folder.join("main.c"), main).unwrap();
         let command = format!("{compiler} -static main.c function.s -o program && {emulator} ./program");
-        let output = succeed(Command::new("sh").args(["-c", &command]).current_dir(folder));
+        let output = shell(&command, &folder);
         assert_eq!(output, "9 8 7 6 5 4 3 2 1 77", "{target}");
+    }
+}
+
+#[test]
+fn a_tail_call_swaps_its_arguments_on_the_stack() {
+    let function =
+        "%a:i32 in client0, %b:i32 in client1 = args\n\"jmp minus\" %b in client0, %a in client1 !end";
+    let main = "int function(int, int);\nint minus(int a, int b) { return a - b; }\n\
+        int main(void) { return function(3, 10) != 7; }\n";
+    let folder = folder("swap");
+    fs::write(folder.join("function.s"), succeed(&mut assemble("x86,cdecl", function))).unwrap();
+    fs::write(folder.join("main.c"), main).unwrap();
+    shell("i686-linux-gnu-gcc -static main.c function.s -o program && qemu-i386 ./program", &folder);
+}
+
+/// The Z80's is the only bundled convention whose callee pops. The function has two arguments on the stack, and
+/// passes on the last of them, the first and the last again, as far as the callee takes them.
+#[test]
+fn a_tail_call_may_pop_more_or_less_than_the_function() {
+    for count in 1..=3 {
+        let passed = ["%d in client2", "%c in client3", "%d in client4"][..count].join(", ");
+        let function = format!(
+            "%a:i16 @hl, %b:i16 @de, %c:i16 in client0, %d:i16 in client1 = args\n\"jp callee\" %b @hl, %a @de, {passed} !end"
+        );
+        let keep = String::from_iter((0..count).map(|at| format!("pop bc\nld ({}), bc\n", 0x4004 + 2 * at)));
+        let source = format!(
+            "ld sp, 0x8000\nld bc, 4\npush bc\nld bc, 3\npush bc\nld de, 2\nld hl, 1\ncall function\nhalt\n\
+             callee: ld (0x4000), hl\nld (0x4002), de\npop hl\n{keep}jp (hl)\n{}",
+            succeed(&mut assemble("z80", &function))
+        );
+        let folder = folder("z80");
+        fs::write(folder.join("all.s"), &source).unwrap();
+        shell(
+            "z80-unknown-coff-as all.s -o all.o && z80-unknown-coff-ld -Ttext 0 --oformat binary all.o -o all.bin",
+            &folder,
+        );
+
+        let mut memory = iz80::PlainMachine::new();
+        (0..).zip(fs::read(folder.join("all.bin")).unwrap()).for_each(|(at, byte)| memory.poke(at, byte));
+        let mut cpu = iz80::Cpu::new_z80();
+        (0..1000).for_each(|_| cpu.execute_instruction(&mut memory));
+        let received = Vec::from_iter((0..2 + count as u16).map(|at| memory.peek16(0x4000 + 2 * at)));
+        assert_eq!(received, [2, 1, 4, 3, 4][..2 + count], "{source}");
+        assert!(cpu.is_halted() && cpu.registers().get16(iz80::Reg16::SP) == 0x8000, "{source}");
     }
 }
 
@@ -121,6 +169,10 @@ fn what_cannot_be_written_is_refused_with_its_line() {
         (".const %k:i64\n\"inc {0}\" %k\nret", "line 2: inst0: the constant %k must be made here"),
         ("%a:i64 in client0 = args\nret", "line 1: client0 is no argument on the stack"),
         (".home %h:i64 client0\n\"inc {0}\" %h\nret", "line 2: client0 is the home of %h"),
+        (
+            "%a:i64 @rdi = args\n\"jmp g\" %a @rdi, %a @rsi, %a @rdx, %a @rcx, %a @r8, %a @r9, %a in client0 !end",
+            "line 2: client0 belongs to a tail call whose arguments need more room",
+        ),
         ("# client0: global\nret", "line 1: expected `local BYTES`"),
     ];
     for (function, message) in cases {
@@ -160,16 +212,4 @@ fn assemble(target: &str, function: &str) -> Command {
     let mut command = Command::new(&*EXAMPLE);
     command.arg(target).arg(path);
     command
-}
-
-fn folder(name: &str) -> PathBuf {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("example").join(name);
-    fs::create_dir_all(&folder).unwrap();
-    folder
-}
-
-fn succeed(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
 }

@@ -1,6 +1,6 @@
 //! Each bundled machine's syntax, and the assemblers that must accept what it writes.
 
-use regdefs::Target;
+use regdefs::{Allocator, Block, Frame, FrameOptions, Function, Target, text};
 use regdefs_machines::assembly::{self, Output, Syntax, Writer};
 use regdefs_machines::{aarch64, arm, avr, i386, loongarch, m68k, mips, powerpc, riscv, s390x, x86, z80};
 
@@ -163,6 +163,28 @@ impl<const W: usize> Isa<W> {
         written.unwrap_or_else(|error| panic!("{target:?}: {error}"));
         let mut pieces = text.split('\0').map(String::from);
         (pieces.next().unwrap(), pieces.collect())
+    }
+
+    /// A file with one function, from its text form. Gives its frame too.
+    pub fn write_function(
+        &self,
+        target: &Target<W>,
+        symbol: &str,
+        source: &str,
+        options: &FrameOptions<'_>,
+    ) -> Result<(String, Frame), regdefs::Error> {
+        let function =
+            text::parse(target, source).unwrap_or_else(|error| panic!("{error}\n{source}")).function;
+        let mut allocator = Allocator::default();
+        let (allocation, frame) = allocator.run_with_frame(target, &function, options)?;
+        let order = (0..function.block_count() as u32).map(Block);
+        let listing = frame.code(target, &function, allocation, order)?;
+        let mut file = String::new();
+        let written =
+            Writer::new(self.syntax, target, &mut file).with_format(self.format()).function(symbol, &listing);
+        written.unwrap_or_else(|error| panic!("{target:?}: {error}\n{source}"));
+        drop(listing);
+        Ok((file, frame))
     }
 
     /// The one that all the assemblers write.

@@ -8,5 +8,7 @@ mod flags;
 mod frames;
 mod m68k_programs;
 mod machines;
+mod tail_calls;
 mod tools;
+mod vectors;
 mod windows;

@@ -1,6 +1,7 @@
-//! Runs the assemblers.
+//! Runs the assemblers and other programs.
 
 use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 /// An assembler's errors and warnings about a file: empty if it takes it.
@@ -45,6 +46,29 @@ pub fn m68k_as(source: &str) -> Vec<Option<Vec<u8>>> {
         Some(words.flat_map(|word| u16::from_str_radix(word, 16).unwrap().to_be_bytes()).collect())
     };
     listing.lines().map(words).collect()
+}
+
+/// A place for one test's files.
+pub fn folder(name: &str) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("assembler").join(name);
+    std::fs::create_dir_all(&folder).unwrap();
+    folder
+}
+
+/// What a command prints.
+pub fn succeed(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(
+        output.status.success(),
+        "{command:?}: {}\n{}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8(output.stdout).unwrap()
+}
+
+pub fn shell(command: &str, folder: &Path) -> String {
+    succeed(Command::new("sh").args(["-c", command]).current_dir(folder))
 }
 
 fn run(command: &mut Command, input: &str) -> (String, String) {
