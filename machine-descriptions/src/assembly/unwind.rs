@@ -159,6 +159,8 @@ impl<const W: usize> Output<'_, W> {
                 writeln!(self, "\t.cfi_offset {register}, {}", offset.bytes)
             }
             Unwind::Restored { register } => writeln!(self, "\t.cfi_restore {register}"),
+            Unwind::WindowSaved => self.text("\t.cfi_window_save\n"),
+            Unwind::InRegister { register, holder } => writeln!(self, "\t.cfi_register {register}, {holder}"),
         }
     }
 

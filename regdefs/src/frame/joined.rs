@@ -45,8 +45,7 @@ pub enum JoinedAction {
     /// Copies this frame pointer to the stack pointer, and pops it.
     Unlink(Reg),
     /// Opens a [register window](crate::Target::window) and adds this to the stack pointer, whose old value the
-    /// frame pointer then has. To an unwinder it means `DW_CFA_GNU_window_save` as well as its listed rules, and the
-    /// return address has its new name.
+    /// frame pointer then has.
     OpenWindow(Offset),
     /// Closes the window again. It changes no rule, so it belongs with the return, as in its delay slot.
     CloseWindow,
@@ -71,7 +70,7 @@ impl<'a> JoinedStep<'a> {
             Role::Restores(address) => JoinedAction::Restore { address, raises: moved(steps) },
             Role::Links(frame_pointer) => JoinedAction::Link { frame_pointer, lowers: moved(&steps[1..]) },
             Role::Unlinks(frame_pointer) => JoinedAction::Unlink(frame_pointer),
-            Role::OpensWindow => JoinedAction::OpenWindow(steps[0].action.moved()),
+            Role::OpensWindow(_) => JoinedAction::OpenWindow(steps[0].action.moved()),
             Role::ClosesWindow => JoinedAction::CloseWindow,
         };
         let scratch = steps[0].scratch.filter(|_| steps.iter().all(|step| step.scratch.is_some()));

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 
 use super::pointers::{Pointers, set_of};
 use crate::tables::SaveForm;
-use crate::{Allocation, Offset, Reg, RegSet, Save, Target};
+use crate::{Allocation, Offset, Reg, RegSet, Save, Target, Transfer};
 
 /// A register, or a run that is saved as one, at its place.
 #[derive(Clone, Copy)]
@@ -259,7 +259,8 @@ impl<const W: usize> SaveChooser<'_, W> {
         }
     }
 
-    /// Pushes one more register, where that spares the instruction that would align the stack.
+    /// Adds to the first push what spares an instruction: the return address, with which a machine may pop and
+    /// return at once, and a register that aligns the stack.
     fn pad_push(&mut self, request: SaveRequest) {
         let target = self.target;
         let pushes = self.list.iter().filter(|save| save.is_in_push_form());
@@ -269,19 +270,30 @@ impl<const W: usize> SaveChooser<'_, W> {
             return;
         };
         let count = pushes.filter(|save| save.save.bits == bits).count();
-        let is_aligned = |count: usize| {
-            (request.start.bytes + count as i64 * i64::from(bits / 8)) % i64::from(target.stack_align()) == 0
-        };
         let is_aligned_anyway = request.has_body && count == self.list.len();
-        if is_aligned(count) || !is_aligned(count + 1) || is_aligned_anyway {
-            return;
-        }
-        // With the return address among them, a machine may pop and return at once.
-        let link = target.return_address().filter(|link| form.regs.contains(link));
-        let mut spare = link.iter().filter(|&&link| is_stored(target, link)).chain(form.regs);
-        if let Some(&reg) = spare.find(|&&reg| target.bits(reg) == bits && self.is_free_to_save(reg)) {
-            self.add_whole(reg);
-        }
+        let is_aligned_with = |more: usize| {
+            let depth = request.start.bytes + (count + more) as i64 * i64::from(bits / 8);
+            is_aligned_anyway || depth % i64::from(target.stack_align()) == 0
+        };
+        let is_spare =
+            |reg: &Reg| form.regs.contains(reg) && target.bits(*reg) == bits && self.is_free_to_save(*reg);
+        let link = target.return_address().filter(is_spare);
+        let other = form.regs.iter().copied().find(|reg| Some(*reg) != link && is_spare(reg));
+        let returning = link.filter(|_| self.returns_after_last_pop());
+        let added = match returning {
+            Some(_) if is_aligned_with(1) => [returning, None],
+            Some(_) if is_aligned_with(2) && other.is_some() => [returning, other],
+            _ if is_aligned_with(0) || !is_aligned_with(1) => [None; 2],
+            _ => [link.filter(|&link| is_stored(target, link)).or(other), None],
+        };
+        added.into_iter().flatten().for_each(|reg| self.add_whole(reg));
+    }
+
+    /// Whether every epilogue ends with its pops, and leads to a return.
+    fn returns_after_last_pop(&self) -> bool {
+        let Pointers { options, below_incoming, .. } = *self.pointers;
+        let has_tail_call = options.transfers.iter().any(|it| matches!(it.1, Transfer::TailCall { .. }));
+        below_incoming == 0 && options.popped_bytes == 0 && !has_tail_call
     }
 
     /// Whether restoring a register that is not yet saved would change nothing.

@@ -20,7 +20,7 @@ impl<const W: usize> StepWriter<'_, W> {
             let leader = &self.steps[start];
             match leader.role {
                 Role::Follows => continue,
-                Role::OpensWindow => return self.close_window(),
+                Role::OpensWindow(_) => return self.close_window(),
                 Role::Links(fp) => {
                     let record = self.steps[start].action.moved();
                     let linked = self.steps[start..end]

@@ -103,7 +103,16 @@ impl<'a, const W: usize> StepWriter<'a, W> {
         self.unsaved -= self.target.window();
         self.set_frame_pointer_if_due();
         self.steps[first].frame_rule = None;
-        self.join_from(first, Role::OpensWindow);
+        self.join_from(first, Role::OpensWindow(self.return_address_names()));
+    }
+
+    /// A window shifts the return address as far as it shifts the stack pointer, which becomes the frame pointer.
+    fn return_address_names(&self) -> Option<[u16; 2]> {
+        let target = self.target;
+        let outside = dwarf(target, target.return_address()?)?;
+        let shift = dwarf(target, target.frame_pointer()?)?.wrapping_sub(self.sp_number?);
+        let inside = outside.wrapping_add(shift);
+        target.window().contains(target.from_dwarf(inside)?).then_some([outside, inside])
     }
 
     /// Makes the whole frame with the instruction that links it, if that can, and returns the saves that are left.
@@ -131,7 +140,8 @@ impl<'a, const W: usize> StepWriter<'a, W> {
             let end = self.lowered_to(&group[group.len() - 1]);
             let start = self.lowered_to(&group[0]) - group[0].bytes();
             let has_pushes = group.iter().all(|it| pushed.contains(it.save.reg));
-            if !group[0].is_in_push_form() && !(has_pushes && start == self.lowered && end.scalable == 0) {
+            let is_next_push = has_pushes && start == self.lowered && end.scalable == 0;
+            if !group[0].is_in_push_form() && !is_next_push {
                 break;
             }
             self.move_to(start);

@@ -5,7 +5,7 @@ use regdefs::{Slot, SlotShape, Target, Unwind};
 use regdefs_machines::{aarch64, arm, m68k, mips, powerpc, s390x};
 
 use super::{at, lay_out, options};
-use crate::case::live_across;
+use crate::case::{Case, live_across};
 use crate::{AARCH64, ARM};
 
 regdefs::machine!(pub mod sparc = "sparc.toml");
@@ -21,17 +21,26 @@ pub fn frame_of<const W: usize>(target: &Target<W>, lines: &str, local_bytes: u3
     frame_with(target, lines, local_bytes, FramePointer::IfNeeded)
 }
 
-pub fn frame_with<const W: usize>(
+fn frame_with<const W: usize>(
     target: &Target<W>,
     lines: &str,
     local_bytes: u32,
     pointer: FramePointer,
 ) -> Result<Frame, Error> {
+    Ok(lay_out_with_local(target, lines, local_bytes, pointer)?.1)
+}
+
+pub fn lay_out_with_local<const W: usize>(
+    target: &Target<W>,
+    lines: &str,
+    local_bytes: u32,
+    pointer: FramePointer,
+) -> Result<(Case, Frame), Error> {
     let align = target.stack_align().min(8);
     let local = [ClientSlot::Local(SlotShape { bytes: local_bytes, align, scalable: false })];
     let slots = &local[..usize::from(local_bytes > 0)];
     let options = FrameOptions { red_zone: true, ..options(pointer, slots) };
-    Ok(lay_out(target, &format!("{lines}\nret"), &options)?.1)
+    lay_out(target, &format!("{lines}\nret"), &options)
 }
 
 /// The prologue, a bar and the epilogue.
@@ -73,7 +82,7 @@ pub fn rules(frame: &Frame) -> Vec<String> {
         match rule {
             Unwind::Cfa { offset, .. } => rules.insert("cfa".into(), offset.bytes),
             Unwind::Saved { register, offset } => rules.insert(register.to_string(), offset.bytes),
-            Unwind::Restored { .. } => panic!("a prologue restores nothing"),
+            _ => panic!("a prologue without a window has no {rule:?}"),
         };
     }
     rules.iter().map(|(name, bytes)| format!("{name} {bytes}")).collect()
@@ -89,6 +98,11 @@ fn arm_pushes_a_list() {
     // One more register aligns the stack.
     assert_eq!(instructions(&ARM, "call", 0), "push r4 lr by 8 | pop r4 lr by 8");
     assert_eq!(instructions(&ARM, "op !clobbers(r5)", 0), "push r5 lr by 8 | pop r5 lr by 8");
+    // With the return address, the pop can return too.
+    assert_eq!(
+        instructions(&ARM, "op !clobbers(r5, r7)", 0),
+        "push r4 r5 r7 lr by 16 | pop r4 r5 r7 lr by 16"
+    );
     let thumb1 = arm::target(arm::modes::THUMB1, arm::conventions::AAPCS);
     assert_eq!(
         instructions(&thumb1, "call !clobbers(r4, r8, r10)", 0),
@@ -202,7 +216,8 @@ fn a_window_saves_the_registers_and_supplies_the_frame_pointer() {
     let frame = frame_of(&SPARC, "call !call(caller)", 48).unwrap();
     assert_eq!(frame.slot(Slot::Client(0)), at(sparc::registers::FP, 2047 - 48));
     let rule = Unwind::Cfa { register: 30, offset: regdefs::Offset { bytes: 2047, scalable: 0 } };
-    assert!(FrameStep::joined(frame.prologue()).flat_map(|step| step.unwind()).eq([rule]));
+    let rules = [rule, Unwind::WindowSaved, Unwind::InRegister { register: 15, holder: 31 }];
+    assert!(FrameStep::joined(frame.prologue()).flat_map(|step| step.unwind()).eq(rules));
     let large = frame_of(&SPARC, "", 70000).unwrap();
     assert_eq!(FrameStep::joined(large.prologue()).next().unwrap().scratch, Some(sparc::registers::G1.any()));
 }
