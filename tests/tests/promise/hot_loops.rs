@@ -1,10 +1,11 @@
 //! If the values that a loop's hot path uses fit in registers, that path never touches memory or makes a
 //! constant again.
 
-use crate::generate::{Generated, Generator};
+use crate::generate::{Form, Generated, Generator};
 use crate::variables::Terms;
 use regdefs::{Allocation, Allocator, Block, Edit, Function, Machine, Place, Strategy, Target, text};
 use regdefs_machines::{aarch64, arm, avr, i386, loongarch, m68k, mips, powerpc, riscv, s390x, x86, z80};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 const QUICK_SEEDS: u64 = 8;
@@ -46,6 +47,11 @@ fn mixed_widths(terms: Terms) -> Trials {
     trials.run("aarch64", aarch64::MACHINE, &["i64", "i128", "f64", "v128", "v128x2"]);
     trials.run("riscv", riscv::MACHINE, &["i32", "i64", "i128", "f64"]);
     trials.run("arm", arm::MACHINE, &["i32", "i64", "f32", "f64"]);
+    trials.run("powerpc", powerpc::MACHINE, &["i64", "i128", "f64", "v128"]);
+    trials.run("s390x", s390x::MACHINE, &["i64", "i128", "f64", "f128"]);
+    trials.run("mips", mips::MACHINE, &["i32", "i64", "f32", "f64"]);
+    trials.run("loongarch", loongarch::MACHINE, &["i64", "i128", "f64"]);
+    trials.run("m68k", m68k::MACHINE, &["i32", "i64", "ptr"]);
     trials.run("avr", avr::MACHINE, &["i8", "i16", "i32"]);
     trials.run("z80", z80::MACHINE, &["i8", "i16"]);
     trials
@@ -57,11 +63,19 @@ struct Trials {
     count: usize,
     broken: usize,
     report: String,
+    forms: BTreeSet<Form>,
 }
 
 impl Trials {
     fn new(terms: Terms) -> Self {
-        Self { seeds: regdefs_tests::seeds(QUICK_SEEDS), terms, count: 0, broken: 0, report: String::new() }
+        Self {
+            seeds: regdefs_tests::seeds(QUICK_SEEDS),
+            terms,
+            count: 0,
+            broken: 0,
+            report: String::new(),
+            forms: BTreeSet::new(),
+        }
     }
 
     /// Tries every mode and convention of a machine, with those of the types that it has.
@@ -95,6 +109,7 @@ impl Trials {
                 let allocation = allocator.run(target, function).unwrap_or_else(|error| fail(&error));
                 regdefs::check(target, function, allocation).unwrap_or_else(|error| fail(&error));
                 self.count += 1;
+                self.forms.extend(&generated.forms);
                 let Some(fault) = first_fault(&generated, allocation) else { continue };
                 if seeds.end - seeds.start == 1 {
                     println!("# target: {name}\n# {strategy:?}: {fault}");
@@ -112,9 +127,11 @@ impl Trials {
 
     /// This share of the allocations may break the promise.
     fn finish(self, tolerance: f64) {
-        let Trials { count, broken, report, .. } = self;
+        let Trials { seeds, count, broken, report, forms, .. } = self;
         assert!(count > 0, "no function was tried");
         println!("{broken} of {count} allocations touch memory on a hot path");
+        let missing = Vec::from_iter(Form::ALL.into_iter().filter(|form| !forms.contains(form)));
+        assert!(missing.is_empty() || seeds.end - seeds.start < QUICK_SEEDS, "no seed made {missing:?}");
         assert!(
             broken as f64 <= tolerance * count as f64,
             "{report}{broken} of {count} allocations break the promise"
@@ -122,7 +139,10 @@ impl Trials {
     }
 }
 
-fn first_fault(Generated { function, hot_blocks }: &Generated, allocation: &Allocation) -> Option<String> {
+fn first_fault(
+    Generated { function, hot_blocks, .. }: &Generated,
+    allocation: &Allocation,
+) -> Option<String> {
     let is_costly = |edit: &&Edit| !matches!(edit, Edit::Move { .. });
     let in_block = |block: Block| {
         function.insts(block).find_map(|inst| {

@@ -8,9 +8,15 @@
 //! Hot paths may call, name registers and leave for a landing pad by edges that cannot be split. A loop may lead
 //! straight into the next, or share its header with the loop around it.
 
+mod forms;
+mod jit;
+
+use std::collections::BTreeSet;
+
+pub use self::forms::Form;
 use crate::variables::{self, Asks, Scope, Terms, Variable};
 use fastrand::Rng;
-use regdefs::{Block, Builder, Operand, Reg, Target, Type, Value};
+use regdefs::{Block, Builder, Function, Operand, Reg, Target, Type, Value};
 
 const TRIPS: [f32; 4] = [8.0, 8.0, 30.0, 1000.0];
 /// Over 8, so that the rest of a loop with the same header is cold.
@@ -25,6 +31,7 @@ pub struct Generated {
     pub function: Builder,
     /// Those of every innermost loop, each with that loop's header.
     pub hot_blocks: Vec<(Block, Block)>,
+    pub forms: BTreeSet<Form>,
 }
 
 pub struct Generator<'a, const W: usize> {
@@ -36,6 +43,7 @@ pub struct Generator<'a, const W: usize> {
     function: Builder,
     variables: Vec<Variable>,
     hot_blocks: Vec<(Block, Block)>,
+    forms: BTreeSet<Form>,
     here: Spot,
 }
 
@@ -70,11 +78,13 @@ impl<'a, const W: usize> Generator<'a, W> {
             function,
             variables,
             hot_blocks: Vec::new(),
+            forms: BTreeSet::new(),
             here,
         }
     }
 
     pub fn function(mut self) -> Generated {
+        self.mark_variables();
         let readable = Vec::from_iter(0..self.variables.len());
         let writable = Vec::from_iter(readable.iter().copied().filter(|&it| !self.variables[it].is_constant));
         let scope = Scope { readable, writable, temporaries: self.types.into() };
@@ -87,7 +97,7 @@ impl<'a, const W: usize> Generator<'a, W> {
         }
         self.read_each(&scope);
         self.function.ret([]);
-        Generated { function: self.function, hot_blocks: self.hot_blocks }
+        Generated { function: self.function, hot_blocks: self.hot_blocks, forms: self.forms }
     }
 
     /// Code with at least one innermost loop in it.
@@ -110,7 +120,10 @@ impl<'a, const W: usize> Generator<'a, W> {
                     Some(&|this| this.free_code(scope)),
                 );
             }
-            3 => self.repeat(scope, 2, true, Self::hot_path),
+            3 => {
+                self.forms.insert(Form::LoopsInARow);
+                self.repeat(scope, 2, true, Self::hot_path);
+            }
             4 => self.share_header(scope, depth),
             _ => self.repeat(scope, 1, true, Self::hot_path),
         }
@@ -156,6 +169,7 @@ impl<'a, const W: usize> Generator<'a, W> {
 
     /// A hot loop, then code that does as it likes and may go back to the same header.
     fn share_header(&mut self, outer: &Scope, depth: usize) {
+        self.forms.insert(Form::SharedHeader);
         let outer_trips = TRIPS[0];
         let inner_trips = self.pick(&SHARED_TRIPS);
         let (header, scope) = self.header(outer, outer_trips * inner_trips, true);
@@ -181,7 +195,11 @@ impl<'a, const W: usize> Generator<'a, W> {
             this.statements(hot);
             match this.rng.u8(..6) {
                 0 => this.guard(scope),
-                1 | 2 if asks.calls => this.call(hot),
+                1 if asks.calls => this.guarded_call(hot, scope),
+                2 if asks.calls => {
+                    this.forms.insert(Form::Call);
+                    this.call(hot);
+                }
                 3 | 4 if asks.names_registers => this.name_register(hot),
                 _ => {}
             }
@@ -198,8 +216,7 @@ impl<'a, const W: usize> Generator<'a, W> {
                 5 => self.fork(hot, cold_share, false, |this| this.cold_path(scope), Some(hot_code)),
                 6 => self.early_return(scope),
                 7 | 8 => {
-                    let new = || Join { spot: self.spot(0.01, None), passed: header.passed.clone() };
-                    let pad = pad.get_or_insert_with(new);
+                    let pad = pad.get_or_insert_with(|| self.new_pad(*asks, header));
                     self.may_fault(hot, pad);
                 }
                 _ => {}
@@ -209,13 +226,6 @@ impl<'a, const W: usize> Generator<'a, W> {
         if let Some(pad) = pad {
             self.landing_pad(scope, &pad, header);
         }
-    }
-
-    /// Records some variables, whether or not they fit.
-    fn guard(&mut self, scope: &Scope) {
-        let mut recorded = self.values(&scope.readable);
-        recorded.retain(|_| self.rng.bool());
-        self.function.inst("guard", recorded.into_iter().map(|value| Operand::read(value).anywhere()));
     }
 
     /// Reads a variable in a register that the instruction names, or gives it a new value there.
@@ -228,32 +238,8 @@ impl<'a, const W: usize> Generator<'a, W> {
             Some(variable) => vec![at(Operand::write(self.assign(variable)), reg), Operand::read(old)],
             None => vec![at(Operand::read(old), reg)],
         };
+        self.forms.insert(Form::NamedRegister);
         self.function.inst("fixed", operands);
-    }
-
-    fn may_fault(&mut self, scope: &Scope, pad: &Join) {
-        let rest = self.spot(self.here.frequency, self.here.hot_in);
-        let input = self.read(scope);
-        let args = self.values(&pad.passed);
-        self.function.inst("may_fault", [input]).to(rest.block, []).to_unsplittable(pad.spot.block, args);
-        self.enter(rest);
-    }
-
-    /// Fills in a pad, which returns or starts the loop's next trip, and comes back to the block in hand.
-    fn landing_pad(&mut self, scope: &Scope, pad: &Join, header: &Join) {
-        let here = self.here;
-        let before = self.variables.clone();
-        self.enter_join(pad);
-        self.cold_path(scope);
-        if self.rng.bool() {
-            self.jump(header);
-        } else {
-            self.read_each(scope);
-            self.function.ret([]);
-        }
-        self.variables = before;
-        self.here = here;
-        self.function.switch_to(here.block);
     }
 
     fn cold_path(&mut self, scope: &Scope) {
@@ -353,15 +339,25 @@ impl<'a, const W: usize> Generator<'a, W> {
     }
 
     fn call(&mut self, scope: &Scope) {
-        let argument = self.pick(&scope.readable);
-        let argument = self.variables[argument].value;
-        let mut operands = vec![at(Operand::read(argument), self.one_of(self.target.args(), argument.ty))];
+        let operands = self.call_operands(scope);
+        self.function.inst("call", operands);
+    }
+
+    /// Any result, then an argument.
+    fn call_operands(&mut self, scope: &Scope) -> Vec<Operand> {
+        let mut operands = vec![self.argument(scope)];
         if let Some(&variable) = self.rng.choice(&scope.writable).filter(|_| self.rng.bool())
             && let Some(reg) = self.one_of(self.target.returns(), self.variables[variable].value.ty)
         {
             operands.insert(0, Operand::write(self.assign(variable)).at(reg));
         }
-        self.function.inst("call", operands).call(self.target.convention());
+        operands
+    }
+
+    fn argument(&mut self, scope: &Scope) -> Operand {
+        let variable = self.pick(&scope.readable);
+        let value = self.variables[variable].value;
+        at(Operand::read(value), self.one_of(self.target.args(), value.ty))
     }
 
     fn read(&mut self, scope: &Scope) -> Operand {
@@ -384,7 +380,11 @@ impl<'a, const W: usize> Generator<'a, W> {
     fn assign(&mut self, variable: usize) -> Value {
         let value = &mut self.variables[variable].value;
         if self.is_ssa {
+            let is_reference = self.function.is_reference(*value);
             *value = self.function.value(value.ty);
+            if is_reference {
+                self.function.set_reference(*value);
+            }
         }
         *value
     }
