@@ -213,7 +213,7 @@ fn mutated_functions_never_panic() {
         let mut program = generator.sound().case().program;
         let stale = judge.allocators[0].1.run(target, &program).cloned().unwrap_or_default();
         mutate(target, &mut program, seed);
-        if const { W == 1 } {
+        if const { crate::tools::are_built_for(W) } {
             offer_to_tools(target, &program, &stale)?;
         }
         judge.judge(target, &Case { may_be_refused: true, ..Case::of(program) }, seed).map(drop)
@@ -242,15 +242,14 @@ fn mutated_functions_of_emulators_never_panic() {
             (6, Some(it)) => *it = it.or_memory_alone(),
             _ => block.unsplittable.extend(0..block.edges.len()),
         }
-        if const { W == 1 } {
+        if const { crate::tools::are_built_for(W) } {
             offer_to_tools(target, &program, &stale)?;
         }
         judge.judge(target, &Case { may_be_refused: true, ..Case::of(program) }, seed).map(drop)
     });
 }
 
-/// `stale` was made before the function was mutated, so it is nearly right, and takes the tools far. Compiling them
-/// for every size of machine would take long.
+/// `stale` was made before the function was mutated, so it is nearly right, and takes the tools far.
 fn offer_to_tools<const W: usize>(
     target: &Target<W>,
     program: &Program,

@@ -19,6 +19,11 @@ fn every_tool_takes_any_function() {
     });
 }
 
+/// Whether the tools are compiled for machines of so many words. To do so for every size takes long.
+pub const fn are_built_for(words: usize) -> bool {
+    words == 1 || cfg!(feature = "fuzzing")
+}
+
 fn try_tools<const W: usize>(
     allocator: &mut Allocator,
     target: &Target<W>,
@@ -31,8 +36,7 @@ fn try_tools<const W: usize>(
     let again = Case::parse(target, &case.print(target, None))?;
     anyhow::ensure!(*allocator.run(target, &again.program)? == allocation, "the function does not read back");
     anyhow::ensure!(again.print(target, None) == case.print(target, None), "the case does not read back");
-    // Compiling the other tools for every size of machine would take long.
-    if const { W == 1 } { try_analyses(allocator, target, function, &allocation) } else { Ok(()) }
+    if const { are_built_for(W) } { try_analyses(allocator, target, function, &allocation) } else { Ok(()) }
 }
 
 fn try_analyses<const W: usize>(
