@@ -7,6 +7,7 @@
 
 mod analysis;
 mod assign;
+mod control_flow;
 mod decisions;
 mod emit;
 mod fast;
@@ -98,8 +99,8 @@ impl Default for Options<'_> {
 
 /// Allocates functions, for any target. It keeps its buffers, so use one for many functions.
 ///
-/// If each instruction's operands can be placed with every other value in memory, allocation succeeds, unless edits
-/// [destroy](Error::DestroysLive) a register that the function needs.
+/// If each instruction's operands can be placed with every other value in memory, allocation succeeds. The manual's page
+/// on limits has the exceptions, such as edits that would [destroy](Error::DestroysLive) live flags.
 /// Equal input gives equal output, whatever was allocated before.
 #[derive(Default)]
 pub struct Allocator {

@@ -8,12 +8,10 @@
 //! frame, so the *save block* is right even where the walk did not manage that.
 
 use crate::Block;
+use crate::allocator::control_flow::find_dominators;
 use crate::allocator::lir::{BlockId, EdgeId, Lir};
 use crate::allocator::moves::Anchor;
 use crate::allocator::table::{EntityRef, PackedOption, Position, Span, Table};
-
-/// Steps up the dominator tree, for each block.
-const WORK_PER_BLOCK: usize = 16;
 
 /// A save block, and the blocks that it dominates.
 #[derive(Default)]
@@ -57,7 +55,10 @@ impl Framing {
         self.reset();
         let blocks = lir.all_blocks();
         let Some(first) = blocks.iter().find(|&block| needs_frame(block)) else { return };
-        if first == BlockId::ENTRY || lir.has_unreachable_blocks || self.find_dominators(lir, first).is_none()
+        let sources = |block| earlier_preds(lir, block);
+        if first == BlockId::ENTRY
+            || lir.has_unreachable_blocks
+            || find_dominators(&mut self.dominators, first.index() + 1, lir.edges.len(), sources).is_none()
         {
             return;
         }
@@ -106,25 +107,6 @@ impl Framing {
                 self.preheader = preheader.into();
             }
         }
-    }
-
-    /// Cooper, Harvey and Kennedy's method, which needs one pass where every edge goes forward.
-    fn find_dominators(&mut self, lir: &Lir, last: BlockId) -> Option<()> {
-        let mut work_left = WORK_PER_BLOCK * lir.blocks.len();
-        self.dominators.refill(last.index() + 1, BlockId::ENTRY);
-        for block in self.dominators.keys().iter().skip(1) {
-            let mut preds = earlier_preds(lir, block);
-            let mut common = preds.next()?;
-            for mut other in preds {
-                while other != common {
-                    work_left = work_left.checked_sub(1)?;
-                    let later = if other > common { &mut other } else { &mut common };
-                    *later = self.dominators[*later];
-                }
-            }
-            self.dominators[block] = common;
-        }
-        Some(())
     }
 }
 

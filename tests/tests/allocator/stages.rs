@@ -148,6 +148,15 @@ mod local {
     }
 
     #[test]
+    fn a_copy_of_a_variable_is_propagated_only_until_that_changes() {
+        let source =
+            |between| format!("%a:i64 = make\nstep mod %a\n%b:i64 = copy %a\n{between}\ntake %b\nret %a");
+        for (between, moves) in [("look %a", 0), ("step mod %a", 1)] {
+            plan(&SYSV, &source(between)).for_each(|case| assert_eq!(case.edits().len(), moves));
+        }
+    }
+
+    #[test]
     fn a_constant_is_propagated_through_a_copy() {
         for case in plan(&SYSV, ".const %k:i64\n%b:i64 = copy %k\ncall\ntake %b or const\nret") {
             assert_eq!((case.place("take", 0), case.edits()), (Place::Constant(0), NO_EDITS));

@@ -289,7 +289,7 @@ fn a_frequency_may_have_an_exponent() {
     assert_eq!(mistake.to_string(), "line 1, column 17: expected a frequency, found `2e+`");
 }
 
-/// The advice of docs/limits.md: a collector may move the object, so the root must be read from its slot again.
+/// A collector may move the object, so the root must be read from its slot again.
 #[test]
 fn a_root_that_a_safepoint_modifies_has_no_stale_copy() {
     let function = parse(&SYSV, "%p:i64 @rbx = new\ncall mod %p in memory\nload %p\nret").unwrap().function;

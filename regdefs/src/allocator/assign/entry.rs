@@ -29,6 +29,8 @@ use crate::allocator::table::{EntityRef, PackedOption, Span, heaviest_first};
 const MAX_OPS_SEARCHED: usize = 32;
 /// What runs on this share of a loop's trips may as well be prepared for at its header.
 const MOST_TRIPS: f32 = 0.5;
+/// A register that leads a join's vote by this share of the edges is kept, so that those edges need no move.
+const CLEAR_LEAD: f32 = 0.5;
 
 /// A value that should be in a register where the block starts.
 #[derive(Clone, Copy)]
@@ -136,11 +138,12 @@ impl<const W: usize> EntryChooser<'_, W> {
             if is_conservative || !self.is_worth_a_register(vote) {
                 continue;
             }
-            // The blocks that follow expect a value in its assigned register, so it moves least if it goes there now.
+            // The blocks that follow expect a value in its assigned register, so one that must move anyway goes there.
+            let has_majority = vote.lead >= self.votes.total() * CLEAR_LEAD;
             self.candidates.push(Candidate {
                 value,
                 is_dirty,
-                first_choice: self.chooser().assignment(value).reg,
+                first_choice: if has_majority { vote.reg } else { self.chooser().assignment(value).reg },
                 arrives_in: vote.reg,
                 room: !self.chooser().overpriced(value, is_dirty),
                 turn: heaviest_first(vote.present, value.index()),

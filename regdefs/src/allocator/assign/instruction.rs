@@ -9,7 +9,8 @@
 
 use alloc::vec::Vec;
 
-use super::choice::{Chooser, Displaced};
+use super::choice::Chooser;
+use super::eviction::Displaced;
 use super::output::Notes;
 use super::scene::Scene;
 use super::solver::{End, Item, ItemId, Items, Placement, Solver, Spot, prefers_swap};

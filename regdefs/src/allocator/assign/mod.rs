@@ -7,7 +7,7 @@
 //! | part | job |
 //! |---|---|
 //! | `state`, `registers`, `cursor` | What each register holds, and what comes next. |
-//! | `choice` | Which register is best, and which value gives way. It changes nothing. |
+//! | `choice`, `eviction` | Which register is best, and which value gives way. They change nothing. |
 //! | `solver` | Where one instruction's operands go. It changes nothing either. |
 //! | `editor` | Turns requested moves into edits. |
 //! | `instruction`, `results` | Carry out one instruction's placement. |
@@ -26,6 +26,7 @@ mod direct;
 mod edges;
 mod editor;
 mod entry;
+mod eviction;
 mod exits;
 mod hoisting;
 mod instruction;

@@ -6,10 +6,8 @@
 //! Promises: it never says so wrongly. In an irreducible graph, or past its budget, it says no more often than it might.
 
 use super::graph::{Graph, NodeId};
+use crate::allocator::control_flow::find_dominators;
 use crate::allocator::table::Table;
-
-/// Steps up the tree, for each edge.
-const WORK_PER_EDGE: usize = 16;
 
 #[derive(Default)]
 pub struct Dominators {
@@ -29,7 +27,8 @@ struct Subtree {
 impl Dominators {
     /// Backward edges are given as their target and source.
     pub fn find(&mut self, graph: &Graph, backward_edges: &[(NodeId, NodeId)]) {
-        if self.find_parents(graph).is_some() {
+        let sources = |node| graph.forward_edges_into(node).map(|(_, from)| from);
+        if find_dominators(&mut self.parents, graph.nodes.len(), graph.edges.len(), sources).is_some() {
             self.number();
             // The forward edges decide, unless a backward edge gets round a dominator.
             if backward_edges.iter().all(|&(to, from)| self.dominates(self.parents[to], from)) {
@@ -44,24 +43,6 @@ impl Dominators {
     pub fn dominates(&self, above: NodeId, below: NodeId) -> bool {
         let subtree = self.subtrees[above];
         self.subtrees[below].first.wrapping_sub(subtree.first) < subtree.size
-    }
-
-    /// Cooper, Harvey and Kennedy's method, which takes one pass over the forward edges.
-    fn find_parents(&mut self, graph: &Graph) -> Option<()> {
-        let mut work_left = WORK_PER_EDGE * graph.edges.len();
-        self.parents.refill(graph.nodes.len(), NodeId::ENTRY);
-        for node in graph.nodes.keys().iter().skip(1) {
-            let mut sources = graph.forward_edges_into(node).map(|(_, from)| from);
-            let mut common = sources.next()?;
-            for mut other in sources {
-                while other != common {
-                    work_left = work_left.checked_sub(1)?;
-                    (common, other) = (common.min(other), self.parents[common.max(other)]);
-                }
-            }
-            self.parents[node] = common;
-        }
-        Some(())
     }
 
     fn number(&mut self) {

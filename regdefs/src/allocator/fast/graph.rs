@@ -11,11 +11,11 @@ use alloc::vec::Vec;
 use super::dominators::Dominators;
 use super::notes::Position;
 use super::{Declined, MAX_COUNT, require};
+use crate::allocator::control_flow::LOOP_WEIGHT;
 use crate::allocator::table::{EntityRef, PackedOption, Position as _, Span, Table, indices};
 use crate::{Allocation, Block, Function};
 
-/// How much more often a loop's blocks are taken to run than those around it, and how deep that goes on.
-const LOOP_WEIGHT: f32 = 8.0;
+/// Loops that are nested deeper than this are taken to run no more often.
 const MAX_WEIGHED_DEPTH: usize = 10;
 
 indices! {

@@ -7,10 +7,9 @@
 use alloc::vec::Vec;
 
 use super::{BlockId, Lir, Loop, LoopId, just};
+use crate::allocator::control_flow::LOOP_WEIGHT;
 use crate::allocator::table::{EntityRef, PackedOption, Position, Span, Table, find_root, indices, push_if};
 
-/// How much more often a loop's body is assumed to run than the code around it.
-const LOOP_WEIGHT: f32 = 8.0;
 pub const MAX_FREQUENCY: f32 = 1e9;
 /// A block is cold in a loop whose header runs more than this many times as often.
 const COLD_RATIO: f32 = 8.0;

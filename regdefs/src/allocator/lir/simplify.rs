@@ -3,9 +3,12 @@
 //! Needs: the function as it was read. Promises: every op still reads the same contents, and the def-use chains are
 //! made anew.
 //!
-//! `b = copy a` goes, and `a` is read in place of `b`, if that is `b`'s only def and `a` cannot
-//! change while `b` is needed. That holds if `a` is a constant, or has one def and either that def is earlier in
-//! the copy's block, or it is in an entry block that runs once, or `b` is local.
+//! `b = copy a` goes, and `a` is read in place of `b`, if that is `b`'s only def and `a` cannot change while `b` is
+//! needed. That holds in three cases:
+//!
+//! - `a` is a constant.
+//! - `a` has one def, which is earlier in the copy's block or in an entry block that runs once.
+//! - `b` is local, and `a` is not defined again before `b`'s last use.
 
 use alloc::vec::Vec;
 
@@ -14,6 +17,9 @@ use super::{BlockId, InstFlags, InstId, Instruction, Lir, Op, OpFlags, Point, Va
 use crate::Allocation;
 use crate::allocator::regfile::RegisterFile;
 use crate::allocator::table::{PackedOption, Position, Table};
+
+/// A value that is read more often than this while a copy of it lives is taken to change.
+const MAX_OPS_SEARCHED: usize = 8;
 
 #[derive(Default)]
 pub struct Simplifier {
@@ -72,6 +78,7 @@ impl Simplifier {
         }
         for id in lir.insts_in(super::just(block)).iter() {
             let inst = lir.insts[id];
+            let named_source = inst.is(InstFlags::TIED_COPY).then(|| lir.ops[inst.first_op].value);
             for op in &mut lir.ops[inst.uses()] {
                 op.value = self.source(op.value);
                 self.marks[op.value].used_at = inst.first_op.into();
@@ -85,7 +92,8 @@ impl Simplifier {
                     |at: Point| at >= points.start || at < entry_end || !copy.is(ValueFlags::GLOBAL);
                 let is_steady = original.is(ValueFlags::CONSTANT)
                     || (!original.is(ValueFlags::REDEFINED)
-                        && self.marks[from].defined_at.expand().is_some_and(is_near));
+                        && self.marks[from].defined_at.expand().is_some_and(is_near))
+                    || (named_source == Some(from) && outlasts_copy(lir, inst.first_op, to));
                 let is_alike = original.is(ValueFlags::REFERENCE) == copy.is(ValueFlags::REFERENCE);
                 if is_steady
                     && is_alike
@@ -103,6 +111,17 @@ impl Simplifier {
         lir.args_of(block).iter().for_each(|&arg| self.marks[arg].used_at = points.end.into());
         has_other_copies
     }
+}
+
+/// Whether the value that a copy reads at this point keeps its contents until the copy's result, a local, has died.
+fn outlasts_copy(lir: &Lir, read: Point, copy: ValueId) -> bool {
+    let source = &lir.values[lir.ops[read].value];
+    let last = lir.visits[lir.values[copy].latest_visit].last;
+    let mut meanwhile = lir.chain_from(read).take_while(|&(point, _)| point < last).enumerate();
+    !lir.values[copy].is(ValueFlags::GLOBAL)
+        && source.is(ValueFlags::DEFINED)
+        && !source.is(ValueFlags::HOMED | ValueFlags::REFERENCE)
+        && meanwhile.all(|(count, (_, op))| count < MAX_OPS_SEARCHED && !op.is(OpFlags::DEF))
 }
 
 /// Ties a copy between two types, if its source may well be in the class of its result already. Left alone, the source
