@@ -150,6 +150,12 @@ impl<const W: usize> Edges<W> {
         needed
     }
 
+    /// Whether an edge's target needs a value, as itself or as an argument.
+    pub fn carries(&mut self, facts: &Facts, edge: &Edge, value: ValueId) -> bool {
+        self.names.focus(facts, edge.to);
+        self.names.live_in.contains(&facts.liveness, value) || facts.lir.args_on(edge).contains(&value)
+    }
+
     /// Fills empty registers with what all these edges bring in the same place, if the block in focus needs it.
     /// Returns the starts on which they agree, needed or not.
     #[inline(always)]

@@ -9,13 +9,16 @@ use super::bundles::Bundles;
 use super::edges::Edges;
 use super::scene::Scene;
 use super::solver::{Required, Solver};
+use crate::allocator::analysis::Facts;
 use crate::allocator::lir::{BlockId, EdgeId, InstFlags, Instruction, Lir, ValueId};
-use crate::allocator::moves::Move;
+use crate::allocator::moves::{Location, Move};
 use crate::allocator::regfile::Mask;
 use crate::{Error, Site};
 
 const REGISTER_TAKEN: &str = "it needs or destroys a register in which a value must arrive by an edge that cannot be \
     split, because a def on another edge into that block names it";
+const OUTSIDE_DEF: &str = "a def that is needed along an edge that cannot be split is neither in a client slot nor in a \
+    reserved register";
 
 #[inline]
 pub fn are_unusual(lir: &Lir, block: BlockId, fetches: &[Move]) -> bool {
@@ -106,9 +109,10 @@ pub fn record_edges<const W: usize>(
         // Before any folded block, since what is fetched lasts no further than this edge.
         edge.client = (lir.blocks[block].client, successor);
         let moment = scene.moment_on(&edge);
+        let fetches = fetches_on(facts, edges, id, fetches)?;
         scene
             .editor
-            .fetch(fetches, moment, &mut scene.state)
+            .fetch(&fetches, moment, &mut scene.state)
             .map_err(|value| scene.no_route_on(&edge, value))?;
 
         let registers = &mut scene.state.registers;
@@ -120,6 +124,23 @@ pub fn record_edges<const W: usize>(
         }
     }
     Ok(())
+}
+
+/// A place outside the allocatable registers is lent only to its instruction. So no result can be fetched from one at the
+/// head of another block, where the edits of an edge that cannot be split go.
+fn fetches_on<const W: usize>(
+    facts: &Facts,
+    edges: &mut Edges<W>,
+    id: EdgeId,
+    fetches: &[Move],
+) -> Result<Vec<Move>, Error> {
+    let edge = &facts.lir.edges[id];
+    let is_barred = |fetch: &Move| edge.is_fixed && matches!(fetch.from, Location::Outside(_));
+    let (barred, allowed): (Vec<Move>, _) = fetches.iter().copied().partition(is_barred);
+    if barred.iter().any(|fetch| edges.carries(facts, edge, fetch.value)) {
+        return Err(facts.lir.malformed_edge(id, OUTSIDE_DEF));
+    }
+    Ok(allowed)
 }
 
 /// The starts of the values that an edge destroys.

@@ -50,6 +50,8 @@ bitflags! {
         const FOLLOWS = 1 << 13;
         /// A synthetic one that puts the operands of a stretch in place, before the flags are set.
         const GATHERS = 1 << 14;
+        /// A copy that is never deleted, since its ends lie differently in their registers.
+        const RESHAPES = 1 << 15;
     }
 }
 
@@ -57,6 +59,12 @@ impl Instruction {
     #[inline]
     pub fn is(&self, flags: InstFlags) -> bool {
         self.flags.intersects(flags)
+    }
+
+    /// Whether its defs only get the bits of its uses.
+    pub fn is_any_copy(&self) -> bool {
+        let of_parts = InstFlags::REGROUPS | InstFlags::FILLS_PART;
+        self.is(InstFlags::TIED_COPY | InstFlags::COPY | InstFlags::RESHAPES | of_parts)
     }
 
     #[inline]

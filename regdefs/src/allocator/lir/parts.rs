@@ -22,7 +22,7 @@ use alloc::vec::Vec;
 
 use super::{InstFlags, InstId, Instruction, Lir, Op, OpFlags, Point, ValueFlags, ValueId};
 use crate::Allocation;
-use crate::allocator::regfile::{Rank, RegisterFile};
+use crate::allocator::regfile::{Rank, RegisterFile, SetId};
 use crate::allocator::table::{EntityRef, Position, Span};
 
 /// A part is read in place for no more points than this after its copy.
@@ -115,6 +115,7 @@ impl Parts<'_> {
         let ops = &lir.ops[inst.points()];
         if !(inst.flags - InstFlags::INTRICATE - InstFlags::TERMINATOR).is_empty()
             || !(lir.ops[point].flags - OpFlags::FIRST - OpFlags::OR_MEMORY - OpFlags::ALONE).is_empty()
+            || lir.ops[point].starts == SetId::EMPTY
             || ops.iter().any(|op| op.is(OpFlags::NARROW | OpFlags::OUTSIDE))
         {
             return false;

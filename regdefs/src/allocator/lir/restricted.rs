@@ -1,6 +1,6 @@
 //! Edges that restrict what may cross them in a register: those that destroy some, and those with no room for edits.
 
-use super::{BlockId, EdgeId, Lir, ParamId, Point, ValueId};
+use super::{BlockId, EdgeId, Lir, ParamId, ValueId};
 use crate::allocator::regfile::{MAX_WORDS, Mask, Rank, RegisterFile};
 use crate::{Error, Site};
 
@@ -22,20 +22,6 @@ impl Lir {
                     .malformed_edge(pred.edge, "an edge into the entry block must be one that can be split"))
             }
             None => Ok(()),
-        }
-    }
-
-    /// A place outside the allocatable registers is lent only to its instruction, so no result can be fetched from one at
-    /// the head of another block. `first_op` is that of the block's terminator.
-    #[cold]
-    pub(super) fn bundle_edges_of_outside_results(&mut self, block: BlockId, first_op: Point) {
-        if self.outsides.last().is_none_or(|&(place, _)| place < first_op) {
-            return;
-        }
-        for edge in self.edges[self.edges_of(block)].iter().filter(|edge| edge.is_fixed) {
-            self.blocks[edge.to].has_fixed_entry = true;
-            self.blocks[block].has_fixed_exit = true;
-            self.has_restricted_exits = true;
         }
     }
 

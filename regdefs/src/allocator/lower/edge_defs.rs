@@ -30,17 +30,21 @@ type Defs = BTreeMap<(BlockId, ValueId), BTreeMap<EdgeId, ValueId>>;
 pub struct PartialDefs(Defs);
 
 impl PartialDefs {
-    pub fn lower(mut self, function: &mut Lowered<'_>) -> Result<(), Error> {
+    /// Lowers those whose values are live now, and keeps the others.
+    pub fn lower(&mut self, function: &mut Lowered<'_>) -> Result<(), Error> {
         if self.0.is_empty() {
             return Ok(());
         }
         let mut live_in = find_live(function.facts, self.0.keys().map(|key| key.1))?;
-        self.0.retain(|&(block, value), _| is_live(function.facts, &mut live_in, block, value));
-        add_params(function, self.0)
+        let all = core::mem::take(&mut self.0).into_iter();
+        let (live, dead) =
+            all.partition(|&((block, value), _)| is_live(function.facts, &mut live_in, block, value));
+        self.0 = dead;
+        add_params(function, live)
     }
 }
 
-/// Returns those that must wait, since their values are the bases of derived pointers and may yet become live.
+/// Returns those whose values are dead, since the lowering of another feature may yet add uses of them.
 pub fn lower(function: &mut Lowered<'_>) -> Result<PartialDefs, Error> {
     if function.facts.lir.edge_defs.is_empty() {
         return Ok(PartialDefs::default());
@@ -58,12 +62,10 @@ pub fn lower(function: &mut Lowered<'_>) -> Result<PartialDefs, Error> {
     let (everywhere, elsewhere): (Defs, Defs) = defs.into_iter().partition(|((block, _), edges)| {
         *block != BlockId::ENTRY && edges.len() == lir.preds_of(*block).len()
     });
-    let bases =
-        BTreeSet::from_iter(lir.values.keys().iter().filter_map(|value| lir.detail(value).base.expand()));
-    let (of_bases, others) = elsewhere.into_iter().partition(|((_, value), _)| bases.contains(value));
     add_params(function, everywhere)?;
-    PartialDefs(others).lower(function)?;
-    Ok(PartialDefs(of_bases))
+    let mut partial = PartialDefs(elsewhere);
+    partial.lower(function)?;
+    Ok(partial)
 }
 
 pub fn lower_restricted_results(function: &mut Lowered<'_>) -> Result<(), Error> {

@@ -68,13 +68,20 @@ pub fn values(
     if has_safepoints {
         stack_maps::mark_references(&mut function.facts.lir);
     }
-    let defs_of_bases = edge_defs::lower(function)?;
-    if has_safepoints && function.facts.lir.has_derived_pointers {
+    let mut dead_defs = edge_defs::lower(function)?;
+    let has_bases = has_safepoints && function.facts.lir.has_derived_pointers;
+    if has_bases {
         stack_maps::keep_bases_alive(function)?;
+        dead_defs.lower(function)?;
     }
-    defs_of_bases.lower(function)?;
     if function.facts.lir.effects.contains(Effects::RETURNS_TWICE) {
         returns_twice::lower(function)?;
+        dead_defs.lower(function)?;
+        // That has made derived pointers live at more safepoints.
+        if has_bases {
+            stack_maps::keep_bases_alive(function)?;
+            dead_defs.lower(function)?;
+        }
     }
     if function.facts.lir.has_restricted_exits {
         edge_defs::lower_restricted_results(function)?;

@@ -127,8 +127,8 @@ fn live_references(facts: &Facts) -> Vec<(Point, ValueId)> {
 
 /// Fails if a reference may be undefined at a safepoint at which it is a root.
 ///
-/// Such a reference is live where the function starts. It is followed from there to its defs, and into the references
-/// that it is copied or passed to.
+/// Such a reference is live where the function starts. It is followed from there to its defs, and into the values that
+/// it is copied or passed to.
 pub fn check_defined(facts: &Facts) -> Result<(), Error> {
     let lir = &facts.lir;
     let is_reference = |value: ValueId| lir.values[value].is(ValueFlags::REFERENCE);
@@ -141,7 +141,7 @@ pub fn check_defined(facts: &Facts) -> Result<(), Error> {
     let mut live_in = LiveIn::default();
     live_in.reset(&facts.liveness);
     while let Some((value, from)) = pending.pop() {
-        if !is_reference(value) || !seen.insert((value, from)) {
+        if !seen.insert((value, from)) {
             continue;
         }
         let block = lir.ops[from].block;
@@ -150,7 +150,7 @@ pub fn check_defined(facts: &Facts) -> Result<(), Error> {
             Span::new(from.plus(1), lir.points_of(block).end).iter().try_fold(false, |has_died, point| {
                 let op = &lir.ops[point];
                 is_needed_late &= !op.is(OpFlags::FIRST);
-                if op.is_clobber() && (!has_died || is_needed_late) {
+                if op.is_clobber() && is_reference(value) && (!has_died || is_needed_late) {
                     let inst = lir.inst_at(block, point);
                     if lir
                         .clobber_of(inst)
@@ -165,10 +165,10 @@ pub fn check_defined(facts: &Facts) -> Result<(), Error> {
                 if op.value != value || has_died {
                     return Ok(has_died);
                 }
-                if op.flags & (OpFlags::COPIES | OpFlags::DEF) == OpFlags::COPIES
-                    && !lir.ops[point.plus(1)].dies()
-                {
-                    pending.push((lir.ops[point.plus(1)].value, point.plus(1)));
+                let inst = lir.inst_at(block, point);
+                if inst.is_any_copy() && !op.is(OpFlags::DEF) {
+                    let results = inst.defs().iter().filter(|&def| !lir.ops[def].dies());
+                    pending.extend(results.map(|def| (lir.ops[def].value, def)));
                 }
                 is_needed_late |= op.flags & (OpFlags::THROUGHOUT | OpFlags::DEF) == OpFlags::THROUGHOUT;
                 Ok(op.dies() || op.is(OpFlags::DEF))

@@ -163,7 +163,10 @@ impl<const W: usize> Generator<'_, W> {
 
     /// Gives a call that does not end its block some arguments on the stack, and perhaps a callee that pops.
     pub(super) fn pass_on_stack(&mut self, call: &mut InstData) {
-        if self.takes(Feature::Popping) {
+        // The interpreter computes an address from the stack pointer, which such a callee leaves elsewhere.
+        let mut results = call.operands.iter().filter(|it| it.writes()).filter_map(|it| it.value);
+        let makes_address = results.any(|value| self.case.pointee(value).is_some());
+        if self.takes(Feature::Popping) && !makes_address {
             call.name = names::POPPING_CALL.into();
         }
         let Some(callee) = call.call.filter(|_| self.takes(Feature::StackArguments)) else { return };

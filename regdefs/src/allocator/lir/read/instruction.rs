@@ -27,9 +27,6 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
         let clobbers = self.function.clobbers(client);
         let mut has_effects =
             !Effects::of(self.function, client).is_empty() || inst.is(InstFlags::DEFINES_ON_EDGE);
-        if is_terminator && self.lir.has_fixed_edges && !self.buffers.defs.is_empty() {
-            self.lir.bundle_edges_of_outside_results(self.block, first_op);
-        }
         if is_terminator && self.lir.blocks[self.block].has_fixed_exit {
             // The walk needs a point at which to put the edges' values in place.
             has_effects |= inst.use_count == 0;
@@ -311,7 +308,7 @@ impl<F: Function, const M: usize> Reader<'_, F, M> {
             }
             return Ok(inst.flags
                 | InstFlags::INTRICATE
-                | if lie_alike { InstFlags::COPY } else { InstFlags::empty() });
+                | if lie_alike { InstFlags::COPY } else { InstFlags::RESHAPES });
         }
         for (op, role) in [(input, OpFlags::empty()), (output, OpFlags::DEF)] {
             op.starts = from.starts;
