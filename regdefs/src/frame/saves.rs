@@ -113,7 +113,7 @@ fn fill<const W: usize>(
 }
 
 /// The saves of each instruction, from the top down.
-pub fn by_instruction(saves: &[PlacedSave]) -> impl DoubleEndedIterator<Item = &[PlacedSave]> + Clone {
+pub fn by_instruction(saves: &[PlacedSave]) -> impl DoubleEndedIterator<Item = &[PlacedSave]> {
     saves.chunk_by(|_, lower| lower.is_joined)
 }
 
