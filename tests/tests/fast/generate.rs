@@ -153,6 +153,7 @@ impl<'a, const W: usize> Generator<'a, W> {
             operands[0] = operands[0].commutes_with(1);
         }
         let mut outputs = Vec::new();
+        #[expect(clippy::needless_range_loop, reason = "there may be more outputs than inputs")]
         for index in 0..[0, 1, 1, 1, 1 + usize::from(is_constrained)][self.rng.usize(..5)] {
             let is_open = |input: &Operand| !input.is_throughout() && is_ordinary(input) && !input.writes();
             let is_tied = operands.get(index).is_some_and(is_open) && self.chance(7);
