@@ -86,7 +86,7 @@ pub use {
     entities::{Block, Inst, Value},
     error::{Error, Site},
     frame::{Code, Frame, FrameAction, FrameOptions, FramePointer, FrameStep},
-    frame::{JoinedAction, JoinedStep, Label, Listing, SlotAccess, Unwind},
+    frame::{JoinedAction, JoinedStep, Label, Listing, SlotAccess, Unwind, WindowRule},
     function::{AbiOp, Access, Builder, ClientSlot, Constraint, Function, InstBuilder},
     function::{HomeAccess, Operand, Safepoint, Transfer},
     live_registers::LiveRegisters,

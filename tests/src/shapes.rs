@@ -13,7 +13,7 @@ pub const TARGET_WITH_HOMES: x86::Target = TARGET.reserve(r::R15);
 pub type Shape = fn(usize) -> Builder;
 
 /// Every shape, with its name.
-pub const ALL: [(&str, Shape); 19] = [
+pub const ALL: [(&str, Shape); 20] = [
     ("one long block", long_block),
     ("a chain of calls", chain_of_calls),
     ("nested loops", nested_loops),
@@ -28,6 +28,7 @@ pub const ALL: [(&str, Shape); 19] = [
     ("live copies", live_copies),
     ("stack arguments", stack_arguments),
     ("values past exits", values_past_exits),
+    ("references past exits", references_past_exits),
     ("homes past exits", homes_past_exits),
     ("homes and helpers", homes_and_helpers),
     ("helpers that write", helpers_that_write),
@@ -289,6 +290,18 @@ pub fn values_past_exits(insts: usize) -> Builder {
     for &value in &live {
         side_exit(&mut f, |f| _ = f.ret([Operand::read(value).at(r::RAX)]));
     }
+    return_sum(f, &live)
+}
+
+/// The same with references, whose liveness must be exact, since a safepoint follows.
+pub fn references_past_exits(insts: usize) -> Builder {
+    let mut f = Builder::new();
+    let live = fresh(&mut f, insts / 4);
+    for &value in &live {
+        f.set_reference(value);
+        side_exit(&mut f, |f| _ = f.ret([Operand::read(value).at(r::RAX)]));
+    }
+    f.inst("call", []).safepoint(Safepoint::Slots);
     return_sum(f, &live)
 }
 

@@ -61,7 +61,8 @@ impl<const W: usize> Output<'_, W> {
         let syntax = self.syntax;
         if self.in_step(step.scratch, |out| syntax.step(out, step))? {
             step.steps.iter().for_each(|single| self.note_saves(single));
-            return step.unwind().try_for_each(|rule| self.rule(rule));
+            step.unwind().try_for_each(|rule| self.rule(rule))?;
+            return step.window_rule().map_or(Ok(()), |rule| self.window_rule(rule));
         }
         for single in step.steps {
             self.in_step(single.scratch, |out| out.frame_action(single.action))?;

@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use core::fmt;
 
-use regdefs::{Frame, Offset, Unwind};
+use regdefs::{Frame, Offset, Unwind, WindowRule};
 
 use super::{Error, Format, Output, Result};
 
@@ -127,6 +127,13 @@ impl<const W: usize> Output<'_, W> {
         }
     }
 
+    pub(super) fn window_rule(&mut self, rule: WindowRule) -> Result {
+        let Tables::Dwarf { .. } = self.tables else { return Ok(()) };
+        self.text("\t.cfi_window_save\n")?;
+        let Some([outside, inside]) = rule.return_address else { return Ok(()) };
+        writeln!(self, "\t.cfi_register {outside}, {inside}")
+    }
+
     /// Writes a rule to DWARF's table, if the function has one and the rule is news.
     ///
     /// # Errors
@@ -159,8 +166,6 @@ impl<const W: usize> Output<'_, W> {
                 writeln!(self, "\t.cfi_offset {register}, {}", offset.bytes)
             }
             Unwind::Restored { register } => writeln!(self, "\t.cfi_restore {register}"),
-            Unwind::WindowSaved => self.text("\t.cfi_window_save\n"),
-            Unwind::InRegister { register, holder } => writeln!(self, "\t.cfi_register {register}, {holder}"),
         }
     }
 

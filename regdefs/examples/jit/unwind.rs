@@ -42,6 +42,5 @@ fn for_gimli(rule: Unwind) -> CallFrameInstruction {
         Unwind::Cfa { register, offset } => Cfa(Register(register), offset.bytes as i32),
         Unwind::Saved { register, offset } => Offset(Register(register), offset.bytes as i32),
         Unwind::Restored { register } => Restore(Register(register)),
-        Unwind::WindowSaved | Unwind::InRegister { .. } => unreachable!("x86 has no register windows"),
     }
 }

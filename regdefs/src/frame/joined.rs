@@ -1,6 +1,6 @@
 //! Joins the steps that one instruction does.
 
-use super::step::{FrameAction, FrameStep, Role, Unwind};
+use super::step::{FrameAction, FrameStep, Role, Unwind, WindowRule};
 use crate::{Address, Offset, Reg, Save};
 
 /// A step as a compiler would write it, such as Arm's `push {r4, lr}`. See [`FrameStep::joined`].
@@ -89,5 +89,10 @@ impl<'a> JoinedStep<'a> {
     pub fn unwind(&self) -> impl Iterator<Item = Unwind> + use<'a> {
         let frame_rule = self.steps.iter().rev().find_map(|step| step.frame_rule);
         frame_rule.into_iter().chain(self.steps.iter().flat_map(FrameStep::register_rules))
+    }
+
+    /// What else an unwinder needs, if the step [opens a window](JoinedAction::OpenWindow).
+    pub fn window_rule(&self) -> Option<WindowRule> {
+        if let Role::OpensWindow(rule) = self.steps[0].role { Some(rule) } else { None }
     }
 }

@@ -38,7 +38,7 @@ pub use laid_out::{Frame, SlotAccess};
 pub use listing::{Code, Label, Listing};
 pub use options::{FrameOptions, FramePointer};
 pub(crate) use run::FrameBuffers;
-pub use step::{FrameAction, FrameStep, Unwind};
+pub use step::{FrameAction, FrameStep, Unwind, WindowRule};
 
 use alloc::vec::Vec;
 

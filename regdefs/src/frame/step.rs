@@ -37,8 +37,7 @@ pub(super) enum Role {
     Restores(Address),
     Links(Reg),
     Unlinks(Reg),
-    /// With the DWARF numbers of the return address, outside the window and inside it.
-    OpensWindow(Option<[u16; 2]>),
+    OpensWindow(WindowRule),
     ClosesWindow,
 }
 
@@ -49,14 +48,7 @@ impl FrameStep {
     }
 
     pub(super) fn register_rules(&self) -> impl Iterator<Item = Unwind> + use<> {
-        let of_window = match self.role {
-            Role::OpensWindow(names) => [
-                Some(Unwind::WindowSaved),
-                names.map(|[register, holder]| Unwind::InRegister { register, holder }),
-            ],
-            _ => [None; 2],
-        };
-        of_window.into_iter().flatten().chain(self.registers.into_iter().flat_map(RegisterRules::each))
+        self.registers.into_iter().flat_map(RegisterRules::each)
     }
 }
 
@@ -69,7 +61,7 @@ impl RegisterRules {
                 Unwind::Saved { register: register + part, offset }
             }
             Unwind::Restored { register } => Unwind::Restored { register: register + part },
-            _ => self.first,
+            Unwind::Cfa { .. } => self.first,
         })
     }
 
@@ -152,9 +144,12 @@ pub enum Unwind {
     Saved { register: u16, offset: Offset },
     /// It is back in the register: `DW_CFA_restore`.
     Restored { register: u16 },
-    /// A [register window](crate::Target::window) has opened, and the caller's is stored at the CFA:
-    /// `DW_CFA_GNU_window_save`.
-    WindowSaved,
-    /// The caller's value of a register is in another, as the return address is inside a window: `DW_CFA_register`.
-    InRegister { register: u16, holder: u16 },
+}
+
+/// What an unwinder needs where a [register window](crate::Target::window) opens, beside the step's other rules. The
+/// caller's window is stored at the CFA: `DW_CFA_GNU_window_save`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WindowRule {
+    /// The DWARF numbers of the return address outside the window and inside it: `DW_CFA_register`.
+    pub return_address: Option<[u16; 2]>,
 }

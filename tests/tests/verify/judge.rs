@@ -103,7 +103,7 @@ impl Judge {
             let refusal = outcome.map_err(|message| Fault { strategy: *strategy, message })?;
             refusals.extend(refusal.map(|error| (*strategy, error)));
         }
-        if (self.count("listings") - listings_before) % self.allocators.len() != 0 {
+        if !(self.count("listings") - listings_before).is_multiple_of(self.allocators.len()) {
             self.note("listings that only some strategies have");
         }
         let is_unanimous = refusals.len() == self.allocators.len();

@@ -199,7 +199,9 @@ impl<const W: usize> EntryChooser<'_, W> {
                 None => is_param || self.may_be_defined_in(value, Span::new(self.now(), end)),
             };
             let arrives_dirty = vote.is_some_and(|vote| vote.dirty > 0.0);
-            let is_dirty = changes || (arrives_dirty && !self.is_best_stored_before(id, value));
+            let is_dirty = changes
+                || self.is_updated_in(id, value)
+                || (arrives_dirty && !self.is_best_stored_before(id, value));
             let is_live_through = covered_by.is_some() && assignment.region != covered_by;
             self.candidates.push(Candidate {
                 value,
@@ -230,6 +232,18 @@ impl<const W: usize> EntryChooser<'_, W> {
         })
     }
 
+    /// Whether a collector may move the value in its register during a trip, which leaves its slot out of date.
+    fn is_updated_in(&self, id: LoopId, value: ValueId) -> bool {
+        let lir = &self.facts.lir;
+        let flags = lir.values[value].flags & (ValueFlags::REFERENCE | ValueFlags::PINNED_REFERENCE);
+        lir.has_roots_in_registers
+            && flags == ValueFlags::REFERENCE
+            && lir.clobbers[lir.clobbers_in(lir.loops[id].blocks)]
+                .iter()
+                .take(MAX_OPS_SEARCHED)
+                .any(|clobber| !clobber.updates.is_empty())
+    }
+
     /// Whether a def of the value may lie at these points of the loop in hand.
     fn may_be_defined_in(&self, value: ValueId, points: Span<Point>) -> bool {
         let lir = &self.facts.lir;
@@ -244,6 +258,9 @@ impl<const W: usize> EntryChooser<'_, W> {
     /// it is known to be needed, if a store at the value's one def would run no more often.
     fn is_best_stored_before(&self, id: LoopId, value: ValueId) -> bool {
         let lir = &self.facts.lir;
+        if lir.has_clobbering_edge_from(lir.loops[id].blocks) {
+            return true;
+        }
         if self.plan.of_loop(id).fits[self.plan.pools().of(self.facts, value)] {
             return false;
         }
@@ -298,9 +315,11 @@ impl<const W: usize> EntryChooser<'_, W> {
             if must_move && (!is_worth_a_move || room.is_empty()) {
                 continue;
             }
+            let may_be_stored = writing_back.is_some_and(|it| lir.values[value].is(it.reads))
+                || lir.has_clobbering_edge_from(lir.loops[id].blocks);
             self.candidates.push(Candidate {
                 value,
-                is_dirty: vote.dirty > 0.0 && !writing_back.is_some_and(|it| lir.values[value].is(it.reads)),
+                is_dirty: (vote.dirty > 0.0 && !may_be_stored) || self.is_updated_in(id, value),
                 first_choice: first_choice.or(arrives_in).into(),
                 arrives_in: arrives_in.into(),
                 room: if is_worth_a_move { room } else { Mask::EMPTY },

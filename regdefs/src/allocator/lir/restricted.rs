@@ -2,6 +2,7 @@
 
 use super::{BlockId, EdgeId, Lir, ParamId, ValueId};
 use crate::allocator::regfile::{MAX_WORDS, Mask, Rank, RegisterFile};
+use crate::allocator::table::Span;
 use crate::{Error, Site};
 
 impl Lir {
@@ -33,6 +34,11 @@ impl Lir {
     /// Whether an edge is bundled, or destroys registers.
     pub fn is_restricted(&self, edge: EdgeId) -> bool {
         self.is_bundled(edge) || self.clobbering_edges.binary_search(&edge).is_ok()
+    }
+
+    /// Whether some edge out of one of these blocks destroys registers.
+    pub fn has_clobbering_edge_from(&self, blocks: Span<BlockId>) -> bool {
+        !blocks.part_of(&self.clobbering_edges, |&edge| self.edges[edge].from).is_empty()
     }
 
     pub fn destroyed_on<const W: usize>(&self, file: &RegisterFile, edge: EdgeId) -> Mask<W> {

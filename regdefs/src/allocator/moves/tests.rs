@@ -81,7 +81,7 @@ fn every_value_arrives_whatever_cycles_runs_and_banks_are_in_the_way() {
             .log
             .entries()
             .iter()
-            .map(|entry| Edit::ends(entry.made.edit(facts, |slot| Slot::Spill(slot.as_u32()))))
+            .map(|entry| Edit::ends(entry.made.edit::<2>(facts, |slot| Slot::Spill(slot.as_u32()))))
         {
             let read = Vec::from_iter(cells(from, words(ty)).map(|cell| state[&cell]));
             state.extend(cells(to, words(ty)).zip(read));

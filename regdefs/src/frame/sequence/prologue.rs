@@ -16,7 +16,7 @@ use super::{StepWriter, dwarf};
 use crate::frame::ZERO;
 use crate::frame::pointers::{Carrier, Pointers, set_of};
 use crate::frame::saves::{PlacedSave, aligned, by_instruction};
-use crate::frame::step::{FrameAction, Role, Unwind};
+use crate::frame::step::{FrameAction, Role, Unwind, WindowRule};
 use crate::{Offset, Save};
 
 impl<'a, const W: usize> StepWriter<'a, W> {
@@ -103,7 +103,7 @@ impl<'a, const W: usize> StepWriter<'a, W> {
         self.unsaved -= self.target.window();
         self.set_frame_pointer_if_due();
         self.steps[first].frame_rule = None;
-        self.join_from(first, Role::OpensWindow(self.return_address_names()));
+        self.join_from(first, Role::OpensWindow(WindowRule { return_address: self.return_address_names() }));
     }
 
     /// A window shifts the return address as far as it shifts the stack pointer, which becomes the frame pointer.

@@ -82,7 +82,7 @@ pub fn rules(frame: &Frame) -> Vec<String> {
         match rule {
             Unwind::Cfa { offset, .. } => rules.insert("cfa".into(), offset.bytes),
             Unwind::Saved { register, offset } => rules.insert(register.to_string(), offset.bytes),
-            _ => panic!("a prologue without a window has no {rule:?}"),
+            Unwind::Restored { .. } => panic!("a prologue restores nothing"),
         };
     }
     rules.iter().map(|(name, bytes)| format!("{name} {bytes}")).collect()
@@ -216,8 +216,9 @@ fn a_window_saves_the_registers_and_supplies_the_frame_pointer() {
     let frame = frame_of(&SPARC, "call !call(caller)", 48).unwrap();
     assert_eq!(frame.slot(Slot::Client(0)), at(sparc::registers::FP, 2047 - 48));
     let rule = Unwind::Cfa { register: 30, offset: regdefs::Offset { bytes: 2047, scalable: 0 } };
-    let rules = [rule, Unwind::WindowSaved, Unwind::InRegister { register: 15, holder: 31 }];
-    assert!(FrameStep::joined(frame.prologue()).flat_map(|step| step.unwind()).eq(rules));
+    assert!(FrameStep::joined(frame.prologue()).flat_map(|step| step.unwind()).eq([rule]));
+    let window = FrameStep::joined(frame.prologue()).find_map(|step| step.window_rule());
+    assert_eq!(window.and_then(|rule| rule.return_address), Some([15, 31]));
     let large = frame_of(&SPARC, "", 70000).unwrap();
     assert_eq!(FrameStep::joined(large.prologue()).next().unwrap().scratch, Some(sparc::registers::G1.any()));
 }

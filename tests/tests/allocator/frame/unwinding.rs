@@ -28,7 +28,6 @@ pub fn rows(
             CallFrameInstruction::Offset(Register(register), bytes(offset) as i32)
         }
         Unwind::Restored { register } => CallFrameInstruction::Restore(Register(register)),
-        Unwind::WindowSaved | Unwind::InRegister { .. } => panic!("no simulated machine has windows"),
     };
     let encoding = gimli::Encoding { format: gimli::Format::Dwarf32, version: 1, address_size: 8 };
     let mut common = CommonInformationEntry::new(encoding, 1, -1, Register(0));

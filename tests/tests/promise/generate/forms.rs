@@ -9,6 +9,7 @@ pub enum Form {
     EarlyGuard,
     LateGuard,
     GuardOnCall,
+    GuardAtSafepoint,
     RecordedHome,
     RecordedReference,
     Fault,
@@ -19,7 +20,7 @@ pub enum Form {
 }
 
 impl Form {
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 15] = [
         Self::Call,
         Self::NamedRegister,
         Self::SharedHeader,
@@ -27,6 +28,7 @@ impl Form {
         Self::EarlyGuard,
         Self::LateGuard,
         Self::GuardOnCall,
+        Self::GuardAtSafepoint,
         Self::RecordedHome,
         Self::RecordedReference,
         Self::Fault,

@@ -1,6 +1,6 @@
 //! What an optimising JIT puts on a hot path: guards, and instructions that may leave for a landing pad.
 
-use regdefs::{Function, Operand};
+use regdefs::{Function, Operand, Safepoint};
 
 use super::{Form, Generator, Join};
 use crate::variables::{Asks, Scope};
@@ -11,7 +11,7 @@ pub struct Pad {
     is_for_calls: bool,
     /// The def that arrives along each edge.
     exception: Option<Operand>,
-    /// Whether no register survives those edges. Such a pad needs no variable, or the loop would have to store it.
+    /// Whether no register survives those edges.
     destroys_all: bool,
 }
 
@@ -32,7 +32,11 @@ impl<const W: usize> Generator<'_, W> {
         let is_late = self.rng.bool();
         let recorded = self.record(scope, is_late);
         self.forms.insert(if is_late { Form::LateGuard } else { Form::EarlyGuard });
-        self.function.inst("guard", recorded);
+        let guard = self.function.inst("guard", recorded);
+        if self.rng.u8(..4) == 0 {
+            guard.safepoint(Safepoint::SlotsOrRegisters);
+            self.forms.insert(Form::GuardAtSafepoint);
+        }
     }
 
     /// A call that records where some variables are once it has returned.
@@ -57,14 +61,14 @@ impl<const W: usize> Generator<'_, W> {
         early.map(|operand| if is_late { operand.late() } else { operand }).collect()
     }
 
-    pub(super) fn new_pad(&mut self, asks: Asks, header: &Join) -> Pad {
-        let destroys_all = self.rng.u8(..4) == 0;
-        let passed = if destroys_all { Vec::new() } else { header.passed.clone() };
-        let join = Join { spot: self.spot(0.01, None), passed };
+    pub(super) fn new_pad(&mut self, hot: &Scope, asks: Asks, header: &Join) -> Pad {
+        let join = Join { spot: self.spot(0.01, None), passed: header.passed.clone() };
         let is_for_calls = asks.calls && self.rng.bool();
         let ty = self.pick(self.types);
         let arrival = self.one_of(self.target.returns(), ty).filter(|_| is_for_calls);
         let exception = arrival.map(|reg| Operand::write(self.function.value(ty)).at(reg).on_successor(1));
+        // A variable that the loop changes would have to be stored before each such edge.
+        let destroys_all = hot.writable.is_empty() && self.rng.bool();
         Pad { join, is_for_calls, exception, destroys_all }
     }
 
@@ -105,13 +109,10 @@ impl<const W: usize> Generator<'_, W> {
         if let Some(exception) = pad.exception.and_then(|def| def.value) {
             self.function.inst("catch", [Operand::read(exception)]);
         }
-        if pad.destroys_all {
-            self.function.ret([]);
-        } else if self.rng.bool() {
-            self.cold_path(scope);
+        self.cold_path(scope);
+        if self.rng.bool() {
             self.jump(header);
         } else {
-            self.cold_path(scope);
             self.read_each(scope);
             self.function.ret([]);
         }

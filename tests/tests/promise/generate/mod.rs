@@ -216,7 +216,7 @@ impl<'a, const W: usize> Generator<'a, W> {
                 5 => self.fork(hot, cold_share, false, |this| this.cold_path(scope), Some(hot_code)),
                 6 => self.early_return(scope),
                 7 | 8 => {
-                    let pad = pad.get_or_insert_with(|| self.new_pad(*asks, header));
+                    let pad = pad.get_or_insert_with(|| self.new_pad(hot, *asks, header));
                     self.may_fault(hot, pad);
                 }
                 _ => {}
