@@ -57,13 +57,13 @@ pub(super) fn can_pass_flags(facts: &Facts, block: BlockId, edits: &[LoggedEdit]
         && !edits.iter().any(|entry| facts.harms_flags(entry.made.form(facts), Anchor::Before(branch)))
 }
 
-/// None unless the block has one successor, and its tail has no edit and touches only allocatable registers.
+/// None unless the block has one edge, which destroys nothing, and its tail has no edit and touches only allocatable registers.
 fn tail<const W: usize>(scene: &Scene<'_, W>, block: BlockId, mut moment: Moment) -> Option<Tail<W>> {
     let facts = scene.facts;
     let lir = &scene.facts.lir;
     let flags = scene.facts.flags()?;
     let setter = flags.setter(lir.blocks[block].last)?;
-    if !flags.are_live(moment.anchor) || lir.edges_of(block).len() > 1 {
+    if !flags.are_live(moment.anchor) || lir.edges_of(block).len() > 1 || lir.blocks[block].has_fixed_exit {
         return None;
     }
     let mut read = Mask::EMPTY;

@@ -285,6 +285,7 @@ impl<const W: usize> EntryChooser<'_, W> {
         let clobbers = lir.clobbers_in(lir.loops[id].blocks);
         let clobber_after = lir.clobbers.get(clobbers.end).map_or(Point::NEVER, |clobber| clobber.point);
         let writing_back = self.last_write_back(id);
+        let has_clobbering_edge = lir.has_clobbering_edge_from(lir.loops[id].blocks);
         let mut lasting = None;
         let mut headroom = planned.headroom;
         for vote in self.votes.all().iter().filter(|vote| vote.present >= self.votes.total()) {
@@ -296,6 +297,7 @@ impl<const W: usize> EntryChooser<'_, W> {
                 || assignment.region == id.into()
                 || self.state.registers.location(value).is_some()
                 || facts.is_conservative(value)
+                || (has_clobbering_edge && self.is_updated_in(id, value))
             {
                 continue;
             }
@@ -315,8 +317,8 @@ impl<const W: usize> EntryChooser<'_, W> {
             if must_move && (!is_worth_a_move || room.is_empty()) {
                 continue;
             }
-            let may_be_stored = writing_back.is_some_and(|it| lir.values[value].is(it.reads))
-                || lir.has_clobbering_edge_from(lir.loops[id].blocks);
+            let may_be_stored =
+                writing_back.is_some_and(|it| lir.values[value].is(it.reads)) || has_clobbering_edge;
             self.candidates.push(Candidate {
                 value,
                 is_dirty: (vote.dirty > 0.0 && !may_be_stored) || self.is_updated_in(id, value),

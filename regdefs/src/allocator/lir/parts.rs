@@ -171,6 +171,7 @@ impl Parts<'_> {
             ..piece.own
         });
         let count = pieces.len() as u16;
+        let end = lir.insts[group.end.minus(1)].points().end;
         let joins = whole.is(OpFlags::DEF);
         for id in group.iter() {
             self.allocation.insts[lir.insts[id].client.0 as usize].deleted = true;
@@ -185,10 +186,8 @@ impl Parts<'_> {
         let merged =
             Instruction { use_count, def_count, flags: InstFlags::REGROUPS | InstFlags::INTRICATE, ..first };
         lir.insts[group.start] = merged;
-        // The emptied instructions must not seem to own the points that the merged one has taken.
-        lir.insts[Span::new(group.start.plus(1), group.end)]
-            .iter_mut()
-            .for_each(|inst| inst.first_op = merged.points().end);
+        // The merged instruction has the places of them all, so nothing may come between it and their end.
+        lir.insts[Span::new(group.start.plus(1), group.end)].iter_mut().for_each(|inst| inst.first_op = end);
         lir.repeated_places.extend(pieces.iter().map(|piece| [piece.places[1], piece.places[0]]));
     }
 }

@@ -184,7 +184,10 @@ impl<const W: usize> Gathering<W> {
                 let changes = lir.clobbers[clobber].changes;
                 gathering.changed = Some(gathering.changed.map_or(changes, |earlier| earlier | changes));
                 for track in &mut gathering.tracks {
-                    track.latest.take_if(|latest| lir.values[*latest].is(changes));
+                    // A dead reference that held its register for a later def would become a root.
+                    let updates =
+                        track.free_after.map_or(ValueFlags::empty(), |_| lir.clobbers[clobber].updates);
+                    track.latest.take_if(|latest| lir.values[*latest].is(changes | updates));
                 }
                 for track in gathering.tracks.iter_mut().filter(|track| track.free_after.is_none()) {
                     let lasting =

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 
 use super::Lowered;
 use crate::Error;
-use crate::allocator::lir::{BlockId, Effects, Op, OpFlags, Point, ValueFlags, ValueId};
+use crate::allocator::lir::{BlockId, Effects, InstFlags, Op, OpFlags, Point, ValueFlags, ValueId, Where};
 use crate::allocator::regfile::SetId;
 
 pub fn lower(function: &mut Lowered<'_>) -> Result<(), Error> {
@@ -44,11 +44,23 @@ pub fn lower(function: &mut Lowered<'_>) -> Result<(), Error> {
             let block = lir.ops[call.point].block;
             let follows =
                 |&(_, point): &(ValueId, Point)| point < call.point && lir.ops[point].block == block;
-            if later[block] || crossings.iter().any(follows) {
-                let late_use =
-                    Op::synthetic(crossings[0].0, SetId::EMPTY, OpFlags::OR_MEMORY | OpFlags::THROUGHOUT);
-                rewrite.add_use(lir.inst_id_at(call.point), late_use, None);
+            let value = crossings[0].0;
+            let is_homed = lir.values[value].is(ValueFlags::HOMED);
+            // A call that writes the homes has the value in its home until then, and gives it new contents.
+            let is_rewritten = is_homed && call.effects.contains(Effects::WRITES_HOMES);
+            if is_rewritten || !(later[block] || crossings.iter().any(follows)) {
+                continue;
             }
+            let inst = lir.inst_id_at(call.point);
+            if is_homed && lir.insts[inst].is(InstFlags::TERMINATOR) {
+                // Its arguments may overwrite the home, so that is stored first.
+                rewrite.insert(lir, Where::Before(inst), InstFlags::INTRICATE, [Op::in_memory(value)]);
+            }
+            rewrite.add_use(
+                inst,
+                Op::synthetic(value, SetId::EMPTY, OpFlags::OR_MEMORY | OpFlags::THROUGHOUT),
+                None,
+            );
         }
     }
     function.apply()

@@ -210,7 +210,13 @@ impl<'a, F: Function> Listing<'a, F> {
     pub fn address(&self, value: Value, to: Reg) -> Option<SlotAccess> {
         let slot = Slot::Client(self.function.address(value)?);
         // An address takes as many registers as an address register has.
-        self.frame.access_sparing(slot, true, |reg| reg.index().abs_diff(to.index()) < reg.count())
+        let borrowing =
+            self.frame.access_sparing(slot, true, |reg| reg.index().abs_diff(to.index()) < reg.count());
+        // The register that gets the address holds nothing yet, so it can serve without being borrowed.
+        borrowing.or_else(|| {
+            let own = self.frame.access_sparing(slot, true, |reg| reg.index() != to.index())?;
+            Some(SlotAccess { is_borrowed: false, ..own })
+        })
     }
 
     pub(super) fn into_buffers(self) -> ListingBuffers {

@@ -67,8 +67,9 @@ impl<const W: usize> Generator<'_, W> {
         let ty = self.pick(self.types);
         let arrival = self.one_of(self.target.returns(), ty).filter(|_| is_for_calls);
         let exception = arrival.map(|reg| Operand::write(self.function.value(ty)).at(reg).on_successor(1));
-        // A variable that the loop changes would have to be stored before each such edge.
-        let destroys_all = hot.writable.is_empty() && self.rng.bool();
+        // A variable that the loop or the collector changes in its register would have to be stored before each such edge.
+        let has_reference = self.values(&hot.readable).into_iter().any(|it| self.function.is_reference(it));
+        let destroys_all = hot.writable.is_empty() && self.rng.bool() && !has_reference;
         Pad { join, is_for_calls, exception, destroys_all }
     }
 
