@@ -152,7 +152,7 @@ mod local {
         let source =
             |between| format!("%a:i64 = make\nstep mod %a\n%b:i64 = copy %a\n{between}\ntake %b\nret %a");
         for (between, moves) in [("look %a", 0), ("step mod %a", 1)] {
-            plan(&SYSV, &source(between)).for_each(|case| assert_eq!(case.edits().len(), moves));
+            plan(&SYSV, &source(between)).for_each(|case| assert_eq!(case.edits(), [moves, 0, 0, 0]));
         }
     }
 

@@ -190,7 +190,9 @@ impl<const W: usize> EntryChooser<'_, W> {
                 None if has_own_plan => assignment.region == id.into() && assignment.next_trip.is_some(),
                 None => assignment.reg.is_some() && (is_param || self.state.cursor.next(value) < end),
             };
-            if !is_wanted || facts.is_conservative(value) {
+            let is_idle = || !is_param && self.state.cursor.next(value) >= end;
+            if !is_wanted || facts.is_conservative(value) || (self.would_be_stored_in(id, value) && is_idle())
+            {
                 continue;
             }
             let changes = match covered_by.expand() {
@@ -242,6 +244,12 @@ impl<const W: usize> EntryChooser<'_, W> {
                 .iter()
                 .take(MAX_OPS_SEARCHED)
                 .any(|clobber| !clobber.updates.is_empty())
+    }
+
+    /// Such a value would have to be stored before each edge that destroys its register.
+    fn would_be_stored_in(&self, id: LoopId, value: ValueId) -> bool {
+        let lir = &self.facts.lir;
+        self.is_updated_in(id, value) && lir.has_clobbering_edge_from(lir.loops[id].blocks)
     }
 
     /// Whether a def of the value may lie at these points of the loop in hand.
@@ -297,7 +305,7 @@ impl<const W: usize> EntryChooser<'_, W> {
                 || assignment.region == id.into()
                 || self.state.registers.location(value).is_some()
                 || facts.is_conservative(value)
-                || (has_clobbering_edge && self.is_updated_in(id, value))
+                || self.would_be_stored_in(id, value)
             {
                 continue;
             }

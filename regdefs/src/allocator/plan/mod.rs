@@ -205,9 +205,7 @@ impl<const W: usize> Planner<W> {
         let contested = if has_clobbers { named & facts.file.needing_save() } else { named };
         let mut pools = task.plan.pools.registers().into_iter().zip(headroom);
         let may_be_displaced = pools.any(|(pool, left)| pool.meets(contested) && left < widest);
-        if Mask::<W>::HAS_RUNS {
-            taken |= runs_for_locals(facts, &task.plan.pools, taken, &headroom);
-        }
+        taken |= room_for_locals(facts, &task.plan.pools, taken, &headroom);
         // A cycle of moves needs a free run, and values of several widths need room to be packed.
         let reserve = 2 * widest - 1;
         Some(LoopPlan {
@@ -319,9 +317,9 @@ fn is_trace<const W: usize>(facts: &Facts) -> bool {
         && lir.clobbers.entries().all(destroys_nothing)
 }
 
-/// Whole runs, beside the `taken` registers, for a loop's short-lived values and one move. Free registers that were
-/// enough in number might lie too scattered.
-fn runs_for_locals<const W: usize>(
+/// Places, beside the `taken` registers, for a loop's short-lived values and one move. Free registers that were enough
+/// in number might lie too scattered for a run, or outside a default class that is only part of its pool.
+fn room_for_locals<const W: usize>(
     facts: &Facts,
     pools: &Pools<W>,
     taken: Mask<W>,
@@ -329,12 +327,15 @@ fn runs_for_locals<const W: usize>(
 ) -> Mask<W> {
     let file = &facts.file;
     let mut reserved = Mask::EMPTY;
-    for &ty in facts.lir.types.iter().filter(|&&ty| file.ty(ty).default_span > 1) {
+    for &ty in &facts.lir.types {
         let starts = file.set::<W>(file.ty(ty).default);
         let Some((pool, left)) = pools.registers().into_iter().zip(headroom).find(|it| it.0.meets(starts))
         else {
             continue;
         };
+        if file.ty(ty).default_span == 1 && starts == pool {
+            continue;
+        }
         let for_locals = ((pool - taken).len() as i16 - left).max(0) as u16;
         let mut own = Mask::EMPTY;
         for _ in 0..=for_locals.div_ceil(file.ty(ty).default_span) {

@@ -106,7 +106,7 @@ impl Pressure {
         refill(&mut self.loads, points.len() + 1, [0; POOLS]);
         let origin = points.start.index();
         for inst in &lir.insts[lir.insts_in(blocks)] {
-            add_operands(facts, pools, inst, &mut self.loads, points);
+            add_operands(facts, pools, pieces, inst, &mut self.loads, points);
         }
         let mut types: u64 = 0;
         for (id, piece) in pieces.all().entries() {
@@ -180,6 +180,7 @@ impl Pressure {
 fn add_operands<const W: usize>(
     facts: &Facts,
     pools: &Pools<W>,
+    pieces: &Pieces,
     inst: &Instruction,
     changes: &mut [Load],
     trip: Span<Point>,
@@ -191,7 +192,13 @@ fn add_operands<const W: usize>(
         let Some(value) = facts.lir.values.get(op.value) else { continue };
         let need = pools.need(facts, op.value);
         if !op.is(OpFlags::DEF) {
-            if op.is(OpFlags::THROUGHOUT) && op.dies() && needs_register(op) {
+            // A value that is in a register for the loop's sake would have to be stored to be recorded anywhere else.
+            let is_recorded_in_register = || {
+                op.is(OpFlags::ANYWHERE)
+                    && !facts.lir.is_constant(op.value)
+                    && facts.webs.of(op.value).is_none_or(|web| pieces.of(web).is_some())
+            };
+            if op.is(OpFlags::THROUGHOUT) && op.dies() && (needs_register(op) || is_recorded_in_register()) {
                 add(changes, origin, Span::new(point, points.end), need);
             }
             continue;
