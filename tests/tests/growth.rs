@@ -53,6 +53,7 @@ fn edits(strategy: Strategy, function: &Builder) -> usize {
 
 /// All that is ever allocated counts, so work that frees its memory as it goes shows too.
 #[test]
+#[ignore = "slow; .ci/run runs it"]
 fn memory_and_output_grow_with_the_function() {
     let mut excesses = Vec::new();
     for (shape_name, shape) in shapes::ALL {

@@ -16,6 +16,7 @@ fn total_cost(contender: &mut Contender, file: &File) -> u64 {
 
 /// The totals come from a separate implementation of the cost model.
 #[test]
+#[ignore = "slow; .ci/run runs it"]
 fn ion_has_its_known_costs() {
     for (name, expected) in [("sqlite.x86_64", 14_463_582), ("tfjs.aarch64", 13_036_456)] {
         let file = FILES.iter().find(|file| file.name == name).unwrap();
@@ -24,6 +25,7 @@ fn ion_has_its_known_costs() {
 }
 
 #[test]
+#[ignore = "slow; .ci/run runs it"]
 fn every_strategy_passes_the_checkers() {
     std::thread::scope(|scope| {
         for strategy in Strategy::ALL {
@@ -42,6 +44,7 @@ fn every_strategy_passes_the_checkers() {
 }
 
 #[test]
+#[ignore = "slow; .ci/run runs it"]
 fn each_file_has_its_pinned_costs() {
     let row = |file: &File| {
         let costs = Strategy::ALL.map(|strategy| total_cost(&mut Contender::ours(strategy), file) as f64);
@@ -51,6 +54,7 @@ fn each_file_has_its_pinned_costs() {
 }
 
 #[test]
+#[ignore = "slow; .ci/run runs it"]
 fn a_warm_allocator_leaves_the_heap_alone() {
     for strategy in Strategy::ALL {
         let mut contender = Contender::ours(strategy);
