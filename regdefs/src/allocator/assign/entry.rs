@@ -190,7 +190,11 @@ impl<const W: usize> EntryChooser<'_, W> {
                 None if has_own_plan => assignment.region == id.into() && assignment.next_trip.is_some(),
                 None => assignment.reg.is_some() && (is_param || self.state.cursor.next(value) < end),
             };
-            let is_idle = || !is_param && self.state.cursor.next(value) >= end;
+            let is_idle = || {
+                let ahead = lir.chain_from(self.state.cursor.next(value));
+                !is_param
+                    && ahead.take_while(|&(point, _)| point < end).all(|(_, op)| op.is(OpFlags::ANYWHERE))
+            };
             if !is_wanted || facts.is_conservative(value) || (self.would_be_stored_in(id, value) && is_idle())
             {
                 continue;
