@@ -76,6 +76,7 @@ fn says(page: &str, phrases: &[&str]) {
 }
 
 #[test]
+#[ignore = "slow; .ci/run runs it"]
 fn every_link_leads_to_a_page() {
     for machine in ["x86", "arm", "powerpc", "markup"] {
         let mut count = 0;
@@ -90,6 +91,7 @@ fn every_link_leads_to_a_page() {
 }
 
 #[test]
+#[ignore = "slow; .ci/run runs it"]
 fn pages_name_their_relatives() {
     let rdx =
         ["DWARF 2 in m32 ; 1 in m64", "Views edx , dx , dl , dh", "Classes DREG , AD_REGS", "sysv Call-used"];
@@ -107,6 +109,7 @@ fn pages_name_their_relatives() {
 }
 
 #[test]
+#[ignore = "slow; .ci/run runs it"]
 fn a_convention_shows_how_each_type_is_passed() {
     says(
         "powerpc/conventions/constant.ELFV2.html",
@@ -122,6 +125,7 @@ fn a_convention_shows_how_each_type_is_passed() {
 }
 
 #[test]
+#[ignore = "slow; .ci/run runs it"]
 fn the_picture_has_each_class_and_each_direct_inclusion() {
     use regdefs_machines::x86::MACHINE;
     let classes = || MACHINE.classes().filter(|&class| !MACHINE.members(class).is_empty());
@@ -136,6 +140,7 @@ fn the_picture_has_each_class_and_each_direct_inclusion() {
 }
 
 #[test]
+#[ignore = "slow; .ci/run runs it"]
 fn prose_and_names_stay_text() {
     for (path, html) in pages("markup") {
         for tag in [

@@ -25,6 +25,7 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
 "#;
 
 #[test]
+#[ignore = "slow; .ci/run runs it"]
 fn tables_need_no_heap_and_an_edit_rebuilds_them() {
     let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let root = Path::new(env!("CARGO_TARGET_TMPDIR")).join("heapless");

@@ -36,6 +36,7 @@ fn hot_paths_are_clean_where_runs_and_single_registers_mix() {
 }
 
 #[test]
+#[ignore = "slow; .ci/run runs it"]
 fn hot_paths_are_nearly_always_clean_where_they_only_just_fit() {
     mixed_widths(Terms::Possible).finish(0.02);
 }
