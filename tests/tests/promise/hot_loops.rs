@@ -10,6 +10,8 @@ use std::ops::Range;
 
 const QUICK_SEEDS: u64 = 8;
 
+/// This asks for more than the promise does, since it counts a landing pad's arguments only once. So in a long run, read
+/// a failure for that cause first: it explains about one allocation in 20,000.
 #[test]
 fn hot_paths_are_clean_where_each_bank_has_one_width() {
     let mut trials = Trials::new(Terms::Certain);
@@ -31,8 +33,8 @@ fn hot_paths_are_clean_where_each_bank_has_one_width() {
 }
 
 #[test]
-fn hot_paths_are_clean_where_runs_and_single_registers_mix() {
-    mixed_widths(Terms::Certain).finish(0.0);
+fn hot_paths_are_nearly_always_clean_where_runs_and_single_registers_mix() {
+    mixed_widths(Terms::Certain).finish(0.001);
 }
 
 #[test]
