@@ -89,7 +89,9 @@ impl Test for Net {
             let (input, allocated) = report(target, target_name, &case, seed, fault, patience);
             if let Some(folder) = folder {
                 let path = Path::new(&folder).join(format!("{seed}.txt"));
-                std::fs::write(path, &input).map_err(|error| error.to_string())?;
+                std::fs::create_dir_all(&folder)
+                    .and_then(|()| std::fs::write(path, &input))
+                    .map_err(|error| error.to_string())?;
             }
             self.reports.push(format!("seed {seed}:\n{allocated}"));
         }

@@ -1,7 +1,7 @@
 //! Checks that the operands of one instruction keep clear of each other, and of what it destroys.
 //!
 //! Needs: no instruction is checked twice. Promises: two operands hold one cell at one moment only if both read it,
-//! both write one value, or both are on a successor, and then they start in the same cell.
+//! both are on a successor, or both write one value and start in the same cell.
 
 use alloc::vec::Vec;
 
@@ -12,13 +12,16 @@ use crate::check::program::{Cells, Piece, PieceTable};
 use crate::growth::grown_to;
 use crate::{Constraint, Inst};
 
-/// Operands may be in one cell at one moment only if these, and their first cells, are equal.
+/// Operands may be in one cell at one moment only if these are equal.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Holder {
-    /// Different values may be copies of each other, which is for the flow of values to confirm.
+    /// One value may be a copy of another, or of a part of it, which is for the flow of values to confirm.
     #[default]
     Reader,
-    Writer(u32),
+    Writer {
+        value: u32,
+        first_cell: u32,
+    },
     /// Defs on different successors may share registers. Those on the same one are compared on its edge.
     OnSuccessor,
 }
@@ -26,7 +29,6 @@ enum Holder {
 #[derive(Clone, Copy, Default)]
 struct Claim {
     holder: Holder,
-    first_cell: u32,
     operand: u16,
 }
 
@@ -74,7 +76,7 @@ impl Overlaps {
                     site,
                     "it lies in what the instruction destroys"
                 );
-                let claim = Claim { holder: Holder::OnSuccessor, first_cell: 0, operand: it.position };
+                let claim = Claim { holder: Holder::OnSuccessor, operand: it.position };
                 self.claims[1].claim(operands, pieces, claim)?;
                 continue;
             }
@@ -83,14 +85,15 @@ impl Overlaps {
             let is_lost = must_survive && !clobbers.is_empty() && clobbers::destroy(clobbers, pieces);
             require!(!is_lost, site, "it lies in what the instruction destroys");
 
-            let own = if operand.writes() { Holder::Writer(it.value.index) } else { Holder::Reader };
+            let writer = |value| Holder::Writer { value, first_cell: pieces[0].cell };
+            let own = if operand.writes() { writer(it.value.index) } else { Holder::Reader };
             let at_first = match (self.owners.get(inst, it.position.into()), write) {
-                (Some(owner), _) => Some(Holder::Writer(owner)),
+                (Some(owner), _) => Some(writer(owner)),
                 (None, Some(write)) if write.is_early => Some(own),
                 (None, Some(_)) if is_copy || !operand.reads() => None,
                 (None, _) => Some(Holder::Reader),
             };
-            let claim = |holder| Claim { holder, first_cell: pieces[0].cell, operand: it.position };
+            let claim = |holder| Claim { holder, operand: it.position };
             if let Some(holder) = at_first {
                 self.claims[0].claim(operands, pieces, claim(holder))?;
             }
@@ -184,8 +187,12 @@ impl Notes<Claim> {
     fn claim(&mut self, operands: Operands<'_>, pieces: &[Piece], claim: Claim) -> Result<(), CheckError> {
         for piece in pieces {
             let other = self.get_or(operands.inst(), piece.cell, claim);
-            let agrees = other.holder == claim.holder && other.first_cell == claim.first_cell;
-            require!(agrees, operands.site(claim.operand), "it overlaps operand {}", other.operand);
+            require!(
+                other.holder == claim.holder,
+                operands.site(claim.operand),
+                "it overlaps operand {}",
+                other.operand
+            );
         }
         Ok(())
     }
