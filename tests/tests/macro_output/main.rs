@@ -11,8 +11,9 @@ mod users;
 
 use regdefs::{Class, Machine, RegSet};
 
-/// To accept new wording, run with `TRYBUILD=overwrite` and read the difference.
+/// To accept new wording, run with `TRYBUILD=overwrite` and `--ignored`, and read the difference.
 #[test]
+#[ignore = "slow; .ci/run runs it"]
 fn mistakes_are_compile_errors() {
     trybuild::TestCases::new().compile_fail("mistakes/*.rs");
 }
