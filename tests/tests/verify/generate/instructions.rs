@@ -58,6 +58,7 @@ impl<const W: usize> Generator<'_, W> {
         let mut offsets = Vec::from_iter((0..=span(wide_type) - count).step_by(count));
         self.rng.shuffle(&mut offsets);
         offsets.truncate(4);
+        let mut taken_out = Vec::new();
         for offset in offsets {
             let operands = if builds {
                 let part = Operand::write(wide).parts(offset as u8, count as u8);
@@ -69,7 +70,23 @@ impl<const W: usize> Generator<'_, W> {
             };
             let copy = InstData { is_copy: true, ..InstData::new(operands) };
             if self.is_placeable(&copy) {
+                taken_out.extend(operands[0].value.filter(|_| !builds));
                 self.push(block, copy);
+            }
+        }
+        if !taken_out.is_empty() && self.rng.one_in(2) {
+            self.read_parts_then_whole(block, taken_out, wide);
+        }
+    }
+
+    /// Parts that are read at once, from a run that is needed again, may be read where they lie.
+    fn read_parts_then_whole(&mut self, block: usize, mut parts: Vec<Value>, whole: Value) {
+        parts.truncate(1 + self.rng.below(2));
+        parts.extend(self.rng.one_in(2).then_some(whole));
+        for values in [parts, vec![whole]] {
+            let reader = InstData::new(values.into_iter().map(Operand::read));
+            if self.is_placeable(&reader) {
+                self.push(block, reader);
             }
         }
     }
