@@ -132,7 +132,9 @@ fn live_references(facts: &Facts) -> Vec<(Point, ValueId)> {
 pub fn check_defined(facts: &Facts) -> Result<(), Error> {
     let lir = &facts.lir;
     let is_reference = |value: ValueId| lir.values[value].is(ValueFlags::REFERENCE);
-    let undefined = facts.liveness.live_into(BlockId::ENTRY);
+    // A def on an edge back to the entry has made a parameter there, which the caller does not pass.
+    let params = lir.params_of(BlockId::ENTRY).iter().filter(|&param| facts.segments.is_read(param));
+    let undefined = facts.liveness.live_into(BlockId::ENTRY).chain(params.map(|param| lir.params[param]));
     let undefined =
         undefined.filter(|&value| is_reference(value) && !lir.values[value].is(ValueFlags::HOMED));
     // Each is undefined just after the point.
