@@ -112,16 +112,26 @@ fn common_type<const W: usize>(target: &Target<W>, ends: [CopyEnd; 2]) -> Option
 
 impl CopyEnd {
     fn new<const W: usize>(target: &Target<W>, operand: Operand, ty: Type, start: Reg) -> Self {
-        match operand.part_offset() {
-            Some(_) => Self::part(target, start, operand.part_span()),
-            None => Self { start, span: target.span(ty, start), bits: target.type_bits(ty), ty: Some(ty) },
+        let whole =
+            |start| Self { start, span: target.span(ty, start), bits: target.type_bits(ty), ty: Some(ty) };
+        let Some(offset) = operand.part_offset() else { return whole(start) };
+        let run = whole(Reg::from_index(start.index() - usize::from(offset)));
+        let part = Self::part(target, start, operand.part_span());
+        match run.is_spread(target) && part.span > 1 {
+            true => Self { bits: run.bits.div_ceil(run.span as u32) * part.span as u32, ..part },
+            false => part,
         }
+    }
+
+    /// Whether it has more registers than its bits fill, so that each holds an equal share.
+    fn is_spread<const W: usize>(self, target: &Target<W>) -> bool {
+        self.bits.div_ceil(target.bits(self.start)) < self.span as u32
     }
 
     /// From where it holds its low bits: a big-endian run has them in its last registers.
     fn holding_low<const W: usize>(self, target: &Target<W>, bits: u32) -> Self {
         let span = bits.div_ceil(target.bits(self.start)) as usize;
-        if !target.is_big_endian() || bits == self.bits || span >= self.span {
+        if !target.is_big_endian() || bits == self.bits || span >= self.span || self.is_spread(target) {
             return self;
         }
         Self::part(target, Reg::from_index(self.start.index() + self.span - span), span as u8)
