@@ -23,6 +23,18 @@ pub(super) struct Solution<'a> {
     pub tracer: Tracer<'a, ()>,
     /// By block, the needs at its end.
     pub at_end: Vec<Set>,
+    /// The needs where paths start: at the entry, and in each block that the entry does not reach.
+    at_roots: Set,
+}
+
+impl Solution<'_> {
+    /// The values that some path reads before it defines them. One may come several times.
+    pub fn maybe_undefined(&mut self, program: &Program) -> Vec<u32> {
+        let mut items = Vec::new();
+        self.tracer.sets().list_items(self.at_roots, &mut items);
+        let values = items.into_iter().map(|item| self.tracer.needs().get(item).value);
+        values.filter(|&it| program.values.home(it).is_none() && !program.values.is_constant(it)).collect()
+    }
 }
 
 pub(super) fn follow(program: &Program) -> Result<Solution<'_>, CheckError> {
@@ -40,7 +52,7 @@ pub(super) fn follow(program: &Program) -> Result<Solution<'_>, CheckError> {
     if let Some(site) = program.blind_load {
         require!(flow.any_undefined, site, "an edit loads from a slot that is never written");
     }
-    Ok(Solution { tracer: flow.tracer, at_end: flow.at_end })
+    Ok(Solution { tracer: flow.tracer, at_end: flow.at_end, at_roots: flow.at_roots })
 }
 
 /// Finds what later calls need of each instruction that returns twice. Returns whether any of that is new.
@@ -69,12 +81,12 @@ pub(super) fn retraces<'a>(
         let known = solved.arrived(index);
         let mut tracer = Tracer::new(program, vec![Vec::new(); program.second_returns.len()]);
         let started = tracer.start_retrace(index, &known);
-        let Ok(Flow { tracer, at_end, .. }) =
+        let Ok(Flow { tracer, at_end, at_roots, .. }) =
             started.and_then(|()| Flow::solve(program, tracer, order, &(0..0)))
         else {
             unreachable!("no need of a retrace is unmet")
         };
-        (index, known, Solution { tracer, at_end })
+        (index, known, Solution { tracer, at_end, at_roots })
     })
 }
 
@@ -117,6 +129,7 @@ struct Flow<'a> {
     waiting: Vec<Set>,
     /// The blocks for which needs have begun to wait.
     woken: Vec<u32>,
+    at_roots: Set,
     /// Whether a need has reached the start of the entry unmet, or that of a block that the entry does not reach.
     any_undefined: bool,
 }
@@ -136,6 +149,7 @@ impl<'a> Flow<'a> {
             at_end: empty.clone(),
             waiting: empty,
             woken: Vec::new(),
+            at_roots: Set::EMPTY,
             any_undefined: false,
         };
         let entry_rank = order.ranks[program.listing.entry() as usize];
@@ -184,6 +198,9 @@ impl<'a> Flow<'a> {
         let at_start = self.tracer.run(program.listing.actions_of(block), new, reads)?;
         if at_start == Set::EMPTY {
             return Ok(());
+        }
+        if is_root {
+            self.at_roots = self.tracer.sets().union(self.at_roots, at_start);
         }
         if block == program.listing.entry() && !self.tracer.is_retracing() {
             self.enter(at_start)?;

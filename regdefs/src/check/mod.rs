@@ -60,11 +60,11 @@ pub(crate) fn check_code<const W: usize>(
     leeway: Option<Leeway<W>>,
 ) -> Result<(), CheckError> {
     let (program, usage) = restate::run(Subject { target, function, allocation, leeway })?;
-    let solution = flow::follow(&program)?;
+    let mut solution = flow::follow(&program)?;
     flags::check(target, function, allocation)?;
     if leeway.is_some() {
         return Ok(());
     }
     saves::check(target, allocation, &program, &usage)?;
-    requests::check(target, function, allocation, &program, solution.tracer.needs())
+    requests::check(target, function, allocation, &program, &mut solution)
 }

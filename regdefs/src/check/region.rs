@@ -68,7 +68,11 @@ impl Region {
     /// Any later instruction may have an address that has been made, so the frame must stand from there on.
     fn check_addresses(&self, function: &impl Function, allocation: &Allocation) -> Result<(), CheckError> {
         let makers = blocks(function).filter(|&block| makes_address(function, allocation, block));
-        let follows_one = reached(function, makers, None);
+        let made_on_the_way = blocks(function).flat_map(|block| {
+            let edges = function.successors(block).enumerate();
+            edges.filter(move |&(edge, _)| remats_address(function, allocation.on_edge(block, edge)))
+        });
+        let follows_one = reached(function, makers.chain(made_on_the_way.map(|(_, to)| to)), None);
         match blocks(function).find(|&block| follows_one[block.0 as usize] && self.is_unframed(block)) {
             Some(block) => {
                 let reason =
@@ -91,10 +95,12 @@ fn makes_address(function: &impl Function, allocation: &Allocation, block: Block
                 (None, _) => false,
             })
     };
-    let around = function.insts(block).flat_map(|inst| [allocation.before(inst), allocation.after(inst)]);
-    let on_edges = function.successors(block).enumerate().map(|(edge, _)| allocation.on_edge(block, edge));
-    let by_edit = |edit: &Edit| matches!(*edit, Edit::Remat { value, .. } if is_address(value));
-    function.insts(block).any(by_operand) || around.chain(on_edges).flatten().any(by_edit)
+    let mut around = function.insts(block).flat_map(|inst| [allocation.before(inst), allocation.after(inst)]);
+    function.insts(block).any(by_operand) || around.any(|edits| remats_address(function, edits))
+}
+
+fn remats_address(function: &impl Function, edits: &[Edit]) -> bool {
+    edits.iter().any(|edit| matches!(*edit, Edit::Remat { value, .. } if function.address(value).is_some()))
 }
 
 /// The registers that an epilogue restores.

@@ -3,12 +3,12 @@
 //! Needs: the code is otherwise right. Promises: a value that is read from such a register, moved through it or left
 //! to wait in it belongs to a family with a request. A *family* is the values that copies, block arguments, ties and
 //! commuting pairs join, since an allocator may give those one place. A *request* is a constraint that allows such a
-//! register, or a type whose values go there unasked.
+//! register, or a type whose values go there unasked. A family with a value that may be undefined is not judged.
 
 use alloc::vec::Vec;
 
 use super::error::{CheckError, require};
-use super::needs::Needs;
+use super::flow::Solution;
 use super::program::{Action, Program};
 use crate::function::insts;
 use crate::{Allocation, Class, Constraint, Function, Operand, Place, RegSet, Site, Target, Value};
@@ -18,7 +18,7 @@ pub(super) fn check<const W: usize>(
     function: &impl Function,
     allocation: &Allocation,
     program: &Program,
-    needs: &Needs,
+    solution: &mut Solution<'_>,
 ) -> Result<(), CheckError> {
     let guarded = target.on_request() & allocation.used().iter().copied().collect();
     if guarded.is_empty() {
@@ -35,7 +35,9 @@ pub(super) fn check<const W: usize>(
             program.listing.renames(renames).iter().for_each(|rename| families.join(rename.to, rename.from));
         }
     }
-    for need in needs.all() {
+    // An undefined value is traced to wherever the last user of its place has been.
+    solution.maybe_undefined(program).into_iter().for_each(|value| families.request(value));
+    for need in solution.tracer.needs().all() {
         let Some(reg) = program.cells.reg(need.cell).filter(|&reg| guarded.contains(reg)) else { continue };
         require!(
             families.has_request(need.value),

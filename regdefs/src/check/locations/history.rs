@@ -40,7 +40,7 @@ impl History {
 /// `places` has, by need, a place for each that is wanted.
 pub fn record(
     program: &Program,
-    Solution { tracer, at_end }: Solution<'_>,
+    Solution { tracer, at_end, .. }: Solution<'_>,
     blocks: &[(Lane, u32)],
     places: &[Option<Place>],
 ) -> (Needs, History) {
