@@ -296,7 +296,9 @@ impl<const W: usize> Attempt<'_, W> {
 
 /// Whether a listing may fail so, although the function allocates.
 fn is_beyond_a_listing<const W: usize>(error: &Error, target: &Target<W>, frame: &Frame) -> bool {
-    let has_them_all = target.address_registers().iter().all(|&reg| target.allocatable().contains(reg));
+    // A realigned frame may have taken one for its base pointer.
+    let open = frame.target(target).allocatable();
+    let has_them_all = target.address_registers().iter().all(|&reg| open.contains(reg));
     let may_be_stranded = frame.address_register.is_none() && !has_them_all;
     matches!(error, Error::DestroysLive { .. })
         || (may_be_stranded && error.to_string().contains("out of reach"))
