@@ -121,9 +121,11 @@ impl Parts<'_> {
             return false;
         }
         let span = |value: ValueId| usize::from(self.file.ty(lir.values[value].ty).span);
-        let widest = ops.iter().map(|op| span(op.value)).fold(span(copy.part.value), usize::max);
         let whole_ty = self.file.ty(lir.values[copy.part.value].ty);
-        (ops.len() + 1) * widest <= self.file.members(copy.own.starts).count()
+        // Wherever the other operands lie, each is in the way of this many starts at most.
+        let blocked = |other: Point| span(lir.ops[other].value) + span(copy.part.value) - 1;
+        let others = inst.points().iter().filter(|&other| other != point);
+        others.map(blocked).sum::<usize>() < self.file.members(copy.part.starts).count()
             && whole_ty.span == whole_ty.default_span
     }
 
