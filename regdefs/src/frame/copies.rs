@@ -8,6 +8,7 @@ struct CopyEnd {
     start: Reg,
     span: usize,
     bits: u32,
+    is_scalable: bool,
     /// None for a part of a run.
     ty: Option<Type>,
 }
@@ -87,9 +88,9 @@ fn moves<const W: usize>(
 fn common_type<const W: usize>(target: &Target<W>, ends: [CopyEnd; 2]) -> Option<Type> {
     let [from, to] = ends;
     let is_scalable = |ty| target.slot_shape(ty).scalable;
-    let must_grow = ends.iter().all(|end| end.ty.map_or(target.grows(end.start), is_scalable));
+    let must_grow = ends.iter().all(|end| end.is_scalable);
     // How much of a run a scalable value takes is not known here.
-    if !must_grow && ends.iter().any(|end| end.ty.is_some_and(is_scalable)) && from.span + to.span > 2 {
+    if !must_grow && ends.iter().any(|end| end.is_scalable) && from.span + to.span > 2 {
         return None;
     }
     let is_packed =
@@ -112,11 +113,17 @@ fn common_type<const W: usize>(target: &Target<W>, ends: [CopyEnd; 2]) -> Option
 
 impl CopyEnd {
     fn new<const W: usize>(target: &Target<W>, operand: Operand, ty: Type, start: Reg) -> Self {
-        let whole =
-            |start| Self { start, span: target.span(ty, start), bits: target.type_bits(ty), ty: Some(ty) };
+        let is_scalable = target.slot_shape(ty).scalable;
+        let whole = |start| Self {
+            start,
+            span: target.span(ty, start),
+            bits: target.type_bits(ty),
+            is_scalable,
+            ty: Some(ty),
+        };
         let Some(offset) = operand.part_offset() else { return whole(start) };
         let run = whole(Reg::from_index(start.index() - usize::from(offset)));
-        let part = Self::part(target, start, operand.part_span());
+        let part = Self { is_scalable, ..Self::part(target, start, operand.part_span()) };
         match run.is_spread(target) && part.span > 1 {
             true => Self { bits: run.bits.div_ceil(run.span as u32) * part.span as u32, ..part },
             false => part,
@@ -138,6 +145,12 @@ impl CopyEnd {
     }
 
     fn part<const W: usize>(target: &Target<W>, start: Reg, span: u8) -> Self {
-        Self { start, span: span.into(), bits: u32::from(span) * target.present_bits(start), ty: None }
+        Self {
+            start,
+            span: span.into(),
+            bits: u32::from(span) * target.present_bits(start),
+            is_scalable: target.grows(start),
+            ty: None,
+        }
     }
 }
