@@ -288,9 +288,12 @@ impl<const W: usize> Attempt<'_, W> {
                 .iter()
                 .flat_map(|it| it.edge_clobbers.values())
                 .any(|words| !set_of_words(words).is_disjoint(pointers))
-            || Strategy::ALL
-                .into_iter()
-                .any(|it| Allocator::new(it).run(&target.reserve_all(pointers), program).is_err())
+            || [pointers, RegSet::from_iter(target.frame_pointer())].into_iter().any(|reserved| {
+                // With both reserved, a type may fall back on another bank.
+                Strategy::ALL
+                    .into_iter()
+                    .any(|it| Allocator::new(it).run(&target.reserve_all(reserved), program).is_err())
+            })
     }
 }
 
