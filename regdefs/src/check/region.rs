@@ -67,10 +67,16 @@ impl Region {
 
     /// Any later instruction may have an address that has been made, so the frame must stand from there on.
     fn check_addresses(&self, function: &impl Function, allocation: &Allocation) -> Result<(), CheckError> {
-        let makers = blocks(function).filter(|&block| makes_address(function, allocation, block));
+        // An edge into the region runs its edits before the prologue.
+        let makes_on = |block, edge| remats_address(function, allocation.on_edge(block, edge));
+        let makers = blocks(function).filter(|&block| {
+            let mut edges = 0..function.successors(block).count();
+            makes_address(function, allocation, block)
+                || (self.is_unframed(block) && edges.any(|edge| makes_on(block, edge)))
+        });
         let made_on_the_way = blocks(function).flat_map(|block| {
             let edges = function.successors(block).enumerate();
-            edges.filter(move |&(edge, _)| remats_address(function, allocation.on_edge(block, edge)))
+            edges.filter(move |&(edge, _)| makes_on(block, edge))
         });
         let follows_one = reached(function, makers.chain(made_on_the_way.map(|(_, to)| to)), None);
         match blocks(function).find(|&block| follows_one[block.0 as usize] && self.is_unframed(block)) {
