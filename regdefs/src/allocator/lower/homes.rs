@@ -10,10 +10,12 @@
 use alloc::{collections::BTreeMap, vec::Vec};
 
 use super::Lowered;
+use crate::allocator::analysis::Facts;
 use crate::allocator::lir::{
-    BlockId, Effects, InstFlags, InstId, Instruction, Lir, Op, OpFlags, Outside, Point, ValueFlags, ValueId,
-    Where, just,
+    BlockId, Effects, InstFlags, InstId, Instruction, Lir, Op, OpFlags, Outside, Point, Rewrite, ValueFlags,
+    ValueId, Where, just,
 };
+use crate::allocator::regfile::RegisterFile;
 use crate::allocator::table::{Position, Table};
 use crate::{Error, Site};
 
@@ -61,15 +63,14 @@ fn named_slots(lir: &Lir) -> impl Iterator<Item = NamedSlot> {
 
 /// Keeps other values out of the homes. Returns whether a terminator has an operand in a client slot.
 fn guard_client_slots(function: &mut Lowered<'_>) -> Result<bool, Error> {
-    let file = &function.facts.file;
-    let lir = &mut function.facts.lir;
+    let Facts { file, lir, .. } = &mut *function.facts;
     let named = &mut function.buffers.named_slots;
     named.clear();
     named.extend(named_slots(lir));
     let mut has_tail_call = false;
     for slots in named.chunk_by(|a, b| a.0 == b.0) {
         let id = slots[0].0;
-        let inst = lir.insts[slots[0].0];
+        let inst = lir.insts[id];
         for &(_, point, slot) in slots {
             let Some(owner) = lir.value_with_home(slot) else { continue };
             if owner != lir.ops[point].value {
@@ -83,23 +84,37 @@ fn guard_client_slots(function: &mut Lowered<'_>) -> Result<bool, Error> {
             continue;
         }
         has_tail_call = true;
-        // Another slot's number may name a home's bytes, so each homed input is fetched before any slot is filled.
         let mut copies = BTreeMap::new();
         for point in inst.uses().iter() {
             let value = lir.ops[point].value;
             let is_at_home =
                 named_slot(lir, &inst, point).is_some_and(|slot| lir.value_with_home(slot).is_some());
             if lir.values[value].is(ValueFlags::HOMED) && !is_at_home {
-                let copy = *copies.entry(value).or_insert_with(|| {
-                    let copy = lir.stand_in_for(value);
-                    function.rewrite.copy(file, lir, Where::Before(id), value, copy);
-                    copy
-                });
+                let copy = *copies
+                    .entry(value)
+                    .or_insert_with(|| fetch(file, lir, &mut function.rewrite, id, value));
                 function.rewrite.rename(lir, point, copy);
             }
         }
     }
     Ok(has_tail_call)
+}
+
+/// Another slot's number may name a home's bytes, so a tail call reads a copy that is made before any slot is filled.
+fn fetch(file: &RegisterFile, lir: &mut Lir, rewrite: &mut Rewrite, exit: InstId, homed: ValueId) -> ValueId {
+    let copy = lir.stand_in_for(homed);
+    rewrite.copy(file, lir, Where::Before(exit), homed, copy);
+    copy
+}
+
+/// What a use that another lowering adds to an instruction must name, to read this value.
+pub fn readable_by(function: &mut Lowered<'_>, id: InstId, value: ValueId) -> ValueId {
+    let Facts { file, lir, .. } = &mut *function.facts;
+    let inst = lir.insts[id];
+    let is_at_risk = lir.values[value].is(ValueFlags::HOMED)
+        && inst.is(InstFlags::TERMINATOR)
+        && inst.points().iter().any(|point| named_slot(lir, &inst, point).is_some());
+    if is_at_risk { fetch(file, lir, &mut function.rewrite, id, value) } else { value }
 }
 
 /// Lets each argument wait in the slot in which it arrives, if nothing else writes either.

@@ -8,7 +8,7 @@ use alloc::vec::Vec;
 
 use hashbrown::HashSet;
 
-use super::Lowered;
+use super::{Lowered, homes};
 use crate::allocator::analysis::{Facts, LiveIn};
 use crate::allocator::assign::{FoundRoot, Output, RootPlace};
 use crate::allocator::lir::{
@@ -105,7 +105,9 @@ pub fn keep_bases_alive(function: &mut Lowered<'_>) -> Result<(), Error> {
     bases.dedup();
     for &(point, base) in &bases {
         let flags = OpFlags::ANYWHERE | OpFlags::OR_MEMORY | OpFlags::THROUGHOUT;
-        function.rewrite.add_use(lir.inst_id_at(point), Op::synthetic(base, SetId::EMPTY, flags), None);
+        let inst = function.facts.lir.inst_id_at(point);
+        let base = homes::readable_by(function, inst, base);
+        function.rewrite.add_use(inst, Op::synthetic(base, SetId::EMPTY, flags), None);
     }
     function.facts.lir.has_anywhere_ops |= !bases.is_empty();
     function.apply()
@@ -220,7 +222,7 @@ pub fn list_roots<const W: usize>(facts: &Facts, output: &mut Output<W>, allocat
         // A place is listed once, since moving an object twice would be wrong.
         roots.sort_unstable_by_key(|&(value, place)| {
             let base = lir.detail(value).base.expand();
-            (base.unwrap_or(value), base.is_some(), value, place)
+            (lir.values[base.unwrap_or(value)].client, base.is_some(), value, place)
         });
         roots.dedup();
         for &(value, place) in &roots {

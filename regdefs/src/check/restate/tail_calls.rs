@@ -2,7 +2,8 @@
 //!
 //! Two client slots may be the same memory, as when a home is an incoming argument, and a tail call passes its own in that
 //! place. Which ones are is known only to the frame. Promises: once an exit's edits have stored to a client slot that is
-//! no home, they load from no home, and store to one only if the exit reads the homes.
+//! no home, they load from no home, and store to one only if the exit reads the homes. A home that the exit
+//! names is exempt.
 
 use hashbrown::HashSet;
 
@@ -18,16 +19,24 @@ pub fn check<const W: usize>(
 ) -> Result<(), CheckError> {
     let Subject { function, allocation, leeway: None, .. } = *subject else { return Ok(()) };
     let Some(exit) = function.insts(block).last() else { return Ok(()) };
-    let arguments = function.operands(exit).filter_map(|operand| match operand.constraint {
-        Constraint::ClientSlot(slot) if function.home(operand.value?) != Some(slot) => Some(slot),
-        _ => None,
-    });
-    let arguments = HashSet::<u32>::from_iter(arguments);
+    let mut arguments = HashSet::new();
+    // The exit's operands are in different bytes, so no argument replaces one of these.
+    let mut named_homes = HashSet::new();
+    for operand in function.operands(exit) {
+        if let (Constraint::ClientSlot(slot), Some(value)) = (operand.constraint, operand.value) {
+            if function.home(value) == Some(slot) { &mut named_homes } else { &mut arguments }.insert(slot);
+        }
+    }
     let mut has_passed_one = false;
     for (index, &edit) in allocation.before(exit).iter().enumerate() {
         let touches_home = match edit {
             Edit::Store { to: Slot::Client(slot), .. } if arguments.contains(&slot) => {
                 has_passed_one = true;
+                false
+            }
+            Edit::Store { to: Slot::Client(slot), .. } | Edit::Load { from: Slot::Client(slot), .. }
+                if named_homes.contains(&slot) =>
+            {
                 false
             }
             Edit::Store { to: Slot::Client(_), .. } => function.home_access(exit) == HomeAccess::None,
