@@ -65,7 +65,8 @@ impl<const W: usize> Walk<'_, W> {
         let run = facts.run(value, start);
         if is_named && inst.is(InstFlags::RECEIVES) {
             self.notes.received |= run;
-        } else if !inst.is(InstFlags::SYNTHETIC) {
+        } else if !inst.is(InstFlags::SYNTHETIC) || inst.is(InstFlags::GATHERS) {
+            // A register that is only held for a later def may be spilled like any other, so it counts as used.
             self.notes.written |= run;
         }
         let state = &mut self.scene.state;
