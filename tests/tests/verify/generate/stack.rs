@@ -248,12 +248,12 @@ impl<const W: usize> Generator<'_, W> {
     pub(super) fn finish_frame(&mut self) {
         let forgets_ties = self.has(Feature::RiskySlots);
         for (slot, value, is_tied) in self.case.slot_contents() {
-            if let ClientSlot::Local(room) = &mut self.case.client_slots[slot as usize]
-                && !(is_tied && forgets_ties)
-            {
-                let shape = self.target.slot_shape(value.ty);
+            let ClientSlot::Local(room) = &mut self.case.client_slots[slot as usize] else { continue };
+            let shape = self.target.slot_shape(value.ty);
+            // A local's alignment is the client's choice, so nothing would refuse a small one.
+            room.align = room.align.max(shape.align);
+            if !(is_tied && forgets_ties) {
                 room.bytes = room.bytes.max(shape.bytes);
-                room.align = room.align.max(shape.align);
                 room.scalable |= shape.scalable;
             }
         }
