@@ -213,7 +213,11 @@ impl<const W: usize> Gathering<W> {
     fn read(&mut self, facts: &Facts, point: Point, extent: Extent, is_setter: bool) -> Option<usize> {
         let lir = &facts.lir;
         let op = &facts.lir.ops[point];
-        let starts = facts.file.set::<W>(op.starts);
+        let mut starts = facts.file.set::<W>(op.starts);
+        if op.is(OpFlags::COPIES) {
+            // A copy leaves its value wherever that is, which is no request for such a register.
+            starts = starts.prefer(facts.file.set(facts.type_of(op.value).unasked));
+        }
         let is_input = !self.defined.contains(&op.value)
             && !self.changed.is_some_and(|flags| lir.values[op.value].is(flags));
         let result = op.is(OpFlags::TIED).then(|| lir.ops[point.plus(op.tie_distance.into())].value);
