@@ -19,8 +19,16 @@ pub enum Symbol {
     Alias(usize),
 }
 
+struct Declaration {
+    name: String,
+    symbol: Symbol,
+    at: Span,
+}
+
 pub struct Symbols<'m> {
-    declared: BTreeMap<String, (Symbol, Span)>,
+    declarations: Vec<Declaration>,
+    /// By name, the position of its declaration.
+    positions: BTreeMap<String, usize>,
     /// A declaration was unreadable, so an unknown name that begins like one of these is no news.
     lost_stems: Vec<String>,
     mistakes: &'m Mistakes,
@@ -28,21 +36,21 @@ pub struct Symbols<'m> {
 
 impl<'m> Symbols<'m> {
     pub fn new(mistakes: &'m Mistakes) -> Self {
-        Self { declared: BTreeMap::new(), lost_stems: Vec::new(), mistakes }
+        Self { declarations: Vec::new(), positions: BTreeMap::new(), lost_stems: Vec::new(), mistakes }
     }
 
     pub fn declare(&mut self, name: &str, at: Span, symbol: Symbol) {
-        match self.declared.get(name) {
-            Some(&(_, first)) => self.mistakes.declared_twice(name, at, first),
-            None => drop(self.declared.insert(name.into(), (symbol, at))),
+        if let Some(first) = self.declared_at(name) {
+            return self.mistakes.declared_twice(name, at, first);
         }
+        self.positions.insert(name.into(), self.declarations.len());
+        self.declarations.push(Declaration { name: name.into(), symbol, at });
     }
 
     /// The names that a declaration makes. One that looks like a range in another notation is refused, unless it
     /// begins with one of the first `runs_over` items: a manual may call a run of registers `r1:r0`.
     pub fn new_names(&mut self, written: Option<Text<'_>>, runs_over: usize) -> Option<Vec<String>> {
-        let is_register =
-            |name| matches!(self.declared.get(&name), Some(&(Symbol::Item(item), _)) if item < runs_over);
+        let is_register = |name: String| matches!(self.find(&name).map(|it| it.symbol), Some(Symbol::Item(item)) if item < runs_over);
         let is_mistaken =
             |name: &String| names::first_end_of_lookalike(name).is_some_and(|first| !is_register(first));
         let names = written.and_then(|written| match self.expand(written)? {
@@ -59,32 +67,41 @@ impl<'m> Symbols<'m> {
 
     /// Passes on what a name, or each name of a range, stands for.
     pub fn look_up(&self, written: Text<'_>, mut found: impl FnMut(Symbol)) -> Option<()> {
-        if let Some(&(symbol, _)) = self.declared.get(written.text) {
-            found(symbol);
+        if let Some(declaration) = self.find(written.text) {
+            found(declaration.symbol);
             return self.mistakes.spend(NAME_STEPS, written.span);
         }
+        let mut next = 0;
         for name in self.expand(written)? {
-            let Some(&(symbol, _)) = self.declared.get(&name) else {
+            // A range mostly follows the order of declaration, and a macro is built without optimisation.
+            let is_next = self.declarations.get(next).is_some_and(|it| it.name == name);
+            let Some(position) = (if is_next { Some(next) } else { self.positions.get(&name).copied() })
+            else {
                 let is_echo = self.lost_stems.iter().any(|stem| name.starts_with(stem));
                 if !is_echo && self.mistakes.has_room_at(written.span) {
-                    let known = self.declared.keys().map(String::as_str);
+                    let known = self.positions.keys().map(String::as_str);
                     self.mistakes.unknown(written.span, "name", &name, known);
                 }
                 return None;
             };
-            found(symbol);
+            found(self.declarations[position].symbol);
+            next = position + 1;
         }
         Some(())
     }
 
     pub fn declared_at(&self, name: &str) -> Option<Span> {
-        self.declared.get(name).map(|&(_, span)| span)
+        self.find(name).map(|it| it.at)
+    }
+
+    fn find(&self, name: &str) -> Option<&Declaration> {
+        self.positions.get(name).map(|&position| &self.declarations[position])
     }
 
     /// `position` is per old number.
     pub(super) fn renumber_classes(&mut self, position: &[usize]) {
-        for (symbol, _) in self.declared.values_mut() {
-            if let Symbol::Class(class) = symbol {
+        for declaration in &mut self.declarations {
+            if let Symbol::Class(class) = &mut declaration.symbol {
                 *class = position[*class];
             }
         }
