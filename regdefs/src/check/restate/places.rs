@@ -21,7 +21,7 @@ pub struct Places<'a, const W: usize> {
     /// By type, once it has come up in a register.
     runs: Vec<Option<Runs<W>>>,
     /// By the cell of a slot: the latest type that has fitted there, and its piece.
-    tenants: Vec<Option<(Type, Pieces)>>,
+    latest_in_slots: Vec<Option<(Type, Pieces)>>,
 }
 
 #[derive(Clone)]
@@ -45,7 +45,7 @@ impl<'a, const W: usize> Places<'a, W> {
         let cells = Cells::new(target.machine().register_count(), spill_slots.len());
         let table = PieceTable::default();
         let runs = vec![None; target.machine().type_count()];
-        Self { target, spill_slots, value_count, cells, table, runs, tenants: Vec::new() }
+        Self { target, spill_slots, value_count, cells, table, runs, latest_in_slots: Vec::new() }
     }
 
     pub fn finish(self) -> (Cells, PieceTable) {
@@ -90,9 +90,9 @@ impl<'a, const W: usize> Places<'a, W> {
             require!(fits, site, "slot {slot} is out of range, too small or misaligned for {}", name());
         }
         let cell = self.cells.of_slot(slot);
-        Ok(match grown_to(&mut self.tenants, cell) {
+        Ok(match grown_to(&mut self.latest_in_slots, cell) {
             Some((known, pieces)) if *known == ty => *pieces,
-            tenant => tenant.insert((ty, self.table.add([in_slot(target, ty, cell)]))).1,
+            latest => latest.insert((ty, self.table.add([in_slot(target, ty, cell)]))).1,
         })
     }
 
