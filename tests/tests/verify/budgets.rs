@@ -246,3 +246,12 @@ fn thousands_of_values_may_want_one_register_at_once() {
         allocates(&TOY, &format!("%a:i32 = op\n{defs}{between}{uses}jump -> last\nlast:\nret %a"));
     }
 }
+
+#[test]
+#[ignore = "slow; .ci/run runs it"]
+fn too_many_live_references_are_refused_before_memory_runs_out() {
+    let function = regdefs_tests::shapes::references_past_exits(1_000_000);
+    let mut allocator = regdefs::Allocator::default();
+    let refusal = allocator.run(&regdefs_tests::shapes::TARGET, &function).err().expect("it is too large");
+    assert!(refusal.to_string().contains("references that are live"), "{refusal}");
+}

@@ -12,6 +12,10 @@ use super::globals::{GlobalId, LiveWord, WordId};
 use super::uses::Uses;
 use crate::allocator::lir::{BlockId, Lir, Point, ValueFlags, ValueId, just};
 use crate::allocator::table::{EntityRef, PackedOption, Table, sort_into_buckets};
+use crate::{Error, Site};
+
+/// Exact values have no budget, so this keeps their entries to a gigabyte or two.
+const MAX_EXACT_ENTRIES: usize = 1 << 25;
 
 #[derive(Default)]
 pub struct Liveness {
@@ -30,7 +34,7 @@ pub struct Liveness {
 }
 
 impl Liveness {
-    pub fn solve(&mut self, lir: &Lir, uses: &Uses) {
+    pub fn solve(&mut self, lir: &Lir, uses: &Uses) -> Result<(), Error> {
         self.number_globals(lir);
         let blocks = lir.all_blocks().len();
         let words = self.values.len().div_ceil(64);
@@ -40,13 +44,21 @@ impl Liveness {
         let found = &mut self.found;
         found.clear();
         self.conservative.clear();
+        let mut exact_entries = 0;
         for word in (0..words).map(WordId::new) {
             let exact = self.exact.get(word).copied().unwrap_or(0);
+            let first = found.len();
             self.conservative.push(self.dataflow.solve(lir, word, exact, found));
+            exact_entries += if exact == 0 { 0 } else { found.len() - first };
+            if exact_entries > MAX_EXACT_ENTRIES {
+                let what = "blocks, counting each once for every 64 references that are live in it";
+                return Err(Error::TooLarge { site: Site::Function, what, limit: MAX_EXACT_ENTRIES });
+            }
         }
         self.entries.resize(found.len(), LiveWord::default());
         let put = |_, position: usize, entry: &LiveWord| self.entries[position] = *entry;
         sort_into_buckets(&[found], |entry| entry.block.index(), blocks, &mut self.first_entries, put);
+        Ok(())
     }
 
     fn number_globals(&mut self, lir: &Lir) {

@@ -47,7 +47,7 @@ pub struct Facts {
 impl Facts {
     pub fn find_live_ranges(&mut self) -> Result<(), Error> {
         self.uses.summarise(&self.lir);
-        self.liveness.solve(&self.lir, &self.uses);
+        self.liveness.solve(&self.lir, &self.uses)?;
         self.segments.find(&mut self.lir, &self.liveness, &mut self.uses)
     }
 
