@@ -97,11 +97,23 @@ fn compare_sizes(shapes: &[(&str, shapes::Shape)], options: &Options) {
     println!("{:22} {:9} {:>width$} {:>width$}", "shape", "work", "ms, growth", "MB, growth");
     let mut all_growth = [Vec::new(), Vec::new()];
     for &(name, shape) in shapes {
-        let functions = Vec::from_iter(options.sizes.iter().map(|&size| shape(size)));
+        let is_within_limits = |function: &Builder| {
+            let mut allocator = Allocator::default();
+            allocator.run(&TARGET, function).inspect_err(|refusal| println!("{name:22} {refusal}")).is_ok()
+        };
+        let functions =
+            Vec::from_iter(options.sizes.iter().map(|&size| shape(size)).take_while(is_within_limits));
         let allocate = |function| Allocator::default().run(&TARGET, function).unwrap().clone();
         let allocations = LazyCell::new(|| Vec::from_iter(functions.iter().map(allocate)));
         let frames = LazyCell::new(|| Vec::from_iter(functions.iter().map(lay_out)));
         for work in &options.work {
+            // A picture has a limit of size, which some shapes pass.
+            let too_large =
+                || functions.iter().zip(&*allocations).find_map(|(f, it)| picture(&TARGET, f, it).err());
+            if let Some(refusal) = (work == "picture").then(too_large).flatten() {
+                println!("{name:22} {work:9} {refusal}");
+                continue;
+            }
             let prepare =
                 |size: usize| prepare(work, &functions[size], || &allocations[size], || &frames[size]);
             let mut runs = Vec::from_iter((0..functions.len()).map(prepare));
