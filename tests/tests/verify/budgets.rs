@@ -4,7 +4,7 @@ use regdefs::{
     Allocator, Block, Decision, Error, Function, Operand, Strategy, Target, Type, Value, Work, check, text,
 };
 use regdefs_machines::x86::types::I64;
-use regdefs_tests::shapes::TARGET;
+use regdefs_tests::shapes::{TARGET, references_past_exits};
 
 use crate::case::Case;
 use crate::program::{BlockData, InstData, Program};
@@ -250,8 +250,7 @@ fn thousands_of_values_may_want_one_register_at_once() {
 #[test]
 #[ignore = "slow; .ci/run runs it"]
 fn too_many_live_references_are_refused_before_memory_runs_out() {
-    let function = regdefs_tests::shapes::references_past_exits(1_000_000);
-    let mut allocator = regdefs::Allocator::default();
-    let refusal = allocator.run(&regdefs_tests::shapes::TARGET, &function).err().expect("it is too large");
+    let function = references_past_exits(1_000_000);
+    let refusal = Allocator::default().run(&TARGET, &function).map(drop).unwrap_err();
     assert!(refusal.to_string().contains("references that are live"), "{refusal}");
 }
